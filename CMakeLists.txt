@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.25)
+project(quantgate VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_package(Boost 1.74 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 3.4 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(Threads REQUIRED)
+find_path(FCCP_INCLUDE_DIR libfccp/csv.h REQUIRED)
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+
+# Without fused multiply-add, inputs and figures are the same bytes on every platform.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+function(quantgate_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_library(quantgate_${name} STATIC ${sources})
+  target_include_directories(quantgate_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(quantgate_${name} PUBLIC ${ARG_USES})
+endfunction()
+
+quantgate_library(base SOURCES base/*.cpp USES fmt::fmt-header-only OpenSSL::Crypto)
+quantgate_library(model SOURCES model/*.cpp USES quantgate_base Boost::headers)
+quantgate_library(quant SOURCES quant/*.cpp USES quantgate_base Eigen3::Eigen Threads::Threads)
+# harness/adapter is missing here: it is compiled at run time, against the build under test.
+quantgate_library(harness
+  SOURCES harness/baseline/*.cpp harness/build/*.cpp harness/diff/*.cpp harness/report/*.cpp
+          harness/run/*.cpp harness/stats/*.cpp harness/worker/*.cpp
+  USES quantgate_model quantgate_quant nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(quantgate_harness SYSTEM PRIVATE ${FCCP_INCLUDE_DIR} ${TOML_INCLUDE_DIR})
+# The CSV parser shortens file names in its own messages on purpose.
+set_source_files_properties(harness/baseline/table.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-truncation>)
+target_compile_definitions(quantgate_harness PUBLIC
+  QUANTGATE_RESOURCES="${PROJECT_SOURCE_DIR}" QUANTGATE_VERSION="${PROJECT_VERSION}")
+
+add_executable(quantgate harness/cli/main.cpp harness/cli/commands.cpp)
+target_link_libraries(quantgate PRIVATE quantgate_harness CLI11::CLI11)
+# Workers are forks of this program, and the build that they load may bring a newer libstdc++. So
+# the program holds its own privately, and links no C++ shared library (hence header-only fmt).
+target_link_options(quantgate PRIVATE -static-libstdc++ -Wl,--exclude-libs,ALL)
+
+include(CTest)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

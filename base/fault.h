@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace quantgate {
+
+/// Misbehaviour of the build under test.
+struct Fault {
+    std::string cause;  ///< One of a few fixed phrases: faults are grouped and accepted by it.
+    std::string detail;
+};
+
+/// Announces what a check does next, so that a crash or a hang can be placed.
+using Announce = std::function<void(std::string_view stage)>;
+
+}  // namespace quantgate

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace quantgate {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMiB = size_t{1} << 20;
+
+/// Opens a regular file for binary reading.
+std::ifstream open_file(const fs::path& path);
+
+/// Reads a whole file, refusing one of more than `limit` bytes.
+std::string read_file(const fs::path& path, size_t limit = 1024 * kMiB);
+
+/// Replaces `path` in one step: readers see the old content or the new, even after a power cut.
+void write_file(const fs::path& path, std::string_view content);
+
+/// A read-only view of a whole file.
+class MappedFile {
+  public:
+    explicit MappedFile(const fs::path& path);
+    ~MappedFile();
+    MappedFile(const MappedFile&) = delete;
+    MappedFile& operator=(const MappedFile&) = delete;
+
+    [[nodiscard]] std::string_view bytes() const { return bytes_; }
+
+  private:
+    std::string_view bytes_;
+};
+
+/// A uniquely named folder, removed with its content on destruction.
+class TemporaryFolder {
+  public:
+    /// The name is `prefix` followed by random characters.
+    explicit TemporaryFolder(const fs::path& prefix);
+    ~TemporaryFolder();
+    TemporaryFolder(const TemporaryFolder&) = delete;
+    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+    [[nodiscard]] const fs::path& path() const { return path_; }
+
+  private:
+    fs::path path_;
+};
+
+template <typename Range> std::string_view as_chars(const Range& range) {
+    const auto bytes = std::as_bytes(std::span(range));
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,92 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace quantgate {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+    std::vector<size_t> row(b.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : a) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j < row.size(); ++j) {
+            const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+            diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, replaced}));
+        }
+    }
+    return row.back();
+}
+
+}  // namespace
+
+std::string lower(std::string_view text) {
+    std::string result(text);
+    std::ranges::transform(result, result.begin(), [](unsigned char c) { return std::tolower(c); });
+    return result;
+}
+
+std::string_view trim(std::string_view text) {
+    constexpr std::string_view kBlank = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+    return text.substr(0, text.find_last_not_of(kBlank) + 1);
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+    std::vector<std::string> pieces;
+    for (size_t start = 0; start < text.size();) {
+        const size_t end = std::min(text.find(separator, start), text.size());
+        if (const auto piece = trim(text.substr(start, end - start)); !piece.empty()) {
+            pieces.emplace_back(piece);
+        }
+        start = end + 1;
+    }
+    return pieces;
+}
+
+std::string one_line(std::string_view text) {
+    std::string result(text);
+    std::ranges::replace_if(
+        result, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
+    return result;
+}
+
+std::string shell_word(std::string_view word) {
+    const auto plain = [](unsigned char c) {
+        return std::isalnum(c) != 0 ||
+               std::string_view("/._-+,:=").find(char(c)) != std::string::npos;
+    };
+    if (!word.empty() && std::ranges::all_of(word, plain)) {
+        return std::string(word);
+    }
+    std::string quoted = "'";
+    for (const char c : word) {
+        quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    }
+    return quoted + "'";
+}
+
+std::string first_few(const std::vector<std::string>& items, size_t limit) {
+    const size_t shown = std::min(items.size(), limit);
+    const auto text = fmt::to_string(fmt::join(items.data(), items.data() + shown, ", "));
+    return shown == items.size() ? text : fmt::format("{} and {} more", text, items.size() - shown);
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
+    size_t best = 2 + word.size() / 3;
+    std::string result;
+    for (const auto& candidate : candidates) {
+        if (const size_t distance = edit_distance(lower(word), lower(candidate)); distance < best) {
+            best = distance;
+            result = fmt::format("; did you mean '{}'?", candidate);
+        }
+    }
+    return result;
+}
+
+}  // namespace quantgate

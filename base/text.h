@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace quantgate {
+
+/// Lower-cases ASCII letters.
+std::string lower(std::string_view text);
+
+std::string_view trim(std::string_view text);
+
+/// The trimmed, non-empty pieces between separators.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// Replaces control characters, line ends among them, with spaces.
+std::string one_line(std::string_view text);
+
+/// Quotes a word for a POSIX shell, if it needs it.
+std::string shell_word(std::string_view word);
+
+/// "a, b, c and 4 more".
+std::string first_few(const std::vector<std::string>& items, size_t limit);
+
+/// "; did you mean 'x'?" for the nearest candidate, or nothing if none is near.
+std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);
+
+}  // namespace quantgate

@@ -1,0 +1,207 @@
+// llama.h's API from February 2025 on. Set few fields: their layout and defaults keep changing.
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <type_traits>
+#include <unordered_map>
+#include <vector>
+
+#include "harness/adapter/internal.h"
+#include "llama.h"
+
+namespace quantgate::adapter {
+namespace {
+
+// The driver lists the llama_ftype enumerators of the build's header in this macro.
+#define QUANTGATE_PRESET(name, enumerator) PresetView{#name, enumerator},
+constexpr std::array kPresets{QUANTGATE_PRESETS};
+
+template <typename Context> void clear_cache(Context* context) {
+    if constexpr (requires { llama_get_memory(context); }) {
+        llama_memory_clear(llama_get_memory(context), true);
+    } else if constexpr (requires { llama_kv_self_clear(context); }) {
+        llama_kv_self_clear(context);
+    } else {
+        llama_kv_cache_clear(context);
+    }
+}
+
+template <typename Params> void disable_flash_attention(Params& params) {
+    if constexpr (requires { params.flash_attn_type; }) {
+        params.flash_attn_type = decltype(params.flash_attn_type)::LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    } else {
+        params.flash_attn = false;
+    }
+}
+
+/// The imatrix is a void* to a C++ map in older builds, and a null-terminated array in newer ones.
+template <typename Params>
+uint32_t quantize_with(const char* source, const char* target, Params params,
+                       std::span<const ImportanceView> imatrix) {
+    using Entry = std::remove_cv_t<std::remove_pointer_t<decltype(params.imatrix)>>;
+    if constexpr (std::is_void_v<Entry>) {
+        std::unordered_map<std::string, std::vector<float>> entries;
+        for (const auto& [tensor, values] : imatrix) {
+            entries[tensor].assign(values.begin(), values.end());
+        }
+        params.imatrix = &entries;
+        return llama_model_quantize(source, target, &params);
+    } else {
+        std::vector<Entry> entries;
+        for (const auto& [tensor, values] : imatrix) {
+            entries.push_back({tensor, values.data(), values.size()});
+        }
+        entries.push_back({});
+        params.imatrix = entries.data();
+        return llama_model_quantize(source, target, &params);
+    }
+}
+
+std::vector<char> contents(const ggml_tensor* tensor) {
+    std::vector<char> bytes(ggml_nbytes(tensor));
+    ggml_backend_tensor_get(tensor, bytes.data(), 0, bytes.size());
+    return bytes;
+}
+
+/// Shows the observer the inputs of the layers' weight matrices, as llama-imatrix gathers them.
+bool observe_node(ggml_tensor* node, bool ask, void* observer) {
+    const bool routed = node->op == GGML_OP_MUL_MAT_ID;
+    if (ask) {
+        return (routed || node->op == GGML_OP_MUL_MAT) && node->src[1]->type == GGML_TYPE_F32 &&
+               std::strncmp(node->src[0]->name, "blk.", 4) == 0;
+    }
+    const ggml_tensor* weights = node->src[0];
+    const ggml_tensor* input = node->src[1];
+    const std::vector<char> rows = contents(input);
+    const std::vector<char> ids = routed ? contents(node->src[2]) : std::vector<char>();
+    for (int64_t outer = 0; outer < node->ne[2]; ++outer) {
+        for (int64_t inner = 0; inner < node->ne[1]; ++inner) {
+            auto expert = static_cast<int32_t>(outer * weights->ne[2] / node->ne[2]);
+            if (routed) {
+                const size_t* strides = node->src[2]->nb;
+                std::memcpy(&expert, &ids[outer * strides[1] + inner * strides[0]], sizeof expert);
+            }
+            const char* row = &rows[outer * input->nb[2] + inner % input->ne[1] * input->nb[1]];
+            static_cast<ActivationObserver*>(observer)->observe(
+                weights->name, expert, weights->ne[2],
+                {reinterpret_cast<const float*>(row), static_cast<size_t>(input->ne[0])});
+        }
+    }
+    return true;
+}
+
+class LlamaSide final : public Llama {
+  public:
+    [[nodiscard]] std::span<const PresetView> presets() const override { return kPresets; }
+
+    bool quantize(const char* source, const char* target, int preset,
+                  std::span<const ImportanceView> imatrix, int threads) override {
+        llama_model_quantize_params params = llama_model_quantize_default_params();
+        params.ftype = static_cast<llama_ftype>(preset);
+        params.nthread = threads;
+        bool declined = false;
+        llama_log_set(
+            [](ggml_log_level, const char* text, void* flag) {
+                *static_cast<bool*>(flag) |=
+                    std::strstr(text, "invalid output file type") != nullptr;
+                std::fputs(text, stderr);
+            },
+            &declined);
+        const uint32_t status = quantize_with(source, target, params, imatrix);
+        llama_log_set(nullptr, nullptr);
+        if (status != 0 && !declined) {
+            fail("llama_model_quantize failed");
+        }
+        return status == 0;
+    }
+
+    Tokenized tokenize(const char* model, std::span<const char> text) override {
+        llama_model_params params = llama_model_default_params();
+        params.vocab_only = true;
+        open(model, params);
+        const llama_vocab* vocab = llama_model_get_vocab(model_);
+        const auto run = [&] {
+            return llama_tokenize(vocab, text.data(), static_cast<int32_t>(text.size()),
+                                  tokens_.data(), static_cast<int32_t>(tokens_.size()),
+                                  /*add_special=*/true, /*parse_special=*/false);
+        };
+        tokens_.resize(text.size() + 2);
+        int32_t count = run();
+        if (count < 0) {
+            tokens_.resize(-count);
+            count = run();
+        }
+        tokens_.resize(count);
+        return {tokens_, llama_vocab_get_add_bos(vocab) ? llama_vocab_bos(vocab) : -1};
+    }
+
+    void load(const char* model, int context, int threads, ActivationObserver* observer) override {
+        const bool offload = ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
+        devices_ = {offload ? device() : nullptr, nullptr};
+        llama_model_params model_params = llama_model_default_params();
+        model_params.devices = devices_.data();
+        model_params.n_gpu_layers = offload ? 999 : 0;
+        open(model, model_params);
+
+        llama_context_params params = llama_context_default_params();
+        params.n_ctx = params.n_batch = context;
+        params.n_ubatch = std::min(context, 512);
+        params.n_threads = params.n_threads_batch = threads;
+        params.type_k = params.type_v = GGML_TYPE_F16;
+        params.cb_eval = observer != nullptr ? observe_node : nullptr;
+        params.cb_eval_user_data = observer;
+        disable_flash_attention(params);
+        context_ = llama_init_from_model(model_, params);
+        if (context_ == nullptr) {
+            fail("llama_init_from_model failed");
+        }
+    }
+
+    void decode(std::span<const Token> chunk, int first) override {
+        clear_cache(context_);
+        llama_batch batch = llama_batch_init(static_cast<int32_t>(chunk.size()), 0, 1);
+        for (const Token token : chunk) {
+            const int32_t i = batch.n_tokens++;
+            batch.token[i] = token;
+            batch.pos[i] = i;
+            batch.n_seq_id[i] = 1;
+            batch.seq_id[i][0] = 0;
+            batch.logits[i] = static_cast<int8_t>(i >= first);
+        }
+        if (llama_decode(context_, batch) != 0) {
+            fail("llama_decode failed");
+        }
+        llama_batch_free(batch);
+    }
+
+    std::span<const float> logits(int position) override {
+        const int32_t size = llama_vocab_n_tokens(llama_model_get_vocab(model_));
+        return {llama_get_logits_ith(context_, position), static_cast<size_t>(size)};
+    }
+
+  private:
+    void open(const char* path, const llama_model_params& params) {
+        llama_free(context_);
+        context_ = nullptr;
+        llama_model_free(model_);
+        model_ = llama_model_load_from_file(path, params);
+        if (model_ == nullptr) {
+            fail("llama_model_load_from_file failed");
+        }
+    }
+
+    llama_model* model_ = nullptr;
+    llama_context* context_ = nullptr;
+    std::array<ggml_backend_dev_t, 2> devices_{};
+    std::vector<Token> tokens_;
+};
+
+}  // namespace
+
+Llama& llama_side() {
+    static LlamaSide side;
+    return side;
+}
+
+}  // namespace quantgate::adapter

@@ -1,0 +1,249 @@
+#include "harness/baseline/format.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/text.h"
+#include "harness/baseline/table.h"
+
+namespace quantgate {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+constexpr int kFormat = 1;
+constexpr std::string_view kHashSuffix = "_sha256";
+const Cells kFamilies = {"kernels", "models", "quantizers", "search"};
+const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
+const Cells kKeyColumns = {"id", "type", "status"};
+const Cells kTextColumns = {"cause", "detail", "reason", "warning"};
+const Cells kRunColumns = {"field", "value"};
+const Cells kProtocolColumns = {"scope", "field", "value"};
+const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};
+const Cells kTensorColumns = {"id", "tensor", "type", "sha256"};
+
+std::string cases_table(const Run& run, const std::string& family) {
+    std::vector<Fields> rows;
+    std::set<std::string> metrics;
+    std::set<std::string> hashes;
+    for (const auto& [id, result] : run.results) {
+        if (family_of(id) != family) {
+            continue;
+        }
+        Fields& row =
+            rows.emplace_back(Fields{{"id", id},
+                                     {"type", result.type},
+                                     {"status", kStatuses[static_cast<size_t>(result.status)]},
+                                     {"cause", result.cause},
+                                     {"detail", result.detail},
+                                     {"reason", result.reason},
+                                     {"warning", result.warning}});
+        for (const auto& [name, value] : result.metrics) {
+            row[*metrics.insert(name).first] = fmt::format("{:.12g}", value);
+        }
+        for (const auto& [name, value] : result.hashes) {
+            row[*hashes.insert(name + std::string(kHashSuffix)).first] = value;
+        }
+    }
+    Cells columns = kKeyColumns;
+    columns.insert(columns.end(), metrics.begin(), metrics.end());
+    columns.insert(columns.end(), hashes.begin(), hashes.end());
+    columns.insert(columns.end(), kTextColumns.begin(), kTextColumns.end());
+    std::string text = csv_line(columns);
+    for (Fields& row : rows) {
+        Cells cells(columns.size());
+        std::ranges::transform(columns, cells.begin(),
+                               [&](const std::string& name) { return row[name]; });
+        text += csv_line(cells);
+    }
+    return text;
+}
+
+Result read_case(const Row& row) {
+    const auto status = std::ranges::find(kStatuses, lower(row.text("status")));
+    if (status == kStatuses.end()) {
+        throw Error("{}: the status '{}' is not one of {}", row.place, row.text("status"),
+                    fmt::join(kStatuses, ", "));
+    }
+    Result result{.id = row.text("id"),
+                  .type = row.text("type"),
+                  .status = static_cast<Status>(status - kStatuses.begin()),
+                  .cause = row.text("cause"),
+                  .detail = row.text("detail"),
+                  .reason = row.text("reason"),
+                  .warning = row.text("warning")};
+    for (const auto& [column, unused] : row.cells) {
+        if (column.ends_with(kHashSuffix)) {
+            result.hashes[column.substr(0, column.size() - kHashSuffix.size())] =
+                row.sha256(column);
+        } else if (std::ranges::count(kKeyColumns, column) +
+                       std::ranges::count(kTextColumns, column) ==
+                   0) {
+            result.metrics[column] = row.number(column);
+        }
+    }
+    return result;
+}
+
+class RunReader {
+  public:
+    explicit RunReader(fs::path folder) : folder_(std::move(folder)) {}
+
+    Run read() {
+        read_summary();
+        for (const Row& row : table("protocols", kProtocolColumns)) {
+            run_.protocols[row.text("scope")][row.text("field")] = row.text("value");
+        }
+        for (const std::string& family : kFamilies) {
+            for (const Row& row : table(family, kKeyColumns)) {
+                if (family_of(row.text("id")) != family ||
+                    !run_.results.emplace(row.text("id"), read_case(row)).second) {
+                    throw Error("{}: the id '{}' is repeated, or does not belong in this file",
+                                row.place, row.text("id"));
+                }
+            }
+        }
+        read_chunks();
+        for (const Row& row : table("tensors", kTensorColumns)) {
+            owner(row).tensors[row.text("tensor")] = {row.text("type"), row.sha256("sha256")};
+        }
+        return std::move(run_);
+    }
+
+  private:
+    void read_summary() {
+        const std::map<std::string, Cells*> lists = {{"scope", &run_.selection.scopes},
+                                                     {"type", &run_.selection.types},
+                                                     {"filter", &run_.selection.filters},
+                                                     {"warning", &run_.warnings}};
+        double format = 0;
+        for (const Row& row : read_table(folder_ / "run.csv", kRunColumns)) {
+            const std::string field = row.text("field");
+            if (field == "format") {
+                format = row.number("value");
+            } else if (field.starts_with("rows of ")) {
+                counts_[field.substr(8)] = row.number("value");
+            } else if (field == "arguments") {
+                run_.arguments = row.text("value");
+            } else if (lists.contains(field)) {
+                lists.at(field)->push_back(row.text("value"));
+            } else {
+                run_.provenance[field] = row.text("value");
+            }
+        }
+        if (format != kFormat) {
+            throw Error("{} has format {}, and this quantgate reads format {}{}", folder_.string(),
+                        format, kFormat, format > kFormat ? "; upgrade it" : "");
+        }
+    }
+
+    /// A lost row would turn its case into a harmless `new` one, so rows are counted.
+    std::vector<Row> table(const std::string& name, const Cells& columns) {
+        const fs::path file = folder_ / (name + ".csv");
+        if (!counts_.contains(name) && !fs::exists(file)) {
+            return {};
+        }
+        std::vector<Row> rows = read_table(file, columns);
+        if (static_cast<double>(rows.size()) != counts_[name]) {
+            throw Error("{} has {} rows, but run.csv expects {}; restore it, or accept a new run",
+                        file.string(), rows.size(), counts_[name]);
+        }
+        return rows;
+    }
+
+    Result& owner(const Row& row) {
+        const auto found = run_.results.find(row.text("id"));
+        if (found == run_.results.end()) {
+            throw Error("{}: there is no case '{}'", row.place, row.text("id"));
+        }
+        return found->second;
+    }
+
+    void read_chunks() {
+        std::vector<Row> rows = table("chunks", kChunkColumns);
+        std::ranges::stable_sort(rows, {}, [](const Row& row) { return row.number("chunk"); });
+        for (const Row& row : rows) {
+            std::vector<ChunkRecord>& chunks = owner(row).chunks;
+            if (row.number("chunk") != static_cast<double>(chunks.size())) {
+                throw Error("{}: chunk {} of {} is missing or repeated", row.place, chunks.size(),
+                            row.text("id"));
+            }
+            chunks.push_back({row.number("nll"), row.number("kld"), row.number("same_top"),
+                              row.number("kld_max")});
+        }
+    }
+
+    fs::path folder_;
+    Run run_;
+    Metrics counts_;
+};
+
+std::string summary_table(const Run& run, const std::map<std::string, int64_t>& counts) {
+    std::string text = csv_line(kRunColumns) + csv_line({"format", std::to_string(kFormat)});
+    const auto add = [&](const std::string& field, const Cells& values) {
+        for (const std::string& value : values) {
+            text += value.empty() ? "" : csv_line({field, value});
+        }
+    };
+    for (const auto& [field, value] : run.provenance) {
+        add(field, {value});
+    }
+    add("arguments", {run.arguments});
+    add("scope", run.selection.scopes);
+    add("type", run.selection.types);
+    add("filter", run.selection.filters);
+    add("warning", run.warnings);
+    for (const auto& [name, count] : counts) {
+        add("rows of " + name, {std::to_string(count)});
+    }
+    return text;
+}
+
+}  // namespace
+
+Fields to_tables(const Run& run) {
+    Fields tables{{"protocols", csv_line(kProtocolColumns)},
+                  {"chunks", csv_line(kChunkColumns)},
+                  {"tensors", csv_line(kTensorColumns)}};
+    for (const auto& [scope, protocol] : run.protocols) {
+        for (const auto& [field, value] : protocol) {
+            tables["protocols"] += csv_line({scope, field, value});
+        }
+    }
+    for (const auto& [id, result] : run.results) {
+        const auto brief = [](double value) { return fmt::format("{:.7g}", value); };
+        for (size_t i = 0; const ChunkRecord& c : result.chunks) {
+            tables["chunks"] += csv_line({id, std::to_string(i++), brief(c.nll), brief(c.kld),
+                                          brief(c.same_top), brief(c.kld_max)});
+        }
+        for (const auto& [name, tensor] : result.tensors) {
+            tables["tensors"] += csv_line({id, name, tensor.type, tensor.sha256});
+        }
+    }
+    for (const std::string& family : kFamilies) {
+        tables[family] = cases_table(run, family);
+    }
+    Fields files;
+    std::map<std::string, int64_t> counts;
+    for (auto& [name, text] : tables) {
+        if (const int64_t rows = std::ranges::count(text, '\n') - 1; rows > 0) {
+            counts[name] = rows;
+            files[name + ".csv"] = std::move(text);
+        }
+    }
+    files["run.csv"] = summary_table(run, counts);
+    return files;
+}
+
+Run from_tables(const fs::path& folder) {
+    return RunReader(folder).read();
+}
+
+bool is_table_name(const std::string& name) {
+    const auto is = [&](const std::string& table) { return name == table + ".csv"; };
+    return std::ranges::any_of(kFamilies, is) ||
+           std::ranges::any_of(Cells{"run", "protocols", "chunks", "tensors"}, is);
+}
+
+}  // namespace quantgate

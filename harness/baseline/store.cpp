@@ -1,0 +1,94 @@
+#include "harness/baseline/store.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "base/error.h"
+#include "harness/baseline/format.h"
+
+namespace quantgate {
+namespace {
+
+constexpr std::array kAttachmentFolders = {"imatrices", "reproducers"};
+
+fs::path resolved(const fs::path& folder) {
+    const fs::path path = fs::weakly_canonical(fs::absolute(folder));
+    return path.has_filename() ? path : path.parent_path();
+}
+
+/// Copies the user's own files, such as a README, into the folder that will replace `old`.
+void keep_other_files(const fs::path& old, const fs::path& fresh) {
+    for (const auto& entry : fs::directory_iterator(old)) {
+        const std::string name = entry.path().filename();
+        if (!is_table_name(name) && std::ranges::count(kAttachmentFolders, name) == 0) {
+            fs::copy(entry, fresh / name,
+                     fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+        }
+    }
+}
+
+}  // namespace
+
+bool is_run(const fs::path& folder) {
+    return fs::exists(folder / "run.csv");
+}
+
+Run load_run(const fs::path& folder) {
+    if (!is_run(folder)) {
+        throw Error(
+            "{} is not a run or a baseline: it has no run.csv. 'quantgate run --out' makes a run, "
+            "and 'quantgate accept' a baseline",
+            folder.string());
+    }
+    Run run = from_tables(folder);
+    std::error_code ignored;
+    for (const std::string name : kAttachmentFolders) {
+        for (const auto& entry : fs::directory_iterator(folder / name, ignored)) {
+            run.attachments[name / entry.path().filename()] = read_file(entry);
+        }
+    }
+    return run;
+}
+
+void check_destination(const fs::path& folder) {
+    if (fs::exists(folder) && !is_run(folder) &&
+        !(fs::is_directory(folder) && fs::is_empty(folder))) {
+        throw Error("{} exists and does not hold a run; choose a new or empty folder",
+                    folder.string());
+    }
+    const TemporaryFolder trial(resolved(folder).parent_path() / ".quantgate-");
+}
+
+void save_run(const Run& run, const fs::path& folder) {
+    check_destination(folder);
+    const fs::path target = resolved(folder);
+    // The run is one level down, so that what a kill leaves behind is not taken for a run.
+    const TemporaryFolder staging(target.parent_path() / ".quantgate-");
+    const fs::path fresh = staging.path() / "partial";
+    for (const Fields& files : {run.attachments, to_tables(run)}) {
+        for (const auto& [name, content] : files) {
+            fs::create_directories((fresh / name).parent_path());
+            write_file(fresh / name, content);
+        }
+    }
+    if (!is_run(target)) {
+        fs::rename(fresh, target);
+        return;
+    }
+    keep_other_files(target, fresh);
+    if (renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, target.c_str(), RENAME_EXCHANGE) == 0) {
+        return;
+    }
+    // NFS and some overlays cannot exchange folders. The old run stays whole, under another name,
+    // until the new one is in place.
+    const fs::path previous = target.string() + ".previous";
+    fs::rename(target, previous);
+    fs::rename(fresh, target);
+    fs::remove_all(previous);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,166 @@
+#include "harness/baseline/table.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#define CSV_IO_NO_THREAD  // the driver forks
+#include <libfccp/csv.h>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+template <char Separator> Cells split_with(std::string line) {
+    using Quoting = io::double_quote_escape<Separator, '"'>;
+    Cells cells;
+    for (char* rest = line.data(); rest != nullptr;) {
+        char* begin = nullptr;
+        char* end = nullptr;
+        io::detail::chop_next_column<Quoting>(rest, begin, end);
+        io::trim_chars<' '>::trim(begin, end);
+        Quoting::unescape(begin, end);
+        cells.emplace_back(trim(begin));
+    }
+    return cells;
+}
+
+Cells split_line(const std::string& line, char separator) {
+    return separator == ','   ? split_with<','>(line)
+           : separator == ';' ? split_with<';'>(line)
+                              : split_with<'\t'>(line);
+}
+
+std::optional<double> parse_number(std::string_view text) {
+    double value = 0;
+    const auto [end, failure] = std::from_chars(text.begin(), text.end(), value);
+    return failure == std::errc() && end == text.end() && std::isfinite(value)
+               ? std::optional(value)
+               : std::nullopt;
+}
+
+class TableReader {
+  public:
+    explicit TableReader(const Cells& required) : required_(required) {}
+
+    void read(const std::string& line, const std::string& place) {
+        if (line.starts_with("<<<<<<<") || line.starts_with("=======") ||
+            line.starts_with(">>>>>>>")) {
+            throw Error("{}: a merge conflict marker; take one side, then accept a new run", place);
+        }
+        try {
+            if (header.empty()) {
+                try_header(line);
+            } else {
+                add_row(split_line(line, separator_), place);
+            }
+        } catch (const io::error::base&) {
+            throw Error("{}: a quotation mark is not closed", place);
+        }
+    }
+
+    Cells header;
+    std::vector<Row> rows;
+
+  private:
+    void try_header(const std::string& line) {
+        for (const char separator : {',', ';', '\t'}) {
+            const Cells names = split_line(lower(line), separator);
+            if (std::ranges::all_of(required_, [&](const auto& name) {
+                    return std::ranges::count(names, name) == 1;
+                })) {
+                header = names;
+                separator_ = separator;
+            }
+        }
+    }
+
+    void add_row(const Cells& cells, const std::string& place) {
+        Row row{.place = place, .decimal_comma = separator_ != ','};
+        for (size_t i = 0; i < cells.size(); ++i) {
+            if (cells[i].empty()) {
+                continue;
+            }
+            if (i >= header.size()) {
+                throw Error("{}: the row has more cells than the header", place);
+            }
+            if (!header[i].empty()) {
+                row.cells[header[i]] = cells[i].substr(cells[i].starts_with('\'') ? 1 : 0);
+            }
+        }
+        if (!row.cells.empty()) {
+            rows.push_back(std::move(row));
+        }
+    }
+
+    const Cells& required_;
+    char separator_ = ',';
+};
+
+}  // namespace
+
+std::string Row::text(const std::string& column) const {
+    const auto found = cells.find(column);
+    return found == cells.end() ? "" : found->second;
+}
+
+double Row::number(const std::string& column) const {
+    std::string digits = text(column);
+    std::ranges::replace(digits, ',', decimal_comma ? '.' : ',');
+    if (const auto value = parse_number(digits)) {
+        return *value;
+    }
+    throw Error("{}: {} is '{}', which is not a number", place, column, text(column));
+}
+
+std::string Row::sha256(const std::string& column) const {
+    std::string hash = lower(text(column));
+    if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
+        throw Error(
+            "{}: {} is '{}', which is not a sha256{}", place, column, text(column),
+            parse_number(hash) ? "; a spreadsheet has probably turned it into a number" : "");
+    }
+    return hash;
+}
+
+std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns) {
+    const std::string bytes = read_file(path, 256 * kMiB);
+    if (bytes.find('\0') != std::string::npos) {
+        throw Error("{} is not UTF-8 text; save it as UTF-8 CSV", path.string());
+    }
+    io::LineReader lines(path.string(), bytes.data(), bytes.data() + bytes.size());
+    TableReader reader(columns);
+    while (const char* line = lines.next_line()) {
+        reader.read(line, fmt::format("{}:{}", path.string(), lines.get_file_line()));
+    }
+    if (reader.header.empty()) {
+        throw Error("{} has no header line with the columns {}", path.string(),
+                    fmt::join(columns, ", "));
+    }
+    return std::move(reader.rows);
+}
+
+std::string csv_line(const std::vector<std::string>& cells) {
+    Cells written;
+    for (const std::string& cell : cells) {
+        std::string text(trim(one_line(cell)));
+        if (text.find_first_of("=+-@'") == 0 && !parse_number(text)) {
+            text.insert(0, 1, '\'');
+        }
+        if (text.find_first_of(",;\"") != std::string::npos) {
+            for (size_t at = 0; (at = text.find('"', at)) != std::string::npos; at += 2) {
+                text.insert(at, 1, '"');
+            }
+            text = fmt::format("\"{}\"", text);
+        }
+        written.push_back(text);
+    }
+    return fmt::format("{}\n", fmt::join(written, ","));
+}
+
+}  // namespace quantgate

@@ -1,0 +1,192 @@
+#include "harness/diff/diff.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "harness/diff/judge.h"
+#include "harness/diff/protocols.h"
+
+namespace quantgate {
+namespace {
+
+std::string fault_text(const Result& result) {
+    return fmt::format("{}: {}", result.cause, result.detail);
+}
+
+bool measured(const Result& result) {
+    return result.status == Status::ok || result.status == Status::fault;
+}
+
+class Judge {
+  public:
+    Judge(const Run* before, const Run& after) : before_(before), after_(after) {
+        const auto scored = std::ranges::count_if(
+            after.results, [](const auto& entry) { return !entry.second.chunks.empty(); });
+        chance_ = kFalseAlarmRate / static_cast<double>(std::max<ptrdiff_t>(scored, 1));
+    }
+
+    [[nodiscard]] Judgement operator()(const std::optional<Result>& old,
+                                       const Result& result) const {
+        if (result.status == Status::fault) {
+            return judge_fault(old, result);
+        }
+        if (!measured(result)) {
+            const bool lost = result.status == Status::absent && old && measured(*old);
+            return {lost ? Outcome::missing : Outcome::skipped, result.detail};
+        }
+        if (!old || !measured(*old)) {
+            return {Outcome::fresh, result.detail};
+        }
+        if (old->status == Status::fault) {
+            return {Outcome::improved,
+                    fmt::format("fixed: the baseline has a fault here ({})", old->cause)};
+        }
+        if (old->hashes == result.hashes && !retokenized(result)) {
+            return {Outcome::identical, result.detail};
+        }
+        return judge_change(*old, result);
+    }
+
+  private:
+    [[nodiscard]] Judgement judge_fault(const std::optional<Result>& old,
+                                        const Result& result) const {
+        // Without a baseline, the run carries the reasons for faults that were known when it was
+        // made.
+        const bool known = before_ == nullptr ? !result.reason.empty() : accepts(*before_, result);
+        if (known) {
+            return {Outcome::known,
+                    fmt::format("{} ({})", old ? old->reason : result.reason, fault_text(result))};
+        }
+        const bool inherited = old && old->status == Status::fault && old->cause == result.cause;
+        return {Outcome::fault,
+                fault_text(result) + (inherited ? " (the baseline has it too)" : "")};
+    }
+
+    [[nodiscard]] const Fields& protocol(const Run& run, const Result& result) const {
+        const auto found = run.protocols.find(scope_of(result.id));
+        if (found == run.protocols.end()) {
+            throw Error("{} has no protocol; the {} is damaged", result.id,
+                        &run == before_ ? "baseline" : "run");
+        }
+        return found->second;
+    }
+
+    [[nodiscard]] bool retokenized(const Result& result) const {
+        return tokenization_changed(protocol(*before_, result), protocol(after_, result));
+    }
+
+    [[nodiscard]] Judgement judge_change(const Result& old, const Result& result) const {
+        if (retokenized(result)) {
+            return {Outcome::regressed,
+                    fmt::format(
+                        "the tokenization changed, so the figures cannot be compared: {}",
+                        fmt::join(differences(protocol(*before_, result), protocol(after_, result)),
+                                  "; "))};
+        }
+        if (family_of(result.id) == "quantizers") {
+            return judge_quantizer(old, result);
+        }
+        if (old.hashes.contains("logits") || result.hashes.contains("logits")) {
+            const Fields& fields = protocol(after_, result);
+            const size_t chunks = fields.contains("chunks")
+                                      ? std::strtoul(fields.at("chunks").c_str(), nullptr, 10)
+                                      : 0;
+            return judge_model(old, result, chance_, chunks);
+        }
+        return {Outcome::changed, "other bits, within the tolerance"};
+    }
+
+    const Run* before_;
+    const Run& after_;
+    double chance_;
+};
+
+std::string replay_command(const Result& result, const DiffOptions& options) {
+    std::string command = fmt::format("{} --filter {}", options.replay, shell_word(result.id));
+    if (family_of(result.id) == "search" && result.metrics.contains("trial")) {
+        command += fmt::format(" --seed {:.0f}", result.metrics.at("trial"));
+    }
+    return command;
+}
+
+std::string signature_of(const Run& run) {
+    Sha256 hash;
+    for (const auto& [id, result] : run.results) {
+        hash.add(fmt::format("{} {} {}\n", id, static_cast<int>(result.status), result.cause));
+        for (const auto& [name, value] : result.hashes) {
+            hash.add(value);
+        }
+    }
+    return hash.finish().substr(0, 12);
+}
+
+std::vector<JudgedCase> judge_all(const Run* before, const Run& after, Unselected unselected) {
+    const Run none;
+    const auto& old_results = (before != nullptr ? *before : none).results;
+    const Judge judge(before, after);
+    std::vector<JudgedCase> cases;
+    for (const auto& [id, result] : after.results) {
+        const auto old =
+            old_results.contains(id) ? std::optional(old_results.at(id)) : std::nullopt;
+        cases.push_back({judge(old, result), result, old});
+    }
+    for (const auto& [id, old] : old_results) {
+        const bool selected = after.selection.covers(id, old.type);
+        if (!after.results.contains(id) && (selected || unselected == Unselected::list)) {
+            const Result gone{.id = id,
+                              .type = old.type,
+                              .status = selected ? Status::absent : Status::skipped,
+                              .detail = selected ? "the build does not offer it"
+                                                 : "the new run did not select it"};
+            cases.push_back({judge(old, gone), gone, old});
+        }
+    }
+    std::ranges::sort(cases, {},
+                      [](const JudgedCase& c) -> const std::string& { return c.result.id; });
+    return cases;
+}
+
+}  // namespace
+
+std::string_view name_of(Outcome outcome) {
+    constexpr std::array kNames = {"fault", "regressed", "missing", "improved", "changed",
+                                   "known", "new",       "skipped", "identical"};
+    return kNames.at(static_cast<size_t>(outcome));
+}
+
+Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) {
+    if (before != nullptr) {
+        require_comparable(*before, after);
+    }
+    Diff diff{.cases = judge_all(before, after, options.unselected),
+              .provenance = after.provenance,
+              .baseline_provenance = before != nullptr ? before->provenance : Fields(),
+              .protocols = after.protocols,
+              .warnings = after.warnings,
+              .signature = signature_of(after)};
+    if (std::ranges::all_of(diff.cases,
+                            [](const JudgedCase& c) { return c.outcome == Outcome::skipped; })) {
+        throw Error("nothing was measured: {}", diff.cases.empty() ? "no case matches the selection"
+                                                                   : diff.cases.front().detail);
+    }
+    std::vector<std::string> undecided;
+    for (JudgedCase& judged : diff.cases) {
+        judged.replay = replay_command(judged.result, options);
+        judged.fails = judged.outcome <= (options.strict ? Outcome::changed : Outcome::missing);
+        diff.passed &= !judged.fails;
+        if (judged.undecided) {
+            undecided.push_back(judged.result.id);
+        }
+    }
+    if (!undecided.empty()) {
+        diff.warnings.push_back(fmt::format(
+            "the chunks ran out before a loss beyond the margin was shown or ruled out in {}",
+            first_few(undecided, 4)));
+    }
+    return diff;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,192 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/diff/judge.h"
+#include "harness/run/suite.h"
+#include "harness/stats/paired.h"
+
+namespace quantgate {
+namespace {
+
+/// A t-test cannot see damage that sits in one chunk, however large. These limits can.
+/// Mean KLD may not double, once the rise is 30 floors.
+constexpr double kGrossFloors = 30;
+/// No token may be 4 times as bad as the baseline's worst, and 1 nat worse besides.
+constexpr double kTailFactor = 4;
+constexpr double kTailNats = 1;
+/// The unquantized model's NLL may not move by 100 margins in any chunk.
+constexpr double kGrossNllMargins = 100;
+
+/// The chunks that both results have, and the margins that apply.
+class Pair {
+  public:
+    Pair(const Result& before, const Result& after)
+        : before_(before),
+          after_(after),
+          count_(std::min(before.chunks.size(), after.chunks.size())) {}
+
+    [[nodiscard]] size_t count() const { return count_; }
+    [[nodiscard]] std::vector<double> before(double ChunkRecord::*field) const {
+        return column(before_, field);
+    }
+    [[nodiscard]] std::vector<double> after(double ChunkRecord::*field) const {
+        return column(after_, field);
+    }
+
+    [[nodiscard]] double margin(const std::string& name) const {
+        return (after_.metrics.contains(name) ? after_.metrics : default_margins()).at(name);
+    }
+
+  private:
+    [[nodiscard]] std::vector<double> column(const Result& result,
+                                             double ChunkRecord::*field) const {
+        std::vector<double> values(count_);
+        std::ranges::transform(std::span(result.chunks).first(count_), values.begin(), field);
+        return values;
+    }
+
+    const Result& before_;
+    const Result& after_;
+    size_t count_;
+};
+
+void record(Metrics& metrics, const std::string& name, const Change& change) {
+    metrics.insert({{name, change.estimate},
+                    {name + "_error", change.error},
+                    {name + "_low", change.low},
+                    {name + "_high", change.high},
+                    {name + "_detectable", change.detectable}});
+}
+
+void regress(Judgement& judgement, const std::string& why) {
+    judgement.outcome = Outcome::regressed;
+    judgement.undecided = false;
+    judgement.detail += why.empty() ? "" : "; " + why;
+}
+
+Judgement judge_kld(const Pair& pair, double chance) {
+    const auto before = pair.before(&ChunkRecord::kld);
+    const Change change = paired_growth(before, pair.after(&ChunkRecord::kld), chance);
+    const double level =
+        std::reduce(before.begin(), before.end()) / static_cast<double>(pair.count());
+    const double floor = pair.margin("margin_kld_floor");
+    const double margin = std::max(level * pair.margin("margin_kld"), floor);
+    const auto show = [&](double nats) {
+        return level > floor ? fmt::format("{:+.2f}%", 100 * nats / level)
+                             : fmt::format("{:+.2g}", nats);
+    };
+    Judgement judgement{
+        Outcome::changed,
+        fmt::format("mean KLD {} ({} to {}, margin {}, {} chunks)", show(change.estimate),
+                    show(change.low), show(change.high), show(margin).substr(1), pair.count()),
+        {{"chunks", static_cast<double>(pair.count())},
+         {"kld_before", level},
+         {"kld_margin", margin}}};
+    record(judgement.change, "kld_change", change);
+    if (change.low > 0 && change.estimate > margin) {
+        regress(judgement, "");
+    } else if (change.estimate > std::max({level, margin, kGrossFloors * floor})) {
+        regress(judgement, "it has more than doubled");
+    } else if (change.high < 0 && -change.estimate > margin) {
+        judgement.outcome = Outcome::improved;
+    } else {
+        judgement.undecided = change.high > margin;
+    }
+    return judgement;
+}
+
+void judge_tail(const Pair& pair, Judgement& judgement) {
+    const double old_worst = std::ranges::max(pair.before(&ChunkRecord::kld_max));
+    const auto worst = pair.after(&ChunkRecord::kld_max);
+    const auto top = std::ranges::max_element(worst);
+    if (*top > kTailFactor * old_worst + kTailNats) {
+        regress(judgement,
+                fmt::format("a token in chunk {} has KLD {:.3g}, against at most {:.3g} before",
+                            top - worst.begin(), *top, old_worst));
+    }
+}
+
+void judge_same_top(const Pair& pair, double chance, Judgement& judgement) {
+    const Change change = paired_difference(pair.before(&ChunkRecord::same_top),
+                                            pair.after(&ChunkRecord::same_top), chance);
+    record(judgement.change, "same_top_change", change);
+    if (change.high < 0 && -change.estimate > pair.margin("margin_same_top")) {
+        regress(judgement, fmt::format("same-top fell by {:.2f} points", -100 * change.estimate));
+    }
+}
+
+/// The same weights must give the same figures. A better perplexity is no good news: a leak
+/// through the causal mask gives one.
+void judge_own_perplexity(const Pair& pair, double chance, Judgement& judgement) {
+    const auto before = pair.before(&ChunkRecord::nll);
+    const auto after = pair.after(&ChunkRecord::nll);
+    const Change change = paired_difference(before, after, chance);
+    record(judgement.change, "nll_change", change);
+    const double margin = pair.margin("margin_nll");
+    const bool steady = std::ranges::equal(before, after, [&](double a, double b) {
+        return std::abs(a - b) <= kGrossNllMargins * margin;
+    });
+    if (!steady || ((change.low > 0 || change.high < 0) && std::abs(change.estimate) > margin)) {
+        regress(
+            judgement,
+            fmt::format("the unquantized model's own ln PPL moved by {:+.4f} ({:+.4f} to {:+.4f})",
+                        change.estimate, change.low, change.high));
+    }
+}
+
+std::string tensor_changes(const Result& before, const Result& after) {
+    std::vector<std::string> retyped;
+    std::vector<std::string> rewritten;
+    auto all = before.tensors;
+    all.insert(after.tensors.begin(), after.tensors.end());
+    for (const auto& [name, unused] : all) {
+        const auto in = [&name = name](const Result& result) {
+            return result.tensors.contains(name) ? result.tensors.at(name)
+                                                 : TensorRecord{"none", ""};
+        };
+        if (in(before).type != in(after).type) {
+            retyped.push_back(fmt::format("{} ({} to {})", name, in(before).type, in(after).type));
+        } else if (in(before) != in(after)) {
+            rewritten.push_back(name);
+        }
+    }
+    const auto list = [](const char* label, const std::vector<std::string>& names) {
+        return names.empty() ? "" : fmt::format("; {}: {}", label, first_few(names, 4));
+    };
+    const std::string text = list("type changed", retyped) + list("bytes changed", rewritten);
+    return text.empty() && !all.empty() ? "; identical tensors" : text;
+}
+
+}  // namespace
+
+Judgement judge_model(const Result& before, const Result& after, double chance, size_t first_look) {
+    const Pair pair(before, after);
+    if (pair.count() < std::max<size_t>(first_look, 1)) {
+        throw Error("{} lacks per-chunk data; the run or the baseline is damaged", after.id);
+    }
+    // Chunks double from look to look, and look k spends 1/((k+1)(k+2)) of the case's chance. That
+    // sums to less than 1 however many looks there are. Each look makes up to four one-sided tests.
+    const double look = std::ceil(std::log2(static_cast<double>(pair.count()) /
+                                            static_cast<double>(std::max<size_t>(first_look, 1))));
+    const double test_chance =
+        chance / ((look + 1) * (look + 2)) / (after.type == "reference" ? 4 : 2);
+
+    Judgement judgement = judge_kld(pair, test_chance);
+    judge_tail(pair, judgement);
+    judge_same_top(pair, test_chance, judgement);
+    if (after.type == "reference") {
+        judge_own_perplexity(pair, test_chance, judgement);
+    }
+    if (pair.count() < 2 && judgement.outcome != Outcome::regressed) {
+        throw Error(
+            "{} changed, and one chunk cannot show whether that is noise; use --chunks 8 or more",
+            after.id);
+    }
+    judgement.detail += tensor_changes(before, after);
+    return judgement;
+}
+
+}  // namespace quantgate

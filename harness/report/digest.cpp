@@ -1,0 +1,155 @@
+#include "harness/report/digest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+double value(const Metrics& metrics, const char* name) {
+    return metrics.contains(name) ? metrics.at(name) : NAN;
+}
+
+bool scored(const JudgedCase& judged) {
+    return judged.result.status == Status::ok && judged.result.metrics.contains("ppl");
+}
+
+/// The figure, after the baseline's if that reads differently.
+std::string figure(const JudgedCase& judged, const char* name, const char* format,
+                   double scale = 1) {
+    const auto show = [&](const Result& result) {
+        return fmt::format(fmt::runtime(format), scale * value(result.metrics, name));
+    };
+    const bool moved = judged.outcome != Outcome::identical && judged.before &&
+                       judged.before->metrics.contains(name) &&
+                       show(*judged.before) != show(judged.result);
+    return (moved ? show(*judged.before) + " → " : "") + show(judged.result);
+}
+
+std::string kld_change(const Metrics& change) {
+    if (!change.contains("kld_change")) {
+        return "";
+    }
+    const double estimate = change.at("kld_change");
+    const double reach = change.at("kld_change_high") - estimate;
+    const double level = change.at("kld_before");
+    return level > change.at("kld_margin")
+               ? fmt::format("{:+.2f} ± {:.2f}%", 100 * estimate / level, 100 * reach / level)
+               : fmt::format("{:+.1e} ± {:.1e}", estimate, reach);
+}
+
+std::string field(const Fields& fields, const char* name, size_t length = std::string::npos) {
+    return fields.contains(name) ? fields.at(name).substr(0, length) : "unknown";
+}
+
+}  // namespace
+
+std::vector<Finding> findings(const Diff& diff) {
+    std::map<std::tuple<Outcome, std::string, std::string, std::string>, Finding> groups;
+    for (const JudgedCase& judged : diff.cases) {
+        const Result& result = judged.result;
+        const bool harmless = judged.outcome >= Outcome::changed && !judged.fails;
+        if (judged.outcome == Outcome::identical ||
+            (harmless && scored(judged) && judged.outcome != Outcome::changed) ||
+            (harmless && scored(judged) && judged.before->tensors == result.tensors)) {
+            continue;
+        }
+        // Harmless outcomes are told once for all types.
+        const bool brief = harmless && judged.outcome != Outcome::known && !scored(judged);
+        const std::string type = brief ? "" : result.type;
+        const std::string why = judged.outcome == Outcome::skipped ? judged.detail : result.cause;
+        Finding& finding =
+            groups.try_emplace({judged.outcome, scope_of(result.id), type, why}, Finding{&judged})
+                .first->second;
+        finding.title = ++finding.count == 1 ? result.id
+                                             : fmt::format("{}{}{}, {} cases", scope_of(result.id),
+                                                           brief ? "" : "/", type, finding.count);
+        // Show the case that has a reproducer.
+        if (judged.detail.find("; shrunk to ") != std::string::npos) {
+            finding.example = &judged;
+        }
+    }
+    std::vector<Finding> list;
+    std::ranges::transform(groups, std::back_inserter(list),
+                           [](const auto& entry) { return entry.second; });
+    return list;
+}
+
+std::string verdict_line(const Diff& diff) {
+    std::map<Outcome, int> counts;
+    for (const JudgedCase& judged : diff.cases) {
+        ++counts[judged.outcome];
+    }
+    Cells parts;
+    for (const auto& [outcome, count] : counts) {
+        parts.push_back(fmt::format("{} {}", count, name_of(outcome)));
+    }
+    return fmt::format("{}: {}", diff.passed ? "PASS" : "FAIL", fmt::join(parts, ", "));
+}
+
+std::string provenance_line(const Diff& diff) {
+    const std::string baseline =
+        diff.baseline_provenance.empty()
+            ? "no baseline"
+            : "against build " + field(diff.baseline_provenance, "build", 12);
+    return fmt::format("build {}, {}, on {}; signature {}", field(diff.provenance, "build", 12),
+                       baseline, field(diff.provenance, "cpu"), diff.signature);
+}
+
+std::string protocol_line(const Fields& protocol) {
+    return fmt::format(
+        "{} chunks of {} tokens on {}, {} reference; model {}, corpus {}, imatrix {}",
+        field(protocol, "chunks"), field(protocol, "context"), field(protocol, "device"),
+        field(protocol, "reference"), field(protocol, "model", 8), field(protocol, "corpus", 8),
+        field(protocol, "imatrix", 8));
+}
+
+std::vector<Cells> model_table(const Diff& diff, const std::string& scope) {
+    std::vector<const JudgedCase*> cases;
+    for (const JudgedCase& judged : diff.cases) {
+        if (scope_of(judged.result.id) == scope && scored(judged)) {
+            cases.push_back(&judged);
+        }
+    }
+    std::ranges::stable_sort(
+        cases, {}, [](const JudgedCase* c) { return value(c->result.metrics, "bits_per_weight"); });
+    const bool changes = std::ranges::any_of(
+        cases, [](const JudgedCase* c) { return !kld_change(c->change).empty(); });
+    std::vector<Cells> rows;
+    for (const JudgedCase* judged : cases) {
+        if (rows.empty()) {
+            rows.push_back(
+                {"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top", "KLD change"});
+        }
+        rows.push_back({judged->result.id.substr(scope.size() + 1),
+                        std::string(name_of(judged->outcome)),
+                        figure(*judged, "bits_per_weight", "{:.2f}"),
+                        figure(*judged, "ppl", "{:#.6g}"), figure(*judged, "kld_mean", "{:#.4g}"),
+                        figure(*judged, "same_top", "{:.2f}%", 100), kld_change(judged->change)});
+    }
+    for (Cells& row : rows) {
+        row.resize(row.size() - (changes ? 0 : 1));
+    }
+    return rows;
+}
+
+std::vector<std::string> all_warnings(const Diff& diff) {
+    std::map<std::string, Cells> by_text;
+    for (const JudgedCase& judged : diff.cases) {
+        if (!judged.result.warning.empty()) {
+            by_text[judged.result.warning].push_back(judged.result.id);
+        }
+    }
+    std::vector<std::string> warnings = diff.warnings;
+    for (const auto& [text, ids] : by_text) {
+        warnings.push_back(fmt::format("{}: {}", first_few(ids, 6), text));
+    }
+    return warnings;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,31 @@
+// What the text and Markdown reports both say.
+#pragma once
+
+#include "harness/diff/diff.h"
+
+namespace quantgate {
+
+using Cells = std::vector<std::string>;
+
+/// Cases that call for one remark: the same suite, type, outcome and cause.
+struct Finding {
+    const JudgedCase* example;
+    size_t count = 0;
+    std::string title;
+};
+
+/// Worst first. Identical cases are left out, and so are harmless ones that the table shows.
+std::vector<Finding> findings(const Diff& diff);
+
+/// "PASS: 70 identical, 2 known".
+std::string verdict_line(const Diff& diff);
+std::string provenance_line(const Diff& diff);
+std::string protocol_line(const Fields& protocol);
+
+/// A header, then a row for each scored case of a model, smallest first. Empty if there is none.
+std::vector<Cells> model_table(const Diff& diff, const std::string& scope);
+
+/// The run's warnings, then its cases'.
+std::vector<std::string> all_warnings(const Diff& diff);
+
+}  // namespace quantgate

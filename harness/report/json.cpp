@@ -1,0 +1,65 @@
+#include <nlohmann/json.hpp>
+
+#include "harness/report/report.h"
+
+namespace quantgate {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormat = 1;
+
+std::string dump(const Json& report) {
+    // A build's last words need not be UTF-8.
+    return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json case_json(const JudgedCase& judged) {
+    const Result& result = judged.result;
+    Json json{
+        {"id", result.id},         {"type", result.type},     {"outcome", name_of(judged.outcome)},
+        {"detail", judged.detail}, {"replay", judged.replay}, {"metrics", result.metrics},
+        {"sha256", result.hashes}};
+    for (const auto& [name, text] : Fields{{"cause", result.cause}, {"warning", result.warning}}) {
+        if (!text.empty()) {
+            json[name] = text;
+        }
+    }
+    if (judged.before && judged.outcome != Outcome::identical) {
+        json["before"] = judged.before->metrics;
+        json["change"] = judged.change;
+    }
+    for (const auto& [name, tensor] : result.tensors) {
+        Json& entry = json["tensors"][name] = {{"type", tensor.type}, {"sha256", tensor.sha256}};
+        if (judged.before && judged.before->tensors.contains(name) &&
+            judged.before->tensors.at(name) != tensor) {
+            const TensorRecord& old = judged.before->tensors.at(name);
+            entry["before"] = {{"type", old.type}, {"sha256", old.sha256}};
+        }
+    }
+    return json;
+}
+
+}  // namespace
+
+std::string json_report(const Diff& diff) {
+    Json report{{"format", kFormat},
+                {"verdict", diff.passed ? "pass" : "fail"},
+                {"signature", diff.signature},
+                {"provenance", diff.provenance},
+                {"baseline_provenance", diff.baseline_provenance},
+                {"protocols", diff.protocols},
+                {"warnings", diff.warnings},
+                {"cases", Json::array()}};
+    for (const JudgedCase& judged : diff.cases) {
+        report["cases"].push_back(case_json(judged));
+    }
+    return dump(report);
+}
+
+std::string json_error(const std::string& message) {
+    return dump(
+        {{"format", kFormat}, {"verdict", "error"}, {"error", message}, {"cases", Json::array()}});
+}
+
+}  // namespace quantgate

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "harness/report/digest.h"
+#include "harness/report/report.h"
+
+namespace quantgate {
+namespace {
+
+std::string aligned(const std::vector<Cells>& rows) {
+    std::vector<size_t> widths(rows.front().size());
+    for (const Cells& row : rows) {
+        for (size_t i = 0; i < row.size(); ++i) {
+            const auto letters =
+                std::ranges::count_if(row[i], [](char c) { return (c & 0xc0) != 0x80; });
+            widths[i] = std::max<size_t>(widths[i], letters);
+        }
+    }
+    std::string text;
+    for (const Cells& row : rows) {
+        std::string line;
+        for (size_t i = 0; i < row.size(); ++i) {
+            line += i < 2 ? fmt::format("{:<{}}  ", row[i], widths[i])
+                          : fmt::format("{:>{}}  ", row[i], widths[i]);
+        }
+        text += fmt::format("  {}\n", trim(one_line(line)));
+    }
+    return text;
+}
+
+}  // namespace
+
+std::string text_report(const Diff& diff) {
+    std::string text;
+    const auto line = [&](const std::string& content) { text += one_line(content) + "\n"; };
+    for (const auto& [scope, protocol] : diff.protocols) {
+        if (const auto rows = model_table(diff, scope); !rows.empty()) {
+            line(fmt::format("{}: {}", scope, protocol_line(protocol)));
+            text += aligned(rows) + "\n";
+        }
+    }
+    // Worst last, where a terminal shows it.
+    const std::vector<Finding> list = findings(diff);
+    for (auto finding = list.rbegin(); finding != list.rend(); ++finding) {
+        const JudgedCase& judged = *finding->example;
+        line(fmt::format("{:<10}{}{}{}", name_of(judged.outcome), finding->title,
+                         judged.detail.empty() ? "" : ": ", judged.detail));
+        if (judged.fails || judged.outcome == Outcome::known) {
+            line("          replay: " + judged.replay);
+        }
+    }
+    for (const std::string& warning : all_warnings(diff)) {
+        line("note      " + warning);
+    }
+    text += text.empty() || text.ends_with("\n\n") ? "" : "\n";
+    line(provenance_line(diff));
+    line(verdict_line(diff));
+    return text;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,53 @@
+#include "harness/run/offer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/run/codec.h"
+#include "harness/worker/pool.h"
+
+namespace quantgate {
+
+std::vector<Type> Offer::relatives(const std::string& name) const {
+    const auto stem = [](const std::string& text) { return lower(text.substr(0, text.find('_'))); };
+    std::vector<Type> found;
+    std::ranges::copy_if(types, std::back_inserter(found),
+                         [&](const Type& t) { return stem(t.name()) == stem(name); });
+    return found;
+}
+
+std::vector<std::string> Offer::names() const {
+    std::vector<std::string> all;
+    std::ranges::transform(presets, std::back_inserter(all),
+                           [](const auto& entry) { return entry.first; });
+    std::ranges::transform(types, std::back_inserter(all), &Type::name);
+    return all;
+}
+
+const Type& Offer::type(int id) const {
+    const auto found = std::ranges::find(types, id, &Type::id);
+    if (found == types.end()) {
+        throw Error("the build cannot decode tensors of type {}", id);
+    }
+    return *found;
+}
+
+Offer discover(const Target& target) {
+    const Task task{.id = "types and presets", .body = [](Worker& worker) {
+                        Offer offer;
+                        std::ranges::copy(worker.ggml().types(), std::back_inserter(offer.types));
+                        for (const auto& [name, id] : worker.start().llama().presets()) {
+                            offer.presets[name] = id;
+                        }
+                        return encode(offer);
+                    }};
+    const Isolated answer = run_tasks(target, {task}, 1, "loading").front();
+    if (answer.fault) {
+        throw Error("the build {} does not start on this machine: {}", target.build.root.string(),
+                    answer.fault->detail);
+    }
+    return decode<Offer>(answer.payload);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/files.h"
+#include "model/scoring.h"
+
+namespace quantgate {
+
+/// How large a loss must be to fail. Keys are those of `default_margins`.
+struct Margins {
+    Metrics all;
+    std::map<std::string, Metrics> by_type;  ///< By lower-case preset or type.
+
+    /// Overwrites the margins in `metrics` that are set here.
+    void apply(const std::string& type, Metrics& metrics) const;
+};
+
+/// Margins as a result's metrics carry them, so that two stored runs can be judged alone.
+const Metrics& default_margins();
+
+struct ModelSpec {
+    std::string name;
+    fs::path file;
+    fs::path imatrix;  ///< If empty, one is calibrated.
+    /// Texts, joined by an empty line.
+    std::vector<fs::path> corpus;
+    int context = 0;  ///< 0 for 512, or the model's own context if that is shorter.
+    /// The figures cover this many chunks, or as many as the corpus has.
+    int chunks = 32;
+    /// An undecided case takes further chunks, up to this many in all.
+    int max_chunks = 0;
+    Margins margins;
+};
+
+struct SearchSpec {
+    double seconds = 600;
+    int64_t seed = 1;
+};
+
+struct Suite {
+    bool quantizers = false;
+    bool kernels = false;
+    std::optional<SearchSpec> search;
+    std::vector<ModelSpec> models;
+    Margins margins;
+};
+
+/// Takes the name of a shipped suite, or the path of a TOML file.
+Suite load_suite(const std::string& name_or_path);
+
+}  // namespace quantgate

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "model/gguf.h"
+#include "model/llama_api.h"
+
+namespace quantgate {
+
+/// Mean squared activation by tensor name: one value for each column of each expert.
+using Imatrix = std::map<std::string, std::vector<float>>;
+
+/// Reads the GGUF format or the legacy one, and normalises it as llama-quantize does.
+Imatrix read_imatrix(const fs::path& path);
+
+/// The legacy format, which every build reads. It is also the form that gets hashed.
+std::string serialize(const Imatrix& imatrix);
+
+/// Why the imatrix cannot be of this model, or nothing if it fits.
+std::string misfit(const Imatrix& imatrix, const Gguf& model);
+
+class ImatrixAccumulator final : public ActivationObserver {
+  public:
+    void observe(const char* tensor, int64_t expert, int64_t experts,
+                 std::span<const float> row) override;
+    [[nodiscard]] Imatrix finish() const;
+
+  private:
+    struct Sums {
+        std::vector<float> squares;
+        std::vector<float> counts;
+    };
+    std::map<std::string, Sums> sums_;
+};
+
+}  // namespace quantgate

@@ -1,0 +1,143 @@
+#include "quant/inputs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include <fmt/format.h>
+
+namespace quantgate {
+namespace {
+
+constexpr uint64_t kSeed = 1;
+constexpr float kTypical = 0x1p-6F;  // about the deviation of a trained matrix
+
+using Pattern = std::function<float(Random&, int64_t index)>;
+using Patterns = std::map<std::string, Pattern>;
+
+/// Groups of 16, 32 and 64 values and one whole block of 256, as the types' sub-blocks lie.
+bool in_dead_group(int64_t index) {
+    const int64_t group = index / 16 % 64;
+    return group == 1 || group == 4 || group == 5 || (group >= 16 && group < 20) || group >= 48;
+}
+
+/// Values stay below 1024 in size.
+const Patterns& weight_shapes() {
+    static const Patterns patterns = {
+        {"normal", [](Random& r, int64_t) { return r.bell(); }},
+        {"heavy-tailed",
+         [](Random& r, int64_t) {
+             const float x = r.bell();
+             return x / std::sqrt(r.uniform() + 0x1p-12F);
+         }},
+        {"outliers",
+         [](Random& r, int64_t i) { return r.bell() * (i % 199 == 7 ? 256.0F : 1.0F); }},
+        {"sparse", [](Random& r, int64_t) { return r.one_in(24) ? r.bell() : 0.0F; }},
+        {"zero-rows",
+         [](Random& r, int64_t i) { return i / kInputColumns % 2 == 0 ? r.bell() : 0.0F; }},
+        {"zero-groups", [](Random& r, int64_t i) { return in_dead_group(i) ? 0.0F : r.bell(); }},
+        {"tiny-groups",
+         [](Random& r, int64_t i) { return r.bell() * (in_dead_group(i) ? 0x1p-40F : 1.0F); }},
+        {"constant", [](Random&, int64_t i) { return i / kInputColumns % 2 == 0 ? 1.0F : -3.0F; }},
+        {"positive", [](Random& r, int64_t) { return 4 + r.bell(); }},
+    };
+    return patterns;
+}
+
+const Patterns& importance_shapes() {
+    static const Patterns patterns = {
+        {"ordinary", [](Random& r, int64_t) { return 1 / (r.uniform() + 0x1p-5F); }},
+        {"zero", [](Random&, int64_t) { return 0.0F; }},
+        {"partly-zero",
+         [](Random& r, int64_t i) { return in_dead_group(i) || r.one_in(8) ? 0.0F : r.uniform(); }},
+        {"tiny", [](Random& r, int64_t) { return r.uniform() * 0x1p-100F; }},
+    };
+    return patterns;
+}
+
+std::vector<float> generate(const std::string& name, int64_t count, const Pattern& pattern,
+                            float scale) {
+    Random random(kSeed, name);
+    std::vector<float> values(count);
+    for (int64_t i = 0; i < count; ++i) {
+        values[i] = pattern(random, i) * scale;
+    }
+    return values;
+}
+
+/// Fills `count` values with runs of random patterns, each scaled by 2^exponent().
+std::vector<float> patchwork(Random& random, int64_t count, const Patterns& patterns,
+                             const std::function<int()>& exponent) {
+    std::vector<float> values;
+    while (std::ssize(values) < count) {
+        const int choice = random.between(0, static_cast<int>(patterns.size()) - 1);
+        const Pattern& pattern = std::next(patterns.begin(), choice)->second;
+        const int power = exponent();
+        const int start = random.between(0, 63) * 16;
+        const int length = random.pick({1, 4, 8, 16, 32, 32, 64, 256, 256, 1024});
+        for (int i = 0; i < length; ++i) {
+            values.push_back(std::ldexp(pattern(random, start + i), power));
+        }
+    }
+    values.resize(count);
+    return values;
+}
+
+}  // namespace
+
+std::map<std::string, QuantizerInput> quantizer_inputs(
+    const std::map<std::string, std::vector<float>>& real) {
+    constexpr int64_t kCount = kInputRows * kInputColumns;
+    std::map<std::string, std::vector<float>> weights;
+    for (const auto& [name, pattern] : weight_shapes()) {
+        weights[name] = generate(name, kCount, pattern, kTypical);
+    }
+    // Denormal floats; where squares underflow; ggml's own thresholds; denormal fp16; its edge.
+    for (const int exponent : {-140, -126, -70, -48, -36, -26, -20, -14, 4, 14}) {
+        const std::string name = fmt::format("exp{:+}", exponent);
+        weights[name] =
+            generate(name, kCount, weight_shapes().at("normal"), std::ldexp(0.999F, exponent));
+    }
+    for (const auto& [name, values] : real) {
+        weights[name].assign(values.begin(), values.begin() + kCount);
+    }
+
+    std::map<std::string, QuantizerInput> inputs;
+    for (const auto& [name, values] : weights) {
+        inputs[name + "/none"] = {kInputColumns, values, {}};
+        for (const auto& [kind, pattern] : importance_shapes()) {
+            inputs[fmt::format("{}/{}", name, kind)] = {kInputColumns, values,
+                                                        generate(kind, kInputColumns, pattern, 1)};
+        }
+    }
+    return inputs;
+}
+
+QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block) {
+    QuantizerInput fitted{(input.columns + block - 1) / block * block, {}, {}};
+    for (int64_t i = 0; i < input.rows() * fitted.columns; ++i) {
+        const int64_t column = i % fitted.columns % input.columns;
+        fitted.values.push_back(input.values[i / fitted.columns * input.columns + column]);
+        if (i < fitted.columns && !input.importance.empty()) {
+            fitted.importance.push_back(input.importance[column]);
+        }
+    }
+    return fitted;
+}
+
+QuantizerInput random_input(Random& random, int64_t block, bool needs_importance) {
+    QuantizerInput input;
+    input.columns = std::max<int64_t>(block, 32) * random.between(1, 3);
+    const int usual = random.one_in(2) ? -6 : random.between(-140, 5);
+    input.values = patchwork(random, input.columns * random.between(1, 3), weight_shapes(), [&] {
+        return random.one_in(6) ? random.between(-140, 5) : usual;  // 2^5 keeps them within fp16
+    });
+    if (needs_importance || !random.one_in(3)) {
+        input.importance = patchwork(random, input.columns, importance_shapes(), [&] {
+            return random.one_in(4) ? random.between(-30, 20) : 0;
+        });
+    }
+    return input;
+}
+
+}  // namespace quantgate

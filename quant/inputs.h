@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "quant/random.h"
+
+namespace quantgate {
+
+struct QuantizerInput {
+    int64_t columns = 0;
+    std::vector<float> values;
+    std::vector<float> importance;  ///< One value a column, or none.
+
+    [[nodiscard]] int64_t rows() const { return std::ssize(values) / columns; }
+};
+
+constexpr int64_t kInputRows = 4;
+constexpr int64_t kInputColumns = 512;
+
+/// Every weight pattern with every importance pattern, by "weights/importance". `real` adds named
+/// weights of a trained model, of at least kInputRows x kInputColumns values each.
+std::map<std::string, QuantizerInput> quantizer_inputs(
+    const std::map<std::string, std::vector<float>>& real);
+
+/// Lengthens the rows, by repeating them, if blocks of this size do not divide them.
+QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block);
+
+/// Patches of random patterns and magnitudes, in a random shape made of whole blocks.
+QuantizerInput random_input(Random& random, int64_t block, bool needs_importance);
+
+}  // namespace quantgate

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "base/fault.h"
+#include "quant/kernel_reference.h"
+
+namespace quantgate {
+
+struct KernelFigures {
+    bool supported = true;
+    std::optional<Fault> fault;
+    std::vector<char> result;
+    double tolerance_used = 0;  ///< The largest error, as a fraction of its tolerance.
+};
+
+/// Runs one call twice, under different heap fills, and holds it against the reference. The build
+/// may crash in it, and the heap stays poisoned, so call it in a process of its own.
+KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic);
+
+}  // namespace quantgate

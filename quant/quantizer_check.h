@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "base/fault.h"
+#include "quant/ggml_api.h"
+#include "quant/inputs.h"
+
+namespace quantgate {
+
+struct QuantizerFigures {
+    std::optional<Fault> fault;  ///< With a fault, the rest is not set.
+    std::string sha256;          ///< Of the quantized bytes.
+    /// Errors of the decoded values, as fractions of the input's root mean square.
+    double rmse = 0;
+    double max_error = 0;
+    double weighted_rmse = 0;  ///< Equals `rmse` if there is no importance, or it is all zero.
+};
+
+/// Quantizes the input many times over, in ways that must all give the same bytes. The build may
+/// crash in it, and the heap stays poisoned, so call it in a process of its own.
+QuantizerFigures check_quantizer(Ggml& ggml, const Type& type, const QuantizerInput& input,
+                                 const Announce& announce);
+
+/// Hashes the type's id, its block layout and what it decodes fixed bytes to.
+std::string format_fingerprint(Ggml& ggml, const Type& type);
+
+}  // namespace quantgate

@@ -1,0 +1,56 @@
+#include "quant/reproducer.h"
+
+#include <fmt/format.h>
+
+namespace quantgate {
+namespace {
+
+/// Floats are written in hex, which is exact. C has no empty arrays, so each ends in a spare 0.
+template <typename T> std::string array(std::string_view declaration, std::span<const T> values) {
+    std::string text = fmt::format("static const {}[] = {{", declaration);
+    for (size_t i = 0; i < values.size(); ++i) {
+        text += i % (sizeof(T) == 1 ? 24 : 6) == 0 ? "\n    " : " ";
+        if constexpr (std::is_floating_point_v<T>) {
+            text += values[i] == 0 ? "0," : fmt::format("{:a},", values[i]);
+        } else {
+            text += fmt::format("{},", static_cast<unsigned char>(values[i]));
+        }
+    }
+    return text + " 0};\n";
+}
+
+std::string c_string(std::string_view text) {
+    return fmt::format("{:?}", text);
+}
+
+}  // namespace
+
+std::string reproducer_data(const Type& type, const QuantizerInput& input) {
+    return fmt::format("enum {{ TYPE = {}, ROWS = {}, COLUMNS = {}, HAS_IMPORTANCE = {:d} }};\n",
+                       type.id, input.rows(), input.columns, !input.importance.empty()) +
+           array<float>("float values", input.values) +
+           array<float>("float importance", input.importance);
+}
+
+std::string reproducer_data(const KernelCall& call, const Expectation& expected,
+                            const std::string& device) {
+    const Graph& graph = call.graph;
+    std::string text = fmt::format(
+        "enum {{ OP = {}, OPERANDS = {}, RESULT_TYPE = {}, THREADS = {}, REPACK = {:d} }};\n"
+        "static const char device_name[] = {};\n"
+        "static const float scale = {:a}, softcap = {:a};\n",
+        static_cast<int>(graph.op), call.operands.size(), graph.result_type, graph.threads,
+        graph.repack, c_string(device), graph.scale, graph.softcap);
+    std::string table =
+        "static const struct { int type; long long ne[4]; const void* data; } operands[] = {\n";
+    for (size_t i = 0; i < call.operands.size(); ++i) {
+        const Operand& operand = call.operands[i];
+        text += array<char>(fmt::format("unsigned char operand{}", i), operand.data);
+        table += fmt::format("    {{{}, {{{}}}, operand{}}},\n", operand.type.id,
+                             fmt::join(operand.extent, ", "), i);
+    }
+    return text + table + "};\n" + array<double>("double expected", expected.values) +
+           array<double>("double tolerance", expected.tolerances);
+}
+
+}  // namespace quantgate
