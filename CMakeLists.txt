@@ -32,7 +32,29 @@ function(quantgate_library name)
 endfunction()
 
 quantgate_library(base SOURCES base/*.cpp USES fmt::fmt-header-only OpenSSL::Crypto)
-quantgate_library(model SOURCES model/*.cpp USES quantgate_base Boost::headers)
+quantgate_library(model
+  SOURCES model/*.cpp model/forward/architecture.cpp model/forward/forward.cpp
+          model/forward/multiply.cpp
+  USES quantgate_base Boost::headers Eigen3::Eigen Threads::Threads)
+target_compile_options(quantgate_model PRIVATE -fopenmp-simd)
+
+function(quantgate_multiply name)
+  add_library(multiply_${name} OBJECT model/forward/multiply_kernel.cpp)
+  target_include_directories(multiply_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(multiply_${name} PRIVATE Eigen3::Eigen)
+  target_compile_definitions(multiply_${name} PRIVATE
+    QUANTGATE_MULTIPLY=multiply_${name} Eigen=Eigen_${name})
+  # GCC 12 warns inside its own AVX-512 intrinsics.
+  target_compile_options(multiply_${name} PRIVATE
+    -O3 ${ARGN} -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  target_sources(quantgate_model PRIVATE $<TARGET_OBJECTS:multiply_${name}>)
+endfunction()
+quantgate_multiply(plain)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  quantgate_multiply(avx2 -mavx2 -mfma)
+  quantgate_multiply(avx512 -mavx512f -mavx512dq -mfma)
+endif()
+
 quantgate_library(quant SOURCES quant/*.cpp USES quantgate_base Eigen3::Eigen Threads::Threads)
 # harness/adapter is missing here: it is compiled at run time, against the build under test.
 quantgate_library(harness

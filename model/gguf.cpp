@@ -1,7 +1,7 @@
 #include "model/gguf.h"
 
+#include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "model/cursor.h"
 
@@ -92,11 +92,22 @@ TensorInfo read_tensor(Cursor& in) {
     return tensor;
 }
 
+/// Without branches, so that loops over it vectorise.
 float from_half(uint16_t bits) {
     const uint32_t magnitude = bits & 0x7fffU;
-    const float value = magnitude >= 0x7c00 ? std::bit_cast<float>(magnitude << 13 | 0x7f800000U)
-                                            : std::bit_cast<float>(magnitude << 13) * 0x1p112F;
-    return bits >> 15 != 0 ? -value : value;
+    // Scaling moves the exponent and normalises denormals; infinity and NaN get all its bits set.
+    const auto scaled = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude << 13) * 0x1p112F);
+    const uint32_t special = ((magnitude + 0x400) >> 15) * 0x7f800000U;
+    return std::bit_cast<float>(scaled | special | (bits & 0x8000U) << 16);
+}
+
+template <typename Convert> void widen(const char* halves, std::span<float> out, Convert convert) {
+#pragma omp simd
+    for (size_t i = 0; i < out.size(); ++i) {
+        uint16_t bits = 0;
+        std::memcpy(&bits, halves + 2 * i, 2);
+        out[i] = convert(bits);
+    }
 }
 
 }  // namespace
@@ -115,8 +126,10 @@ Gguf::Gguf(const fs::path& path) : name_(path.string()), file_(path) {
         const std::string key(read_string(in));
         if (const auto kind = in.read<Kind>(); kind == Kind::string) {
             texts_[key] = read_string(in);
+        } else if (kind == Kind::array) {
+            numbers_[*arrays_.insert(key).first] = skip_array(in);
         } else {
-            numbers_[key] = kind == Kind::array ? skip_array(in) : read_number(in, kind);
+            numbers_[key] = read_number(in, kind);
         }
     }
     while (tensors_.size() < tensor_count) {
@@ -153,19 +166,31 @@ std::string_view Gguf::float_data(const TensorInfo& tensor) const {
     return data(tensor, tensor.elements * (tensor.type == kTypeF32 ? 4 : 2));
 }
 
-std::vector<float> Gguf::floats(const TensorInfo& tensor) const {
-    Cursor in{float_data(tensor), name_};
-    std::vector<float> values(tensor.elements);
-    for (float& value : values) {
-        if (tensor.type == kTypeF32) {
-            value = in.read<float>();
-        } else {
-            const auto bits = in.read<uint16_t>();
-            value = tensor.type == kTypeF16 ? from_half(bits)
-                                            : std::bit_cast<float>(uint32_t{bits} << 16);
-        }
+void Gguf::read_floats(const TensorInfo& tensor, int64_t first, std::span<float> out) const {
+    const char* bytes = float_data(tensor).data();
+    if (tensor.type == kTypeF32) {
+        std::memcpy(out.data(), bytes + 4 * first, out.size_bytes());
+    } else if (tensor.type == kTypeF16) {
+        widen(bytes + 2 * first, out, [](uint16_t bits) { return from_half(bits); });
+    } else {
+        widen(bytes + 2 * first, out,
+              [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
     }
+}
+
+std::vector<float> Gguf::floats(const TensorInfo& tensor) const {
+    std::ignore = float_data(tensor);  // before trusting its size
+    std::vector<float> values(tensor.elements);
+    read_floats(tensor, 0, values);
     return values;
+}
+
+std::vector<std::string> Gguf::keys() const {
+    std::vector<std::string> all;
+    const auto key = [](const auto& entry) { return entry.first; };
+    std::ranges::transform(numbers_, std::back_inserter(all), key);
+    std::ranges::transform(texts_, std::back_inserter(all), key);
+    return all;
 }
 
 std::optional<double> Gguf::number(const std::string& key) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/files.h"
@@ -31,11 +32,14 @@ class Gguf {
     /// The bytes of an F32, F16 or BF16 tensor; any other type is an error.
     [[nodiscard]] std::string_view float_data(const TensorInfo& tensor) const;
     [[nodiscard]] std::vector<float> floats(const TensorInfo& tensor) const;
+    void read_floats(const TensorInfo& tensor, int64_t first, std::span<float> out) const;
 
     /// An array counts as its length.
     [[nodiscard]] std::optional<double> number(const std::string& key) const;
     /// Empty if the key is absent.
     [[nodiscard]] std::string text(const std::string& key) const;
+    [[nodiscard]] std::vector<std::string> keys() const;
+    [[nodiscard]] bool is_array(const std::string& key) const { return arrays_.contains(key); }
 
   private:
     std::string name_;
@@ -45,6 +49,7 @@ class Gguf {
     std::map<std::string, size_t, std::less<>> index_;
     std::map<std::string, double> numbers_;
     std::map<std::string, std::string> texts_;
+    std::set<std::string> arrays_;
 };
 
 }  // namespace quantgate

@@ -98,14 +98,17 @@ std::string misfit(const Imatrix& imatrix, const Gguf& model) {
     return "";
 }
 
-void ImatrixAccumulator::observe(const char* tensor, int64_t expert, int64_t experts,
-                                 std::span<const float> row) {
-    Sums& sums = sums_[tensor];
-    sums.squares.resize(experts * row.size());
-    sums.counts.resize(experts);
-    ++sums.counts.at(expert);
+void ImatrixAccumulator::observe(const Product& product) {
+    if (!std::string_view(product.tensor).starts_with("blk.")) {
+        return;
+    }
+    const std::span<const float> row = product.input;
+    Sums& sums = sums_[product.tensor];
+    sums.squares.resize(product.experts * row.size());
+    sums.counts.resize(product.experts);
+    ++sums.counts.at(product.expert);
     for (size_t i = 0; i < row.size(); ++i) {
-        sums.squares[expert * row.size() + i] += row[i] * row[i];
+        sums.squares[product.expert * row.size() + i] += row[i] * row[i];
     }
 }
 

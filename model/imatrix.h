@@ -20,10 +20,10 @@ std::string serialize(const Imatrix& imatrix);
 /// Why the imatrix cannot be of this model, or nothing if it fits.
 std::string misfit(const Imatrix& imatrix, const Gguf& model);
 
-class ImatrixAccumulator final : public ActivationObserver {
+/// Gathers the inputs of the layers' matrices, as llama-imatrix does.
+class ImatrixAccumulator final : public ProductObserver {
   public:
-    void observe(const char* tensor, int64_t expert, int64_t experts,
-                 std::span<const float> row) override;
+    void observe(const Product& product) override;
     [[nodiscard]] Imatrix finish() const;
 
   private:

@@ -22,22 +22,40 @@ struct ImportanceView {
     std::span<const float> values;
 };
 
-/// Sees every row of activations that is multiplied with a weight matrix.
-class ActivationObserver {
+/// One row of activations times one weight matrix, as the build computed it.
+struct Product {
+    const char* tensor;
+    int64_t expert;
+    int64_t experts;
+    std::span<const float> input;
+    std::span<const float> output;
+};
+
+class ProductObserver {
   public:
-    virtual void observe(const char* tensor, int64_t expert, int64_t experts,
-                         std::span<const float> row) = 0;
+    virtual void observe(const Product& product) = 0;
 
   protected:
-    ~ActivationObserver() = default;
+    ~ProductObserver() = default;
+};
+
+struct Settings {
+    int context = 0;
+    int threads = 0;
+    int kv_type = 1;  ///< A ggml type id; F16 by default.
+    bool flash_attention = false;
+    bool repack = true;     ///< Builds from before August 2025 cannot turn it off.
+    bool cpu_only = false;  ///< Whatever device was selected.
+    ProductObserver* observer = nullptr;
 };
 
 struct Tokenized {
     std::span<const Token> tokens;
-    Token bos;  ///< Negative if the vocabulary asks for none.
+    Token bos;             ///< Negative if the vocabulary asks for none.
+    const char* warnings;  ///< What the build said on loading the vocabulary, a line each.
 };
 
-/// Holds one model at a time. Views stay valid until the next call.
+/// Holds one model at a time. Views stay valid until it next tokenizes, loads or decodes.
 class Llama {
   public:
     [[nodiscard]] virtual std::span<const PresetView> presets() const = 0;
@@ -48,13 +66,17 @@ class Llama {
 
     virtual Tokenized tokenize(const char* model, std::span<const char> text) = 0;
 
-    /// Loads a model on the selected device, with F16 KV caches and flash attention off.
-    virtual void load(const char* model, int context, int threads,
-                      ActivationObserver* observer) = 0;
+    /// A token's text, by the vocabulary of the last `tokenize` or `load`.
+    virtual std::span<const char> spell(Token token) = 0;
+    virtual bool ends_generation(Token token) = 0;
 
-    /// Decodes a chunk from an empty cache, keeping the logits of the positions from `first` on.
-    virtual void decode(std::span<const Token> chunk, int first) = 0;
-    virtual std::span<const float> logits(int position) = 0;
+    virtual void load(const char* model, const Settings& settings) = 0;
+
+    /// Decodes tokens at the positions from `start` on, from an empty cache if that is 0. `first`
+    /// and the argument of `logits` count from the first of these tokens; earlier ones get no
+    /// logits.
+    virtual void decode(std::span<const Token> tokens, int start, int first) = 0;
+    virtual std::span<const float> logits(int index) = 0;
 
   protected:
     ~Llama() = default;

@@ -27,11 +27,25 @@ template <typename Context> void clear_cache(Context* context) {
     }
 }
 
-template <typename Params> void disable_flash_attention(Params& params) {
+template <typename Params> void set_flash_attention(Params& params, bool on) {
     if constexpr (requires { params.flash_attn_type; }) {
-        params.flash_attn_type = decltype(params.flash_attn_type)::LLAMA_FLASH_ATTN_TYPE_DISABLED;
+        using Choice = decltype(params.flash_attn_type);
+        params.flash_attn_type =
+            on ? Choice::LLAMA_FLASH_ATTN_TYPE_ENABLED : Choice::LLAMA_FLASH_ATTN_TYPE_DISABLED;
     } else {
-        params.flash_attn = false;
+        params.flash_attn = on;
+    }
+}
+
+template <typename Params> void set_repack(Params& params, bool on) {
+    if constexpr (requires { params.use_extra_bufts; }) {
+        params.use_extra_bufts = on;
+    }
+}
+
+template <typename Params> void set_offload(Params& params, bool on) {
+    if constexpr (requires { params.op_offload; }) {
+        params.op_offload = on;
     }
 }
 
@@ -64,16 +78,22 @@ std::vector<char> contents(const ggml_tensor* tensor) {
     return bytes;
 }
 
-/// Shows the observer the inputs of the layers' weight matrices, as llama-imatrix gathers them.
+std::span<const float> row_of(const ggml_tensor* tensor, const std::vector<char>& bytes,
+                              int64_t inner, int64_t outer) {
+    const char* row = &bytes[outer * tensor->nb[2] + inner % tensor->ne[1] * tensor->nb[1]];
+    return {reinterpret_cast<const float*>(row), static_cast<size_t>(tensor->ne[0])};
+}
+
+/// Shows the observer every product with one of the model's own tensors.
 bool observe_node(ggml_tensor* node, bool ask, void* observer) {
     const bool routed = node->op == GGML_OP_MUL_MAT_ID;
     if (ask) {
         return (routed || node->op == GGML_OP_MUL_MAT) && node->src[1]->type == GGML_TYPE_F32 &&
-               std::strncmp(node->src[0]->name, "blk.", 4) == 0;
+               std::string_view(node->src[0]->name).ends_with(".weight");
     }
     const ggml_tensor* weights = node->src[0];
-    const ggml_tensor* input = node->src[1];
-    const std::vector<char> rows = contents(input);
+    const std::vector<char> inputs = contents(node->src[1]);
+    const std::vector<char> outputs = contents(node);
     const std::vector<char> ids = routed ? contents(node->src[2]) : std::vector<char>();
     for (int64_t outer = 0; outer < node->ne[2]; ++outer) {
         for (int64_t inner = 0; inner < node->ne[1]; ++inner) {
@@ -82,10 +102,9 @@ bool observe_node(ggml_tensor* node, bool ask, void* observer) {
                 const size_t* strides = node->src[2]->nb;
                 std::memcpy(&expert, &ids[outer * strides[1] + inner * strides[0]], sizeof expert);
             }
-            const char* row = &rows[outer * input->nb[2] + inner % input->ne[1] * input->nb[1]];
-            static_cast<ActivationObserver*>(observer)->observe(
-                weights->name, expert, weights->ne[2],
-                {reinterpret_cast<const float*>(row), static_cast<size_t>(input->ne[0])});
+            static_cast<ProductObserver*>(observer)->observe(
+                {weights->name, expert, weights->ne[2], row_of(node->src[1], inputs, inner, outer),
+                 row_of(node, outputs, inner, outer)});
         }
     }
     return true;
@@ -119,7 +138,16 @@ class LlamaSide final : public Llama {
     Tokenized tokenize(const char* model, std::span<const char> text) override {
         llama_model_params params = llama_model_default_params();
         params.vocab_only = true;
+        warnings_.clear();
+        llama_log_set(
+            [](ggml_log_level level, const char* line, void* warnings) {
+                static_cast<std::string*>(warnings)->append(level == GGML_LOG_LEVEL_WARN ? line
+                                                                                         : "");
+                std::fputs(line, stderr);
+            },
+            &warnings_);
         open(model, params);
+        llama_log_set(nullptr, nullptr);
         const llama_vocab* vocab = llama_model_get_vocab(model_);
         const auto run = [&] {
             return llama_tokenize(vocab, text.data(), static_cast<int32_t>(text.size()),
@@ -133,38 +161,55 @@ class LlamaSide final : public Llama {
             count = run();
         }
         tokens_.resize(count);
-        return {tokens_, llama_vocab_get_add_bos(vocab) ? llama_vocab_bos(vocab) : -1};
+        return {tokens_, llama_vocab_get_add_bos(vocab) ? llama_vocab_bos(vocab) : -1,
+                warnings_.c_str()};
     }
 
-    void load(const char* model, int context, int threads, ActivationObserver* observer) override {
-        const bool offload = ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
+    std::span<const char> spell(Token token) override {
+        const int32_t size = llama_token_to_piece(
+            llama_model_get_vocab(model_), token, piece_.data(),
+            static_cast<int32_t>(piece_.size()), /*lstrip=*/0, /*special=*/false);
+        return std::span(piece_).first(std::max(size, 0));
+    }
+
+    bool ends_generation(Token token) override {
+        return llama_vocab_is_eog(llama_model_get_vocab(model_), token);
+    }
+
+    void load(const char* model, const Settings& settings) override {
+        const bool offload =
+            !settings.cpu_only && ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
         devices_ = {offload ? device() : nullptr, nullptr};
         llama_model_params model_params = llama_model_default_params();
         model_params.devices = devices_.data();
         model_params.n_gpu_layers = offload ? 999 : 0;
+        set_repack(model_params, settings.repack);
         open(model, model_params);
 
         llama_context_params params = llama_context_default_params();
-        params.n_ctx = params.n_batch = context;
-        params.n_ubatch = std::min(context, 512);
-        params.n_threads = params.n_threads_batch = threads;
-        params.type_k = params.type_v = GGML_TYPE_F16;
-        params.cb_eval = observer != nullptr ? observe_node : nullptr;
-        params.cb_eval_user_data = observer;
-        disable_flash_attention(params);
+        params.n_ctx = params.n_batch = std::max(settings.context, 64);  // older builds need 64
+        params.n_ubatch = std::min<uint32_t>(params.n_batch, 512);
+        params.n_threads = params.n_threads_batch = settings.threads;
+        params.type_k = params.type_v = static_cast<ggml_type>(settings.kv_type);
+        params.cb_eval = settings.observer != nullptr ? observe_node : nullptr;
+        params.cb_eval_user_data = settings.observer;
+        set_flash_attention(params, settings.flash_attention);
+        set_offload(params, !settings.cpu_only);
         context_ = llama_init_from_model(model_, params);
         if (context_ == nullptr) {
             fail("llama_init_from_model failed");
         }
     }
 
-    void decode(std::span<const Token> chunk, int first) override {
-        clear_cache(context_);
-        llama_batch batch = llama_batch_init(static_cast<int32_t>(chunk.size()), 0, 1);
-        for (const Token token : chunk) {
+    void decode(std::span<const Token> tokens, int start, int first) override {
+        if (start == 0) {
+            clear_cache(context_);
+        }
+        llama_batch batch = llama_batch_init(static_cast<int32_t>(tokens.size()), 0, 1);
+        for (const Token token : tokens) {
             const int32_t i = batch.n_tokens++;
             batch.token[i] = token;
-            batch.pos[i] = i;
+            batch.pos[i] = start + i;
             batch.n_seq_id[i] = 1;
             batch.seq_id[i][0] = 0;
             batch.logits[i] = static_cast<int8_t>(i >= first);
@@ -175,9 +220,9 @@ class LlamaSide final : public Llama {
         llama_batch_free(batch);
     }
 
-    std::span<const float> logits(int position) override {
+    std::span<const float> logits(int index) override {
         const int32_t size = llama_vocab_n_tokens(llama_model_get_vocab(model_));
-        return {llama_get_logits_ith(context_, position), static_cast<size_t>(size)};
+        return {llama_get_logits_ith(context_, index), static_cast<size_t>(size)};
     }
 
   private:
@@ -195,6 +240,8 @@ class LlamaSide final : public Llama {
     llama_context* context_ = nullptr;
     std::array<ggml_backend_dev_t, 2> devices_{};
     std::vector<Token> tokens_;
+    std::string warnings_;
+    std::array<char, 4096> piece_{};
 };
 
 }  // namespace

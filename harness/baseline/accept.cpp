@@ -44,6 +44,9 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
             if (result.reason.empty()) {
                 refused.push_back(id);
             }
+        } else if (result.status == Status::skipped && old != baseline.results.end() &&
+                   old->second.status == Status::fault) {
+            result = old->second;  // this machine cannot tell whether it is fixed
         } else if (old != baseline.results.end() && old->second.hashes == result.hashes &&
                    old->second.chunks.size() > result.chunks.size() &&
                    baseline.protocols[scope_of(id)] == run.protocols.at(scope_of(id))) {

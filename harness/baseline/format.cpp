@@ -21,7 +21,7 @@ const Cells kTextColumns = {"cause", "detail", "reason", "warning"};
 const Cells kRunColumns = {"field", "value"};
 const Cells kProtocolColumns = {"scope", "field", "value"};
 const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};
-const Cells kTensorColumns = {"id", "tensor", "type", "sha256"};
+const Cells kTensorColumns = {"id", "tensor", "type", "error", "sha256"};
 
 std::string cases_table(const Run& run, const std::string& family) {
     std::vector<Fields> rows;
@@ -106,7 +106,8 @@ class RunReader {
         }
         read_chunks();
         for (const Row& row : table("tensors", kTensorColumns)) {
-            owner(row).tensors[row.text("tensor")] = {row.text("type"), row.sha256("sha256")};
+            owner(row).tensors[row.text("tensor")] = {row.text("type"), row.sha256("sha256"),
+                                                      row.number("error")};
         }
         return std::move(run_);
     }
@@ -218,7 +219,8 @@ Fields to_tables(const Run& run) {
                                           brief(c.same_top), brief(c.kld_max)});
         }
         for (const auto& [name, tensor] : result.tensors) {
-            tables["tensors"] += csv_line({id, name, tensor.type, tensor.sha256});
+            tables["tensors"] += csv_line(
+                {id, name, tensor.type, fmt::format("{:.5g}", tensor.error), tensor.sha256});
         }
     }
     for (const std::string& family : kFamilies) {

@@ -33,6 +33,7 @@ std::string selection_flags(const Options& options) {
            count("chunks", options.chunks) + count("threads", options.threads) +
            count("timeout", options.timeout) +
            flag("device", options.device == "cpu" ? "" : options.device) +
+           flag("reference-logits", options.reference == "build" ? "build" : "") +
            (options.full ? " --full" : "");
 }
 

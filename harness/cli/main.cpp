@@ -63,6 +63,10 @@ void add_selection(CLI::App& command, Request& request) {
     command.add_option("--device", options.device, "cpu (default), blas, or a ggml device's name")
         ->transform(lower);
     command
+        .add_option("--reference-logits", options.reference,
+                    "From quantgate's own forward pass (default), or the build's unquantized run")
+        ->transform(CLI::IsMember({"independent", "build"}, CLI::ignore_case));
+    command
         .add_option("--timeout", options.timeout, "Seconds after which one step counts as a hang")
         ->check(CLI::Range(1, kMost));
     command.add_option("--seed", options.seed, "First trial of the search suite")

@@ -86,6 +86,9 @@ class Judge {
                         fmt::join(differences(protocol(*before_, result), protocol(after_, result)),
                                   "; "))};
         }
+        if (result.type == "tokenizer") {
+            return {Outcome::regressed, "the tokenization of the test strings changed"};
+        }
         if (family_of(result.id) == "quantizers") {
             return judge_quantizer(old, result);
         }

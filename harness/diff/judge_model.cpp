@@ -11,12 +11,9 @@
 namespace quantgate {
 namespace {
 
-/// A t-test cannot see damage that sits in one chunk, however large. These limits can.
-/// Mean KLD may not double, once the rise is 30 floors.
-constexpr double kGrossFloors = 30;
-/// No token may be 4 times as bad as the baseline's worst, and 1 nat worse besides.
+/// A t-test cannot see damage that sits in one chunk, however large, so there are plain limits too.
+/// No token may be this many times as bad as the baseline's worst, and the tail margin besides.
 constexpr double kTailFactor = 4;
-constexpr double kTailNats = 1;
 /// The unquantized model's NLL may not move by 100 margins in any chunk.
 constexpr double kGrossNllMargins = 100;
 
@@ -88,7 +85,7 @@ Judgement judge_kld(const Pair& pair, double chance) {
     record(judgement.change, "kld_change", change);
     if (change.low > 0 && change.estimate > margin) {
         regress(judgement, "");
-    } else if (change.estimate > std::max({level, margin, kGrossFloors * floor})) {
+    } else if (change.estimate > std::max({level, margin, pair.margin("margin_gross")})) {
         regress(judgement, "it has more than doubled");
     } else if (change.high < 0 && -change.estimate > margin) {
         judgement.outcome = Outcome::improved;
@@ -102,7 +99,7 @@ void judge_tail(const Pair& pair, Judgement& judgement) {
     const double old_worst = std::ranges::max(pair.before(&ChunkRecord::kld_max));
     const auto worst = pair.after(&ChunkRecord::kld_max);
     const auto top = std::ranges::max_element(worst);
-    if (*top > kTailFactor * old_worst + kTailNats) {
+    if (*top > kTailFactor * old_worst + pair.margin("margin_tail")) {
         regress(judgement,
                 fmt::format("a token in chunk {} has KLD {:.3g}, against at most {:.3g} before",
                             top - worst.begin(), *top, old_worst));

@@ -6,9 +6,9 @@ namespace {
 
 /// Errors are fractions of the input's size. Below this, they are float rounding.
 constexpr double kFloor = 1e-7;
-/// A quantizer minimises the weighted error. Fused multiply-add tips a few of its near ties the
-/// other way, which hardly moves that error, but moves the ones that it does not minimise more.
-constexpr double kWeightedMargin = 0.005;
+/// A quantizer minimises the weighted error. Other rounding, as from fused multiply-add, tips a few
+/// near ties the other way: that hardly moves this error, but moves the other two more.
+constexpr double kWeightedMargin = 0.01;
 constexpr double kRmseMargin = 0.05;
 constexpr double kMaximumMargin = 0.5;
 
@@ -33,6 +33,11 @@ Judgement judge_quantizer(const Result& before, const Result& after) {
             judgement.outcome = Outcome::regressed;
             judgement.detail =
                 fmt::format("{} rose from {:.4g} to {:.4g}", name, old_error, new_error);
+        } else if (margin == kWeightedMargin && new_error < old_error * (1 - margin) - kFloor) {
+            // Giving up the other two for it is what an importance matrix asks for.
+            judgement.outcome = Outcome::changed;
+            judgement.detail =
+                fmt::format("{} fell from {:.4g} to {:.4g}", name, old_error, new_error);
         }
     }
     return judgement;

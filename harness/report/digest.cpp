@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -50,25 +51,34 @@ std::string field(const Fields& fields, const char* name, size_t length = std::s
 }  // namespace
 
 std::vector<Finding> findings(const Diff& diff) {
+    std::map<std::string, std::set<std::string>> types_by_detail;
+    for (const JudgedCase& judged : diff.cases) {
+        types_by_detail[judged.detail].insert(judged.result.type);
+    }
     std::map<std::tuple<Outcome, std::string, std::string, std::string>, Finding> groups;
     for (const JudgedCase& judged : diff.cases) {
         const Result& result = judged.result;
-        const bool harmless = judged.outcome >= Outcome::changed && !judged.fails;
-        if (judged.outcome == Outcome::identical ||
-            (harmless && scored(judged) && judged.outcome != Outcome::changed) ||
-            (harmless && scored(judged) && judged.before->tensors == result.tensors)) {
+        const bool harmless =
+            judged.outcome >= Outcome::changed && judged.outcome != Outcome::known && !judged.fails;
+        const bool same_weights = !judged.before || judged.before->tensors == result.tensors;
+        if (judged.outcome == Outcome::identical || (harmless && scored(judged) && same_weights)) {
             continue;
         }
-        // Harmless outcomes are told once for all types.
-        const bool brief = harmless && judged.outcome != Outcome::known && !scored(judged);
-        const std::string type = brief ? "" : result.type;
-        const std::string why = judged.outcome == Outcome::skipped ? judged.detail : result.cause;
-        Finding& finding =
-            groups.try_emplace({judged.outcome, scope_of(result.id), type, why}, Finding{&judged})
-                .first->second;
-        finding.title = ++finding.count == 1 ? result.id
-                                             : fmt::format("{}{}{}, {} cases", scope_of(result.id),
-                                                           brief ? "" : "/", type, finding.count);
+        // Harmless outcomes, and what befell a whole model, are told once for all types.
+        const bool whole_model =
+            family_of(result.id) == "models" && types_by_detail[judged.detail].size() > 8;
+        const std::string group =
+            scope_of(result.id) +
+            ((harmless && !scored(judged)) || whole_model ? "" : "/" + result.type);
+        const std::string why =
+            judged.outcome == Outcome::skipped || whole_model ? judged.detail : result.cause;
+        Finding& finding = groups
+                               .try_emplace({judged.outcome, group, why,
+                                             scored(judged) && !whole_model ? result.id : ""},
+                                            Finding{&judged})
+                               .first->second;
+        finding.title =
+            ++finding.count == 1 ? result.id : fmt::format("{}, {} cases", group, finding.count);
         // Show the case that has a reproducer.
         if (judged.detail.find("; shrunk to ") != std::string::npos) {
             finding.example = &judged;

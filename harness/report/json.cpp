@@ -30,11 +30,12 @@ Json case_json(const JudgedCase& judged) {
         json["change"] = judged.change;
     }
     for (const auto& [name, tensor] : result.tensors) {
-        Json& entry = json["tensors"][name] = {{"type", tensor.type}, {"sha256", tensor.sha256}};
+        Json& entry = json["tensors"][name] = {
+            {"type", tensor.type}, {"sha256", tensor.sha256}, {"error", tensor.error}};
         if (judged.before && judged.before->tensors.contains(name) &&
             judged.before->tensors.at(name) != tensor) {
             const TensorRecord& old = judged.before->tensors.at(name);
-            entry["before"] = {{"type", old.type}, {"sha256", old.sha256}};
+            entry["before"] = {{"type", old.type}, {"sha256", old.sha256}, {"error", old.error}};
         }
     }
     return json;

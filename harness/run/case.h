@@ -5,6 +5,15 @@
 
 namespace quantgate {
 
+/// Chunks [first, last).
+struct ChunkRange {
+    int first = 0;
+    int last = 0;
+
+    /// How much of the range lies before the chunk.
+    [[nodiscard]] double share(int chunk) const { return 1.0 * (chunk - first) / (last - first); }
+};
+
 struct Reproducer {
     std::string summary;  ///< The input, in words.
     std::string source;   ///< A C program.
@@ -15,6 +24,8 @@ struct Case {
     std::string type;
     Task task;
     Metrics margins;
+    /// Scores other chunks than the protocol's. Empty for cases that score none.
+    std::function<Task(ChunkRange)> further;
     /// Finds the smallest input that shows a fault of this case. Empty where that cannot be done.
     std::function<Reproducer(Worker&, const Result&)> minimize;
 };

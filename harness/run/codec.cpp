@@ -13,7 +13,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, id, label, block, bytes, needs_importan
                                    has_plain_encoder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offer, types, presets)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChunkRecord, nll, kld, same_top, kld_max)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorRecord, type, sha256)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorRecord, type, sha256, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, id, type, status, cause, detail, reason, warning,
                                    metrics, hashes, chunks, tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reproducer, summary, source)

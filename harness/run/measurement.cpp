@@ -10,6 +10,7 @@
 #include "harness/build/compile.h"
 #include "harness/run/codec.h"
 #include "harness/run/minimize.h"
+#include "harness/run/path_cases.h"
 #include "harness/run/provenance.h"
 
 namespace quantgate {
@@ -34,6 +35,41 @@ std::vector<std::string> expand_type(const std::string& word,
         throw Error("the build has no type or preset '{}'{}", word, suggestion(word, names));
     }
     return {chosen.begin(), chosen.end()};
+}
+
+std::vector<Case> model_cases(const Subject& subject, const Offer& offer) {
+    const ModelSpec& spec = subject.spec;
+    std::vector<std::string> names = offer.names();
+    names.insert(names.end(), {"all", kReference});
+    std::vector<std::string> used = spec.paths;
+    used.insert(used.end(), spec.kv_types.begin(), spec.kv_types.end());
+    for (const Margins* margins : {&spec.margins, &subject.suite_margins}) {
+        for (const auto& [name, unused] : margins->by_type) {
+            used.push_back(name.substr(name.starts_with("kv-") ? 3 : 0));
+        }
+    }
+    for (const std::string& name : used) {
+        if (std::ranges::count(names, name, lower) == 0) {
+            throw Error("the suite names '{}', which is no type or preset of this build{}", name,
+                        suggestion(name, names));
+        }
+    }
+
+    std::vector<Case> cases{preset_case(subject, offer, kReference), tokenizer_case(subject)};
+    for (const auto& [preset, id] : offer.presets) {
+        cases.push_back(preset_case(subject, offer, preset));
+        if (std::ranges::count(spec.paths, lower(preset)) + std::ranges::count(spec.paths, "all") >
+            0) {
+            cases.push_back(paths_case(subject, offer, preset));
+            cases.push_back(generation_case(subject, offer, preset));
+        }
+    }
+    for (const Type& type : offer.types) {
+        if (std::ranges::count(spec.kv_types, lower(type.name())) > 0) {
+            cases.push_back(kv_case(subject, offer, type));
+        }
+    }
+    return cases;
 }
 
 Target target_of(const Build& build, const Options& options) {
@@ -63,7 +99,7 @@ Measurement::Measurement(const Build& build, const Options& options, const Run* 
     select(options, baseline);
 
     for (Subject& subject : subjects) {
-        add(std::move(subject), suite, options, baseline);
+        add(std::move(subject), options, baseline);
     }
     if (suite.quantizers) {
         add("quantizers", plan_quantizers(offer_));
@@ -87,7 +123,7 @@ Measurement::Measurement(const Build& build, const Options& options, const Run* 
 
 void Measurement::select(const Options& options, const Run* baseline) {
     std::vector<std::string> names = offer_.names();
-    names.push_back(kReference);
+    names.insert(names.end(), {kReference, "tokenizer"});
     names.insert(names.end(), options.other_types.begin(), options.other_types.end());
     const Run none;
     for (const auto& [id, result] : (baseline != nullptr ? *baseline : none).results) {
@@ -109,40 +145,28 @@ void Measurement::add(const std::string& scope, Plan plan) {
     }
 }
 
-void Measurement::add(Subject unplaced, const Suite& suite, const Options& options,
-                      const Run* baseline) {
+void Measurement::add(Subject unplaced, const Options& options, const Run* baseline) {
     const std::string scope = unplaced.scope;
     run_.selection.scopes.push_back(scope);
-    const auto selected = [&](const std::string& name) {
-        return run_.selection.covers(scope + "/" + name, name);
-    };
-    std::vector<std::string> presets{kReference};  // every figure rests on it
-    for (const auto& [preset, id] : offer_.presets) {
-        if (selected(preset)) {
-            presets.push_back(preset);
-        }
-    }
-    if (presets.size() == 1 && !selected(kReference)) {
+    Subject& subject = subjects_[scope] = std::move(unplaced);
+    const auto selected = [&](const Case& c) { return run_.selection.covers(c.task.id, c.type); };
+    if (std::ranges::none_of(model_cases(subject, offer_), selected)) {
+        subjects_.erase(scope);
         return;
     }
-    Subject& subject = subjects_[scope] = std::move(unplaced);
     subject.folder = scratch_.path() / ("model-" + subject.spec.name);
     fs::create_directory(subject.folder);
-    tokenize(target_, options, subject);
+    tokenize(target_, options, subject, run_.warnings);
     if (subject.imatrix.empty()) {
         if (std::string bytes = calibrate(target_, baseline, subject); !bytes.empty()) {
             run_.attachments[imatrix_attachment(scope)] = std::move(bytes);
         }
     }
-    subject.protocol["reference"] = "build";
     run_.protocols[scope] = subject.protocol;
-    for (const std::string& preset : presets) {
-        Case& planned =
-            cases_.emplace_back(preset_case(subject, offer_, preset, {0, subject.chunks.count}));
-        planned.margins = default_margins();
-        suite.margins.apply(preset, planned.margins);
-        subject.spec.margins.apply(preset, planned.margins);
-    }
+    // Planned again, now that the chunks are known. Every figure rests on the reference case.
+    std::ranges::copy_if(
+        model_cases(subject, offer_), std::back_inserter(cases_),
+        [&](const Case& c) { return selected(c) || c.task.id == scope + "/" + kReference; });
 }
 
 /// One worker a thread, or as many as half the memory holds. A worker needs the source model, its
@@ -168,7 +192,7 @@ void Measurement::prepare_references(const std::map<std::string, int>& counts) {
         const double logits = 4.0 * (count - subject.reference_chunks) * subject.chunks.scored() *
                               static_cast<double>(subject.vocabulary);
         scratch_.require_space(static_cast<uintmax_t>(logits + 4e6 * subject.megaweights * jobs()));
-        extend_reference(target_, subject, count);
+        extend_reference(target_, offer_, subject, count);
     }
 }
 
@@ -242,11 +266,11 @@ void Measurement::report_faults() {
 void Measurement::extend(const std::map<std::string, int>& counts) {
     prepare_references(counts);
     std::vector<Case> cases;
-    for (const auto& [id, count] : counts) {
-        const Result& result = run_.results.at(id);
-        if (const auto have = static_cast<int>(result.chunks.size()); have < count) {
-            cases.push_back(
-                preset_case(subjects_.at(scope_of(id)), offer_, result.type, {have, count}));
+    for (const Case& planned : cases_) {
+        const auto have = static_cast<int>(run_.results.at(planned.task.id).chunks.size());
+        if (const auto wanted = counts.find(planned.task.id);
+            wanted != counts.end() && have < wanted->second) {
+            cases.push_back({planned.type, planned.further({have, wanted->second})});
         }
     }
     for (const Result& more : execute(cases, "further chunks")) {

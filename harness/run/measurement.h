@@ -33,7 +33,7 @@ class Measurement {
   private:
     void select(const Options& options, const Run* baseline);
     void add(const std::string& scope, Plan plan);
-    void add(Subject unplaced, const Suite& suite, const Options& options, const Run* baseline);
+    void add(Subject unplaced, const Options& options, const Run* baseline);
     [[nodiscard]] int jobs() const;
     void prepare_references(const std::map<std::string, int>& counts);
     std::vector<Result> execute(const std::vector<Case>& cases, const std::string& title);

@@ -1,26 +1,18 @@
+// Cases that score a model on the corpus. The subject and the offer must outlive them.
 #pragma once
 
 #include "harness/run/case.h"
-#include "harness/run/model_setup.h"
-#include "harness/run/offer.h"
+#include "harness/run/model_tools.h"
 
 namespace quantgate {
 
-/// The `type` of the case that scores the unquantized model, and the last part of its id.
-inline const std::string kReference = "reference";
-
-/// Chunks [first, last).
-struct ChunkRange {
-    int first = 0;
-    int last = 0;
-};
-
 /// Makes sure that the reference logits of the first `count` chunks are in the subject's folder.
-void extend_reference(const Target& target, Subject& subject, int count);
+void extend_reference(const Target& target, const Offer& offer, Subject& subject, int count);
 
-/// Quantizes the subject with a preset, or with kReference leaves it as it is, and scores the
-/// range. The subject and the offer must outlive the case.
-Case preset_case(const Subject& subject, const Offer& offer, const std::string& preset,
-                 ChunkRange range);
+/// A preset, or with kReference the model as it is.
+Case preset_case(const Subject& subject, const Offer& offer, const std::string& preset);
+
+/// The unquantized model with K and V caches of this type.
+Case kv_case(const Subject& subject, const Offer& offer, const Type& type);
 
 }  // namespace quantgate

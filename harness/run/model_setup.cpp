@@ -1,12 +1,15 @@
 #include "harness/run/model_setup.h"
 
 #include <algorithm>
-#include <cstring>
+
 #include <utility>
 
 #include "base/error.h"
 #include "base/sha256.h"
+#include "base/text.h"
 #include "harness/build/folders.h"
+#include "model/cursor.h"
+#include "model/forward/architecture.h"
 
 namespace quantgate {
 namespace {
@@ -45,7 +48,7 @@ std::vector<ModelSpec> chosen_models(const Suite& suite, const Options& options)
 
 void choose_context(Subject& subject, std::vector<std::string>& warnings) {
     const Gguf& file = *subject.file;
-    const double trained =
+    const double trained = subject.trained_context =
         file.number(file.text("general.architecture") + ".context_length").value_or(kUsualContext);
     int& context = subject.chunks.context = subject.spec.context;
     if (context == 0) {
@@ -60,7 +63,7 @@ void choose_context(Subject& subject, std::vector<std::string>& warnings) {
     }
 }
 
-Subject read_subject(const ModelSpec& spec, const std::string& device,
+Subject read_subject(const ModelSpec& spec, const Options& options,
                      std::vector<std::string>& warnings) {
     Subject subject{.spec = spec,
                     .scope = "models/" + spec.name,
@@ -93,9 +96,16 @@ Subject read_subject(const ModelSpec& spec, const std::string& device,
     subject.protocol = {{"model", sha256_of_file(spec.file)},
                         {"corpus", sha256(subject.text)},
                         {"context", std::to_string(subject.chunks.context)},
-                        {"device", device},
+                        {"device", options.device},
+                        {"reference", options.reference},
                         {"kv_types", "f16"},
                         {"flash_attention", "off"}};
+    if (const std::string why = unsupported(file); !why.empty() && options.reference != "build") {
+        subject.protocol["reference"] = "build";
+        warnings.push_back(fmt::format("{}: the independent forward pass does not support {}, so "
+                                       "the reference is the build's own unquantized run",
+                                       subject.scope, why));
+    }
     if (!spec.imatrix.empty()) {
         subject.imatrix = read_imatrix(spec.imatrix);
         subject.protocol["imatrix"] = sha256(serialize(subject.imatrix));
@@ -113,23 +123,34 @@ std::string gather_imatrix(Worker& worker, const Subject& subject, const std::st
     chunks.count = static_cast<int>(chunks.tokens.size()) / chunks.context;
     ImatrixAccumulator accumulator;
     worker.pulse().step("loading the model");
-    llama.load(subject.spec.file.c_str(), chunks.context, worker.threads(), &accumulator);
+    llama.load(subject.spec.file.c_str(),
+               {.context = chunks.context, .threads = worker.threads(), .observer = &accumulator});
     for (int i = 0; i < chunks.count; ++i) {
         worker.pulse().step("calibrating");
         worker.pulse().set_done(1.0 * i / chunks.count);
-        llama.decode(chunks.chunk(i), 0);
+        llama.decode(chunks.chunk(i), 0, 0);
     }
     return serialize(accumulator.finish());
 }
 
 }  // namespace
 
+Metrics Subject::margins(const std::string& type) const {
+    const bool routed = file->number(file->text("general.architecture") + ".expert_count") > 1;
+    Metrics values = routed ? routed_margins() : Metrics();
+    values.insert(default_margins().begin(), default_margins().end());
+    suite_margins.apply(type, values);
+    spec.margins.apply(type, values);
+    return values;
+}
+
 std::vector<Subject> read_subjects(const Suite& suite, const Options& options,
                                    std::vector<std::string>& warnings) {
     std::vector<Subject> subjects;
     std::vector<std::string> misfits;
     for (const ModelSpec& spec : chosen_models(suite, options)) {
-        Subject subject = read_subject(spec, options.device, warnings);
+        Subject subject = read_subject(spec, options, warnings);
+        subject.suite_margins = suite.margins;
         if (const std::string why = misfit(subject.imatrix, *subject.file); why.empty()) {
             subjects.push_back(std::move(subject));
         } else {
@@ -160,13 +181,17 @@ std::optional<std::string> run_step(const Target& target, Subject& subject,
     return answer.fault ? std::nullopt : std::optional(answer.payload);
 }
 
-void tokenize(const Target& target, const Options& options, Subject& subject) {
+void tokenize(const Target& target, const Options& options, Subject& subject,
+              std::vector<std::string>& warnings) {
     const auto bytes = run_step(target, subject, "tokenizing", [&](Worker& worker) {
         Llama& llama = worker.start().llama();
         worker.pulse().set_time_limit(worker.pulse().time_limit() + subject.text.size() / 100'000);
         worker.pulse().step("tokenizing");
         const Tokenized tokenized = llama.tokenize(subject.spec.file.c_str(), subject.text);
-        return std::string(as_chars(tokenized.tokens)).append(as_chars(std::array{tokenized.bos}));
+        return fmt::format(
+            "{}{}{}",
+            as_chars(std::array{tokenized.bos, static_cast<Token>(tokenized.tokens.size())}),
+            as_chars(tokenized.tokens), tokenized.warnings);
     });
     if (!bytes) {
         if (subject.fault->cause == "failure" && !options.model.empty()) {
@@ -176,18 +201,22 @@ void tokenize(const Target& target, const Options& options, Subject& subject) {
         return;
     }
     Chunks& chunks = subject.chunks;
-    chunks.tokens.resize(bytes->size() / sizeof(Token));
-    std::memcpy(chunks.tokens.data(), bytes->data(), bytes->size());
-    if (std::ranges::any_of(
-            chunks.tokens,
-            [&](Token t) { return std::cmp_greater_equal(t, subject.vocabulary); }) ||
-        std::any_of(chunks.tokens.begin(), chunks.tokens.end() - 1,
-                    [](Token t) { return t < 0; })) {
+    Cursor in{*bytes, "the tokenizer's answer"};
+    chunks.bos = in.read<Token>();
+    chunks.tokens.resize(in.read<Token>());
+    std::ranges::generate(chunks.tokens, [&] { return in.read<Token>(); });
+    const auto foreign = [&](Token t) {
+        return t < 0 || std::cmp_greater_equal(t, subject.vocabulary);
+    };
+    if (std::ranges::any_of(chunks.tokens, foreign) || foreign(std::max(chunks.bos, 0))) {
         subject.fault = {"wrong result", "the tokenizer returned an id outside the vocabulary"};
         return;
     }
-    chunks.bos = chunks.tokens.back();
-    chunks.tokens.pop_back();
+    for (const std::string& line : split(in.rest, '\n')) {
+        if (!line.ends_with(':') && !line.ends_with('*')) {  // not a banner's frame
+            warnings.push_back(fmt::format("{}: the build warns: {}", subject.scope, line));
+        }
+    }
 
     const auto available = static_cast<int>(chunks.tokens.size() / chunks.context);
     if (const int needed = options.chunks > 0 ? options.chunks : std::min(subject.spec.chunks, 2);

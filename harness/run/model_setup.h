@@ -18,6 +18,8 @@ struct Subject {
     std::shared_ptr<const Gguf> file;
     double megaweights = 0;
     size_t vocabulary = 0;
+    double trained_context = 0;
+    Margins suite_margins;
     std::string text;
     Imatrix imatrix;
     Chunks chunks;   ///< `count` is the protocol's.
@@ -26,6 +28,9 @@ struct Subject {
     std::optional<Fault> fault;  ///< The build failed on the unquantized model.
     fs::path folder;             ///< For temporary files.
     int reference_chunks = 0;    ///< How many have reference logits in the folder.
+
+    /// The defaults, overridden by the suite's, overridden by the model's.
+    [[nodiscard]] Metrics margins(const std::string& type) const;
 
     /// Seconds for one step: a large model's quantization takes hours.
     [[nodiscard]] unsigned time_limit() const {
@@ -38,7 +43,8 @@ std::vector<Subject> read_subjects(const Suite& suite, const Options& options,
                                    std::vector<std::string>& warnings);
 
 /// Has the build tokenize the text, and cuts it into chunks.
-void tokenize(const Target& target, const Options& options, Subject& subject);
+void tokenize(const Target& target, const Options& options, Subject& subject,
+              std::vector<std::string>& warnings);
 
 /// Gives a subject without an imatrix the baseline's, or the cache's, or has the build make one.
 /// Returns it serialized.

@@ -21,6 +21,7 @@ struct Options {
     int chunks = 0;
     int threads = 0;
     std::string device = "cpu";
+    std::string reference = "independent";
     unsigned timeout = 0;
     bool full = false;
     bool valgrind = false;

@@ -27,8 +27,11 @@ struct ChunkRecord {
 struct TensorRecord {
     std::string type;
     std::string sha256;
+    double error = 0;  ///< Importance-weighted RMSE, as a fraction of the weights' size.
 
-    bool operator==(const TensorRecord&) const = default;
+    bool operator==(const TensorRecord& other) const {
+        return type == other.type && sha256 == other.sha256;
+    }
 };
 
 using Fields = std::map<std::string, std::string>;

@@ -141,6 +141,13 @@ ModelSpec read_model(const Section& parent, const toml::node& node) {
     section.number("ctx", model.context, 4, 1 << 20);
     section.number("chunks", model.chunks, 1, 1 << 20);
     section.number("max_chunks", model.max_chunks, 1, 1 << 20);
+    for (auto [key, names] : {std::pair{"paths", &model.paths}, {"kv_types", &model.kv_types}}) {
+        if (section.unread().contains(key)) {
+            *names = section.texts(key);
+            std::ranges::transform(*names, names->begin(), lower);
+        }
+        section.take(key);
+    }
     read_margins(section, model.margins);
     section.finish();
     const auto plain = [](unsigned char c) {
@@ -217,12 +224,22 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
 }  // namespace
 
 const Metrics& default_margins() {
+    // docs/statistics.md gives the reason for each.
     static const Metrics margins = {
         {"margin_kld", 0.02},        // a fraction of the baseline's mean KLD
-        {"margin_kld_floor", 1e-6},  // nats; near-lossless presets differ by less between CPUs
+        {"margin_kld_floor", 1e-6},  // nats, as are all below but same_top
+        {"margin_gross", 3e-5},      // past this, a doubled mean KLD needs no significance
+        {"margin_tail", 1},          // for the worst token, on top of 4 times the baseline's worst
         {"margin_same_top", 0.01},   // a fraction of all tokens
-        {"margin_nll", 0.001},       // nats, for the unquantized model
+        {"margin_nll", 0.001},       // for the unquantized model's own ln PPL
+        {"margin_paths", 0.02},      // mean KLD between two ways of running one file
     };
+    return margins;
+}
+
+const Metrics& routed_margins() {
+    static const Metrics margins = {
+        {"margin_gross", 0.02}, {"margin_tail", 20}, {"margin_nll", 0.003}, {"margin_paths", 0.3}};
     return margins;
 }
 

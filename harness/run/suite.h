@@ -20,6 +20,9 @@ struct Margins {
 /// Margins as a result's metrics carry them, so that two stored runs can be judged alone.
 const Metrics& default_margins();
 
+/// Replacements for a mixture of experts, where rounding can send one token to another expert.
+const Metrics& routed_margins();
+
 struct ModelSpec {
     std::string name;
     fs::path file;
@@ -31,6 +34,9 @@ struct ModelSpec {
     int chunks = 32;
     /// An undecided case takes further chunks, up to this many in all.
     int max_chunks = 0;
+    /// Presets that get the paths and generation cases, in lower case; "all" stands for every one.
+    std::vector<std::string> paths = {"q4_0", "q4_k_m"};
+    std::vector<std::string> kv_types = {"q8_0", "q4_0"};
     Margins margins;
 };
 

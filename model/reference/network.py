@@ -41,10 +41,10 @@ class Matrix(nn.Module):
         return F.linear(x, self.weight if expert is None else self.weight[expert])
 
 
-def rotate(x: Tensor) -> Tensor:
+def rotate(x: Tensor, start: int) -> Tensor:
     """Rotary embedding on adjacent pairs, as llama.cpp applies it to this architecture."""
     rates = 10000.0 ** (-torch.arange(0, HEAD_SIZE, 2) / HEAD_SIZE)
-    angles = torch.outer(torch.arange(x.shape[1]), rates)[:, None]
+    angles = torch.outer(start + torch.arange(x.shape[1]), rates)[:, None]
     pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
     return torch.view_as_real(pairs * torch.polar(torch.ones_like(angles), angles)).flatten(-2)
 
@@ -63,13 +63,19 @@ class Block(nn.Module):
         self.ffn_up = Matrix(shape.hidden, WIDTH, shape.experts)
         self.ffn_down = Matrix(WIDTH, shape.hidden, shape.experts)
         self.routing = torch.empty(0)  # the router's logits of the latest call
+        self.past: list[Tensor] | None = None  # keys and values, while sampling token by token
 
     def attend(self, x: Tensor) -> Tensor:
         q, k, v = (
             m(x).unflatten(-1, (-1, HEAD_SIZE)) for m in (self.attn_q, self.attn_k, self.attn_v)
         )
-        q, k, v = (t.transpose(1, 2) for t in (rotate(q), rotate(k), v))
-        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        start = self.past[0].shape[2] if self.past else 0
+        q, k, v = (t.transpose(1, 2) for t in (rotate(q, start), rotate(k, start), v))
+        if self.past:
+            k, v = torch.cat([self.past[0], k], 2), torch.cat([self.past[1], v], 2)
+        if self.past is not None:
+            self.past = [k, v]
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=start == 0, enable_gqa=True)
         return self.attn_output.forward(mixed.transpose(1, 2).flatten(-2))
 
     def feed(self, x: Tensor, expert: int | None = None) -> Tensor:
