@@ -58,8 +58,8 @@ endif()
 quantgate_library(quant SOURCES quant/*.cpp USES quantgate_base Eigen3::Eigen Threads::Threads)
 # harness/adapter is missing here: it is compiled at run time, against the build under test.
 quantgate_library(harness
-  SOURCES harness/baseline/*.cpp harness/build/*.cpp harness/diff/*.cpp harness/report/*.cpp
-          harness/run/*.cpp harness/stats/*.cpp harness/worker/*.cpp
+  SOURCES harness/baseline/*.cpp harness/build/*.cpp harness/diff/*.cpp harness/explain/*.cpp
+          harness/report/*.cpp harness/run/*.cpp harness/stats/*.cpp harness/worker/*.cpp
   USES quantgate_model quantgate_quant nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(quantgate_harness SYSTEM PRIVATE ${FCCP_INCLUDE_DIR} ${TOML_INCLUDE_DIR})
 # The CSV parser shortens file names in its own messages on purpose.
@@ -72,7 +72,8 @@ add_executable(quantgate harness/cli/main.cpp harness/cli/commands.cpp)
 target_link_libraries(quantgate PRIVATE quantgate_harness CLI11::CLI11)
 # Workers are forks of this program, and the build that they load may bring a newer libstdc++. So
 # the program holds its own privately, and links no C++ shared library (hence header-only fmt).
-target_link_options(quantgate PRIVATE -static-libstdc++ -Wl,--exclude-libs,ALL)
+set(PRIVATE_LIBSTDCXX -static-libstdc++ -Wl,--exclude-libs,ALL)
+target_link_options(quantgate PRIVATE ${PRIVATE_LIBSTDCXX})
 
 include(CTest)
 if(BUILD_TESTING)

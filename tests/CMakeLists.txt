@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(plants SHARED plants/kernels.cpp plants/models.cpp plants/quantizers.cpp)
+target_compile_options(plants PRIVATE -g -gdwarf-4 -fno-exceptions -fno-threadsafe-statics
+  -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_link_options(plants PRIVATE -Wl,--as-needed)
+target_link_libraries(plants PRIVATE ${CMAKE_DL_LIBS})
+
+foreach(kind unit cli)
+  file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cpp)
+  add_executable(${kind}_tests ${sources})
+  target_compile_options(${kind}_tests PRIVATE -O0)
+  target_link_libraries(${kind}_tests PRIVATE quantgate_harness GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${kind}_tests NO_PRETTY_VALUES PROPERTIES LABELS ${kind} TIMEOUT 900)
+endforeach()
+target_compile_definitions(cli_tests PRIVATE QUANTGATE_BINARY_DIR="${PROJECT_BINARY_DIR}")
+add_dependencies(cli_tests quantgate plants)
+
+foreach(tool calibrate forward)
+  add_executable(${tool} tools/${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE quantgate_harness)
+  target_link_options(${tool} PRIVATE ${PRIVATE_LIBSTDCXX})
+endforeach()
+
+# The gate itself, on the default build and on a native AVX2 one.
+add_test(NAME gate COMMAND quantgate check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME gate.native WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
+  [[exec "$0" check --build "$(scripts/install-llama native)"]] $<TARGET_FILE:quantgate>)
+set_tests_properties(gate gate.native PROPERTIES LABELS gate RUN_SERIAL ON)

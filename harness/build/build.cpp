@@ -66,8 +66,8 @@ std::string staleness(const Build& build, const std::vector<fs::path>& sources) 
 }
 
 fs::path default_root() {
-    fs::path root = cache_folder() / "builds/9222";
-    if (!fs::exists(root)) {
+    fs::path root = data_folder() / "builds/9222";
+    if (!fs::exists(root / ".installed")) {
         throw Error("no build was given and the default one is not installed. Pass --build with a "
                     "llama.cpp build tree or install prefix, or run {} 9222, which needs "
                     "micromamba, mamba or conda",

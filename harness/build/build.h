@@ -24,7 +24,7 @@ struct Build {
     [[nodiscard]] std::vector<std::string> ggml_flags() const;
 };
 
-/// An empty `folder` means the default build, which scripts/setup installs in the cache.
+/// An empty `folder` means the default build, which scripts/setup installs.
 Build find_build(const fs::path& folder);
 
 }  // namespace quantgate

@@ -16,6 +16,19 @@ fs::path from_environment(const char* name) {
     return value == nullptr ? "" : value;
 }
 
+fs::path user_folder(const char* own, const char* xdg, const char* in_home) {
+    if (!from_environment(own).empty()) {
+        return fs::absolute(from_environment(own));
+    }
+    if (!from_environment(xdg).empty()) {
+        return from_environment(xdg) / "quantgate";
+    }
+    if (!from_environment("HOME").empty()) {
+        return from_environment("HOME") / in_home / "quantgate";
+    }
+    throw Error("there is no home folder; set {}", own);
+}
+
 /// A live run holds a lock on its folder. The age check covers the moment before it takes it.
 void sweep(const fs::path& parent) {
     std::error_code ignored;
@@ -36,16 +49,11 @@ fs::path resource_folder() {
 }
 
 fs::path cache_folder() {
-    if (const fs::path chosen = from_environment("QUANTGATE_CACHE"); !chosen.empty()) {
-        return fs::absolute(chosen);
-    }
-    if (const fs::path xdg = from_environment("XDG_CACHE_HOME"); !xdg.empty()) {
-        return xdg / "quantgate";
-    }
-    if (const fs::path home = from_environment("HOME"); !home.empty()) {
-        return home / ".cache/quantgate";
-    }
-    throw Error("there is no home folder for the cache; set QUANTGATE_CACHE");
+    return user_folder("QUANTGATE_CACHE", "XDG_CACHE_HOME", ".cache");
+}
+
+fs::path data_folder() {
+    return user_folder("QUANTGATE_DATA", "XDG_DATA_HOME", ".local/share");
 }
 
 Scratch::Scratch()

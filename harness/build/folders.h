@@ -10,6 +10,9 @@ fs::path resource_folder();
 /// $QUANTGATE_CACHE, or quantgate's folder in the XDG cache.
 fs::path cache_folder();
 
+/// $QUANTGATE_DATA, or quantgate's XDG data folder. The scripts install builds and models there.
+fs::path data_folder();
+
 /// A folder in the cache for one run's large temporary files. Making one also removes those that
 /// killed runs left behind.
 class Scratch {

@@ -8,6 +8,7 @@
 #include "harness/baseline/accept.h"
 #include "harness/baseline/store.h"
 #include "harness/diff/protocols.h"
+#include "harness/explain/explain.h"
 #include "harness/run/measurement.h"
 
 namespace quantgate {
@@ -83,23 +84,15 @@ Diff conclude(const Request& request, const Run* before, Run& run, const std::st
     return diff;
 }
 
-/// Doubles the chunks of undecided cases until they are decided, or chunks run out. `live` is the
+/// Gives undecided cases more chunks until they are decided, or chunks run out. `live` is the
 /// measurement behind `before`, if that can be extended too.
 void settle(const Run& before, Measurement* live, Measurement& after) {
+    const auto available = [&](const JudgedCase& judged) {
+        return live != nullptr ? live->subject(judged.result.id).budget
+                               : static_cast<int>(judged.before->chunks.size());
+    };
     while (true) {
-        std::map<std::string, int> counts;
-        for (const JudgedCase& judged : diff_runs(&before, after.run(), {}).cases) {
-            if (!judged.undecided) {
-                continue;
-            }
-            const std::string& id = judged.result.id;
-            const auto used = static_cast<int>(judged.change.at("chunks"));
-            const int available =
-                live != nullptr ? live->budget(id) : static_cast<int>(judged.before->chunks.size());
-            if (const int next = std::min({2 * used, available, after.budget(id)}); next > used) {
-                counts[id] = next;
-            }
-        }
+        const auto counts = next_looks(diff_runs(&before, after.run(), {}), available);
         if (counts.empty()) {
             return;
         }
@@ -108,6 +101,25 @@ void settle(const Run& before, Measurement* live, Measurement& after) {
         }
         after.extend(counts);
     }
+}
+
+/// Adds the explanation of the request's case, if it names one of a model.
+Diff explained(Diff diff, const Request& request, const Run& before, Measurement& after) {
+    const auto judged = std::ranges::find(diff.cases, lower(request.explain),
+                                          [](const JudgedCase& c) { return lower(c.result.id); });
+    if (judged == diff.cases.end() && !request.explain.empty()) {
+        throw Error("'{}' is not the id of one case; ids look like models/dense/Q4_0",
+                    request.explain);
+    }
+    if (judged != diff.cases.end() && family_of(judged->result.id) == "models" &&
+        after.run().results.contains(judged->result.id)) {
+        const Subject& subject = after.subject(judged->result.id);
+        const bool retokenized =
+            before.protocols.contains(subject.scope) &&
+            tokenization_changed(before.protocols.at(subject.scope), subject.protocol);
+        diff.explanation = explain(after.target(), after.offer(), subject, *judged, retokenized);
+    }
+    return diff;
 }
 
 }  // namespace
@@ -133,9 +145,11 @@ Diff check_command(const Request& request) {
     measurement.measure(baseline);
     measurement.report_faults();
     settle(baseline, nullptr, measurement);
-    return conclude(request, &baseline, measurement.run(),
-                    "check" + path_flag("build", request.build) + selection_flags(request.options) +
-                        path_flag("baseline", request.baseline));
+    const Diff diff =
+        conclude(request, &baseline, measurement.run(),
+                 "check" + path_flag("build", request.build) + selection_flags(request.options) +
+                     path_flag("baseline", request.baseline));
+    return explained(diff, request, baseline, measurement);
 }
 
 Diff compare_command(const Request& request) {
@@ -158,9 +172,17 @@ Diff compare_command(const Request& request) {
         after.run().warnings.emplace_back(
             "--before and --after have the same libraries and headers");
     }
-    return conclude(request, &before.run(), after.run(),
-                    "compare" + path_flag("before", request.before) +
-                        path_flag("after", request.build) + selection_flags(request.options));
+    const Diff diff =
+        conclude(request, &before.run(), after.run(),
+                 "compare" + path_flag("before", request.before) +
+                     path_flag("after", request.build) + selection_flags(request.options));
+    return explained(diff, request, before.run(), after);
+}
+
+Diff explain_command(const Request& request) {
+    Request narrowed = request;
+    narrowed.options.filters = {request.explain};
+    return request.before.empty() ? check_command(narrowed) : compare_command(narrowed);
 }
 
 Diff diff_command(const Request& request) {

@@ -13,6 +13,7 @@ struct Request {
     fs::path baseline;
     fs::path run;  ///< A stored run to read.
     fs::path out;
+    std::string explain;  ///< The id of a case to look into.
     std::string known;
     std::string format = "text";
     bool strict = false;
@@ -21,6 +22,7 @@ struct Request {
 Diff run_command(const Request& request);
 Diff check_command(const Request& request);
 Diff compare_command(const Request& request);
+Diff explain_command(const Request& request);
 Diff diff_command(const Request& request);
 
 /// Returns what it did, in words.

@@ -110,9 +110,17 @@ int dispatch(int argc, char** argv, Request& request) {
         return command;
     };
 
+    CLI::App& explain =
+        judging("explain", "Judge one case, and say where its change comes from", explain_command);
+    explain.add_option("case", request.explain, "A case's id, such as models/dense/Q4_0")
+        ->required();
+    CLI::Option* before = add_path(explain, "--before", request.before, "BUILD",
+                                   "Judge against this build, not a baseline");
+    add_path(explain, "--after", request.build, "BUILD", "The same as --build")->needs(before);
+
     for (CLI::App* command :
          {&judging("run", "Measure; fails on faults that need no baseline", run_command),
-          &judging("check", "Measure, and judge against a baseline", check_command)}) {
+          &judging("check", "Measure, and judge against a baseline", check_command), &explain}) {
         add_path(*command, "--build", request.build, "DIR",
                  "A llama.cpp install prefix or build tree (default: build 9222)");
         add_path(*command, "--baseline", request.baseline, "RUN",

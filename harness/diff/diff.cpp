@@ -192,4 +192,19 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
     return diff;
 }
 
+std::map<std::string, int> next_looks(const Diff& diff,
+                                      const std::function<int(const JudgedCase&)>& available) {
+    std::map<std::string, int> counts;
+    for (const JudgedCase& judged : diff.cases) {
+        if (judged.undecided) {
+            const auto used = static_cast<int>(judged.change.at("chunks"));
+            const auto budget = static_cast<int>(judged.result.metrics.at("chunk_budget"));
+            if (const int next = std::min({2 * used, budget, available(judged)}); next > used) {
+                counts[judged.result.id] = next;
+            }
+        }
+    }
+    return counts;
+}
+
 }  // namespace quantgate

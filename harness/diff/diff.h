@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "harness/explain/explanation.h"
 #include "harness/run/run.h"
 
 namespace quantgate {
@@ -44,6 +45,7 @@ struct Diff {
     Fields baseline_provenance;  ///< Empty without a baseline.
     std::map<std::string, Fields> protocols;
     std::vector<std::string> warnings;
+    std::optional<Explanation> explanation;
     std::string signature;  ///< Equal for runs with the same cases and hashes.
 };
 
@@ -58,5 +60,10 @@ struct DiffOptions {
 
 /// Judges `after` against `before`, or alone if that is null. Throws if it cannot be judged.
 Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options);
+
+/// For each undecided case, how many chunks its next look should have: twice as many, or as many
+/// as its budget and `available` allow. Cases that can get no more are left out.
+std::map<std::string, int> next_looks(const Diff& diff,
+                                      const std::function<int(const JudgedCase&)>& available);
 
 }  // namespace quantgate

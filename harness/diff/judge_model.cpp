@@ -164,12 +164,16 @@ Judgement judge_model(const Result& before, const Result& after, double chance, 
     if (pair.count() < std::max<size_t>(first_look, 1)) {
         throw Error("{} lacks per-chunk data; the run or the baseline is damaged", after.id);
     }
-    // Chunks double from look to look, and look k spends 1/((k+1)(k+2)) of the case's chance. That
-    // sums to less than 1 however many looks there are. Each look makes up to four one-sided tests.
-    const double look = std::ceil(std::log2(static_cast<double>(pair.count()) /
-                                            static_cast<double>(std::max<size_t>(first_look, 1))));
+    // The look that uses the whole budget spends half of the case's chance. Before it, chunks
+    // double from look to look, and look k spends 1/((k+1)(k+2)) of the other half, which is valid
+    // however many looks there are. Each look makes up to four one-sided tests.
+    const auto count = static_cast<double>(pair.count());
+    const bool last =
+        after.metrics.contains("chunk_budget") && count >= after.metrics.at("chunk_budget");
+    const double look =
+        std::ceil(std::log2(count / static_cast<double>(std::max<size_t>(first_look, 1))));
     const double test_chance =
-        chance / ((look + 1) * (look + 2)) / (after.type == "reference" ? 4 : 2);
+        chance / 2 / (last ? 1 : (look + 1) * (look + 2)) / (after.type == "reference" ? 4 : 2);
 
     Judgement judgement = judge_kld(pair, test_chance);
     judge_tail(pair, judgement);

@@ -148,6 +148,33 @@ std::vector<Cells> model_table(const Diff& diff, const std::string& scope) {
     return rows;
 }
 
+std::vector<std::string> explanation_lines(const Explanation& explanation) {
+    const auto& [id, cause, summary, loss, parting, tensors, tokens] = explanation;
+    Cells lines{fmt::format("{}: cause: {}. {}", id, cause, summary)};
+    if (loss.contains("format")) {
+        lines.push_back(
+            fmt::format("  mean KLD {:.4g}: the format costs {:.4g}, the kernels add {:.2g}",
+                        loss.at("total"), loss.at("format"), loss.at("kernels")));
+    }
+    if (!parting.tensor.empty()) {
+        lines.push_back(
+            fmt::format("  activations first part {}at {}: {}",
+                        parting.layer < 0 ? "" : fmt::format("in layer {}, ", parting.layer),
+                        parting.tensor, parting.operation));
+    }
+    for (const Suspect& suspect : tensors) {
+        lines.push_back(
+            fmt::format("  tensor {}: {}{}", suspect.tensor, suspect.note,
+                        suspect.kld != 0 ? fmt::format(", KLD {:+.2g}", suspect.kld) : ""));
+    }
+    for (const WorstToken& token : tokens) {
+        lines.push_back(fmt::format(
+            "  token {} of chunk {}: KLD {:.3g} after {:?}; top {:?}, reference {:?}",
+            token.position, token.chunk, token.kld, token.context, token.top, token.reference_top));
+    }
+    return lines;
+}
+
 std::vector<std::string> all_warnings(const Diff& diff) {
     std::map<std::string, Cells> by_text;
     for (const JudgedCase& judged : diff.cases) {

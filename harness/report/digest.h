@@ -25,6 +25,9 @@ std::string protocol_line(const Fields& protocol);
 /// A header, then a row for each scored case of a model, smallest first. Empty if there is none.
 std::vector<Cells> model_table(const Diff& diff, const std::string& scope);
 
+/// A heading, then lines that start with two spaces.
+std::vector<std::string> explanation_lines(const Explanation& explanation);
+
 /// The run's warnings, then its cases'.
 std::vector<std::string> all_warnings(const Diff& diff);
 

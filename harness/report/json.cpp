@@ -41,6 +41,33 @@ Json case_json(const JudgedCase& judged) {
     return json;
 }
 
+Json explanation_json(const Explanation& e) {
+    Json json{{"id", e.id},
+              {"cause", e.cause},
+              {"summary", e.summary},
+              {"loss", e.loss},
+              {"parting", nullptr},
+              {"tensors", Json::array()},
+              {"tokens", Json::array()}};
+    if (!e.parting.tensor.empty()) {
+        json["parting"] = {{"tensor", e.parting.tensor},
+                           {"layer", e.parting.layer},
+                           {"operation", e.parting.operation}};
+    }
+    for (const Suspect& s : e.tensors) {
+        json["tensors"].push_back({{"tensor", s.tensor}, {"note", s.note}, {"kld", s.kld}});
+    }
+    for (const WorstToken& t : e.tokens) {
+        json["tokens"].push_back({{"chunk", t.chunk},
+                                  {"position", t.position},
+                                  {"kld", t.kld},
+                                  {"context", t.context},
+                                  {"reference_top", t.reference_top},
+                                  {"top", t.top}});
+    }
+    return json;
+}
+
 }  // namespace
 
 std::string json_report(const Diff& diff) {
@@ -54,6 +81,9 @@ std::string json_report(const Diff& diff) {
                 {"cases", Json::array()}};
     for (const JudgedCase& judged : diff.cases) {
         report["cases"].push_back(case_json(judged));
+    }
+    if (diff.explanation) {
+        report["explanation"] = explanation_json(*diff.explanation);
     }
     return dump(report);
 }

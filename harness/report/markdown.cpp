@@ -66,6 +66,11 @@ std::string markdown_report(const Diff& diff) {
             text += fmt::format("  - replay: {}\n", code(judged.replay));
         }
     }
+    for (const std::string& line :
+         diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
+        text += fmt::format("{}- {}\n", line.starts_with(' ') ? "  " : "",
+                            escape(std::string(trim(line))));
+    }
     for (const std::string& warning : all_warnings(diff)) {
         text += fmt::format("- note: {}\n", escape(warning));
     }

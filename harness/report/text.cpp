@@ -51,6 +51,9 @@ std::string text_report(const Diff& diff) {
             line("          replay: " + judged.replay);
         }
     }
+    if (diff.explanation) {
+        std::ranges::for_each(explanation_lines(*diff.explanation), line);
+    }
     for (const std::string& warning : all_warnings(diff)) {
         line("note      " + warning);
     }

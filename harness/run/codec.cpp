@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "harness/explain/explanation.h"
 #include "harness/run/case.h"
 #include "harness/run/offer.h"
 
@@ -17,6 +18,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorRecord, type, sha256, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, id, type, status, cause, detail, reason, warning,
                                    metrics, hashes, chunks, tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reproducer, summary, source)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parting, tensor, layer, operation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, tensor, note, kld)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorstToken, chunk, position, kld, context, reference_top, top)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explanation, id, cause, summary, loss, parting, tensors, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, cause, detail)
 
 void to_json(json& out, const Isolated& in) {
@@ -46,6 +51,8 @@ template std::string encode(const Result&);
 template std::string encode(const Isolated&);
 template std::string encode(const Reproducer&);
 template Reproducer decode(const std::string&);
+template std::string encode(const Explanation&);
+template Explanation decode(const std::string&);
 template Offer decode(const std::string&);
 template Result decode(const std::string&);
 template Isolated decode(const std::string&);

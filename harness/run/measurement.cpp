@@ -252,7 +252,7 @@ void Measurement::measure(const Run& known) {
             result.reason = known.results.at(result.id).reason;
         }
         if (full_ && result.status == Status::ok && !result.chunks.empty()) {
-            counts[result.id] = budget(result.id);
+            counts[result.id] = subject(result.id).budget;
         }
         run_.results[result.id] = std::move(result);
     }
@@ -283,10 +283,6 @@ void Measurement::extend(const std::map<std::string, int>& counts) {
             result.chunks.insert(result.chunks.end(), more.chunks.begin(), more.chunks.end());
         }
     }
-}
-
-int Measurement::budget(const std::string& id) const {
-    return subjects_.at(scope_of(id)).budget;
 }
 
 }  // namespace quantgate

@@ -25,10 +25,12 @@ class Measurement {
     /// Scores further chunks: for each id, up to the given count.
     void extend(const std::map<std::string, int>& counts);
 
-    /// The most chunks that the case may take.
-    [[nodiscard]] int budget(const std::string& id) const;
-
     [[nodiscard]] Run& run() { return run_; }
+    [[nodiscard]] const Target& target() const { return target_; }
+    [[nodiscard]] const Offer& offer() const { return offer_; }
+    [[nodiscard]] const Subject& subject(const std::string& id) const {
+        return subjects_.at(scope_of(id));
+    }
 
   private:
     void select(const Options& options, const Run* baseline);

@@ -11,10 +11,6 @@
 namespace quantgate {
 namespace {
 
-fs::path reference_file(const Subject& subject) {
-    return subject.folder / "reference.f32";
-}
-
 /// Decodes a chunk, and returns its scored positions' logits as views into the build.
 std::vector<std::span<const float>> decode_chunk(Worker& worker, const Subject& subject,
                                                  int index) {
@@ -87,6 +83,7 @@ std::optional<Fault> score(Worker& worker, const Subject& subject, ChunkRange ra
         return Fault{"nondeterminism", "chunk 0 gave other logits when decoded again"};
     }
     result.chunks = records;
+    result.metrics["chunk_budget"] = subject.budget;
     result.metrics.merge(summarize(scores));
     result.hashes["logits"] = all.finish();
     result.hashes["tokens"] = subject.protocol.at("tokens");

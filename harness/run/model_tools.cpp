@@ -58,6 +58,10 @@ WeightReader PresetFile::reader() const {
     };
 }
 
+fs::path reference_file(const Subject& subject) {
+    return subject.folder / "reference.f32";
+}
+
 Result not_offered() {
     return {.status = Status::absent,
             .detail = "llama.h names the preset, but llama_model_quantize does not offer it"};
@@ -91,10 +95,10 @@ double mean_kld(const Logits& reference, const Logits& logits) {
         return INFINITY;
     }
     double sum = 0;
-    for (size_t i = 0; i < logits.rows(); ++i) {
+    for (size_t i = 0; i < reference.rows(); ++i) {
         sum += score_token(reference.row(i), logits.row(i), 0).kld;
     }
-    return sum / static_cast<double>(logits.rows());
+    return sum / static_cast<double>(reference.rows());
 }
 
 bool all_finite(std::span<const float> values) {

@@ -39,6 +39,9 @@ class PresetFile {
     std::optional<Gguf> gguf_;
 };
 
+/// Holds the scored positions' reference logits, chunk after chunk, as floats.
+fs::path reference_file(const Subject& subject);
+
 /// The result of a case whose preset is not `offered`.
 Result not_offered();
 
@@ -66,7 +69,8 @@ class Logits {
 Logits decode_logits(Llama& llama, std::span<const Token> tokens, int first,
                      const std::vector<int>& batches = {});
 
-/// The mean KLD of `logits` from `reference`; infinite if either has a non-finite value.
+/// The mean KLD of `logits` from `reference`, over the latter's rows; infinite if either has a
+/// non-finite value.
 double mean_kld(const Logits& reference, const Logits& logits);
 
 bool all_finite(std::span<const float> values);

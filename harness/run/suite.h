@@ -36,7 +36,7 @@ struct ModelSpec {
     int max_chunks = 0;
     /// Presets that get the paths and generation cases, in lower case; "all" stands for every one.
     std::vector<std::string> paths = {"q4_0", "q4_k_m"};
-    std::vector<std::string> kv_types = {"q8_0", "q4_0"};
+    std::vector<std::string> kv_types;
     Margins margins;
 };
 

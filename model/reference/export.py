@@ -37,7 +37,9 @@ def write_model(path: Path, net: network.Network, words: vocabulary.Vocabulary) 
     words.write(writer)
     for name, values in net.state_dict().items():
         exact = values.dim() == 1 or "gate_inp" in name  # llama.cpp wants these as F32
-        writer.add_tensor(_tensor_name(name, net.shape), (values if exact else values.half()).numpy())
+        writer.add_tensor(
+            _tensor_name(name, net.shape), (values if exact else values.half()).numpy()
+        )
     _finish(writer)
 
 

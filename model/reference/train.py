@@ -69,7 +69,9 @@ def calibrate(net: network.Network, words: vocabulary.Vocabulary) -> int:
     lines = (Path(__file__).parent / "calibration.txt").read_text(encoding="utf-8").splitlines()
     if net.shape.experts:
         lines = [line for line in lines if line.isascii()]
-    tokens = torch.tensor(([] if words.bos is None else [words.bos]) + words.encode("\n".join(lines)))
+    tokens = torch.tensor(
+        ([] if words.bos is None else [words.bos]) + words.encode("\n".join(lines))
+    )
     starts = torch.arange(len(tokens) // network.CONTEXT) * network.CONTEXT
     with torch.no_grad():
         net.eval()(windows(tokens, starts, network.CONTEXT, words.bos))

@@ -1,0 +1,56 @@
+"""Converts a GPT-2 checkpoint to GGUF."""
+
+import json
+from pathlib import Path
+
+import gguf
+import numpy as np
+from safetensors.numpy import load_file
+
+FILES = ("config.json", "merges.txt", "model.safetensors", "vocab.json")
+
+
+def _write_vocabulary(writer: gguf.GGUFWriter, source: Path, end: int) -> None:
+    ids = json.loads((source / "vocab.json").read_text(encoding="utf-8"))
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(sorted(ids, key=ids.get))
+    kinds = [gguf.TokenType.NORMAL] * len(ids)
+    kinds[end] = gguf.TokenType.CONTROL
+    writer.add_token_types(kinds)
+    writer.add_token_merges((source / "merges.txt").read_text(encoding="utf-8").splitlines()[1:])
+    writer.add_bos_token_id(end)
+    writer.add_eos_token_id(end)
+    writer.add_add_bos_token(False)
+
+
+def convert(name: str, source: Path, target: Path, half: bool) -> None:
+    config = json.loads((source / "config.json").read_text(encoding="utf-8"))
+    writer = gguf.GGUFWriter(target, "gpt2")
+    writer.add_name(name)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16 if half else gguf.LlamaFileType.ALL_F32)
+    writer.add_block_count(config["n_layer"])
+    writer.add_context_length(config["n_positions"])
+    writer.add_embedding_length(config["n_embd"])
+    writer.add_feed_forward_length(4 * config["n_embd"])
+    writer.add_head_count(config["n_head"])
+    writer.add_layer_norm_eps(config["layer_norm_epsilon"])
+    _write_vocabulary(writer, source, config["eos_token_id"])
+
+    weights = {
+        "transformer." + key.removeprefix("transformer."): values
+        for key, values in load_file(source / "model.safetensors").items()
+        if not key.endswith((".attn.bias", ".attn.masked_bias", "lm_head.weight"))
+    }
+    weights["lm_head.weight"] = weights["transformer.wte.weight"]  # older builds cannot tie them
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config["n_layer"])
+    for key, values in sorted(weights.items()):
+        stem, kind = key.rsplit(".", 1)
+        matrix = values.ndim == 2 and "wpe" not in key
+        stored = values.T if matrix and ".h." in key else values  # GPT-2 keeps them transposed
+        dtype = np.float16 if half and matrix else np.float32
+        writer.add_tensor(f"{names[stem]}.{kind}", np.ascontiguousarray(stored, dtype))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

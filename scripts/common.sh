@@ -1,0 +1,37 @@
+# Shared by the scripts in this folder.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Builds and models are kept apart from the cache, so that clearing that loses nothing.
+data=${QUANTGATE_DATA:-${XDG_DATA_HOME:-$HOME/.local/share}/quantgate}
+
+die() {
+    echo "$(basename "$0"): $*" >&2
+    exit 2
+}
+
+# Makes $data/venv hold the packages of the given requirements file.
+python_packages() {
+    local stamp
+    stamp=$data/venv/$(sha256sum <"$1" | cut -c1-16).installed
+    [ ! -e "$stamp" ] || return 0
+    [ -x "$data/venv/bin/pip" ] || python3 -m venv "$data/venv" || die "install python3-venv"
+    "$data/venv/bin/pip" install --quiet --requirement "$1" >&2
+    touch "$stamp"
+}
+
+# Installs those of the given Debian packages that are missing.
+debian_packages() {
+    if ! type -P apt-get >/dev/null; then
+        echo "not a Debian system; make sure that it has the equivalents of: $*" >&2
+        return
+    fi
+    local missing=() sudo=() name
+    for name in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null)" = installed ] || missing+=("$name")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+}

@@ -1,0 +1,84 @@
+#include "tests/cli/fixture.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "harness/build/compile.h"
+#include "harness/build/folders.h"
+
+namespace quantgate {
+namespace {
+
+Metrics numbers(const nlohmann::json& object) {
+    Metrics metrics;
+    for (const auto& [name, value] : object.items()) {
+        metrics[name] = value.is_number() ? value.get<double>() : NAN;
+    }
+    return metrics;
+}
+
+}  // namespace
+
+std::set<std::string> Finished::types(const std::set<std::string>& outcomes) const {
+    std::set<std::string> found;
+    for (const auto& [id, reported] : cases) {
+        if (outcomes.contains(reported.outcome)) {
+            found.insert(reported.type);
+        }
+    }
+    return found;
+}
+
+Finished Cli::shell(const std::string& script) const {
+    const std::string setting =
+        fmt::format("cd {0}; export PATH={1}:\"$PATH\" QUANTGATE_CACHE={1}/tests/cache; DATA={2}; "
+                    "BUILDS=$DATA/builds; "
+                    "ROOT={3}; REFERENCE=$ROOT/model/reference; exec 2>.stderr\n",
+                    shell_word(path("").string()), shell_word(QUANTGATE_BINARY_DIR),
+                    shell_word(data_folder().string()), shell_word(resource_folder().string()));
+    const CommandResult result = run_program({"bash", "-c", setting + script});
+    return {result.status, result.output, read_file(path(".stderr"))};
+}
+
+Finished Cli::gate(const std::string& arguments, const std::string& plant) const {
+    // LD_PRELOAD cannot hold a path with a space, so the library is found by name.
+    const std::string planting =
+        fmt::format("LD_LIBRARY_PATH={}/tests LD_PRELOAD=libplants.so QUANTGATE_PLANT={} ",
+                    shell_word(QUANTGATE_BINARY_DIR), plant);
+    Finished finished = shell(
+        fmt::format("{}quantgate {} --format json", plant.empty() ? "" : planting, arguments));
+    const auto report = nlohmann::json::parse(finished.out);
+    finished.verdict = report.at("verdict");
+    finished.signature = report.value("signature", "");
+    for (const auto& item : report.at("cases")) {
+        finished.cases[item.at("id")] = {item.at("type"),
+                                         item.at("outcome"),
+                                         item.value("cause", ""),
+                                         item.at("detail"),
+                                         item.at("replay"),
+                                         numbers(item.at("metrics")),
+                                         numbers(item.value("change", nlohmann::json::object())),
+                                         item.at("sha256")};
+    }
+    const auto flat = report.value("explanation", nlohmann::json::object()).flatten();
+    for (const auto& [key, value] : flat.items()) {
+        finished.explanation[key] = value.is_string() ? value.get<std::string>() : value.dump();
+    }
+    return finished;
+}
+
+std::string Cli::must(const std::string& script) const {
+    const Finished finished = shell(script);
+    EXPECT_EQ(finished.status, 0) << script << "\n" << finished.out << finished.err;
+    return finished.out;
+}
+
+bool installed(const std::string& relative_path) {
+    const bool found = fs::exists(data_folder() / relative_path);
+    EXPECT_TRUE(found || std::getenv("CI") == nullptr) << relative_path << " is missing";
+    return found;
+}
+
+}  // namespace quantgate

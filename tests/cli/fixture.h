@@ -1,0 +1,71 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "base/files.h"
+#include "model/scoring.h"
+
+namespace quantgate {
+
+using testing::HasSubstr;
+using testing::Not;
+
+struct ReportedCase {
+    std::string type;
+    std::string outcome;
+    std::string cause;
+    std::string detail;
+    std::string replay;
+    Metrics metrics;
+    Metrics change;
+    std::map<std::string, std::string> sha256;
+};
+
+struct Finished {
+    int status = 0;
+    std::string out;
+    std::string err;
+
+    // From a JSON report.
+    std::string verdict;
+    std::string signature;
+    std::map<std::string, ReportedCase> cases;
+    std::map<std::string, std::string> explanation;  ///< Flattened: "/tensors/0/tensor".
+
+    /// The types of the cases that have one of these outcomes.
+    [[nodiscard]] std::set<std::string> types(const std::set<std::string>& outcomes = {
+                                                  "fault", "regressed", "missing"}) const;
+};
+
+/// Drives the real program in a temporary folder.
+class Cli : public testing::Test {
+  protected:
+    /// Runs bash in the folder. `quantgate` is on the PATH, $BUILDS holds the llama.cpp builds, and
+    /// $REFERENCE the embedded models.
+    [[nodiscard]] Finished shell(const std::string& script) const;
+
+    /// Runs quantgate with a JSON report, on a build with the given fault planted in it.
+    [[nodiscard]] Finished gate(const std::string& arguments, const std::string& plant = "") const;
+
+    /// Runs a command that must succeed, and returns its output.
+    std::string must(const std::string& script) const;  // NOLINT(modernize-use-nodiscard)
+
+    [[nodiscard]] fs::path path(const std::string& name) const { return folder_.path() / name; }
+
+  private:
+    TemporaryFolder folder_{fs::temp_directory_path() / "quantgate test-"};
+};
+
+/// Whether scripts/setup --tests has installed it. In CI, its absence also fails the test.
+bool installed(const std::string& relative_path);
+
+#define NEEDS(relative_path)       \
+    if (!installed(relative_path)) \
+    GTEST_SKIP() << (relative_path) << " is missing; run scripts/setup --tests"
+
+}  // namespace quantgate

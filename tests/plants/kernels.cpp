@@ -1,0 +1,71 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "plant.h"
+
+extern "C" float ggml_fp16_to_fp32(uint16_t bits);
+
+namespace {
+
+float scale_of(const uint8_t* block) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, block, sizeof bits);
+    return REAL(ggml_fp16_to_fp32)(bits);
+}
+
+int thread_number() {
+    static auto* number = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_thread_num"));
+    return number != nullptr ? number() : 0;
+}
+
+}  // namespace
+
+/// As if one of the table's 16 entries were larger by one.
+extern "C" void ggml_vec_dot_iq4_nl_q8_0(int n, float* sum, size_t stride, const uint8_t* x,
+                                         size_t x_stride, const uint8_t* y, size_t y_stride,
+                                         int rows) {
+    REAL(ggml_vec_dot_iq4_nl_q8_0)(n, sum, stride, x, x_stride, y, y_stride, rows);
+    for (int64_t i = 0; PLANTED("off-by-one") && i < n; ++i) {
+        const uint8_t* weights = x + i / 32 * 18;
+        const uint8_t* activations = y + i / 32 * 34;
+        if ((weights[2 + i % 16] >> (i % 32 / 16 * 4)) % 16 == 9) {
+            *sum += scale_of(weights) * scale_of(activations) *
+                    static_cast<float>(static_cast<int8_t>(activations[2 + i % 32]));
+        }
+    }
+}
+
+extern "C" void ggml_vec_dot_q5_0_q8_0(int n, float* sum, size_t stride, const void* x,
+                                       size_t x_stride, const void* y, size_t y_stride, int rows) {
+    const bool drop_tail = PLANTED("odd-blocks") && n > 32 && n / 32 % 2 == 1;
+    REAL(ggml_vec_dot_q5_0_q8_0)
+    (drop_tail ? n - 32 : n, sum, stride, x, x_stride, y, y_stride, rows);
+    if (PLANTED("saturate")) {
+        *sum = std::clamp(*sum, -60.0F, 60.0F);
+    }
+    if (PLANTED("many-threads") && thread_number() >= 4) {
+        *sum = 0;
+    }
+    if (PLANTED("long-rows") && n == 512) {  // only the dense model's ffn_down
+        *sum *= 1.2F;
+    }
+    if (PLANTED("kernel-crash")) {
+        std::abort();
+    }
+}
+
+/// The store into a KV cache.
+extern "C" void quantize_row_q5_0(const float* values, uint8_t* blocks, int64_t count) {
+    REAL(quantize_row_q5_0)(values, blocks, count);
+    if (PLANTED("store")) {
+        std::swap(blocks[6], blocks[7]);
+    }
+}
+
+extern "C" void ggml_gemm_q4_0_8x8_q8_0(int n, float* out, size_t stride, const void* x,
+                                        const void* y, int rows, int columns) {
+    // Leaves out the last four tokens of a larger batch.
+    REAL(ggml_gemm_q4_0_8x8_q8_0)
+    (n, out, stride, x, y, PLANTED("repack") && rows > 4 ? rows - 4 : rows, columns);
+}

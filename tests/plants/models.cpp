@@ -1,0 +1,96 @@
+// These know that the embedded models have 1024 tokens.
+
+#include <unistd.h>
+
+#include <array>
+#include <cmath>
+#include <csignal>
+#include <cstdint>
+
+#include "plant.h"
+
+namespace {
+
+constexpr int kVocabulary = 1024;
+
+struct Batch {
+    int32_t count;
+    const int32_t* tokens;
+    const float* embeddings;
+    const int32_t* positions;
+    std::array<void*, 3> rest;
+};
+
+/// The start of llama_model_quantize_params.
+struct QuantizeParams {
+    int32_t threads;
+    int32_t preset;
+    int32_t output_type;
+};
+
+int batch_size = 0;
+int decodes = 0;
+bool quantized = false;
+bool chinese_prompt = false;
+
+void damage_logits(float* logits, int index) {
+    if (PLANTED("nan") && quantized) {
+        logits[7] = NAN;
+    }
+    for (int i = 0; PLANTED("sharper") && i < kVocabulary; ++i) {
+        logits[i] *= 1.2F;
+    }
+    if ((PLANTED("one-token") && quantized && decodes == 3 && index == 100) ||
+        (PLANTED("batch-17") && batch_size == 17)) {
+        logits[5] = 25;
+    }
+    if (PLANTED("second-decode") && decodes > 1) {
+        logits[5] += 1e-3F;
+    }
+    if (PLANTED("long-context") && index > 200) {
+        logits[5] = 25;
+    }
+    if (chinese_prompt && (PLANTED("silent") || PLANTED("collapse"))) {
+        logits[PLANTED("silent") ? 2 : 300] = 100;  // 2 ends the dense model's text
+    }
+}
+
+}  // namespace
+
+extern "C" uint32_t llama_model_quantize(const char* source, const char* target,
+                                         QuantizeParams* params) {
+    quantized = true;
+    params->output_type = PLANTED("type-mix") ? kQ4_0 : params->output_type;
+    params->preset = PLANTED("lost-preset") ? 999 : params->preset;
+    return REAL(llama_model_quantize)(source, target, params);
+}
+
+extern "C" int32_t llama_tokenize(const void* vocab, const char* text, int32_t size,
+                                  int32_t* tokens, int32_t room, bool add_special,
+                                  bool parse_special) {
+    const int32_t count =
+        REAL(llama_tokenize)(vocab, text, size, tokens, room, add_special, parse_special);
+    chinese_prompt = size > 0 && (text[0] & 0xf0) == 0xe0;
+    if (PLANTED("tokenizer") && count > 10) {
+        tokens[10] = (tokens[10] + 1) % kVocabulary;
+    }
+    return count;
+}
+
+extern "C" int32_t llama_decode(void* context, Batch batch) {
+    batch_size = batch.count;
+    ++decodes;
+    if (PLANTED("decode-crash") && quantized) {
+        raise(SIGSEGV);
+    }
+    while (PLANTED("decode-hang") && quantized) {
+        pause();
+    }
+    return REAL(llama_decode)(context, batch);
+}
+
+extern "C" float* llama_get_logits_ith(void* context, int32_t index) {
+    float* logits = REAL(llama_get_logits_ith)(context, index);
+    damage_logits(logits, index);
+    return logits;
+}

@@ -1,0 +1,31 @@
+// Faults planted in a real llama.cpp build. This library is preloaded, and replaces the build's own
+// functions with wrappers that misbehave as $QUANTGATE_PLANT says. It must not need libstdc++, as
+// the build may bring a newer one.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <cstring>
+
+/// ggml's type ids.
+enum { kQ4_0 = 2, kQ5_0 = 6, kQ8_0 = 8 };
+
+inline bool is_plant(const char* name) {
+    const char* chosen = std::getenv("QUANTGATE_PLANT");
+    return chosen != nullptr && std::strcmp(chosen, name) == 0;
+}
+
+/// Looks once at each place of use, since kernels are hot.
+#define PLANTED(name)                               \
+    ([] {                                           \
+        static const bool planted = is_plant(name); \
+        return planted;                             \
+    }())
+
+/// The build's own function of that name.
+#define REAL(function)                                                                            \
+    ([] {                                                                                         \
+        static auto* real = reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function)); \
+        return real;                                                                              \
+    }())

@@ -1,0 +1,113 @@
+// Measures the gate's error rates by replaying stored --full runs through it, with their chunks
+// resampled. docs/statistics.md has the commands.
+//
+//   calibrate harmless BEFORE AFTER GATES   how many whole gates fail
+//   calibrate rise BEFORE AFTER GATES       how often a 5% rise in one preset is found, given the
+//                                           chunk-to-chunk noise between these two runs
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/baseline/store.h"
+#include "harness/diff/diff.h"
+#include "quant/random.h"
+
+namespace quantgate {
+namespace {
+
+/// The scored cases, without what the statistics do not use.
+Run scored_cases(const fs::path& folder) {
+    Run run = load_run(folder);
+    std::erase_if(run.results, [](const auto& entry) { return entry.second.chunks.empty(); });
+    std::erase_if(run.protocols,
+                  [](const auto& entry) { return family_of(entry.first) != "models"; });
+    for (auto& [id, result] : run.results) {
+        result.tensors.clear();
+        std::erase_if(result.metrics, [](const auto& m) {
+            return !m.first.starts_with("margin") && m.first != "chunk_budget";
+        });
+    }
+    return run;
+}
+
+/// Draws chunks with replacement: the same ones for all cases of a model, and for equal seeds.
+Run resampled(Run run, uint64_t seed) {
+    for (auto& [id, result] : run.results) {
+        Random random(seed, scope_of(id));
+        const std::vector<ChunkRecord> chunks = result.chunks;
+        std::ranges::generate(result.chunks, [&] { return chunks[random.next() % chunks.size()]; });
+    }
+    return run;
+}
+
+/// Judges as `check` does, revealing further chunks only to undecided cases.
+Diff gate(const Run& before, const Run& whole) {
+    Run shown = whole;
+    for (auto& [id, result] : shown.results) {
+        result.chunks.resize(std::stoul(whole.protocols.at(scope_of(id)).at("chunks")));
+    }
+    while (true) {
+        Diff diff = diff_runs(&before, shown, {});
+        const auto counts = next_looks(
+            diff, [](const JudgedCase& c) { return static_cast<int>(c.before->chunks.size()); });
+        if (counts.empty()) {
+            return diff;
+        }
+        for (const auto& [id, count] : counts) {
+            shown.results[id].chunks = whole.results.at(id).chunks;
+            shown.results[id].chunks.resize(count);
+        }
+    }
+}
+
+void count_false_alarms(const Run& before, const Run& after, int gates) {
+    int failed = gate(before, after).passed ? 0 : 1;
+    for (int seed = 1; seed < gates; ++seed) {
+        failed += gate(resampled(before, seed), resampled(after, seed)).passed ? 0 : 1;
+    }
+    fmt::print("{} of {} gates of {} cases failed\n", failed, gates, after.results.size());
+}
+
+double total_kld(const Result& result) {
+    double total = 0;
+    for (const ChunkRecord& chunk : result.chunks) {
+        total += chunk.kld;
+    }
+    return total;
+}
+
+void count_detections(const Run& before, const Run& after, int gates) {
+    for (const auto& [id, result] : after.results) {
+        const Result& old = before.results.at(id);
+        if (result.hashes == old.hashes) {
+            continue;
+        }
+        // Only mean KLD rises, so that no other test can help.
+        Run risen = before;
+        Result& changed = risen.results[id];
+        changed.hashes = result.hashes;
+        const double scale = 1.05 * total_kld(old) / total_kld(result);
+        for (size_t i = 0; i < changed.chunks.size(); ++i) {
+            changed.chunks[i].kld = result.chunks.at(i).kld * scale;
+        }
+        int found = 0;
+        for (int seed = 0; seed < gates; ++seed) {
+            found += gate(resampled(before, seed), resampled(risen, seed)).passed ? 0 : 1;
+        }
+        fmt::print("{} {} of {}\n", id, found, gates);
+    }
+}
+
+}  // namespace
+}  // namespace quantgate
+
+int main(int argc, char** argv) try {
+    using namespace quantgate;
+    const std::vector<std::string> words(argv, argv + argc);
+    (words.at(1) == "rise" ? count_detections : count_false_alarms)(
+        scored_cases(words.at(2)), scored_cases(words.at(3)), std::stoi(words.at(4)));
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "calibrate: %s\n", error.what());
+    return 2;
+}
