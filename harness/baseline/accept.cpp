@@ -39,8 +39,14 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
     for (auto& [id, result] : accepted) {
         const auto old = baseline.results.find(id);
         if (result.status == Status::fault) {
-            result.reason =
-                accepts(baseline, result) ? old->second.reason : std::string(trim(reason));
+            // A reason that the run brings from another baseline holds, unless this one knows
+            // better.
+            if (accepts(baseline, result)) {
+                result.reason = old->second.reason;
+            } else if (result.reason.empty() ||
+                       (old != baseline.results.end() && old->second.status == Status::ok)) {
+                result.reason = trim(reason);
+            }
             if (result.reason.empty()) {
                 refused.push_back(id);
             }

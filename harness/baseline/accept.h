@@ -5,7 +5,7 @@
 namespace quantgate {
 
 /// The baseline with the run's cases in place of those that the run selected. The rest are kept.
-/// A fault that the baseline does not accept yet needs a `reason`.
+/// A fault that is not known yet needs a `reason`.
 Run accept(Run baseline, const Run& run, const std::string& reason);
 
 /// The run's cases that match any of the globs.

@@ -22,8 +22,10 @@ std::vector<fs::path> files_in(const std::vector<fs::path>& folders, Predicate w
         }
     }
     std::ranges::stable_sort(files, {}, &fs::path::filename);
-    const auto repeats = std::ranges::unique(files, {}, &fs::path::filename);
-    files.erase(repeats.begin(), repeats.end());
+    const auto same_name = [](const auto& a, const auto& b) {
+        return a.filename() == b.filename();
+    };
+    files.erase(std::unique(files.begin(), files.end(), same_name), files.end());
     return files;
 }
 

@@ -32,16 +32,19 @@ std::string figure(const JudgedCase& judged, const char* name, const char* forma
     return (moved ? show(*judged.before) + " → " : "") + show(judged.result);
 }
 
-std::string kld_change(const Metrics& change) {
+/// The paired change with its interval, and the smallest change that the run could have seen.
+Cells kld_change(const Metrics& change) {
     if (!change.contains("kld_change")) {
-        return "";
+        return {"", ""};
     }
-    const double estimate = change.at("kld_change");
-    const double reach = change.at("kld_change_high") - estimate;
     const double level = change.at("kld_before");
-    return level > change.at("kld_margin")
-               ? fmt::format("{:+.2f} ± {:.2f}%", 100 * estimate / level, 100 * reach / level)
-               : fmt::format("{:+.1e} ± {:.1e}", estimate, reach);
+    const auto show = [&](double nats) {
+        return level > change.at("kld_margin") ? fmt::format("{:+.2f}%", 100 * nats / level)
+                                               : fmt::format("{:+.1e}", nats);
+    };
+    const double estimate = change.at("kld_change");
+    return {show(estimate) + " ± " + show(change.at("kld_change_high") - estimate).substr(1),
+            show(change.at("kld_change_detectable")).substr(1)};
 }
 
 std::string field(const Fields& fields, const char* name, size_t length = std::string::npos) {
@@ -129,21 +132,21 @@ std::vector<Cells> model_table(const Diff& diff, const std::string& scope) {
     std::ranges::stable_sort(
         cases, {}, [](const JudgedCase* c) { return value(c->result.metrics, "bits_per_weight"); });
     const bool changes = std::ranges::any_of(
-        cases, [](const JudgedCase* c) { return !kld_change(c->change).empty(); });
+        cases, [](const JudgedCase* c) { return c->change.contains("kld_change"); });
     std::vector<Cells> rows;
     for (const JudgedCase* judged : cases) {
         if (rows.empty()) {
-            rows.push_back(
-                {"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top", "KLD change"});
+            rows.push_back({"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top",
+                            "KLD change", "detectable"});
         }
-        rows.push_back({judged->result.id.substr(scope.size() + 1),
-                        std::string(name_of(judged->outcome)),
-                        figure(*judged, "bits_per_weight", "{:.2f}"),
-                        figure(*judged, "ppl", "{:#.6g}"), figure(*judged, "kld_mean", "{:#.4g}"),
-                        figure(*judged, "same_top", "{:.2f}%", 100), kld_change(judged->change)});
+        rows.push_back(
+            {judged->result.id.substr(scope.size() + 1), std::string(name_of(judged->outcome)),
+             figure(*judged, "bits_per_weight", "{:.2f}"), figure(*judged, "ppl", "{:#.6g}"),
+             figure(*judged, "kld_mean", "{:#.4g}"), figure(*judged, "same_top", "{:.2f}%", 100)});
+        std::ranges::copy(kld_change(judged->change), std::back_inserter(rows.back()));
     }
     for (Cells& row : rows) {
-        row.resize(row.size() - (changes ? 0 : 1));
+        row.resize(row.size() - (changes ? 0 : 2));
     }
     return rows;
 }

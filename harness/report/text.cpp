@@ -42,10 +42,11 @@ std::string text_report(const Diff& diff) {
         }
     }
     // Worst last, where a terminal shows it.
-    const std::vector<Finding> list = findings(diff);
-    for (auto finding = list.rbegin(); finding != list.rend(); ++finding) {
-        const JudgedCase& judged = *finding->example;
-        line(fmt::format("{:<10}{}{}{}", name_of(judged.outcome), finding->title,
+    std::vector<Finding> list = findings(diff);
+    std::reverse(list.begin(), list.end());
+    for (const Finding& finding : list) {
+        const JudgedCase& judged = *finding.example;
+        line(fmt::format("{:<10}{}{}{}", name_of(judged.outcome), finding.title,
                          judged.detail.empty() ? "" : ": ", judged.detail));
         if (judged.fails || judged.outcome == Outcome::known) {
             line("          replay: " + judged.replay);

@@ -214,7 +214,10 @@ std::vector<Isolated> run_tasks(const Target& target, const std::vector<Task>& t
 
 void catch_interrupts() {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-        if (std::signal(number, [](int received) { received_signal = received; }) == SIG_IGN) {
+        if (std::signal(number, [](int received) {
+                received_signal = received;
+                std::signal(received, SIG_DFL);  // a second one ends the program at once
+            }) == SIG_IGN) {
             std::signal(number, SIG_IGN);  // as under nohup
         }
     }

@@ -53,7 +53,7 @@ class Cli : public testing::Test {
     [[nodiscard]] Finished gate(const std::string& arguments, const std::string& plant = "") const;
 
     /// Runs a command that must succeed, and returns its output.
-    std::string must(const std::string& script) const;  // NOLINT(modernize-use-nodiscard)
+    std::string must(const std::string& script) const;
 
     [[nodiscard]] fs::path path(const std::string& name) const { return folder_.path() / name; }
 

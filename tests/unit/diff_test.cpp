@@ -117,6 +117,14 @@ TEST(Accept, KeepsFurtherChunksOnlyWhileTheHashesHold) {
     EXPECT_EQ(accept(baseline, run_of(wobbling(0.02, 0), 'b'), "").results[kId].chunks.size(), 8);
 }
 
+TEST(Accept, AKnownFaultNeedsNoNewReasonUnlessItComesBack) {
+    quantgate::Run run = run_of({}, 'a');
+    run.results[kId].fail({"crash", ""});
+    run.results[kId].reason = "upstream has it";
+    EXPECT_EQ(accept({}, run, "").results[kId].reason, "upstream has it");
+    EXPECT_THROW(accept(run_of({}, 'a'), run, ""), Error);
+}
+
 TEST(Accept, RefusesToMixProtocols) {
     quantgate::Run baseline = run_of(wobbling(0.01, 0), 'a');
     baseline.results["models/m/Q9"] = {.id = "models/m/Q9", .type = "Q9"};
