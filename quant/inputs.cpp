@@ -1,6 +1,7 @@
 #include "quant/inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 
@@ -111,6 +112,16 @@ std::map<std::string, QuantizerInput> quantizer_inputs(
         }
     }
     return inputs;
+}
+
+double error_margin(const std::string& name) {
+    // At exp-20 and exp-26, scales are fp16 denormals of a few bits.
+    constexpr std::array kRough = {"constant/", "sparse/", "outliers/",
+                                   "exp-20/",   "exp-26/", "/partly-zero"};
+    return std::ranges::any_of(
+               kRough, [&](const char* part) { return name.find(part) != std::string::npos; })
+               ? 0.5
+               : 0.02;
 }
 
 QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block) {

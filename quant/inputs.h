@@ -24,6 +24,11 @@ constexpr int64_t kInputColumns = 512;
 std::map<std::string, QuantizerInput> quantizer_inputs(
     const std::map<std::string, std::vector<float>>& real);
 
+/// How far the weighted error of that input may rise, as a fraction. Other rounding, as from fused
+/// multiply-add, tips a quantizer's near ties. Where a few values decide the error, that moves it
+/// by up to a quarter; elsewhere by under 1%.
+double error_margin(const std::string& name);
+
 /// Lengthens the rows, by repeating them, if blocks of this size do not divide them.
 QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block);
 

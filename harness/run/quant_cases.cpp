@@ -158,6 +158,7 @@ Plan plan_quantizers(const Offer& offer) {
             Case& added = plan.cases.emplace_back(make_case(
                 fmt::format("quantizers/{}/{}", type.name(), name), type, 0.01,
                 [=](Worker& worker) { return measure_quantizer(worker, type, fitted()); }));
+            added.margins = {{"margin_error", error_margin(name)}};
             added.minimize = [=](Worker& worker, const Result& fault) {
                 return minimize(worker, type, fitted(), fault.cause);
             };

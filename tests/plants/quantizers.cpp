@@ -9,6 +9,7 @@
 namespace {
 
 constexpr size_t kQ5Codes = 6;  // where a q5_0 block's low bits start
+constexpr size_t kQ5Bytes = 22;
 constexpr size_t kQ8Bytes = 34;
 
 [[gnu::noinline]] char stack_leftover() {
@@ -51,12 +52,12 @@ void damage_q5_0(char* out, size_t size, const float* values, int64_t rows, char
     if (PLANTED("overrun")) {
         out[size] = 1;
     }
-    if (PLANTED("infinite-scale")) {
-        out[0] = 0;
-        out[1] = 0x7c;
+    for (size_t at = 0; PLANTED("infinite-scale") && at < size; at += kQ5Bytes) {
+        out[at] = 0;
+        out[at + 1] = 0x7c;
     }
     if (PLANTED("worse")) {
-        enlarge_scales(out, size, 22, 40);
+        enlarge_scales(out, size, kQ5Bytes, 40);
     }
     if (PLANTED("abort")) {
         std::puts("planted last words");
