@@ -83,6 +83,10 @@ Result read_case(const Row& row) {
             result.metrics[column] = row.number(column);
         }
     }
+    // With no hashes on either side, a case would pass as identical. Only a search has none.
+    if (result.status == Status::ok && result.hashes.empty() && family_of(result.id) != "search") {
+        throw Error("{}: {} has lost its sha256 columns", row.place, result.id);
+    }
     return result;
 }
 

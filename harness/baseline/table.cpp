@@ -129,9 +129,12 @@ std::string Row::sha256(const std::string& column) const {
 }
 
 std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns) {
-    const std::string bytes = read_file(path, 256 * kMiB);
+    std::string bytes = read_file(path, 256 * kMiB);
     if (bytes.find('\0') != std::string::npos) {
         throw Error("{} is not UTF-8 text; save it as UTF-8 CSV", path.string());
+    }
+    if (bytes.find("\r\n") == std::string::npos) {
+        std::ranges::replace(bytes, '\r', '\n');  // Excel's "Macintosh" CSV
     }
     io::LineReader lines(path.string(), bytes.data(), bytes.data() + bytes.size());
     TableReader reader(columns);

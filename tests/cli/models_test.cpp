@@ -38,9 +38,9 @@ TEST_F(Cli, BlasIsUsedOnlyWhenAskedFor) {
 }
 
 TEST_F(Cli, IgnoringTheImatrixIsARegression) {
-    const Finished result = gate("check" + dense("Q4_1"), "ignore-imatrix");
+    const Finished result = gate("check" + dense("Q4_K_M"), "ignore-imatrix");
     EXPECT_EQ(result.status, 1);
-    const ReportedCase& worse = result.cases.at("models/dense/Q4_1");
+    const ReportedCase& worse = result.cases.at("models/dense/Q4_K_M");
     EXPECT_EQ(worse.outcome, "regressed");
     EXPECT_GT(worse.change.at("kld_change_low"), 0);
     EXPECT_THAT(worse.detail, HasSubstr("bytes changed: blk.0.attn_k.weight"));

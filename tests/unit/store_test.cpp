@@ -55,10 +55,10 @@ TEST_F(Store, WritesNoFormula) {
 }
 
 TEST_F(Store, ReadsTablesAsWindowsAndSpreadsheetsSaveThem) {
-    for (const char* script :
-         {R"(s/$/\r/)", R"(1s/^/\xef\xbb\xbf/)", R"(s/,/\t/g)",
-          R"(s/,/;/g; s/([0-9])\.([0-9])/\1,\2/g)", R"(1s/.*/\U&/)",
-          R"(1s/^/My "best" results\n\n/)", R"(s/$/,,\n,,,/)", R"(s/e-09/E-09/)"}) {
+    for (const char* script : {R"(s/$/\r/)", R"(1s/^/\xef\xbb\xbf/)", R"(s/,/\t/g)",
+                               R"(s/,/;/g; s/([0-9])\.([0-9])/\1,\2/g)", R"(1s/.*/\U&/)",
+                               R"(1s/^/My "best" results\n\n/)", R"(s/$/,,\n,,,/)",
+                               R"(s/e-09/E-09/)", R"(:a;N;$!ba;s/\n/\r/g)"}) {
         EXPECT_EQ(to_tables(edited(script)), to_tables(stored)) << script;
     }
 }
@@ -66,6 +66,7 @@ TEST_F(Store, ReadsTablesAsWindowsAndSpreadsheetsSaveThem) {
 TEST_F(Store, NamesWhatBroke) {
     expect_refusal("2i<<<<<<< HEAD", "chunks.csv", "chunks.csv:2: a merge conflict marker");
     expect_refusal("s/a{64}/1.23457E+63/", "models.csv", "turned it into a number");
+    expect_refusal("s/a{64}//", "models.csv", "lost its sha256");
     expect_refusal("$d", "models.csv", "has 0 rows, but run.csv expects 1");
     expect_refusal("s/31.25/nan/", "models.csv", "ppl is 'nan'");
     expect_refusal("s/,1,/,0,/", "chunks.csv", "missing or repeated");
