@@ -21,7 +21,7 @@ std::string escape(const std::string& text) {
         const bool inside_word = c == '_' && letter(i - 1) && letter(i + 1);
         if (c == '<' || c == '&') {
             escaped += c == '<' ? "&lt;" : "&amp;";
-        } else if (c == '@') {
+        } else if (c == '@' && letter(i + 1)) {
             escaped += "@&#8203;";
         } else {
             const bool special =
