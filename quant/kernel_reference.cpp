@@ -52,7 +52,12 @@ double sum_error(Index terms, Arithmetic arithmetic) {
 
 /// What each activation may add to a product's error, for a weight of size 1.
 MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithmetic) {
-    MatrixXd result = activations.cwiseAbs() * sum_error(activations.rows(), arithmetic);
+    // Equal terms all round the same way, so for them half precision gets its worst case too.
+    const bool alike = operands == Operands::extreme || operands == Operands::large;
+    const double relative = alike && arithmetic == Arithmetic::half
+                                ? static_cast<double>(activations.rows() + 16) * kHalf
+                                : sum_error(activations.rows(), arithmetic);
+    MatrixXd result = activations.cwiseAbs() * relative;
     if (operands == Operands::ordinary || operands == Operands::large) {
         // Half a step of the coarsest 8-bit format, and the rounding of BF16 or of an fp16 scale.
         result += envelope(activations, 256) / 254 + activations.cwiseAbs() * kBfloat;

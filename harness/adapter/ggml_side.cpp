@@ -82,7 +82,7 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph, std::sp
                                      operand.extent.data()));
     }
     ggml_tensor* node = build_node(rest.get(), graph, in);
-    std::vector<char> guard(1024);  // allocated right behind the result
+    std::vector<char> guard(1024, kUnwritten);  // allocated right behind the result
     ggml_tensor* guard_tensor = ggml_new_tensor_1d(rest.get(), GGML_TYPE_I8, std::ssize(guard));
 
     // Repacking happens on upload, and aborts on shapes that it does not support: ask first.
@@ -97,7 +97,10 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph, std::sp
     if (!others) {
         fail("ggml_backend_alloc_ctx_tensors failed");
     }
-    ggml_backend_buffer_clear(others.get(), static_cast<uint8_t>(kUnwritten));
+    // Not ggml_backend_buffer_clear: Vulkan's sets only one byte in four to the value.
+    std::ranges::fill(result, kUnwritten);
+    ggml_backend_tensor_set(node, result.data(), 0, result.size());
+    ggml_backend_tensor_set(guard_tensor, guard.data(), 0, guard.size());
     for (size_t i = 0; i < in.size(); ++i) {
         ggml_backend_tensor_set(in[i], graph.operands[i].data.data(), 0, ggml_nbytes(in[i]));
     }

@@ -11,6 +11,9 @@
 namespace quantgate {
 namespace {
 
+/// The paths margin allows for 8-bit activations, which the unquantized model does without.
+constexpr double kUnquantizedShare = 0.1;
+
 /// Decodes a chunk, and returns its scored positions' logits as views into the build.
 std::vector<std::span<const float>> decode_chunk(Worker& worker, const Subject& subject,
                                                  int index) {
@@ -104,12 +107,12 @@ Result measure(Worker& worker, const Subject& subject, const Offer& offer,
     file.load(settings);
     if (const auto fault = score(worker, subject, range, result)) {
         result.fail(*fault);
-    } else if (const double bound = subject.margins(preset).at("margin_paths");
+    } else if (const double bound = subject.margins(preset).at("margin_paths") * kUnquantizedShare;
                preset == kReference && !settings.flash_attention &&
                result.metrics.at("kld_mean") > bound) {
         result.fail(
             {"wrong result", fmt::format("the build's unquantized run has a mean KLD of {:.3g} "
-                                         "from the independent forward pass; the bound is {}",
+                                         "from the independent forward pass; the bound is {:.3g}",
                                          result.metrics.at("kld_mean"), bound)});
     }
     return result;

@@ -232,7 +232,7 @@ const Metrics& default_margins() {
         {"margin_tail", 1},          // for the worst token, on top of 4 times the baseline's worst
         {"margin_same_top", 0.01},   // a fraction of all tokens
         {"margin_nll", 0.001},       // for the unquantized model's own ln PPL
-        {"margin_paths", 0.02},      // mean KLD between two ways of running one file
+        {"margin_paths", 0.2},       // mean KLD between two ways of running one file
     };
     return margins;
 }

@@ -11,7 +11,8 @@
 namespace quantgate {
 namespace {
 
-/// In a sound mix, a preset's own kind of type holds well over this share of the weights.
+/// In a sound mix, a preset's own kind of type holds well over this share of the layers' weights.
+/// Embeddings do not count: they get other types by design, and can be most of a small model.
 constexpr double kLeastNominalShare = 0.25;
 
 /// The types that a preset is named for. IQ2_S is made of iq2_xs, so relatives count, but not
@@ -60,6 +61,7 @@ Result take_census(const PresetFile& file, const Subject& subject, const Offer& 
     Result result;
     double bytes = 0;
     double weights = 0;
+    double in_layers = 0;
     double nominal = 0;
     for (const TensorInfo& tensor : file.gguf().tensors()) {
         const Type& type = offer.type(static_cast<int>(tensor.type));
@@ -72,9 +74,11 @@ Result take_census(const PresetFile& file, const Subject& subject, const Offer& 
         result.tensors[tensor.name] = {type.name(), sha256(data), std::isfinite(error) ? error : 0};
         bytes += static_cast<double>(data.size());
         weights += static_cast<double>(tensor.elements);
-        nominal += std::ranges::count(own_types, type.id, &Type::id) > 0
-                       ? static_cast<double>(tensor.elements)
-                       : 0;
+        if (tensor.name.starts_with("blk.")) {
+            const auto count = static_cast<double>(tensor.elements);
+            in_layers += count;
+            nominal += std::ranges::count(own_types, type.id, &Type::id) > 0 ? count : 0;
+        }
     }
     Sha256 all;
     for (const auto& [name, tensor] : result.tensors) {
@@ -82,10 +86,10 @@ Result take_census(const PresetFile& file, const Subject& subject, const Offer& 
     }
     result.hashes["tensors"] = all.finish();
     result.metrics = {{"size_bytes", bytes}, {"bits_per_weight", 8 * bytes / weights}};
-    if (!own_types.empty() && nominal < kLeastNominalShare * weights) {
-        result.warning =
-            fmt::format("{:.0f}% of the weights got the preset's own type, so it was hardly tested",
-                        100 * nominal / weights);
+    if (!own_types.empty() && nominal < kLeastNominalShare * in_layers) {
+        result.warning = fmt::format(
+            "{:.0f}% of the layers' weights got the preset's own type, so it was hardly tested",
+            100 * nominal / in_layers);
     }
     return result;
 }

@@ -77,6 +77,15 @@ TEST_F(Cli, TheForwardPassAgreesWithLlamaCppOnDistilgpt2) {
     EXPECT_LT(result.cases.at("models/custom/reference").metrics.at("kld_mean"), 5e-6);
 }
 
+TEST_F(Cli, ARealModelsOutliersRaiseNoFalseAlarm) {
+    NEEDS("models/distilgpt2-f16.gguf");
+    NEEDS("builds/native");
+    const Finished result = gate("run --suite models --model $DATA/models/distilgpt2-f16.gguf "
+                                 "--types Q4_0 --ctx 128 --chunks 2 --build $BUILDS/native");
+    EXPECT_EQ(result.status, 0) << result.out;
+    EXPECT_GT(result.cases.at("models/custom/Q4_0/paths").metrics.at("kld_full_context"), 0);
+}
+
 TEST_F(Cli, AnUnsupportedOptionFallsBackToTheBuildAndSaysSo) {
     NEEDS("venv");
     must("$DATA/venv/bin/python $ROOT/tests/python/variant.py $REFERENCE model.gguf scaled");
