@@ -87,6 +87,16 @@ TEST_F(Cli, AnotherBuildOnTheLibraryPathIsNotLoaded) {
     EXPECT_EQ(preloaded.status, 2);
 }
 
+TEST_F(Cli, AnEditThatWasNotRebuiltIsPointedOut) {
+    must(
+        R"(mkdir -p tree source/src; ln -s $BUILDS/9222/lib tree/lib; ln -s $BUILDS/9222/include source/include
+        echo "llama.cpp_SOURCE_DIR:STATIC=$PWD/source" > tree/CMakeCache.txt; touch -d 2001-01-01 source/src/a.c)");
+    const std::string check = "quantgate check --build tree" + kTiny;
+    EXPECT_THAT(must(check), Not(HasSubstr("rebuild")));
+    EXPECT_THAT(must("touch source/src/a.c; " + check),
+                HasSubstr("src/a.c is newer than the build's libraries"));
+}
+
 struct BadInput {
     const char* script;
     const char* words;

@@ -28,6 +28,8 @@ INSTANTIATE_TEST_SUITE_P(
                     PlantedKernel{"saturate", "q5_0", "matmul/extreme", "wrong result"},
                     PlantedKernel{"many-threads", "q5_0", "matmul/exact", "wrong result"},
                     PlantedKernel{"store", "q5_0", "store/ordinary", "wrong result"},
+                    PlantedKernel{"store-overrun", "q5_0", "store/ordinary", "overrun"},
+                    PlantedKernel{"unsteady", "q5_0", "matmul/exact", "nondeterminism"},
                     PlantedKernel{"kernel-crash", "q5_0", "matmul/exact", "crash"}),
     [](const auto& info) { return std::to_string(info.index); });
 

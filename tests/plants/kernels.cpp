@@ -50,6 +50,9 @@ extern "C" void ggml_vec_dot_q5_0_q8_0(int n, float* sum, size_t stride, const v
     if (PLANTED("long-rows") && n == 512) {  // only the dense model's ffn_down
         *sum *= 1.2F;
     }
+    if (static int calls = 0; PLANTED("unsteady") && ++calls % 7 == 0) {
+        *sum = std::nextafter(*sum, INFINITY);
+    }
     if (PLANTED("kernel-crash")) {
         std::abort();
     }
@@ -58,6 +61,9 @@ extern "C" void ggml_vec_dot_q5_0_q8_0(int n, float* sum, size_t stride, const v
 /// The store into a KV cache.
 extern "C" void quantize_row_q5_0(const float* values, uint8_t* blocks, int64_t count) {
     REAL(quantize_row_q5_0)(values, blocks, count);
+    if (PLANTED("store-overrun")) {
+        std::memset(blocks + count / 32 * 22, 0, 128);
+    }
     if (PLANTED("store")) {
         std::swap(blocks[6], blocks[7]);
     }

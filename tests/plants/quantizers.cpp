@@ -107,7 +107,7 @@ extern "C" size_t ggml_quantize_chunk(int type, const float* values, void* targe
         PLANTED("one-tensor") && type == kQ4_0 && columns == 512 && ++seen == 2) {
         enlarge_scales(out, size, 18, 400);
     }
-    return size;
+    return size + (PLANTED("size") && type == kQ5_0 ? 1 : 0);
 }
 
 extern "C" bool ggml_validate_row_data(int type, const void* data, size_t size) {
