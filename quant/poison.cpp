@@ -17,7 +17,7 @@ void escape(const void* memory) {
 }  // namespace
 
 [[gnu::noinline]] void poison_stack(uint8_t byte) {
-    std::array<uint8_t, size_t{128} * 1024> area;  // the largest quantizer frame is under 16 KiB
+    std::array<uint8_t, size_t{128} * 1024> area;  // far more than a quantizer's frames
     area.fill(byte);
     escape(area.data());
 }
