@@ -27,7 +27,6 @@ struct Type {
 constexpr int kF32 = 0;
 constexpr int kF16 = 1;
 constexpr int kI32 = 26;
-constexpr int kBF16 = 30;
 
 enum class Op {
     matmul,     ///< weights, activations

@@ -40,6 +40,11 @@ std::string selection_flags(const Options& options) {
            (options.full ? " --full" : "");
 }
 
+/// All that `run` and `check` need to measure the same again.
+std::string measuring_flags(const Request& request) {
+    return path_flag("build", request.build) + selection_flags(request.options);
+}
+
 DiffOptions diff_options(const Request& request, const std::string& command) {
     return {.strict = request.strict,
             .replay = "quantgate " + command + (request.strict ? " --strict" : "")};
@@ -78,7 +83,7 @@ void check_out(const Request& request) {
 
 /// Saves the run, if asked to, once it has been judged: a run that judges nothing is not stored.
 Diff conclude(const Request& request, const Run* before, Run& run, const std::string& command) {
-    run.arguments = trim(path_flag("build", request.build) + selection_flags(request.options));
+    run.arguments = trim(measuring_flags(request));
     Diff diff = diff_runs(before, run, diff_options(request, command));
     if (!request.out.empty()) {
         save_run(run, request.out);
@@ -133,8 +138,7 @@ Diff run_command(const Request& request) {
                             request.baseline.empty() ? nullptr : &known);
     measurement.measure(known);
     measurement.report_faults();
-    return conclude(request, nullptr, measurement.run(),
-                    "run" + path_flag("build", request.build) + selection_flags(request.options));
+    return conclude(request, nullptr, measurement.run(), "run" + measuring_flags(request));
 }
 
 Diff check_command(const Request& request) {
@@ -149,8 +153,7 @@ Diff check_command(const Request& request) {
     settle(baseline, nullptr, measurement);
     const Diff diff =
         conclude(request, &baseline, measurement.run(),
-                 "check" + path_flag("build", request.build) + selection_flags(request.options) +
-                     path_flag("baseline", request.baseline));
+                 "check" + measuring_flags(request) + path_flag("baseline", request.baseline));
     return explained(diff, request, baseline, measurement);
 }
 
