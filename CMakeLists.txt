@@ -10,6 +10,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+find_package(benchmark REQUIRED)
 find_package(Boost 1.74 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED)
@@ -18,10 +19,11 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
 find_path(FCCP_INCLUDE_DIR libfccp/csv.h REQUIRED)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 # Without fused multiply-add, inputs and figures are the same bytes on every platform.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fopenmp-simd)
 
 function(quantgate_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
@@ -32,11 +34,15 @@ function(quantgate_library name)
 endfunction()
 
 quantgate_library(base SOURCES base/*.cpp USES fmt::fmt-header-only OpenSSL::Crypto)
+target_include_directories(quantgate_base SYSTEM PRIVATE ${FCCP_INCLUDE_DIR})
+# The CSV parser shortens file names in its own messages on purpose.
+set_source_files_properties(base/table.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-truncation>)
 quantgate_library(model
   SOURCES model/*.cpp model/forward/architecture.cpp model/forward/forward.cpp
           model/forward/multiply.cpp
-  USES quantgate_base Boost::headers Eigen3::Eigen Threads::Threads)
-target_compile_options(quantgate_model PRIVATE -fopenmp-simd)
+  USES quantgate_base Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json Threads::Threads)
+target_include_directories(quantgate_model SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 
 function(quantgate_multiply name)
   add_library(multiply_${name} OBJECT model/forward/multiply_kernel.cpp)
@@ -58,17 +64,22 @@ endif()
 quantgate_library(quant SOURCES quant/*.cpp USES quantgate_base Eigen3::Eigen Threads::Threads)
 # harness/adapter is missing here: it is compiled at run time, against the build under test.
 quantgate_library(harness
-  SOURCES harness/baseline/*.cpp harness/build/*.cpp harness/diff/*.cpp harness/explain/*.cpp
-          harness/report/*.cpp harness/run/*.cpp harness/stats/*.cpp harness/worker/*.cpp
-  USES quantgate_model quantgate_quant nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-target_include_directories(quantgate_harness SYSTEM PRIVATE ${FCCP_INCLUDE_DIR} ${TOML_INCLUDE_DIR})
-# The CSV parser shortens file names in its own messages on purpose.
-set_source_files_properties(harness/baseline/table.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-truncation>)
+  SOURCES harness/baseline/*.cpp harness/build/*.cpp harness/cache/*.cpp harness/diff/*.cpp
+          harness/explain/*.cpp harness/history/*.cpp harness/import/*.cpp harness/report/*.cpp
+          harness/run/*.cpp harness/speed/speed.cpp harness/speed/workloads.cpp harness/stats/*.cpp
+          harness/worker/*.cpp
+  USES quantgate_model quantgate_quant ${CMAKE_DL_LIBS})
+target_include_directories(quantgate_harness SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 target_compile_definitions(quantgate_harness PUBLIC
   QUANTGATE_RESOURCES="${PROJECT_SOURCE_DIR}" QUANTGATE_VERSION="${PROJECT_VERSION}")
 
-add_executable(quantgate harness/cli/main.cpp harness/cli/commands.cpp)
+add_library(quantgate_stopwatch MODULE harness/speed/stopwatch.cpp)
+target_link_libraries(quantgate_stopwatch PRIVATE benchmark::benchmark)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS harness/cli/*.cpp)
+add_executable(quantgate ${cli_sources})
+set_source_files_properties(${cli_sources} PROPERTIES COMPILE_OPTIONS -O1)  # CLI11 compiles slowly
+add_dependencies(quantgate quantgate_stopwatch)
 target_link_libraries(quantgate PRIVATE quantgate_harness CLI11::CLI11)
 # Workers are forks of this program, and the build that they load may bring a newer libstdc++. So
 # the program holds its own privately, and links no C++ shared library (hence header-only fmt).

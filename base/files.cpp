@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -48,6 +49,29 @@ void write_file(const fs::path& path, std::string_view content) {
     }
 }
 
+std::string stamp_of(const fs::path& path) {
+    struct stat info {};
+    return stat(path.c_str(), &info) != 0 ? ""
+                                          : fmt::format("{} {} {}.{}", info.st_ino, info.st_size,
+                                                        info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
+}
+
+void require_unchanged(const std::map<std::string, std::string>& stamps) {
+    for (const auto& [path, stamp] : stamps) {
+        if (stamp_of(path) != stamp) {
+            throw Error("{} changed during the run; start it again", path);
+        }
+    }
+}
+
+void require_space(const fs::path& folder, double bytes, std::string_view advice) {
+    if (const uintmax_t available = fs::space(folder).available;
+        static_cast<double>(available) < bytes) {
+        throw Error("too little disk space in {}: {:.0f} MiB are needed and {} MiB are free; {}",
+                    folder.string(), bytes / kMiB + 1, available / kMiB, advice);
+    }
+}
+
 MappedFile::MappedFile(const fs::path& path) {
     open_file(path);
     const size_t size = fs::file_size(path);
@@ -65,6 +89,10 @@ MappedFile::MappedFile(const fs::path& path) {
 
 MappedFile::~MappedFile() {
     munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::release() const {
+    madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
 }
 
 TemporaryFolder::TemporaryFolder(const fs::path& prefix) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,15 @@ std::string read_file(const fs::path& path, size_t limit = 1024 * kMiB);
 /// Replaces `path` in one step: readers see the old content or the new, even after a power cut.
 void write_file(const fs::path& path, std::string_view content);
 
+/// Changes whenever the file is written or replaced. Empty if there is no such file.
+std::string stamp_of(const fs::path& path);
+
+/// Throws if a file no longer has its stamp. `stamps` is by path.
+void require_unchanged(const std::map<std::string, std::string>& stamps);
+
+/// Throws unless the disk of `folder` has room for `bytes` more. `advice` ends the message.
+void require_space(const fs::path& folder, double bytes, std::string_view advice);
+
 /// A read-only view of a whole file.
 class MappedFile {
   public:
@@ -30,6 +40,8 @@ class MappedFile {
     MappedFile& operator=(const MappedFile&) = delete;
 
     [[nodiscard]] std::string_view bytes() const { return bytes_; }
+    /// Gives back the memory of what has been read. The view stays valid.
+    void release() const;
 
   private:
     std::string_view bytes_;

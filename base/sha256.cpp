@@ -21,18 +21,24 @@ Sha256& Sha256::add_bytes(std::span<const std::byte> bytes) {
     return *this;
 }
 
-std::string Sha256::finish() {
+std::string Sha256::finish() const {
+    const Sha256 copy;
+    EVP_MD_CTX_copy(copy.context_.get(), context_.get());
     std::array<unsigned char, 32> digest{};
-    EVP_DigestFinal(context_.get(), digest.data(), nullptr);
+    EVP_DigestFinal(copy.context_.get(), digest.data(), nullptr);
     return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-std::string sha256_of_file(const std::filesystem::path& path) {
+std::string sha256_of_file(const std::filesystem::path& path, std::string_view prefix,
+                           uintmax_t limit) {
     std::ifstream in = open_file(path);
-    std::vector<char> buffer(size_t{1} << 20);
+    std::vector<char> buffer(size_t{1} << 18);
     Sha256 hash;
-    while (in.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
-        hash.add(std::span(buffer).first(in.gcount()));
+    hash.add(prefix);
+    while (limit > 0 && in.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
+        const auto count = std::min<uintmax_t>(in.gcount(), limit);
+        hash.add(std::span(buffer).first(count));
+        limit -= count;
     }
     return hash.finish();
 }

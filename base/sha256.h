@@ -18,8 +18,8 @@ class Sha256 {
         return add_bytes(std::as_bytes(std::span(range)));
     }
 
-    /// Ends the hash and returns it in lower-case hex.
-    std::string finish();
+    /// The hash of what has been added so far, in lower-case hex.
+    [[nodiscard]] std::string finish() const;
 
   private:
     Sha256& add_bytes(std::span<const std::byte> bytes);
@@ -31,6 +31,8 @@ template <typename Range> std::string sha256(const Range& range) {
     return Sha256().add(range).finish();
 }
 
-std::string sha256_of_file(const std::filesystem::path& path);
+/// Of the first `limit` bytes, after `prefix`.
+std::string sha256_of_file(const std::filesystem::path& path, std::string_view prefix = "",
+                           uintmax_t limit = UINTMAX_MAX);
 
 }  // namespace quantgate

@@ -49,6 +49,31 @@ std::vector<std::string> split(std::string_view text, char separator) {
     return pieces;
 }
 
+std::vector<std::string> lines_of(std::string_view text) {
+    std::vector<std::string> lines;
+    for (size_t start = 0; start < text.size(); start += lines.back().size() + 1) {
+        lines.emplace_back(text.substr(start, text.find('\n', start) - start));
+    }
+    return lines;
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+    std::string result;
+    for (size_t at = 0; (at = text.find(from)) != std::string::npos;
+         text.remove_prefix(at + from.size())) {
+        result.append(text.substr(0, at)).append(to);
+    }
+    return result.append(text);
+}
+
+std::string id_word(std::string_view text) {
+    std::string word = one_line(text);
+    std::ranges::replace_if(
+        word, [](char c) { return std::string_view("/\\*?[] ").find(c) != std::string::npos; },
+        '_');
+    return word;
+}
+
 std::string one_line(std::string_view text) {
     std::string result(text);
     std::ranges::replace_if(

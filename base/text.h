@@ -14,6 +14,14 @@ std::string_view trim(std::string_view text);
 /// The trimmed, non-empty pieces between separators.
 std::vector<std::string> split(std::string_view text, char separator);
 
+/// Every line, empty ones too, without its line feed.
+std::vector<std::string> lines_of(std::string_view text);
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+/// Makes text fit to be a part of a case's id: what a glob or a path would read becomes '_'.
+std::string id_word(std::string_view text);
+
 /// Replaces control characters, line ends among them, with spaces.
 std::string one_line(std::string_view text);
 

@@ -1,8 +1,11 @@
 #include "model/corpus.h"
 
+#include <iconv.h>
+
 #include <boost/locale/encoding_utf.hpp>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "model/cursor.h"
 
 namespace quantgate {
@@ -13,24 +16,45 @@ bool is_utf8_text(const std::string& bytes) {
            boost::locale::conv::utf_to_utf<char>(bytes).size() == bytes.size();
 }
 
+std::string to_utf8(std::string bytes, const std::string& encoding, const fs::path& path) {
+    iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+    if (reinterpret_cast<intptr_t>(converter) == -1) {
+        throw Error("'{}' is not an encoding; 'iconv -l' lists them", encoding);
+    }
+    std::string text(4 * bytes.size(), 0);
+    char* in = bytes.data();
+    char* out = text.data();
+    size_t left = bytes.size();
+    size_t room = text.size();
+    iconv(converter, &in, &left, &out, &room);
+    iconv_close(converter);
+    if (left > 0) {
+        throw Error("{} is not {} text, at byte {}", path.string(), encoding, bytes.size() - left);
+    }
+    return text.substr(0, text.size() - room);
+}
+
 }  // namespace
 
-Corpus read_corpus(const fs::path& path) {
-    const std::string bytes = read_file(path, 256 * kMiB);
+Corpus read_corpus(const fs::path& path, const TextOptions& options) {
+    std::string bytes = read_file(path, 256 * kMiB);
     refuse_placeholders(bytes, path.string());
+    if (!options.encoding.empty()) {
+        bytes = to_utf8(std::move(bytes), options.encoding, path);
+    }
     if (!is_utf8_text(bytes)) {
-        throw Error("{} is not UTF-8 text; save it as UTF-8, or convert it with iconv",
+        throw Error("{} is not UTF-8 text; name its encoding with --encoding, such as UTF-16, "
+                    "GB18030 or CP1252",
                     path.string());
     }
     Corpus corpus;
-    corpus.cleaned = bytes.starts_with("\xEF\xBB\xBF");
-    for (size_t i = corpus.cleaned ? 3 : 0; i < bytes.size(); ++i) {
-        const bool carriage_return = bytes[i] == '\r';
-        corpus.cleaned |= carriage_return;
-        if (!carriage_return || bytes[i + 1] != '\n') {
-            corpus.text += carriage_return ? '\n' : bytes[i];
-        }
-    }
+    corpus.text = options.raw
+                      ? bytes
+                      : replace_all(replace_all(std::string_view(bytes).substr(
+                                                    bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0),
+                                                "\r\n", "\n"),
+                                    "\r", "\n");
+    corpus.cleaned = corpus.text != bytes;
     if (corpus.text.ends_with('\n')) {
         corpus.text.pop_back();
     }

@@ -7,13 +7,19 @@
 
 namespace quantgate {
 
+/// How users' text files are read.
+struct TextOptions {
+    std::string encoding;  ///< A name that iconv knows; empty for UTF-8.
+    bool raw = false;      ///< Keep a byte-order mark and carriage returns.
+};
+
 struct Corpus {
     std::string text;
     bool cleaned = false;  ///< A byte-order mark or carriage returns were removed.
 };
 
-/// Reads UTF-8 text of up to 256 MiB. Like llama-perplexity, drops one final line end.
-Corpus read_corpus(const fs::path& path);
+/// Reads text of up to 256 MiB. Like llama-perplexity, drops one final line end.
+Corpus read_corpus(const fs::path& path, const TextOptions& options = {});
 
 /// A tokenized corpus, cut as llama-perplexity cuts it.
 struct Chunks {

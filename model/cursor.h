@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace quantgate {
 
@@ -34,8 +35,9 @@ inline void refuse_placeholders(std::string_view bytes, const std::string& file)
     if (bytes.starts_with("version https://git-lfs")) {
         throw Error("{} is a Git LFS pointer, not the file itself; run 'git lfs pull'", file);
     }
-    for (const char* tag : {"<!DOCTYPE html", "<!doctype html", "<html"}) {
-        if (bytes.starts_with(tag)) {
+    const std::string start = lower(trim(bytes.substr(0, 256)));
+    for (const char* tag : {"<!doctype html", "<html"}) {
+        if (start.starts_with(tag)) {
             throw Error("{} is an HTML page, probably from a failed download", file);
         }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/sha256.h"
 #include "model/cursor.h"
 
 namespace quantgate {
@@ -112,39 +113,89 @@ template <typename Convert> void widen(const char* halves, std::span<float> out,
 
 }  // namespace
 
-Gguf::Gguf(const fs::path& path) : name_(path.string()), file_(path) {
-    refuse_placeholders(file_.bytes(), name_);
-    if (!file_.bytes().starts_with("GGUF")) {
-        throw Error("{} is not a GGUF file", name_);
+bool TensorInfo::is_float() const {
+    return type == kTypeF32 || type == kTypeF16 || type == kTypeBF16;
+}
+
+Gguf::Gguf(const fs::path& path) {
+    read_part(path);
+    const double parts = number("split.count").value_or(1);
+    if (!(parts > 1)) {
+        return;
     }
-    Cursor in{file_.bytes().substr(4), name_};
+    const auto ending = [&](int part) {
+        return fmt::format("-{:05}-of-{:05.0f}.gguf", part, parts);
+    };
+    const std::string name = path.string();
+    if (!name.ends_with(ending(1)) || number("split.no").value_or(0) != 0) {
+        throw Error("{} is a part of a split model; give the first, whose name must end in {}",
+                    name, ending(1));
+    }
+    for (int part = 2; part <= parts; ++part) {
+        read_part(name.substr(0, name.size() - ending(1).size()) + ending(part));
+    }
+    if (number("split.tensors.count").value_or(tensors_.size()) !=
+        static_cast<double>(tensors_.size())) {
+        throw Error("the parts of {} do not belong together; download them again", name);
+    }
+}
+
+void Gguf::read_part(const fs::path& path) {
+    const std::string name = paths_.emplace_back(path).string();
+    const std::string_view bytes = files_.emplace_back(path).bytes();
+    refuse_placeholders(bytes, name);
+    if (!bytes.starts_with("GGUF")) {
+        throw Error("{} is not a GGUF file", name);
+    }
+    Cursor in{bytes.substr(4), name};
     if (const auto version = in.read<uint32_t>(); version != 2 && version != 3) {
-        throw Error("{} has GGUF version {}; only little-endian 2 and 3 are read", name_, version);
+        throw Error("{} has GGUF version {}; only little-endian 2 and 3 are read", name, version);
     }
     const auto tensor_count = in.read<uint64_t>();
+    double alignment = 32;
+    // The first part's metadata is the model's, so later values replace none.
     for (auto left = in.read<uint64_t>(); left > 0; --left) {
         const std::string key(read_string(in));
         if (const auto kind = in.read<Kind>(); kind == Kind::string) {
-            texts_[key] = read_string(in);
+            texts_.emplace(key, read_string(in));
         } else if (kind == Kind::array) {
-            numbers_[*arrays_.insert(key).first] = skip_array(in);
+            const std::string_view start = in.rest;
+            numbers_.emplace(key, skip_array(in));
+            arrays_.emplace(key, start.substr(0, start.size() - in.rest.size()));
         } else {
-            numbers_[key] = read_number(in, kind);
+            const double value = read_number(in, kind);
+            numbers_.emplace(key, value);
+            alignment = key == "general.alignment" ? value : alignment;
         }
     }
-    while (tensors_.size() < tensor_count) {
-        tensors_.push_back(read_tensor(in));
+    for (auto left = tensor_count; left > 0; --left) {
+        tensors_.emplace_back(read_tensor(in)).part = data_.size();
         if (!index_.emplace(tensors_.back().name, tensors_.size() - 1).second) {
-            throw Error("{} is damaged: two tensors have the same name", name_);
+            throw Error("{} is damaged: two tensors have the same name", name);
         }
     }
-    const double alignment = number("general.alignment").value_or(32);
     if (!(alignment >= 1 && alignment <= kMiB)) {
-        throw Error("{} is damaged: its alignment is {}", name_, alignment);
+        throw Error("{} is damaged: its alignment is {}", name, alignment);
     }
     const auto step = static_cast<size_t>(alignment);
-    const size_t padding = (step - (file_.bytes().size() - in.rest.size()) % step) % step;
-    data_ = in.rest.substr(std::min(padding, in.rest.size()));
+    const size_t padding = (step - (bytes.size() - in.rest.size()) % step) % step;
+    data_.push_back(in.rest.substr(std::min(padding, in.rest.size())));
+}
+
+std::string Gguf::sha256() const {
+    std::string hashes;
+    for (const fs::path& path : paths_) {
+        hashes += sha256_of_file(path);
+    }
+    return paths_.size() == 1 ? hashes : quantgate::sha256(hashes);
+}
+
+void Gguf::release() const {
+    std::ranges::for_each(files_, &MappedFile::release);
+}
+
+std::string_view Gguf::array_bytes(const std::string& key) const {
+    return is_array(key) ? arrays_.at(key) : "";
 }
 
 const TensorInfo* Gguf::find(std::string_view name) const {
@@ -153,15 +204,16 @@ const TensorInfo* Gguf::find(std::string_view name) const {
 }
 
 std::string_view Gguf::data(const TensorInfo& tensor, size_t size) const {
-    Cursor in{data_, name_};
+    Cursor in{data_[tensor.part], paths_[tensor.part]};
     in.take(tensor.offset);
     return in.take(size);
 }
 
 std::string_view Gguf::float_data(const TensorInfo& tensor) const {
-    if (tensor.type != kTypeF32 && tensor.type != kTypeF16 && tensor.type != kTypeBF16) {
-        throw Error("{} is already quantized (tensor {}); give an F32, F16 or BF16 file", name_,
-                    tensor.name);
+    if (!tensor.is_float()) {
+        throw Error("{} is already quantized (tensor {}); give an F32, F16 or BF16 file, or use "
+                    "'quantgate eval'",
+                    paths_.front().string(), tensor.name);
     }
     return data(tensor, tensor.elements * (tensor.type == kTypeF32 ? 4 : 2));
 }
@@ -201,6 +253,36 @@ std::optional<double> Gguf::number(const std::string& key) const {
 std::string Gguf::text(const std::string& key) const {
     const auto found = texts_.find(key);
     return found == texts_.end() ? "" : found->second;
+}
+
+std::string unlike(const Gguf& model, const Gguf& other) {
+    if (const char* key = "general.architecture"; model.text(key) != other.text(key)) {
+        return fmt::format("its architecture is {}, not {}", other.text(key), model.text(key));
+    }
+    if (const char* key = "tokenizer.ggml.tokens";
+        model.array_bytes(key) != other.array_bytes(key)) {
+        return model.number(key) == other.number(key)
+                   ? "its vocabulary has other tokens"
+                   : fmt::format("its vocabulary has {} tokens, not {}",
+                                 other.number(key).value_or(0), model.number(key).value_or(0));
+    }
+    for (const TensorInfo& tensor : model.tensors()) {
+        const TensorInfo* twin = other.find(tensor.name);
+        if (twin != nullptr && twin->shape != tensor.shape) {
+            return fmt::format("the shape of {} is {}, not {}", tensor.name,
+                               fmt::join(twin->shape, "x"), fmt::join(tensor.shape, "x"));
+        }
+    }
+    // A converter may store a tied output matrix, or leave it out.
+    for (const auto& [a, b] : {std::pair{&model, &other}, {&other, &model}}) {
+        for (const TensorInfo& tensor : a->tensors()) {
+            if (b->find(tensor.name) == nullptr && tensor.name != "output.weight") {
+                return fmt::format("its shape differs: only one of them has the tensor {}",
+                                   tensor.name);
+            }
+        }
+    }
+    return "";
 }
 
 }  // namespace quantgate

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <optional>
-#include <set>
+
 #include <vector>
 
 #include "base/files.h"
@@ -15,10 +16,15 @@ struct TensorInfo {
     uint32_t type = 0;           ///< A ggml type id.
     std::vector<int64_t> shape;  ///< Four sizes, row length first.
     int64_t elements = 1;
-    uint64_t offset = 0;  ///< From the start of the tensor data.
+    uint64_t offset = 0;  ///< From the start of the tensor data of its part.
+    size_t part = 0;
+
+    /// Whether it is F32, F16 or BF16.
+    [[nodiscard]] bool is_float() const;
 };
 
-/// A little-endian GGUF file of version 2 or 3, read without ggml.
+/// A little-endian GGUF file of version 2 or 3, read without ggml. The first part of a split model
+/// stands for all its parts.
 class Gguf {
   public:
     explicit Gguf(const fs::path& path);
@@ -41,15 +47,29 @@ class Gguf {
     [[nodiscard]] std::vector<std::string> keys() const;
     [[nodiscard]] bool is_array(const std::string& key) const { return arrays_.contains(key); }
 
+    /// An array's elements as they are stored. Empty if the key is absent.
+    [[nodiscard]] std::string_view array_bytes(const std::string& key) const;
+
+    [[nodiscard]] const std::vector<fs::path>& paths() const { return paths_; }
+    /// Of the file, or of its parts' hashes.
+    [[nodiscard]] std::string sha256() const;
+    /// Gives back the memory of what has been read.
+    void release() const;
+
   private:
-    std::string name_;
-    MappedFile file_;
-    std::string_view data_;
+    void read_part(const fs::path& path);
+
+    std::vector<fs::path> paths_;
+    std::list<MappedFile> files_;
+    std::vector<std::string_view> data_;  ///< By part.
     std::vector<TensorInfo> tensors_;
     std::map<std::string, size_t, std::less<>> index_;
     std::map<std::string, double> numbers_;
     std::map<std::string, std::string> texts_;
-    std::set<std::string> arrays_;
+    std::map<std::string, std::string_view> arrays_;
 };
+
+/// How `other` differs from `model` in architecture, vocabulary or shapes; nothing if it does not.
+std::string unlike(const Gguf& model, const Gguf& other);
 
 }  // namespace quantgate

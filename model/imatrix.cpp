@@ -98,10 +98,39 @@ std::string misfit(const Imatrix& imatrix, const Gguf& model) {
     return "";
 }
 
-void ImatrixAccumulator::observe(const Product& product) {
-    if (!std::string_view(product.tensor).starts_with("blk.")) {
-        return;
+std::vector<std::string> uncalibrated(const Imatrix& imatrix, const Gguf& model) {
+    std::vector<std::string> found;
+    for (const TensorInfo& tensor : model.tensors()) {
+        // llama.cpp quantizes no vectors, routers or convolutions.
+        if (!tensor.name.starts_with("blk.") || !tensor.name.ends_with(".weight") ||
+            tensor.shape[0] < 32 || tensor.shape[1] == 1 ||
+            tensor.name.find("_inp") != std::string::npos) {
+            continue;
+        }
+        const auto entry = imatrix.find(tensor.name);
+        std::vector<std::string> experts;
+        for (int64_t i = 0; entry != imatrix.end() && i < tensor.shape[2]; ++i) {
+            // Both formats fill an expert that was never reached with ones, or leave it at zero.
+            const auto [least, most] = std::ranges::minmax(
+                std::span(entry->second).subspan(i * tensor.shape[0], tensor.shape[0]));
+            if (least == most) {
+                experts.push_back(std::to_string(i));
+            }
+        }
+        if (entry == imatrix.end() || std::ssize(experts) == tensor.shape[2]) {
+            found.push_back(tensor.name);
+        } else if (!experts.empty()) {
+            found.push_back(fmt::format("{} (experts {})", tensor.name, first_few(experts, 16)));
+        }
     }
+    return found;
+}
+
+bool ImatrixAccumulator::wants(const char* tensor) const {
+    return std::string_view(tensor).starts_with("blk.");
+}
+
+void ImatrixAccumulator::observe(const Product& product) {
     const std::span<const float> row = product.input;
     Sums& sums = sums_[product.tensor];
     sums.squares.resize(product.experts * row.size());

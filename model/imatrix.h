@@ -20,9 +20,14 @@ std::string serialize(const Imatrix& imatrix);
 /// Why the imatrix cannot be of this model, or nothing if it fits.
 std::string misfit(const Imatrix& imatrix, const Gguf& model);
 
+/// The layers' matrices that have no calibration data, and "NAME (experts 1, 5)" where only some
+/// experts have none. The imatrix must fit the model.
+std::vector<std::string> uncalibrated(const Imatrix& imatrix, const Gguf& model);
+
 /// Gathers the inputs of the layers' matrices, as llama-imatrix does.
 class ImatrixAccumulator final : public ProductObserver {
   public:
+    [[nodiscard]] bool wants(const char* tensor) const override;
     void observe(const Product& product) override;
     [[nodiscard]] Imatrix finish() const;
 

@@ -76,8 +76,8 @@ void add_perplexities(Metrics& metrics, std::span<const TokenScore> scores) {
 
 }  // namespace
 
-TokenScore score_token(std::span<const float> reference, std::span<const float> logits,
-                       Token next) {
+TokenScore score_token_exactly(std::span<const float> reference, std::span<const float> logits,
+                               Token next) {
     const auto reference_top = std::ranges::max_element(reference);
     const auto top = std::ranges::max_element(logits);
     double reference_sum = 0;

@@ -16,9 +16,18 @@ struct TokenScore {
     bool same_top = true;
 };
 
-/// Scores finite logits against the reference's, in double precision and a fixed order. Equal
-/// logits give a KLD of exactly 0, and no logits give a negative one.
+/// Scores logits against the reference's with the CPU's vector unit, in a fixed order. Equal logits
+/// give a KLD of exactly 0, none give a negative one, and a non-finite logit gives NaN.
 TokenScore score_token(std::span<const float> reference, std::span<const float> logits, Token next);
+
+/// The same for finite logits, one value at a time in double precision.
+TokenScore score_token_exactly(std::span<const float> reference, std::span<const float> logits,
+                               Token next);
+
+/// -ln of the probability of `next`; NaN if a logit is not finite.
+inline double nll_of(std::span<const float> logits, Token next) {
+    return score_token(logits, logits, next).nll;
+}
 
 using Metrics = std::map<std::string, double>;
 

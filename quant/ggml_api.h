@@ -44,6 +44,15 @@ struct OperandView {
     std::span<const char> data;
 };
 
+class Stopwatch {
+  public:
+    /// Calls `work(context)` as often as it takes to time it.
+    virtual void time(void (*work)(void*), void* context) = 0;
+
+  protected:
+    ~Stopwatch() = default;
+};
+
 /// One operation, to be run as a ggml graph.
 struct Graph {
     Op op = Op::matmul;
@@ -53,6 +62,7 @@ struct Graph {
     bool repack = false;  ///< Put the first operand in one of the device's extra buffer types.
     float scale = 1;      ///< Attention only, like `softcap`.
     float softcap = 0;
+    Stopwatch* stopwatch = nullptr;  ///< Times the computation alone, without uploads.
 };
 
 enum class Computed { done, unsupported, overran };

@@ -112,6 +112,10 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph, std::sp
     if (ggml_backend_graph_compute(backend.get(), nodes) != GGML_STATUS_SUCCESS) {
         fail("ggml_backend_graph_compute failed");
     }
+    if (graph.stopwatch != nullptr) {
+        auto again = [&] { ggml_backend_graph_compute(backend.get(), nodes); };
+        graph.stopwatch->time([](void* work) { (*static_cast<decltype(again)*>(work))(); }, &again);
+    }
     ggml_backend_tensor_get(node, result.data(), 0, result.size());
     ggml_backend_tensor_get(guard_tensor, guard.data(), 0, guard.size());
     const bool intact = std::count(guard.begin(), guard.end(), kUnwritten) == std::ssize(guard);

@@ -11,6 +11,7 @@ namespace quantgate::adapter {
 
 Ggml& ggml_side();
 Llama& llama_side();
+bool quantize_model(const char* source, const char* target, const Recipe& recipe);
 
 /// The selected device. For BLAS it is the CPU, as BLAS has no memory of its own.
 ggml_backend_dev_t device();

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
-#include <type_traits>
-#include <unordered_map>
+
 #include <vector>
 
 #include "harness/adapter/internal.h"
@@ -49,37 +48,28 @@ template <typename Params> void set_offload(Params& params, bool on) {
     }
 }
 
-/// The imatrix is a void* to a C++ map in older builds, and a null-terminated array in newer ones.
-template <typename Params>
-uint32_t quantize_with(const char* source, const char* target, Params params,
-                       std::span<const ImportanceView> imatrix) {
-    using Entry = std::remove_cv_t<std::remove_pointer_t<decltype(params.imatrix)>>;
-    if constexpr (std::is_void_v<Entry>) {
-        std::unordered_map<std::string, std::vector<float>> entries;
-        for (const auto& [tensor, values] : imatrix) {
-            entries[tensor].assign(values.begin(), values.end());
-        }
-        params.imatrix = &entries;
-        return llama_model_quantize(source, target, &params);
+template <typename Context> bool forget_from(Context* context, int position) {
+    if constexpr (requires { llama_get_memory(context); }) {
+        return llama_memory_seq_rm(llama_get_memory(context), 0, position, -1);
+    } else if constexpr (requires { llama_kv_self_clear(context); }) {
+        return llama_kv_self_seq_rm(context, 0, position, -1);
     } else {
-        std::vector<Entry> entries;
-        for (const auto& [tensor, values] : imatrix) {
-            entries.push_back({tensor, values.data(), values.size()});
-        }
-        entries.push_back({});
-        params.imatrix = entries.data();
-        return llama_model_quantize(source, target, &params);
+        return llama_kv_cache_seq_rm(context, 0, position, -1);
     }
 }
 
-std::vector<char> contents(const ggml_tensor* tensor) {
-    std::vector<char> bytes(ggml_nbytes(tensor));
-    ggml_backend_tensor_get(tensor, bytes.data(), 0, bytes.size());
-    return bytes;
+/// The tensor's bytes: its own if the host holds them, or else a copy in `room`.
+const char* contents(const ggml_tensor* tensor, std::vector<char>& room) {
+    if (ggml_backend_buffer_is_host(tensor->buffer)) {
+        return static_cast<const char*>(tensor->data);
+    }
+    room.resize(ggml_nbytes(tensor));
+    ggml_backend_tensor_get(tensor, room.data(), 0, room.size());
+    return room.data();
 }
 
-std::span<const float> row_of(const ggml_tensor* tensor, const std::vector<char>& bytes,
-                              int64_t inner, int64_t outer) {
+std::span<const float> row_of(const ggml_tensor* tensor, const char* bytes, int64_t inner,
+                              int64_t outer) {
     const char* row = &bytes[outer * tensor->nb[2] + inner % tensor->ne[1] * tensor->nb[1]];
     return {reinterpret_cast<const float*>(row), static_cast<size_t>(tensor->ne[0])};
 }
@@ -89,12 +79,14 @@ bool observe_node(ggml_tensor* node, bool ask, void* observer) {
     const bool routed = node->op == GGML_OP_MUL_MAT_ID;
     if (ask) {
         return (routed || node->op == GGML_OP_MUL_MAT) && node->src[1]->type == GGML_TYPE_F32 &&
-               std::string_view(node->src[0]->name).ends_with(".weight");
+               std::string_view(node->src[0]->name).ends_with(".weight") &&
+               static_cast<ProductObserver*>(observer)->wants(node->src[0]->name);
     }
     const ggml_tensor* weights = node->src[0];
-    const std::vector<char> inputs = contents(node->src[1]);
-    const std::vector<char> outputs = contents(node);
-    const std::vector<char> ids = routed ? contents(node->src[2]) : std::vector<char>();
+    std::array<std::vector<char>, 3> copies;
+    const char* inputs = contents(node->src[1], copies[0]);
+    const char* outputs = contents(node, copies[1]);
+    const char* ids = routed ? contents(node->src[2], copies[2]) : nullptr;
     for (int64_t outer = 0; outer < node->ne[2]; ++outer) {
         for (int64_t inner = 0; inner < node->ne[1]; ++inner) {
             auto expert = static_cast<int32_t>(outer * weights->ne[2] / node->ne[2]);
@@ -114,28 +106,11 @@ class LlamaSide final : public Llama {
   public:
     [[nodiscard]] std::span<const PresetView> presets() const override { return kPresets; }
 
-    bool quantize(const char* source, const char* target, int preset,
-                  std::span<const ImportanceView> imatrix, int threads) override {
-        llama_model_quantize_params params = llama_model_quantize_default_params();
-        params.ftype = static_cast<llama_ftype>(preset);
-        params.nthread = threads;
-        bool declined = false;
-        llama_log_set(
-            [](ggml_log_level, const char* text, void* flag) {
-                *static_cast<bool*>(flag) |=
-                    std::strstr(text, "invalid output file type") != nullptr;
-                std::fputs(text, stderr);
-            },
-            &declined);
-        const uint32_t status = quantize_with(source, target, params, imatrix);
-        llama_log_set(nullptr, nullptr);
-        if (status != 0 && !declined) {
-            fail("llama_model_quantize failed");
-        }
-        return status == 0;
+    bool quantize(const char* source, const char* target, const Recipe& recipe) override {
+        return quantize_model(source, target, recipe);
     }
 
-    Tokenized tokenize(const char* model, std::span<const char> text) override {
+    void load_vocabulary(const char* model) {
         llama_model_params params = llama_model_default_params();
         params.vocab_only = true;
         warnings_.clear();
@@ -148,6 +123,12 @@ class LlamaSide final : public Llama {
             &warnings_);
         open(model, params);
         llama_log_set(nullptr, nullptr);
+    }
+
+    Tokenized tokenize(const char* model, std::span<const char> text) override {
+        if (model != nullptr) {
+            load_vocabulary(model);
+        }
         const llama_vocab* vocab = llama_model_get_vocab(model_);
         const auto run = [&] {
             return llama_tokenize(vocab, text.data(), static_cast<int32_t>(text.size()),
@@ -182,15 +163,16 @@ class LlamaSide final : public Llama {
         devices_ = {offload ? device() : nullptr, nullptr};
         llama_model_params model_params = llama_model_default_params();
         model_params.devices = devices_.data();
-        model_params.n_gpu_layers = offload ? 999 : 0;
+        model_params.n_gpu_layers = offload ? settings.device_layers : 0;
         set_repack(model_params, settings.repack);
         open(model, model_params);
 
         llama_context_params params = llama_context_default_params();
         params.n_ctx = params.n_batch = std::max(settings.context, 64);  // older builds need 64
-        params.n_ubatch = std::min<uint32_t>(params.n_batch, 512);
+        params.n_ubatch = std::min<uint32_t>(params.n_batch, std::max(settings.batch, 64));
         params.n_threads = params.n_threads_batch = settings.threads;
-        params.type_k = params.type_v = static_cast<ggml_type>(settings.kv_type);
+        params.type_k = static_cast<ggml_type>(settings.key_type);
+        params.type_v = static_cast<ggml_type>(settings.value_type);
         params.cb_eval = settings.observer != nullptr ? observe_node : nullptr;
         params.cb_eval_user_data = settings.observer;
         set_flash_attention(params, settings.flash_attention);
@@ -224,6 +206,8 @@ class LlamaSide final : public Llama {
         const int32_t size = llama_vocab_n_tokens(llama_model_get_vocab(model_));
         return {llama_get_logits_ith(context_, index), static_cast<size_t>(size)};
     }
+
+    bool rewind(int position) override { return forget_from(context_, position); }
 
   private:
     void open(const char* path, const llama_model_params& params) {

@@ -35,6 +35,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
     }
     refuse_mixed_protocols(baseline, run);
     std::map<std::string, Result> accepted = run.results;
+    std::erase_if(accepted, [](const auto& entry) { return family_of(entry.first) == "speed"; });
     std::vector<std::string> refused;
     for (auto& [id, result] : accepted) {
         const auto old = baseline.results.find(id);
@@ -53,7 +54,8 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
         } else if (result.status == Status::skipped && old != baseline.results.end() &&
                    old->second.status == Status::fault) {
             result = old->second;  // this machine cannot tell whether it is fixed
-        } else if (old != baseline.results.end() && old->second.hashes == result.hashes &&
+        } else if (old != baseline.results.end() &&
+                   std::ranges::includes(result.hashes, old->second.hashes) &&
                    old->second.chunks.size() > result.chunks.size() &&
                    baseline.protocols[scope_of(id)] == run.protocols.at(scope_of(id))) {
             result.chunks = old->second.chunks;  // nothing changed, so the further evidence holds

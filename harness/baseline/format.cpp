@@ -4,8 +4,8 @@
 #include <array>
 #include <set>
 
+#include "base/table.h"
 #include "base/text.h"
-#include "harness/baseline/table.h"
 
 namespace quantgate {
 namespace {
@@ -14,10 +14,10 @@ using Cells = std::vector<std::string>;
 
 constexpr int kFormat = 1;
 constexpr std::string_view kHashSuffix = "_sha256";
-const Cells kFamilies = {"kernels", "models", "quantizers", "search"};
+const Cells kFamilies = {"kernels", "models", "quantizers", "search", "speed"};
 const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 const Cells kKeyColumns = {"id", "type", "status"};
-const Cells kTextColumns = {"cause", "detail", "reason", "warning"};
+const Cells kTextColumns = {"answers", "cause", "detail", "reason", "warning"};
 const Cells kRunColumns = {"field", "value"};
 const Cells kProtocolColumns = {"scope", "field", "value"};
 const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};
@@ -35,6 +35,7 @@ std::string cases_table(const Run& run, const std::string& family) {
             rows.emplace_back(Fields{{"id", id},
                                      {"type", result.type},
                                      {"status", kStatuses[static_cast<size_t>(result.status)]},
+                                     {"answers", result.answers},
                                      {"cause", result.cause},
                                      {"detail", result.detail},
                                      {"reason", result.reason},
@@ -72,7 +73,8 @@ Result read_case(const Row& row) {
                   .cause = row.text("cause"),
                   .detail = row.text("detail"),
                   .reason = row.text("reason"),
-                  .warning = row.text("warning")};
+                  .warning = row.text("warning"),
+                  .answers = lower(row.text("answers"))};
     for (const auto& [column, unused] : row.cells) {
         if (column.ends_with(kHashSuffix)) {
             result.hashes[column.substr(0, column.size() - kHashSuffix.size())] =
@@ -83,8 +85,10 @@ Result read_case(const Row& row) {
             result.metrics[column] = row.number(column);
         }
     }
-    // With no hashes on either side, a case would pass as identical. Only a search has none.
-    if (result.status == Status::ok && result.hashes.empty() && family_of(result.id) != "search") {
+    // With no hashes on either side, a case would pass as identical. Only a search and a timing
+    // have none.
+    if (result.status == Status::ok && result.hashes.empty() && family_of(result.id) != "search" &&
+        family_of(result.id) != "speed") {
         throw Error("{}: {} has lost its sha256 columns", row.place, result.id);
     }
     return result;
@@ -129,6 +133,9 @@ class RunReader {
                 format = row.number("value");
             } else if (field.starts_with("rows of ")) {
                 counts_[field.substr(8)] = row.number("value");
+            } else if (field == "shard" || field == "shards") {
+                (field == "shard" ? run_.selection.shard : run_.selection.shards) =
+                    static_cast<int>(std::clamp(row.number("value"), 1.0, 1e6));
             } else if (field == "arguments") {
                 run_.arguments = row.text("value");
             } else if (lists.contains(field)) {
@@ -198,6 +205,10 @@ std::string summary_table(const Run& run, const std::map<std::string, int64_t>& 
     add("scope", run.selection.scopes);
     add("type", run.selection.types);
     add("filter", run.selection.filters);
+    if (run.selection.shards > 0) {
+        add("shard", {std::to_string(run.selection.shard)});
+        add("shards", {std::to_string(run.selection.shards)});
+    }
     add("warning", run.warnings);
     for (const auto& [name, count] : counts) {
         add("rows of " + name, {std::to_string(count)});

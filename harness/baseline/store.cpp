@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdio>
 
-#include "base/error.h"
+#include "base/table.h"
 #include "harness/baseline/format.h"
 
 namespace quantgate {
@@ -52,6 +52,15 @@ Run load_run(const fs::path& folder) {
         }
     }
     return run;
+}
+
+std::string date_of_run(const fs::path& folder) {
+    for (const Row& row : read_table(folder / "run.csv", {"field", "value"})) {
+        if (row.text("field") == "date") {
+            return row.text("value");
+        }
+    }
+    return "";
 }
 
 void check_destination(const fs::path& folder) {

@@ -11,6 +11,9 @@ bool is_run(const fs::path& folder);
 /// Reads a run or a baseline, and refuses one that is not whole.
 Run load_run(const fs::path& folder);
 
+/// When the run was made, as ISO 8601, without reading its cases.
+std::string date_of_run(const fs::path& folder);
+
 /// Throws unless `save_run` may write there: the folder is new, empty or holds a run.
 void check_destination(const fs::path& folder);
 

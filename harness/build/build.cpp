@@ -1,11 +1,13 @@
 #include "harness/build/build.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "base/error.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "harness/build/folders.h"
+#include "harness/build/symbols.h"
 
 namespace quantgate {
 namespace {
@@ -34,17 +36,79 @@ fs::path named(const std::vector<fs::path>& files, std::string_view name) {
     return found == files.end() ? fs::path() : *found;
 }
 
-/// The source folders that a CMake build tree was configured from.
-std::vector<fs::path> source_folders(const fs::path& root) {
-    std::vector<fs::path> folders;
-    if (fs::exists(root / "CMakeCache.txt")) {
-        for (const std::string& line : split(read_file(root / "CMakeCache.txt"), '\n')) {
-            if (line.starts_with("llama.cpp_SOURCE_DIR:") || line.starts_with("ggml_SOURCE_DIR:")) {
-                folders.emplace_back(line.substr(line.find('=') + 1));
+/// The values of these variables, in a CMake build tree.
+std::vector<fs::path> configured(const fs::path& root,
+                                 std::initializer_list<std::string> variables) {
+    std::vector<fs::path> values;
+    const fs::path cache = root / "CMakeCache.txt";
+    for (const std::string& line : split(fs::exists(cache) ? read_file(cache) : "", '\n')) {
+        if (std::ranges::count(variables, line.substr(0, line.find(':'))) > 0) {
+            values.emplace_back(line.substr(line.find('=') + 1));
+        }
+    }
+    return values;
+}
+
+/// Shared libraries or, if there is no libllama.so, static ones. A tree that has been built both
+/// ways is taken as it is configured now.
+std::vector<fs::path> find_libraries(const fs::path& root) {
+    std::vector<fs::path> folders{root / "lib", root / "lib64", root / "bin", root / "build/bin",
+                                  root};
+    for (const fs::path& tree : configured(root, {"llama.cpp_BINARY_DIR", "ggml_BINARY_DIR"})) {
+        folders.push_back(tree / "src");
+    }
+    folders.insert(folders.end(), {root / "src", root / "ggml/src"});
+    std::error_code ignored;
+    for (const fs::path& parent : std::vector(folders)) {
+        for (const auto& entry : fs::directory_iterator(parent, ignored)) {
+            if (entry.path().filename().string().starts_with("ggml-") &&
+                entry.is_directory(ignored)) {
+                folders.push_back(entry);  // a static backend's
             }
         }
     }
-    return folders;
+    std::erase_if(folders, [&](const fs::path& f) {
+        return f == root / "build/bin" && fs::exists(root / "build/CMakeCache.txt");
+    });
+    const auto ending_in = [&](const std::string& suffix) {
+        return files_in(folders, [&](const std::string& name) {
+            return name == "libllama" + suffix ||
+                   (name.starts_with("libggml") && name.ends_with(suffix));
+        });
+    };
+    const std::vector<fs::path> shared = ending_in(".so");
+    const std::vector<fs::path> archives = ending_in(".a");
+    const bool turned_off = std::ranges::count(configured(root, {"BUILD_SHARED_LIBS"}), "OFF") > 0;
+    return !named(archives, "libllama.a").empty() &&
+                   (turned_off || named(shared, "libllama.so").empty())
+               ? archives
+               : shared;
+}
+
+/// Struct layouts change under one SONAME, so headers of another version would run, and mislead.
+void require_matching_headers(const Build& build) {
+    const std::string header = read_file(build.header("llama.h"));
+    std::vector<std::string> strangers;
+    for (const std::string& name : symbols_of(build.library("libllama.so")).exported) {
+        if (name.starts_with("llama_") && header.find(name + "(") == std::string::npos &&
+            header.find(name + " ") == std::string::npos) {
+            strangers.push_back(name);
+        }
+    }
+    const std::set<std::string> exported = symbols_of(build.library("libllama.so")).exported;
+    const std::regex declaration(R"(LLAMA_API [^(;\n]*\b(llama_\w+) *\()");
+    for (const std::string& line : split(header, '\n')) {
+        if (std::smatch match; !line.starts_with("//") &&
+                               std::regex_search(line, match, declaration) &&
+                               !exported.contains(match.str(1))) {
+            strangers.push_back(match.str(1));
+        }
+    }
+    if (!strangers.empty()) {
+        throw Error("{} is of another version than the libraries in {}: only one of them has {}. "
+                    "Give --headers the checkout of the release's own tag",
+                    build.header("llama.h").string(), build.root.string(), first_few(strangers, 3));
+    }
 }
 
 /// An edit that was never compiled would pass as "identical".
@@ -94,6 +158,17 @@ std::vector<fs::path> Build::headers() const {
     });
 }
 
+std::map<std::string, fs::path> Build::cpu_variants() const {
+    std::map<std::string, fs::path> variants;
+    for (const fs::path& file : libraries) {
+        if (const std::string name = file.stem();
+            name.starts_with("libggml-cpu-") && !is_static()) {
+            variants[lower(name.substr(name.find('-') + 1))] = file;
+        }
+    }
+    return variants;
+}
+
 std::vector<std::string> Build::ggml_flags() const {
     // An old-style rpath outranks LD_LIBRARY_PATH, which may hold another build with the same
     // SONAMEs. Naming the CPU backend makes it apply to that library too.
@@ -101,6 +176,12 @@ std::vector<std::string> Build::ggml_flags() const {
         "-Wl,--disable-new-dtags,--no-as-needed,--allow-shlib-undefined"};
     for (const fs::path& folder : include_folders) {
         flags.push_back("-I" + folder.string());
+    }
+    if (is_static()) {
+        flags.emplace_back("-Wl,--start-group");
+        flags.insert(flags.end(), libraries.begin(), libraries.end());
+        flags.insert(flags.end(), {"-Wl,--end-group", "-fopenmp", "-l:libstdc++.a", "-lm"});
+        flags.insert(flags.end(), system_libraries.begin(), system_libraries.end());
     }
     for (const char* name : {"libggml.so", "libggml-base.so", "libggml-cpu.so"}) {
         if (const fs::path path = library(name); !path.empty()) {
@@ -110,39 +191,48 @@ std::vector<std::string> Build::ggml_flags() const {
     return flags;
 }
 
-Build find_build(const fs::path& folder) {
+Build find_build(const fs::path& folder, const fs::path& headers) {
     if (!folder.empty() && !fs::is_directory(folder)) {
         throw Error("the build {} is not a folder", folder.string());
     }
     Build build;
     const fs::path& root = build.root = fs::canonical(folder.empty() ? default_root() : folder);
-    const std::vector<fs::path> sources = source_folders(root);
+    const std::vector<fs::path> sources =
+        configured(root, {"llama.cpp_SOURCE_DIR", "ggml_SOURCE_DIR"});
     for (const fs::path& source : sources.empty() ? std::vector{root} : sources) {
         build.include_folders.push_back(source / "include");
     }
-    build.libraries = files_in(
-        {root / "lib", root / "lib64", root / "bin", root / "src", root / "ggml/src", root},
-        [](const std::string& name) {
-            return name == "libllama.so" || (name.starts_with("libggml") && name.ends_with(".so"));
-        });
-    for (const char* name : {"libllama.so", "libggml.so", "libggml-base.so"}) {
-        if (build.library(name).empty()) {
-            throw Error("{} has no {}. Give an install prefix or a CMake build tree of llama.cpp, "
-                        "built with -DBUILD_SHARED_LIBS=ON{}",
+    build.libraries = find_libraries(root);
+    for (const std::string name : {"libllama", "libggml", "libggml-base"}) {
+        if (build.library(name + (build.is_static() ? ".a" : ".so")).empty()) {
+            throw Error("{0} has no {1}.so or {1}.a. Give an install prefix, a CMake build tree "
+                        "that has been built, or an unpacked Linux release of llama.cpp{2}",
                         root.string(), name,
                         fs::exists(root / "build/CMakeCache.txt")
                             ? "; did you mean its build folder?"
                             : "");
         }
     }
+    const bool borrowed = !headers.empty() && build.header("llama.h").empty();
+    if (borrowed) {
+        const fs::path from = fs::absolute(headers);
+        build.include_folders = {from / "include", from / "ggml/include", from};
+    }
     for (const char* name : {"llama.h", "ggml.h", "ggml-backend.h"}) {
         if (build.header(name).empty()) {
-            throw Error("{} has no {}; quantgate compiles against the build's own headers",
-                        root.string(), name);
+            throw Error("{} has no {}; quantgate compiles against the build's own headers. For a "
+                        "release archive, give --headers a checkout of its tag",
+                        (borrowed ? headers : root).string(), name);
         }
     }
-
+    if (borrowed && !build.is_static()) {
+        require_matching_headers(build);
+    }
+    if (const char* extra = std::getenv("QUANTGATE_LDFLAGS")) {
+        build.system_libraries = split(extra, ' ');
+    }
     for (const fs::path& library : build.libraries) {
+        build.stamps[library] = stamp_of(library);
         if (library.filename().string().starts_with("libggml-cpu")) {
             build.backend_folder = library.parent_path();
         }

@@ -6,14 +6,22 @@
 
 namespace quantgate {
 
-/// A llama.cpp install prefix or CMake build tree with shared libraries.
+/// A llama.cpp install prefix, CMake build tree or unpacked release archive.
 struct Build {
     fs::path root;
     std::vector<fs::path> include_folders;
     std::vector<fs::path> libraries;  ///< libllama and every libggml*, under their link names.
     fs::path backend_folder;          ///< Where a GGML_BACKEND_DL build keeps its backends.
     std::string sha256;               ///< Of the libraries and headers.
+    std::map<std::string, std::string>
+        stamps;  ///< Of the libraries when they were hashed, by path.
+    std::vector<std::string>
+        system_libraries;  ///< What a static build links besides, as arguments.
     std::string warning;
+
+    [[nodiscard]] bool is_static() const { return library("libllama.so").empty(); }
+    /// A GGML_BACKEND_DL build's CPU libraries, by names such as "cpu-haswell".
+    [[nodiscard]] std::map<std::string, fs::path> cpu_variants() const;
 
     /// The path of a header or library, or an empty one.
     [[nodiscard]] fs::path header(std::string_view name) const;
@@ -25,6 +33,7 @@ struct Build {
 };
 
 /// An empty `folder` means the default build, which scripts/setup installs.
-Build find_build(const fs::path& folder);
+/// `headers`, a checkout or an include folder, serves a build that has none.
+Build find_build(const fs::path& folder, const fs::path& headers = {});
 
 }  // namespace quantgate

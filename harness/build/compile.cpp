@@ -59,52 +59,75 @@ CommandResult run_program(const std::vector<std::string>& arguments) {
     return result;
 }
 
-fs::path compile_adapter(const Build& build) {
-    const fs::path root = resource_folder();
+std::vector<std::string> compiler() {
     const char* chosen = std::getenv("CXX");
-    std::vector<std::string> command =
-        split(chosen != nullptr && *chosen != 0 ? chosen : "c++", ' ');
+    return split(chosen != nullptr && !trim(chosen).empty() ? chosen : "c++", ' ');
+}
+
+CompiledAdapter compile_adapter(const Build& build, const Cache& cache, const fs::path& folder) {
+    const fs::path root = resource_folder();
+    std::vector<std::string> command = compiler();
     command.insert(command.end(), {"-std=c++20", "-O1", "-w", "-shared", "-fPIC",
                                    "-I" + root.string(), presets_macro(build)});
     std::vector<fs::path> inputs = build.headers();
-    for (const char* name : {"devices.cpp", "ggml_side.cpp", "llama_side.cpp"}) {
+    for (const char* name : {"devices.cpp", "ggml_side.cpp", "llama_side.cpp", "quantize.cpp"}) {
         command.push_back(inputs.emplace_back(root / "harness/adapter" / name));
     }
     for (const char* name : {"harness/adapter/adapter.h", "harness/adapter/internal.h",
                              "model/llama_api.h", "quant/ggml_api.h"}) {
         inputs.push_back(root / name);
     }
+    if (build.is_static()) {
+        // Objects made for an executable fit in a library only if all that they name is inside it.
+        command.insert(command.end(),
+                       {inputs.emplace_back(root / "harness/adapter/position_dependent.cpp"),
+                        "-DQUANTGATE_STATIC", "-static-libstdc++",
+                        "-Wl,--wrap=ggml_quantize_chunk,--no-undefined,-Bsymbolic", "-Xlinker",
+                        "--version-script=" +
+                            inputs.emplace_back(root / "harness/adapter/exports.map").string()});
+    }
     std::ranges::copy(build.ggml_flags(), std::back_inserter(command));
-    const fs::path llama = build.library("libllama.so");
-    command.insert(command.end(), {llama, "-Xlinker", "-rpath=" + llama.parent_path().string()});
+    if (const fs::path llama = build.library("libllama.so"); !llama.empty()) {
+        command.insert(command.end(),
+                       {llama, "-Xlinker", "-rpath=" + llama.parent_path().string()});
+    }
 
-    // The libraries' contents are no part of the key, so a rebuilt kernel needs no new adapter.
-    Sha256 key;
-    key.add(fmt::to_string(fmt::join(command, "\n")));
+    Sha256 sources;
     for (const fs::path& input : inputs) {
-        key.add(sha256_of_file(input));
+        sources.add(sha256_of_file(input));
     }
+    // Shared libraries' contents are no part of the key, so a rebuilt kernel needs no new adapter.
+    std::string libraries = build.is_static() ? build.sha256 : "";
     for (const fs::path& library : build.libraries) {
-        key.add(fs::canonical(library).string());
+        libraries += fs::canonical(library).string();
     }
-    fs::path adapter = cache_folder() / "adapters" / (key.finish() + ".so");
-    if (fs::exists(adapter)) {
+    CompiledAdapter adapter{folder / "adapter.so", sources.finish()};
+    const std::string key =
+        cache_key({"adapter", adapter.sha256, fmt::to_string(fmt::join(command, "\n")), libraries});
+    if (cache.fetch(key, adapter.path)) {
         return adapter;
     }
 
     fmt::print(stderr, "compiling the adapter for {}\n", build.root.string());
-    const TemporaryFolder folder(adapter.parent_path() / "compiling-");
-    command.insert(command.end(), {"-o", folder.path() / "adapter.so"});
+    command.insert(command.end(), {"-o", adapter.path});
     const CommandResult result = run_program(command);
     if (result.status == 127) {
         throw Error("the compiler '{}' was not found; install g++, or set CXX", command[0]);
     }
     if (result.status != 0) {
-        throw Error("the adapter does not compile against {} (llama.cpp from February 2025 on is "
-                    "supported):\n{}",
-                    build.root.string(), result.output.substr(0, 3000));
+        const auto says = [&](const char* words) {
+            return result.output.find(words) != std::string::npos;
+        };
+        throw Error("the adapter does not compile against {} ({}):\n{}", build.root.string(),
+                    says("-fPIC")
+                        ? "configure this static build with -DCMAKE_POSITION_INDEPENDENT_CODE=ON"
+                    : says("undefined reference")
+                        ? "name the libraries that this static build needs in QUANTGATE_LDFLAGS"
+                        : "llama.cpp from February 2025 on is supported",
+                    result.output.substr(0, 3000));
     }
-    write_file(adapter, read_file(folder.path() / "adapter.so"));
+    require_unchanged(build.stamps);
+    cache.adopt(key, adapter.path);
     return adapter;
 }
 

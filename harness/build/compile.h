@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/build/build.h"
+#include "harness/cache/cache.h"
 
 namespace quantgate {
 
@@ -12,7 +13,15 @@ struct CommandResult {
 /// Runs a program found on PATH, without a shell.
 CommandResult run_program(const std::vector<std::string>& arguments);
 
-/// The adapter for this build, compiled with $CXX or c++ unless the cache has it.
-fs::path compile_adapter(const Build& build);
+struct CompiledAdapter {
+    fs::path path;
+    std::string sha256;  ///< Of its sources and the build's headers.
+};
+
+/// $CXX or c++, in words.
+std::vector<std::string> compiler();
+
+/// Puts the adapter for this build in `folder`, compiling it unless the cache has it.
+CompiledAdapter compile_adapter(const Build& build, const Cache& cache, const fs::path& folder);
 
 }  // namespace quantgate

@@ -16,6 +16,10 @@ fs::path from_environment(const char* name) {
     return value == nullptr ? "" : value;
 }
 
+fs::path program_folder() {
+    return fs::read_symlink("/proc/self/exe").parent_path();
+}
+
 fs::path user_folder(const char* own, const char* xdg, const char* in_home) {
     if (!from_environment(own).empty()) {
         return fs::absolute(from_environment(own));
@@ -45,7 +49,14 @@ void sweep(const fs::path& parent) {
 }  // namespace
 
 fs::path resource_folder() {
-    return QUANTGATE_RESOURCES;
+    const fs::path installed = program_folder().parent_path() / "share/quantgate";
+    return fs::exists(installed / "suites") ? installed : QUANTGATE_RESOURCES;
+}
+
+fs::path module_folder() {
+    return resource_folder() == QUANTGATE_RESOURCES
+               ? program_folder()
+               : program_folder().parent_path() / "lib/quantgate";
 }
 
 fs::path cache_folder() {
@@ -54,6 +65,15 @@ fs::path cache_folder() {
 
 fs::path data_folder() {
     return user_folder("QUANTGATE_DATA", "XDG_DATA_HOME", ".local/share");
+}
+
+bool is_shipped(const fs::path& path) {
+    return path.parent_path() == resource_folder() / "model/reference";
+}
+
+bool is_missing_data(const fs::path& path) {
+    return !path.empty() && !fs::exists(path) &&
+           path.string().starts_with((data_folder() / "").string());
 }
 
 Scratch::Scratch()
@@ -66,13 +86,9 @@ Scratch::~Scratch() {
     close(lock_);
 }
 
-void Scratch::require_space(uintmax_t bytes) const {
-    if (const uintmax_t available = fs::space(path()).available; available < bytes) {
-        throw Error(
-            "too little disk space in {}: {} MiB are needed and {} MiB are free; make room, "
-            "or point QUANTGATE_CACHE at another disk",
-            cache_folder().string(), bytes / kMiB + 1, available / kMiB);
-    }
+void Scratch::require_space(double bytes) const {
+    quantgate::require_space(cache_folder(), bytes,
+                             "make room, or point QUANTGATE_CACHE at another disk");
 }
 
 }  // namespace quantgate

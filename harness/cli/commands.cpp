@@ -8,53 +8,21 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/baseline/accept.h"
+#include "harness/baseline/merge.h"
 #include "harness/baseline/store.h"
 #include "harness/diff/protocols.h"
 #include "harness/explain/explain.h"
+#include "harness/import/import.h"
 #include "harness/run/measurement.h"
+#include "harness/run/reference.h"
+#include "harness/speed/speed.h"
 
 namespace quantgate {
 namespace {
 
-std::string flag(const char* name, const std::string& value) {
-    return value.empty() ? "" : fmt::format(" --{} {}", name, shell_word(value));
-}
-
-std::string path_flag(const char* name, const fs::path& path) {
-    return path.empty() ? "" : flag(name, fs::absolute(path).lexically_normal());
-}
-
-/// The options that determine a case's result, as a replay needs them.
-std::string selection_flags(const Options& options) {
-    const auto count = [](const char* name, int64_t value) {
-        return flag(name, value > 0 ? std::to_string(value) : "");
-    };
-    return (fs::is_regular_file(options.suite) ? path_flag("suite", options.suite)
-                                               : flag("suite", options.suite)) +
-           path_flag("model", options.model) + path_flag("corpus", options.corpus) +
-           path_flag("imatrix", options.imatrix) + count("ctx", options.context) +
-           count("chunks", options.chunks) + count("threads", options.threads) +
-           count("timeout", options.timeout) +
-           flag("device", options.device == "cpu" ? "" : options.device) +
-           flag("reference-logits", options.reference == "build" ? "build" : "") +
-           (options.full ? " --full" : "");
-}
-
-/// All that `run` and `check` need to measure the same again.
-std::string measuring_flags(const Request& request) {
-    return path_flag("build", request.build) + selection_flags(request.options);
-}
-
 DiffOptions diff_options(const Request& request, const std::string& command) {
     return {.strict = request.strict,
             .replay = "quantgate " + command + (request.strict ? " --strict" : "")};
-}
-
-/// The working folder's baselines/, or else the shipped one.
-fs::path baseline_folder(const Request& request) {
-    return !request.baseline.empty() ? request.baseline
-           : is_run("baselines")     ? "baselines"
-                                     : resource_folder() / "baselines";
 }
 
 /// Commands that judge no baseline still take its word on which faults are known.
@@ -112,45 +80,116 @@ void settle(const Run& before, Measurement* live, Measurement& after) {
 
 /// Adds the explanation of the request's case, if it names one of a model.
 Diff explained(Diff diff, const Request& request, const Run& before, Measurement& after) {
-    const auto judged = std::ranges::find(diff.cases, lower(request.explain),
+    const auto judged = std::ranges::find(diff.cases, lower(request.word),
                                           [](const JudgedCase& c) { return lower(c.result.id); });
-    if (judged == diff.cases.end() && !request.explain.empty()) {
+    if (judged == diff.cases.end() && !request.word.empty()) {
         throw Error("'{}' is not the id of one case; ids look like models/dense/Q4_0",
-                    request.explain);
+                    request.word);
     }
     if (judged != diff.cases.end() && family_of(judged->result.id) == "models" &&
         after.run().results.contains(judged->result.id)) {
-        const Subject& subject = after.subject(judged->result.id);
+        Subject& subject = after.subject(judged->result.id);
+        extend_reference(after.rig(), subject, subject.chunks.count);
         const bool retokenized =
             before.protocols.contains(subject.scope) &&
             tokenization_changed(before.protocols.at(subject.scope), subject.protocol);
-        diff.explanation = explain(after.target(), after.offer(), subject, *judged, retokenized);
+        diff.explanation =
+            explain(after.rig().target, after.rig().offer, subject, *judged, retokenized);
     }
     return diff;
 }
 
+/// A stored run, a signature and an explanation each stand for every token.
+Options stopping_early(const Request& request) {
+    Options options = request.options;
+    options.early_stop =
+        !options.full && !request.strict && request.out.empty() && request.word.empty();
+    return options;
+}
+
+void time_if_asked(const Request& request, Measurement* before, Measurement& after) {
+    if (request.speed || request.speed_gate) {
+        measure_speed(before, after,
+                      request.speed_gate ? std::optional(*request.speed_gate / 100) : std::nullopt);
+    }
+}
+
+/// Settles which way --kl-divergence-base goes. Returns the file to write, if any.
+fs::path take_kld_target(Request& request) {
+    Options& options = request.options;
+    if (request.kld_reading && !options.model.empty()) {
+        throw Error("--reference and --kl-divergence each give the reference; drop one");
+    }
+    if (request.kld_reading || options.kld_base.empty()) {
+        return {};
+    }
+    if (fs::exists(options.kld_base)) {
+        throw Error(
+            "{} exists already; add --kl-divergence to read it, or remove it to write it anew",
+            options.kld_base.string());
+    }
+    if (options.corpora.size() != 1 || (options.model.empty() && options.uploads.size() != 1)) {
+        throw Error("a base file is written for one corpus, from --reference or from a single -m");
+    }
+    options.model = options.model.empty() ? fs::path(options.uploads.front()) : options.model;
+    return std::exchange(options.kld_base, {});
+}
+
+/// Judges a run that was measured earlier.
+Diff judge_stored(const Request& request, const Run* before, const Run& after) {
+    const std::string suite = Fields(after.provenance)["suite"];
+    const std::string command = suite == "eval" ? "eval" : before != nullptr ? "check" : "run";
+    DiffOptions options = diff_options(
+        request,
+        suite == "import"
+            ? fmt::format("diff {} {}", shell_word(fs::absolute(request.baseline).string()),
+                          shell_word(fs::absolute(request.run).string()))
+            : fmt::format("{}{}{}{}", command, after.arguments.empty() ? "" : " ", after.arguments,
+                          path_flag("baseline", request.baseline)));
+    options.unselected = request.options.filters.empty() && !request.run.empty() ? Unselected::list
+                                                                                 : Unselected::omit;
+    return diff_runs(before, after, options);
+}
+
+/// The run as if only the cases that match had been selected.
+Run filtered(const Run& whole, const std::vector<std::string>& filters) {
+    Run run = narrow(whole, filters);
+    run.selection = whole.selection;
+    run.selection.filters = filters.empty() ? whole.selection.filters : filters;
+    return run;
+}
+
 }  // namespace
+
+fs::path baseline_folder(const Request& request) {
+    return !request.baseline.empty() ? request.baseline
+           : is_run("baselines")     ? "baselines"
+                                     : resource_folder() / "baselines";
+}
 
 Diff run_command(const Request& request) {
     check_out(request);
     const Run known = known_faults(request);
-    Measurement measurement(find_build(request.build), request.options,
-                            request.baseline.empty() ? nullptr : &known);
+    const Rig rig(find_build(request.build, request.headers), request.options);
+    Measurement measurement(rig, request.options, request.baseline.empty() ? nullptr : &known);
     measurement.measure(known);
     measurement.report_faults();
+    time_if_asked(request, nullptr, measurement);
     return conclude(request, nullptr, measurement.run(), "run" + measuring_flags(request));
 }
 
 Diff check_command(const Request& request) {
     const Run baseline = load_run(baseline_folder(request));
     check_out(request);
-    Measurement measurement(find_build(request.build), request.options, &baseline);
+    const Rig rig(find_build(request.build, request.headers), request.options);
+    Measurement measurement(rig, stopping_early(request), &baseline);
     if (!measurement.run().protocols.empty()) {
         require_comparable(baseline, measurement.run());
     }
     measurement.measure(baseline);
     measurement.report_faults();
     settle(baseline, nullptr, measurement);
+    time_if_asked(request, nullptr, measurement);
     const Diff diff =
         conclude(request, &baseline, measurement.run(),
                  "check" + measuring_flags(request) + path_flag("baseline", request.baseline));
@@ -160,44 +199,116 @@ Diff check_command(const Request& request) {
 Diff compare_command(const Request& request) {
     check_out(request);
     const Run known = known_faults(request);
-    const Build old_build = find_build(request.before);
-    const Build new_build = find_build(request.build);
-    // A type that only one side has is still a type.
-    Options options = request.options;
-    for (const Build& build : {old_build, new_build}) {
-        std::ranges::copy(offered_names(build, options), std::back_inserter(options.other_types));
+    const Build old_build = find_build(
+        request.before, request.before_headers.empty() ? request.headers : request.before_headers);
+    const Build new_build = find_build(request.build, request.headers);
+    const Rig old_rig(old_build, request.options);
+    const Rig new_rig(new_build, request.options);
+    if (old_rig.target.device != new_rig.target.device) {
+        throw Error("-ngl finds the device {} before and {} after; name one with --device",
+                    old_rig.target.device, new_rig.target.device);
     }
-    Measurement before(old_build, options, nullptr);
-    Measurement after(new_build, options, &before.run());
+    // A type that only one side has is still a type.
+    Options options = stopping_early(request);
+    for (const Rig* rig : {&old_rig, &new_rig}) {
+        std::ranges::copy(rig->offer.names(), std::back_inserter(options.other_types));
+    }
+    Measurement before(old_rig, options, nullptr);
+    Measurement after(new_rig, options, &before.run());
     before.measure(known);
     after.measure(known);
     after.report_faults();
     settle(before.run(), &before, after);
+    time_if_asked(request, &before, after);
     if (old_build.sha256 == new_build.sha256) {
         after.run().warnings.emplace_back(
             "--before and --after have the same libraries and headers");
     }
-    const Diff diff =
-        conclude(request, &before.run(), after.run(),
-                 "compare" + path_flag("before", request.before) +
-                     path_flag("after", request.build) + selection_flags(request.options));
+    const Diff diff = conclude(request, &before.run(), after.run(),
+                               "compare" + path_flag("before", request.before) +
+                                   path_flag("before-headers", request.before_headers) +
+                                   path_flag("after", new_build.root) + selection_flags(request));
     return explained(diff, request, before.run(), after);
+}
+
+Diff eval_command(const Request& given) {
+    Request request = given;
+    const fs::path kld_target = take_kld_target(request);
+    const Options& options = request.options;
+    if (options.corpora.empty() && options.kld_base.empty() &&
+        std::ranges::all_of(options.quizzes,
+                            [](const auto& quiz) { return quiz.second.file.empty(); })) {
+        throw Error(
+            "eval needs something to score: --corpus, --hellaswag, --winogrande or a base file");
+    }
+    check_out(request);
+    const std::optional<Run> baseline =
+        request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
+    const Rig rig(find_build(request.build, request.headers), options);
+    Measurement measurement(rig, options, nullptr);
+    if (baseline) {
+        require_comparable(*baseline, measurement.run());
+    }
+    if (!kld_target.empty() && !measurement.cases().empty()) {
+        write_kld_base(rig, measurement.subject(measurement.cases().front().task.id), kld_target);
+    }
+    measurement.measure({});
+    time_if_asked(request, nullptr, measurement);
+    return conclude(request, baseline ? &*baseline : nullptr, measurement.run(),
+                    "eval" + measuring_flags(request) + path_flag("baseline", request.baseline));
 }
 
 Diff explain_command(const Request& request) {
     Request narrowed = request;
-    narrowed.options.filters = {request.explain};
+    narrowed.options.filters = {request.word};
     return request.before.empty() ? check_command(narrowed) : compare_command(narrowed);
 }
 
 Diff diff_command(const Request& request) {
     const Run before = load_run(request.baseline);
-    const Run after = load_run(request.run);
-    DiffOptions options = diff_options(
-        request, fmt::format("check{}{}{}", after.arguments.empty() ? "" : " ", after.arguments,
-                             path_flag("baseline", request.baseline)));
-    options.unselected = Unselected::list;
-    return diff_runs(&before, after, options);
+    return judge_stored(request, &before, filtered(load_run(request.run), request.options.filters));
+}
+
+Diff import_command(const Request& request) {
+    check_out(request);
+    const Options& options = request.options;
+    Fields stated;
+    std::string command = "import";
+    for (const auto& [field, flag, number] :
+         {std::tuple{"context", "ctx", options.context}, {"chunks", "chunks", options.chunks}}) {
+        if (number > 0) {
+            command += fmt::format(" --{} {}", flag, stated[field] = std::to_string(number));
+        }
+    }
+    command +=
+        (options.text.encoding.empty() ? "" : " --encoding " + shell_word(options.text.encoding)) +
+        (request.name.empty() ? "" : " --name " + shell_word(request.name));
+    for (const fs::path& file : request.inputs) {
+        command += " " + shell_word(fs::absolute(file).string());
+    }
+    const Run run =
+        filtered(import_files(request.inputs, options.text, stated, request.name), options.filters);
+    Diff diff = diff_runs(nullptr, run, diff_options(request, command));
+    if (!request.out.empty()) {
+        save_run(run, request.out);
+    }
+    return diff;
+}
+
+Diff merge_command(const Request& request) {
+    check_out(request);
+    std::vector<std::pair<std::string, Run>> shards;
+    for (const fs::path& folder : request.inputs) {
+        shards.emplace_back(folder, load_run(folder));
+    }
+    const Run run = merge_shards(shards);
+    const std::optional<Run> baseline =
+        request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
+    Diff diff = judge_stored(request, baseline ? &*baseline : nullptr, run);
+    if (!request.out.empty()) {
+        save_run(run, request.out);
+    }
+    return diff;
 }
 
 std::string accept_command(const Request& request) {

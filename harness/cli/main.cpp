@@ -1,163 +1,235 @@
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdio>
 
-#include <fmt/format.h>
-#include <CLI/CLI.hpp>
-
 #include "base/error.h"
-#include "base/text.h"
 #include "harness/cli/commands.h"
+#include "harness/cli/flags.h"
+#include "harness/cli/inspection.h"
 #include "harness/report/report.h"
 #include "harness/worker/pool.h"
+#include "harness/worker/timesheet.h"
 
 namespace quantgate {
 namespace {
 
-enum ExitStatus { kPass = 0, kFail = 1, kCannotJudge = 2 };
+enum ExitStatus { kPass = 0, kFail = 1, kCannotJudge = 2, kBisectSkip = 125 };
 
-const std::map<std::string, std::string (*)(const Diff&)> kReports = {
-    {"text", text_report}, {"md", markdown_report}, {"json", json_report}};
-
-void add_filter(CLI::App& command, Options& options) {
-    command.add_option("--filter", options.filters, "Only cases whose id matches; may be repeated")
-        ->type_name("GLOB")
-        ->allow_extra_args(false);
+bool wants_colour() {
+    const char* refusal = std::getenv("NO_COLOR");
+    const char* terminal = std::getenv("TERM");
+    return isatty(STDOUT_FILENO) != 0 && (refusal == nullptr || *refusal == 0) &&
+           (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
-CLI::Option* add_path(CLI::App& command, const char* name, fs::path& path, const char* kind,
-                      const char* help) {
-    // An unset shell variable must not select the default.
-    const auto given = [](const std::string& text) {
-        return text.empty() ? "the path is empty" : "";
-    };
-    return command
-        .add_option_function<std::string>(
-            name, [&path](const std::string& text) { path = text; }, help)
-        ->type_name(kind)
-        ->check(given);
-}
-
-void add_selection(CLI::App& command, Request& request) {
-    constexpr int kMost = 1 << 20;
-    Options& options = request.options;
-    command
-        .add_option("--suite", options.suite,
-                    "quick (default), models, quantizers, kernels, search, nightly, or a file")
-        ->type_name("NAME|FILE");
-    command.add_option("--types", options.types, "Only these types or presets, in any letter case")
-        ->type_name("A,B")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->transform([](const std::string& word) { return std::string(trim(word)); });
-    add_filter(command, options);
-    add_path(command, "--model", options.model, "GGUF",
-             "An F32, F16 or BF16 model, in place of the suite's");
-    add_path(command, "--corpus", options.corpus, "FILE", "UTF-8 text to score");
-    add_path(command, "--imatrix", options.imatrix, "FILE", "Importance matrix, GGUF or legacy");
-    command.add_option("--ctx", options.context, "Tokens in a chunk")->check(CLI::Range(4, kMost));
-    command.add_option("--chunks", options.chunks, "Chunks to score")->check(CLI::Range(1, kMost));
-    command.add_flag("--full", options.full,
-                     "Score the suite's whole budget of chunks, as a baseline should");
-    command.add_option("--threads", options.threads, "Threads in all (default: one a core)")
-        ->check(CLI::Range(1, 1024));
-    command.add_option("--device", options.device, "cpu (default), blas, or a ggml device's name")
-        ->transform(lower);
-    command
-        .add_option("--reference-logits", options.reference,
-                    "From quantgate's own forward pass (default), or the build's unquantized run")
-        ->transform(CLI::IsMember({"independent", "build"}, CLI::ignore_case));
-    command
-        .add_option("--timeout", options.timeout, "Seconds after which one step counts as a hang")
-        ->check(CLI::Range(1, kMost));
-    command.add_option("--seed", options.seed, "First trial of the search suite")
-        ->check(CLI::Range(int64_t{0}, int64_t{1} << 36));
-    command.add_option("--search-seconds", options.search_seconds, "Length of the search suite")
-        ->check(CLI::Range(0.0, 1e6));
-    command.add_flag("--valgrind", options.valgrind,
-                     "Rerun each quantizer and kernel fault under valgrind");
-    add_path(command, "--out", request.out, "RUN", "Store the run in this folder");
-}
-
-void add_output(CLI::App& command, Request& request) {
-    command.add_option("--format", request.format, "The report on standard output")
-        ->transform(CLI::IsMember(kReports, CLI::ignore_case).description("text|md|json"));
-    command.add_flag("--strict", request.strict,
-                     "Also fail on 'changed' and 'improved': no functional change");
-}
-
-int print(const std::string& text, int status) {
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() ||
-        std::fflush(stdout) != 0) {
-        throw Error("cannot write the report to standard output");
+std::string render(const Diff& diff, const Request& request) {
+    const std::map<std::string, std::string (*)(const Diff&)> whole = {
+        {"json", json_report}, {"csv", csv_report}, {"junit", junit_report}, {"html", html_report}};
+    if (whole.contains(request.format)) {
+        return whole.at(request.format)(diff);
     }
-    return status;
+    const View view{request.scoreboard         ? scoreboards_of(diff)
+                    : request.new_type.empty() ? tables_of(diff)
+                                               : new_type_tables(diff, request.new_type),
+                    !request.scoreboard && request.new_type.empty(), wants_colour()};
+    return request.format == "md" ? markdown_report(diff, view) : text_report(diff, view);
 }
 
-int dispatch(int argc, char** argv, Request& request) {
-    CLI::App app("Did this change to llama.cpp make any quant type worse?\n"
-                 "Exit status: 0 pass, 1 a regression or a fault, 2 could not judge.",
-                 "quantgate");
-    app.set_version_flag("--version", "quantgate " QUANTGATE_VERSION);
-    app.require_subcommand(0, 1);
-    int status = kCannotJudge;
-    const auto judging = [&](const char* name, const char* help,
-                             Diff (*body)(const Request&)) -> CLI::App& {
-        CLI::App& command = *app.add_subcommand(name, help)->callback([&, body] {
-            const Diff diff = body(request);
-            status = print(kReports.at(request.format)(diff), diff.passed ? kPass : kFail);
+/// The command line: its commands, and what the one that ran came to.
+class Program {
+  public:
+    explicit Program(Request& request) : request_(request) {
+        app_.set_version_flag("--version", "quantgate " QUANTGATE_VERSION);
+        app_.require_subcommand(0, 1);
+        add_measuring_commands();
+        add_eval();
+        add_storage_commands();
+        add_history();
+        add_inspections();
+    }
+
+    int run(std::vector<std::string> arguments) {
+        try {
+            std::reverse(arguments.begin(), arguments.end());
+            app_.parse(arguments);
+        } catch (const CLI::Success& help) {
+            return app_.exit(help);
+        } catch (const CLI::ParseError& error) {
+            request_.bisect = false;  // a mistyped command must not skip every commit
+            throw Error("{}; see 'quantgate --help'", error.what());
+        }
+        if (app_.get_subcommands().empty()) {
+            std::fputs(app_.help().c_str(), stderr);
+        }
+        return status_;
+    }
+
+  private:
+    void print(const std::string& text, int status) {
+        if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() ||
+            std::fflush(stdout) != 0) {
+            throw Error("cannot write the report to standard output");
+        }
+        status_ = status;
+    }
+
+    CLI::App& judging(const char* name, const char* help, Diff (*body)(const Request&)) {
+        CLI::App& command = *app_.add_subcommand(name, help)->callback([this, body] {
+            take_quizzes_from_corpus(request_.options);
+            const Diff diff = body(request_);
+            print(render(diff, request_), diff.passed ? kPass : kFail);
         });
-        add_output(command, request);
+        add_output(command, request_);
         return command;
-    };
-
-    CLI::App& explain =
-        judging("explain", "Judge one case, and say where its change comes from", explain_command);
-    explain.add_option("case", request.explain, "A case's id, such as models/dense/Q4_0")
-        ->required();
-    CLI::Option* before = add_path(explain, "--before", request.before, "BUILD",
-                                   "Judge against this build, not a baseline");
-    add_path(explain, "--after", request.build, "BUILD", "The same as --build")->needs(before);
-
-    for (CLI::App* command :
-         {&judging("run", "Measure; fails on faults that need no baseline", run_command),
-          &judging("check", "Measure, and judge against a baseline", check_command), &explain}) {
-        add_path(*command, "--build", request.build, "DIR",
-                 "A llama.cpp install prefix or build tree (default: build 9222)");
-        add_path(*command, "--baseline", request.baseline, "RUN",
-                 "Any run or baseline (default: baselines/)");
-        add_selection(*command, request);
     }
-    CLI::App& compare = judging("compare", "Measure two builds and judge", compare_command);
-    add_path(compare, "--before", request.before, "BUILD", "The build without the change")
-        ->required();
-    add_path(compare, "--after", request.build, "BUILD", "The build with it")->required();
-    add_selection(compare, request);
 
-    CLI::App& diff = judging("diff", "Judge two stored runs", diff_command);
-    add_path(diff, "old", request.baseline, "RUN", "A run or a baseline")->required();
-    add_path(diff, "new", request.run, "RUN", "The run to judge")->required();
-
-    CLI::App& accept = *app.add_subcommand("accept", "Put a run's cases into a baseline");
-    add_path(accept, "run", request.run, "RUN", "The run to accept")->required();
-    add_path(accept, "--baseline", request.baseline, "DIR",
-             "The baseline to change (default: baselines/)");
-    accept.add_option("--known", request.known, "Accept the run's new faults too, for this reason")
-        ->type_name("REASON");
-    add_filter(accept, request.options);
-    accept.callback([&] { status = print(accept_command(request), kPass); });
-
-    try {
-        app.parse(argc, argv);
-    } catch (const CLI::Success& help) {
-        return app.exit(help);
-    } catch (const CLI::ParseError& error) {
-        throw Error("{}; see 'quantgate --help'", error.what());
+    CLI::App& inspecting(const char* name, const char* help, Printed (*body)(const Request&)) {
+        return *app_.add_subcommand(name, help)->callback([this, body] {
+            const Printed printed = body(request_);
+            print(printed.text, printed.sound ? kPass : kCannotJudge);
+        });
     }
-    if (app.get_subcommands().empty()) {
-        std::fputs(app.help().c_str(), stderr);
+
+    void add_choice(CLI::App& command, const char* name, const std::vector<std::string>& words,
+                    const char* help) {
+        command.add_option(name, request_.word, help)
+            ->transform(CLI::IsMember(words, CLI::ignore_case)
+                            .description(fmt::to_string(fmt::join(words, "|"))));
     }
-    return status;
-}
+
+    void add_measuring_commands() {
+        CLI::App& run =
+            judging("run", "Measure; fails on faults that need no baseline", run_command);
+        CLI::App& check = judging("check", "Measure, and judge against a baseline", check_command);
+
+        CLI::App& compare = judging("compare", "Measure two builds and judge", compare_command);
+        add_path(compare, "--before", request_.before, "BUILD", "The build without the change")
+            ->required();
+        add_path(compare, "--after", request_.build, "BUILD", "The build with it")->required();
+        add_path(compare, "--before-headers", request_.before_headers, "DIR",
+                 "A checkout with the headers that --before lacks");
+        add_path(compare, "--headers", request_.headers, "DIR", "The same for --after");
+        add_selection(compare, request_);
+        compare
+            .add_option("--speed-gate", request_.speed_gate,
+                        "As --speed, and fail on a slowdown beyond this")
+            ->type_name("PERCENT")
+            ->check(CLI::Range(0.0, 100.0));
+
+        CLI::App& explain = judging(
+            "explain", "Judge one case, and say where its change comes from", explain_command);
+        explain.add_option("case", request_.word, "A case's id, such as models/dense/Q4_0")
+            ->required();
+        CLI::Option* before = add_path(explain, "--before", request_.before, "BUILD",
+                                       "Judge against this build, not a baseline");
+        add_path(explain, "--after", request_.build, "BUILD", "The same as --build")->needs(before);
+        for (CLI::App* command : {&run, &check, &explain}) {
+            add_build(*command, request_);
+            add_selection(*command, request_);
+        }
+    }
+
+    void add_eval() {
+        Options& options = request_.options;
+        CLI::App& eval = judging("eval", "Score existing GGUF files", eval_command);
+        add_path(eval, "--reference", options.model, "GGUF", "The model to score them against");
+        eval.add_option("-m,--quant,--model", options.uploads, "The files; NAME=FILE names one")
+            ->type_name("GGUF")
+            ->required();
+        CLI::Option* base =
+            add_path(eval, "--kl-divergence-base,--save-all-logits", options.kld_base, "FILE",
+                     "Write llama-perplexity's base file of the reference");
+        eval.add_flag("--kl-divergence", request_.kld_reading,
+                      "Read that file instead, as the reference")
+            ->needs(base);
+        add_build(eval, request_);
+        add_scoring(eval, request_);
+    }
+
+    void add_storage_commands() {
+        CLI::App& diff = judging("diff", "Judge two stored runs", diff_command);
+        add_path(diff, "old", request_.baseline, "RUN", "A run or a baseline")->required();
+        add_path(diff, "new", request_.run, "RUN", "The run to judge")->required();
+        add_filter(diff, request_.options);
+
+        CLI::App& import =
+            judging("import", "Make a run of llama-perplexity logs or CSV tables", import_command);
+        add_paths(import, "files", request_.inputs, "FILE", "Logs or tables")->required();
+        import.add_option("--name", request_.name, "The case's name, for a single result");
+        import
+            .add_option("-c,--ctx", request_.options.context,
+                        "The context, where the source does not state it")
+            ->check(CLI::PositiveNumber);
+        import.add_option("--chunks", request_.options.chunks, "The chunks, likewise")
+            ->check(CLI::PositiveNumber);
+        add_encoding(import, request_.options);
+        add_filter(import, request_.options);
+        add_path(import, "--out", request_.out, "RUN", "Store the run in this folder");
+
+        CLI::App& merge = judging("merge", "Join the shards of a run", merge_command);
+        add_paths(merge, "shards", request_.inputs, "RUN", "Every shard")->required();
+        add_path(merge, "--baseline", request_.baseline, "RUN",
+                 "Also judge the whole against this");
+        add_path(merge, "--out", request_.out, "RUN", "Store the run in this folder");
+
+        CLI::App& accept =
+            inspecting("accept", "Put a run's cases into a baseline",
+                       [](const Request& request) { return Printed{accept_command(request)}; });
+        add_path(accept, "run", request_.run, "RUN", "The run to accept")->required();
+        add_path(accept, "--baseline", request_.baseline, "DIR",
+                 "The baseline to change (default: baselines/)");
+        accept
+            .add_option("--known", request_.known,
+                        "Accept the run's new faults too, for this reason")
+            ->type_name("REASON");
+        add_filter(accept, request_.options);
+    }
+
+    void add_history() {
+        CLI::App& command = *app_.add_subcommand(
+            "history", "Follow a folder of runs, and name where a figure moved");
+        add_path(command, "folder", request_.run, "DIR", "Holds a folder for each run")->required();
+        command.add_option("--format", request_.format, "The report on standard output")
+            ->transform(CLI::IsMember({"text", "md", "json", "html"}, CLI::ignore_case)
+                            .description("text|md|json|html"));
+        command.callback([this] {
+            const History history = read_history(request_.run);
+            const std::string& format = request_.format;
+            print(format == "json"   ? history_json(history)
+                  : format == "html" ? history_html(history)
+                                     : history_text(history, format == "md"),
+                  history.passed() ? kPass : kFail);
+        });
+    }
+
+    void add_inspections() {
+        CLI::App& list = inspecting("list", "List suites, and what a build offers", list_command);
+        add_choice(list, "what", {"suites", "presets", "types", "devices", "cases", "groups"},
+                   "One kind, a line each; a group is a suite's cases of one type");
+        add_build(list, request_);
+        add_selection(list, request_);
+
+        add_build(inspecting("doctor", "Examine the build, the CPU, the devices and the cache",
+                             doctor_command),
+                  request_);
+
+        CLI::App& cache = inspecting("cache", "Show, trim or clear the cache", cache_command);
+        add_choice(cache, "action", {"show", "trim", "clear"}, "Default: show");
+        add_disk_budget(cache, request_.options);
+
+        CLI::App& completion =
+            *app_.add_subcommand("completion", "Print a script for a shell to evaluate");
+        add_choice(completion, "shell", {"bash", "zsh"}, "Default: bash");
+        completion.callback([this] { print(completion_script(app_, request_.word), kPass); });
+    }
+
+    CLI::App app_{"Did this change to llama.cpp make any quant type worse?\nExit status: 0 pass, 1 "
+                  "a regression or a fault, 2 could not judge.",
+                  "quantgate"};
+    Request& request_;
+    int status_ = kCannotJudge;
+};
 
 }  // namespace
 }  // namespace quantgate
@@ -165,15 +237,22 @@ int dispatch(int argc, char** argv, Request& request) {
 int main(int argc, char** argv) {
     using namespace quantgate;
     catch_interrupts();
+    open_timesheet();
     Request request;
     int status = kCannotJudge;
     try {
-        status = dispatch(argc, argv, request);
+        status = Program(request).run(respelled(std::span(argv, argc).subspan(1)));
+        std::fputs(request.timings ? timesheet().c_str() : "", stderr);
     } catch (const std::exception& error) {
         std::fprintf(stderr, "quantgate: %s\n", error.what());
-        if (request.format == "json") {
-            std::fputs(json_error(error.what()).c_str(), stdout);
-        }
+        const std::string& format = request.format;
+        std::fputs((format == "json"    ? json_error(error.what())
+                    : format == "junit" ? junit_error(error.what())
+                    : format == "html"  ? html_error(error.what())
+                                        : "")
+                       .c_str(),
+                   stdout);
+        status = request.bisect ? kBisectSkip : kCannotJudge;
     }
     if (const int number = interrupt_signal(); number != 0) {
         std::signal(number, SIG_DFL);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "harness/diff/judge.h"
 #include "harness/diff/protocols.h"
@@ -23,9 +24,19 @@ bool measured(const Result& result) {
 class Judge {
   public:
     Judge(const Run* before, const Run& after) : before_(before), after_(after) {
-        const auto scored = std::ranges::count_if(
-            after.results, [](const auto& entry) { return !entry.second.chunks.empty(); });
-        chance_ = kFalseAlarmRate / static_cast<double>(std::max<ptrdiff_t>(scored, 1));
+        // A run may be one part of a gate, and has then only its share of the chance.
+        const double parts =
+            std::max(1.0, parse_number(Fields(after.provenance)["one_of"]).value_or(1));
+        const auto share = [&](bool quizzes) {
+            const auto count = std::ranges::count_if(after.results, [&](const auto& entry) {
+                const Result& result = entry.second;
+                return quizzes ? !result.answers.empty()
+                               : !result.chunks.empty() || result.metrics.contains("imported");
+            });
+            return kFalseAlarmRate / parts / static_cast<double>(std::max<ptrdiff_t>(count, 1));
+        };
+        chance_ = share(false);
+        quiz_chance_ = share(true);
     }
 
     [[nodiscard]] Judgement operator()(const std::optional<Result>& old,
@@ -36,6 +47,9 @@ class Judge {
         if (!measured(result)) {
             const bool lost = result.status == Status::absent && old && measured(*old);
             return {lost ? Outcome::missing : Outcome::skipped, result.detail};
+        }
+        if (family_of(result.id) == "speed") {
+            return judge_speed(result);
         }
         if (!old || !measured(*old)) {
             return {Outcome::fresh, result.detail};
@@ -92,6 +106,13 @@ class Judge {
         if (family_of(result.id) == "quantizers") {
             return judge_quantizer(old, result);
         }
+        if (!old.answers.empty() || !result.answers.empty()) {
+            return judge_answers(old, result, quiz_chance_);
+        }
+        if (old.metrics.contains("imported") || result.metrics.contains("imported") ||
+            Fields(protocol(after_, result))["reference"] == "no") {
+            return judge_figures(old, result, chance_);
+        }
         if (old.hashes.contains("logits") || result.hashes.contains("logits")) {
             const Fields& fields = protocol(after_, result);
             const size_t chunks = fields.contains("chunks")
@@ -105,9 +126,13 @@ class Judge {
     const Run* before_;
     const Run& after_;
     double chance_;
+    double quiz_chance_;
 };
 
 std::string replay_command(const Result& result, const DiffOptions& options) {
+    if (family_of(result.id) == "speed") {
+        return fmt::format("{} --types {}", options.replay, shell_word(result.type));
+    }
     std::string command = fmt::format("{} --filter {}", options.replay, shell_word(result.id));
     if (family_of(result.id) == "search" && result.metrics.contains("trial")) {
         command += fmt::format(" --seed {:.0f}", result.metrics.at("trial"));
@@ -118,12 +143,47 @@ std::string replay_command(const Result& result, const DiffOptions& options) {
 std::string signature_of(const Run& run) {
     Sha256 hash;
     for (const auto& [id, result] : run.results) {
+        if (family_of(id) == "speed") {
+            continue;
+        }
         hash.add(fmt::format("{} {} {}\n", id, static_cast<int>(result.status), result.cause));
         for (const auto& [name, value] : result.hashes) {
             hash.add(value);
         }
     }
     return hash.finish().substr(0, 12);
+}
+
+/// What a reader must know to weigh the verdict.
+std::vector<std::string> caveats(const Run* before, const Run& after) {
+    std::vector<std::string> notes;
+    for (const auto& [scope, protocol] : after.protocols) {
+        std::vector<std::string> open;
+        Fields old = before != nullptr && before->protocols.contains(scope)
+                         ? before->protocols.at(scope)
+                         : Fields();
+        for (const auto& [field, text] : protocol) {
+            open.insert(open.end(), text == kUnverified || old[field] == kUnverified ? 1 : 0,
+                        field);
+        }
+        if (!open.empty()) {
+            notes.push_back(fmt::format("{}: unverified, as a source does not state them: {}",
+                                        scope, fmt::join(open, ", ")));
+        }
+    }
+    std::array<double, 3> stopped{};  // cases, tokens compared, tokens in all
+    for (const auto& [id, result] : after.results) {
+        if (result.metrics.contains("tokens_compared")) {
+            stopped = {stopped[0] + 1, stopped[1] + result.metrics.at("tokens_compared"),
+                       stopped[2] + result.metrics.at("tokens")};
+        }
+    }
+    if (stopped[0] > 0) {
+        notes.push_back(fmt::format("{} cases stopped early, on the baseline's bits: {} of their "
+                                    "{} tokens were compared; --strict or --full compares them all",
+                                    stopped[0], stopped[1], stopped[2]));
+    }
+    return notes;
 }
 
 std::vector<JudgedCase> judge_all(const Run* before, const Run& after, Unselected unselected) {
@@ -170,20 +230,24 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
               .protocols = after.protocols,
               .warnings = after.warnings,
               .signature = signature_of(after)};
-    if (std::ranges::all_of(diff.cases,
-                            [](const JudgedCase& c) { return c.outcome == Outcome::skipped; })) {
+    // A shard may well be empty; the merged run is not.
+    if (after.selection.shards == 0 && std::ranges::all_of(diff.cases, [](const JudgedCase& c) {
+            return c.outcome == Outcome::skipped;
+        })) {
         throw Error("nothing was measured: {}", diff.cases.empty() ? "no case matches the selection"
                                                                    : diff.cases.front().detail);
     }
     std::vector<std::string> undecided;
     for (JudgedCase& judged : diff.cases) {
         judged.replay = replay_command(judged.result, options);
-        judged.fails = judged.outcome <= (options.strict ? Outcome::changed : Outcome::missing);
+        const bool strict = options.strict && family_of(judged.result.id) != "speed";
+        judged.fails = judged.outcome <= (strict ? Outcome::changed : Outcome::missing);
         diff.passed &= !judged.fails;
         if (judged.undecided) {
             undecided.push_back(judged.result.id);
         }
     }
+    std::ranges::copy(caveats(before, after), std::back_inserter(diff.warnings));
     if (!undecided.empty()) {
         diff.warnings.push_back(fmt::format(
             "the chunks ran out before a loss beyond the margin was shown or ruled out in {}",
@@ -196,7 +260,8 @@ std::map<std::string, int> next_looks(const Diff& diff,
                                       const std::function<int(const JudgedCase&)>& available) {
     std::map<std::string, int> counts;
     for (const JudgedCase& judged : diff.cases) {
-        if (judged.undecided) {
+        if (judged.undecided && judged.result.metrics.contains("chunk_budget") &&
+            judged.change.at("chunks") > 0) {
             const auto used = static_cast<int>(judged.change.at("chunks"));
             const auto budget = static_cast<int>(judged.result.metrics.at("chunk_budget"));
             if (const int next = std::min({2 * used, budget, available(judged)}); next > used) {

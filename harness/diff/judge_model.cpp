@@ -50,14 +50,6 @@ class Pair {
     size_t count_;
 };
 
-void record(Metrics& metrics, const std::string& name, const Change& change) {
-    metrics.insert({{name, change.estimate},
-                    {name + "_error", change.error},
-                    {name + "_low", change.low},
-                    {name + "_high", change.high},
-                    {name + "_detectable", change.detectable}});
-}
-
 void regress(Judgement& judgement, const std::string& why) {
     judgement.outcome = Outcome::regressed;
     judgement.undecided = false;
@@ -158,6 +150,14 @@ std::string tensor_changes(const Result& before, const Result& after) {
 }
 
 }  // namespace
+
+void record(Metrics& metrics, const std::string& name, const Change& change) {
+    metrics.insert({{name, change.estimate},
+                    {name + "_error", change.error},
+                    {name + "_low", change.low},
+                    {name + "_high", change.high},
+                    {name + "_detectable", change.detectable}});
+}
 
 Judgement judge_model(const Result& before, const Result& after, double chance, size_t first_look) {
     const Pair pair(before, after);

@@ -10,7 +10,7 @@ namespace {
 
 std::string value_of(const Fields& protocol, const std::string& field) {
     const auto found = protocol.find(field);
-    return found == protocol.end() ? "" : found->second;
+    return found == protocol.end() || found->second == kUnverified ? "" : found->second;
 }
 
 /// The models that a run measured, each with its hash.
@@ -33,7 +33,7 @@ std::vector<std::string> differences(const Fields& before, const Fields& after) 
     for (const auto& [field, unused] : all) {
         const std::string old_value = value_of(before, field);
         const std::string new_value = value_of(after, field);
-        // A field is left out where a fault kept it from being known.
+        // A field is left out where a fault, or an imported source, kept it from being known.
         if (old_value != new_value && !old_value.empty() && !new_value.empty()) {
             found.push_back(
                 fmt::format("{} is {} in the baseline and {} here", field, old_value, new_value));
@@ -46,8 +46,8 @@ bool tokenization_changed(const Fields& before, const Fields& after) {
     const auto same = [&](const char* field) {
         return value_of(before, field) == value_of(after, field);
     };
-    return same("model") && same("corpus") && before.contains("tokens") &&
-           after.contains("tokens") && !(same("tokens") && same("bos"));
+    return same("model") && same("corpus") && !value_of(before, "tokens").empty() &&
+           !value_of(after, "tokens").empty() && !(same("tokens") && same("bos"));
 }
 
 void require_comparable(const Run& before, const Run& after) {

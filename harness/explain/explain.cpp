@@ -7,6 +7,7 @@
 
 #include "harness/explain/trace.h"
 #include "harness/run/codec.h"
+#include "harness/run/reference.h"
 
 namespace quantgate {
 namespace {
@@ -24,10 +25,12 @@ class Inquiry {
           subject_(subject),
           judged_(judged),
           file_(worker, subject, offer, preset),
-          independent_(unsupported(*subject.file).empty()) {
+          reference_(worker, subject, offer),
+          independent_(unsupported(*subject.file).empty()),
+          settings_(subject.settings) {
         if (judged.result.id.starts_with(subject.scope + "/kv-")) {
             const auto type = std::ranges::find(offer.types, judged.result.type, &Type::name);
-            settings_ = {.kv_type = type->id, .flash_attention = true};
+            settings_ = {.key_type = type->id, .value_type = type->id, .flash_attention = true};
         }
     }
 
@@ -160,17 +163,16 @@ class Inquiry {
 
     void split_loss() {
         const Chunks& chunks = subject_.chunks;
-        const MappedFile references(reference_file(subject_));
-        const std::span all(reinterpret_cast<const float*>(references.bytes().data()),
-                            references.bytes().size() / sizeof(float));
-        const size_t chunk_size = chunks.scored() * subject_.vocabulary;
         Llama& llama = file_.load(settings_);
         Metrics& loss = answer_.loss;
         for (int index = 0; index < chunks.count; ++index) {
             worker_.pulse().step(fmt::format("decoding chunk {}", index));
             worker_.pulse().set_done(0.5 + 0.5 * index / chunks.count);
-            const auto stored = all.subspan(index * chunk_size, chunk_size);
-            const Logits reference(subject_.vocabulary, {stored.begin(), stored.end()});
+            std::vector<float> stored;
+            for (int row = 0; row < chunks.scored(); ++row) {
+                std::ranges::copy(reference_.row(index, row), std::back_inserter(stored));
+            }
+            const Logits reference(subject_.vocabulary, std::move(stored));
             const Logits logits = decode_logits(llama, chunks.chunk(index), chunks.first_scored());
             loss["total"] += mean_kld(reference, logits) / chunks.count;
             if (independent_) {
@@ -206,6 +208,7 @@ class Inquiry {
     const Subject& subject_;
     const JudgedCase& judged_;
     PresetFile file_;
+    ReferenceReader reference_;
     bool independent_;
     Settings settings_;
     Explanation answer_;
@@ -219,7 +222,9 @@ Explanation explain(const Target& target, const Offer& offer, const Subject& sub
     if (retokenized || (result.type == "tokenizer" && judged.fails)) {
         return {result.id, "tokenizer", judged.detail};
     }
-    const std::string preset = offer.presets.contains(result.type) ? result.type : kReference;
+    const std::string preset =
+        offer.presets.contains(result.type) || subject.mix(result.type) != nullptr ? result.type
+                                                                                   : kReference;
     if (subject.fault || result.type == "tokenizer" || result.status == Status::absent) {
         return {result.id, "none", "there are no logits to look into"};
     }

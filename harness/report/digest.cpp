@@ -1,7 +1,7 @@
 #include "harness/report/digest.h"
 
 #include <algorithm>
-#include <cmath>
+
 #include <set>
 #include <tuple>
 
@@ -12,43 +12,9 @@
 namespace quantgate {
 namespace {
 
-double value(const Metrics& metrics, const char* name) {
-    return metrics.contains(name) ? metrics.at(name) : NAN;
-}
-
-bool scored(const JudgedCase& judged) {
-    return judged.result.status == Status::ok && judged.result.metrics.contains("ppl");
-}
-
-/// The figure, after the baseline's if that reads differently.
-std::string figure(const JudgedCase& judged, const char* name, const char* format,
-                   double scale = 1) {
-    const auto show = [&](const Result& result) {
-        return fmt::format(fmt::runtime(format), scale * value(result.metrics, name));
-    };
-    const bool moved = judged.outcome != Outcome::identical && judged.before &&
-                       judged.before->metrics.contains(name) &&
-                       show(*judged.before) != show(judged.result);
-    return (moved ? show(*judged.before) + " → " : "") + show(judged.result);
-}
-
-/// The paired change with its interval, and the smallest change that the run could have seen.
-Cells kld_change(const Metrics& change) {
-    if (!change.contains("kld_change")) {
-        return {"", ""};
-    }
-    const double level = change.at("kld_before");
-    const auto show = [&](double nats) {
-        return level > change.at("kld_margin") ? fmt::format("{:+.2f}%", 100 * nats / level)
-                                               : fmt::format("{:+.1e}", nats);
-    };
-    const double estimate = change.at("kld_change");
-    return {show(estimate) + " ± " + show(change.at("kld_change_high") - estimate).substr(1),
-            show(change.at("kld_change_detectable")).substr(1)};
-}
-
 std::string field(const Fields& fields, const char* name, size_t length = std::string::npos) {
-    return fields.contains(name) ? fields.at(name).substr(0, length) : "unknown";
+    const std::string text = fields.contains(name) ? fields.at(name) : "unknown";
+    return text == kUnverified ? text : text.substr(0, length);
 }
 
 }  // namespace
@@ -64,7 +30,11 @@ std::vector<Finding> findings(const Diff& diff) {
         const bool harmless =
             judged.outcome >= Outcome::changed && judged.outcome != Outcome::known && !judged.fails;
         const bool same_weights = !judged.before || judged.before->tensors == result.tensors;
-        if (judged.outcome == Outcome::identical || (harmless && scored(judged) && same_weights)) {
+        const bool in_a_table = result.metrics.contains("accuracy") ||
+                                result.metrics.contains("per_second") ||
+                                (scored(judged) && same_weights &&
+                                 !(judged.before && result.metrics.contains("imported")));
+        if (judged.outcome == Outcome::identical || (harmless && in_a_table)) {
             continue;
         }
         // Harmless outcomes, and what befell a whole model, are told once for all types.
@@ -118,37 +88,8 @@ std::string protocol_line(const Fields& protocol) {
     return fmt::format(
         "{} chunks of {} tokens on {}, {} reference; model {}, corpus {}, imatrix {}",
         field(protocol, "chunks"), field(protocol, "context"), field(protocol, "device"),
-        field(protocol, "reference"), field(protocol, "model", 8), field(protocol, "corpus", 8),
+        field(protocol, "reference", 19), field(protocol, "model", 8), field(protocol, "corpus", 8),
         field(protocol, "imatrix", 8));
-}
-
-std::vector<Cells> model_table(const Diff& diff, const std::string& scope) {
-    std::vector<const JudgedCase*> cases;
-    for (const JudgedCase& judged : diff.cases) {
-        if (scope_of(judged.result.id) == scope && scored(judged)) {
-            cases.push_back(&judged);
-        }
-    }
-    std::ranges::stable_sort(
-        cases, {}, [](const JudgedCase* c) { return value(c->result.metrics, "bits_per_weight"); });
-    const bool changes = std::ranges::any_of(
-        cases, [](const JudgedCase* c) { return c->change.contains("kld_change"); });
-    std::vector<Cells> rows;
-    for (const JudgedCase* judged : cases) {
-        if (rows.empty()) {
-            rows.push_back({"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top",
-                            "KLD change", "detectable"});
-        }
-        rows.push_back(
-            {judged->result.id.substr(scope.size() + 1), std::string(name_of(judged->outcome)),
-             figure(*judged, "bits_per_weight", "{:.2f}"), figure(*judged, "ppl", "{:#.6g}"),
-             figure(*judged, "kld_mean", "{:#.4g}"), figure(*judged, "same_top", "{:.2f}%", 100)});
-        std::ranges::copy(kld_change(judged->change), std::back_inserter(rows.back()));
-    }
-    for (Cells& row : rows) {
-        row.resize(row.size() - (changes ? 0 : 2));
-    }
-    return rows;
 }
 
 std::vector<std::string> explanation_lines(const Explanation& explanation) {

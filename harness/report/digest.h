@@ -1,11 +1,9 @@
-// What the text and Markdown reports both say.
+// What the text, Markdown and HTML reports all say.
 #pragma once
 
-#include "harness/diff/diff.h"
+#include "harness/report/tables.h"
 
 namespace quantgate {
-
-using Cells = std::vector<std::string>;
 
 /// Cases that call for one remark: the same suite, type, outcome and cause.
 struct Finding {
@@ -21,9 +19,6 @@ std::vector<Finding> findings(const Diff& diff);
 std::string verdict_line(const Diff& diff);
 std::string provenance_line(const Diff& diff);
 std::string protocol_line(const Fields& protocol);
-
-/// A header, then a row for each scored case of a model, smallest first. Empty if there is none.
-std::vector<Cells> model_table(const Diff& diff, const std::string& scope);
 
 /// A heading, then lines that start with two spaces.
 std::vector<std::string> explanation_lines(const Explanation& explanation);

@@ -93,4 +93,22 @@ std::string json_error(const std::string& message) {
         {{"format", kFormat}, {"verdict", "error"}, {"error", message}, {"cases", Json::array()}});
 }
 
+std::string history_json(const History& history) {
+    Json report{{"format", kFormat},        {"verdict", history.passed() ? "pass" : "fail"},
+                {"runs", history.runs},     {"moves", Json::array()},
+                {"trends", Json::object()}, {"notes", history.notes}};
+    for (const Move& move : history.moves) {
+        report["moves"].push_back({{"id", move.id},
+                                   {"run", move.run},
+                                   {"since", move.since},
+                                   {"outcome", name_of(move.outcome)},
+                                   {"drift", move.drift},
+                                   {"detail", move.detail}});
+    }
+    for (const auto& [id, trend] : history.trends) {
+        report["trends"][id] = {{"figure", trend.figure}, {"values", trend.values}};
+    }
+    return dump(report);
+}
+
 }  // namespace quantgate

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -9,8 +10,73 @@
 namespace quantgate {
 namespace {
 
-/// Keeps text from becoming markup, HTML, a mention or a table border.
-std::string escape(const std::string& text) {
+/// GitHub refuses a comment of over 65,536 characters.
+constexpr size_t kMostBytes = 64'000;
+
+std::string code(const std::string& text) {
+    const std::string fence(std::ranges::count(text, '`') + 1, '`');
+    return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 ? " " : "", one_line(text));
+}
+
+std::string markdown_row(const Cells& row, bool header) {
+    const bool loud = row[1] == "regressed" || row[1] == "improved" || row[1] == "new type";
+    std::string text;
+    for (const std::string& cell : row) {
+        const bool moved = row[1] == "changed" && (cell.find("→") != std::string::npos ||
+                                                   cell.find("±") != std::string::npos);
+        text += fmt::format("| {0}{1}{0} ", (loud || moved) && !cell.empty() ? "**" : "",
+                            markdown_escape(cell));
+    }
+    text += "|\n";
+    for (size_t i = 0; header && i <= row.size(); ++i) {
+        text += i == row.size() ? "|\n" : i < 2 ? "|---" : "|--:";
+    }
+    return text;
+}
+
+/// Lines that the report shows, and lines that it folds away.
+struct Parts {
+    Cells open;
+    Cells folded;
+};
+
+void add_findings(const Diff& diff, Parts& parts) {
+    for (const Finding& finding : findings(diff)) {
+        const JudgedCase& judged = *finding.example;
+        (judged.outcome <= Outcome::changed ? parts.open : parts.folded)
+            .push_back(
+                fmt::format("- {0}{1}{0} {2}{3}{4}\n{5}", judged.fails ? "**" : "",
+                            name_of(judged.outcome), markdown_escape(finding.title),
+                            judged.detail.empty() ? "" : ": ", markdown_escape(judged.detail),
+                            judged.fails ? "  - replay: " + code(judged.replay) + "\n" : ""));
+    }
+    for (const std::string& line :
+         diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
+        parts.open.push_back(fmt::format("{}- {}\n", line.starts_with(' ') ? "  " : "",
+                                         markdown_escape(std::string(trim(line)))));
+    }
+    for (size_t i = 0; const std::string& warning : all_warnings(diff)) {
+        (i++ < diff.warnings.size() ? parts.open : parts.folded)
+            .push_back("- note: " + markdown_escape(warning) + "\n");
+    }
+}
+
+void add_rows(const Table& table, bool by_case, Parts& parts) {
+    for (Cells* part : {&parts.open, &parts.folded}) {
+        std::string heading =
+            fmt::format("\n**{}**: {}\n\n{}", markdown_escape(table.title),
+                        markdown_escape(table.caption), markdown_row(table.rows.front(), true));
+        for (const Cells& row : std::span(table.rows).subspan(1)) {
+            if ((by_case && row[1] == "identical") == (part == &parts.folded)) {
+                part->push_back(std::exchange(heading, "") + markdown_row(row, false));
+            }
+        }
+    }
+}
+
+}  // namespace
+
+std::string markdown_escape(const std::string& text) {
     std::string escaped;
     const std::string line = one_line(text);
     for (size_t i = 0; i < line.size(); ++i) {
@@ -32,55 +98,33 @@ std::string escape(const std::string& text) {
     return escaped;
 }
 
-std::string code(const std::string& text) {
-    const std::string fence(std::ranges::count(text, '`') + 1, '`');
-    return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 ? " " : "", one_line(text));
-}
-
-std::string table(const std::vector<Cells>& rows) {
-    std::string text;
-    for (const Cells& row : rows) {
-        const bool loud = row[1] == "regressed" || row[1] == "improved";
-        for (const std::string& cell : row) {
-            text += fmt::format("| {0}{1}{0} ", loud && !cell.empty() ? "**" : "", escape(cell));
-        }
-        text += "|\n";
-        for (size_t i = 0; &row == &rows.front() && i <= row.size(); ++i) {
-            text += i == row.size() ? "|\n" : i < 2 ? "|---" : "|--:";
-        }
+std::string markdown_report(const Diff& diff, const View& view) {
+    Parts parts;
+    add_findings(diff, parts);
+    for (const Table& table : view.tables) {
+        add_rows(table, view.by_case, parts);
     }
-    return text;
-}
-
-}  // namespace
-
-std::string markdown_report(const Diff& diff) {
     std::string text = fmt::format("**quantgate {}**\n\n{}\n\n", verdict_line(diff),
-                                   escape(provenance_line(diff)));
-    for (const Finding& finding : findings(diff)) {
-        const JudgedCase& judged = *finding.example;
-        text += fmt::format("- {0}{1}{0} {2}{3}{4}\n", judged.fails ? "**" : "",
-                            name_of(judged.outcome), escape(finding.title),
-                            judged.detail.empty() ? "" : ": ", escape(judged.detail));
-        if (judged.fails) {
-            text += fmt::format("  - replay: {}\n", code(judged.replay));
+                                   markdown_escape(provenance_line(diff)).substr(0, 1000));
+    size_t left_out = 0;
+    const auto append = [&](const Cells& lines) {
+        for (const std::string& line : lines) {
+            left_out += left_out > 0 || text.size() + line.size() > kMostBytes ? 1 : 0;
+            text += left_out == 0 ? line : "";
         }
+    };
+    append(parts.open);
+    if (!parts.folded.empty()) {
+        text += "\n<details><summary>Unchanged, known and skipped</summary>\n\n";
+        append(parts.folded);
+        text += "\n</details>\n";
     }
-    for (const std::string& line :
-         diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
-        text += fmt::format("{}- {}\n", line.starts_with(' ') ? "  " : "",
-                            escape(std::string(trim(line))));
-    }
-    for (const std::string& warning : all_warnings(diff)) {
-        text += fmt::format("- note: {}\n", escape(warning));
-    }
-    for (const auto& [scope, protocol] : diff.protocols) {
-        if (const auto rows = model_table(diff, scope); !rows.empty()) {
-            text += fmt::format("\n**{}**: {}\n\n{}", escape(scope),
-                                escape(protocol_line(protocol)), table(rows));
-        }
-    }
-    return text;
+    return text +
+           (left_out > 0
+                ? fmt::format(
+                      "\n{} more lines do not fit in a comment; the HTML report has them all.\n",
+                      left_out)
+                : "");
 }
 
 }  // namespace quantgate

@@ -1,14 +1,37 @@
 #pragma once
 
-#include "harness/diff/diff.h"
+#include "harness/history/history.h"
+#include "harness/report/tables.h"
 
 namespace quantgate {
 
-std::string text_report(const Diff& diff);
-std::string markdown_report(const Diff& diff);
-std::string json_report(const Diff& diff);
+/// What the text and Markdown reports show.
+struct View {
+    std::vector<Table> tables;
+    bool by_case = true;  ///< The tables are those of `tables_of`.
+    bool colour = false;
+};
 
-/// The JSON report of a command that could not judge.
+std::string text_report(const Diff& diff, const View& view);
+/// Fits a GitHub comment.
+std::string markdown_report(const Diff& diff, const View& view);
+std::string json_report(const Diff& diff);
+std::string csv_report(const Diff& diff);
+std::string junit_report(const Diff& diff);
+std::string html_report(const Diff& diff);
+
+/// The reports of a command that could not judge.
 std::string json_error(const std::string& message);
+std::string junit_error(const std::string& message);
+std::string html_error(const std::string& message);
+
+/// Rows as aligned columns.
+std::string aligned(const std::vector<Cells>& rows);
+/// Keeps text from becoming markup, HTML, a mention or a table border.
+std::string markdown_escape(const std::string& text);
+
+std::string history_text(const History& history, bool markdown);
+std::string history_json(const History& history);
+std::string history_html(const History& history);
 
 }  // namespace quantgate

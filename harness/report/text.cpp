@@ -9,6 +9,15 @@
 namespace quantgate {
 namespace {
 
+std::string painted(const std::string& text, Outcome outcome, const View& view) {
+    const char* code = outcome <= Outcome::missing    ? "1;31"
+                       : outcome == Outcome::improved ? "1;32"
+                                                      : "";
+    return view.colour && *code != 0 ? fmt::format("\033[{}m{}\033[0m", code, text) : text;
+}
+
+}  // namespace
+
 std::string aligned(const std::vector<Cells>& rows) {
     std::vector<size_t> widths(rows.front().size());
     for (const Cells& row : rows) {
@@ -30,24 +39,21 @@ std::string aligned(const std::vector<Cells>& rows) {
     return text;
 }
 
-}  // namespace
-
-std::string text_report(const Diff& diff) {
+std::string text_report(const Diff& diff, const View& view) {
     std::string text;
     const auto line = [&](const std::string& content) { text += one_line(content) + "\n"; };
-    for (const auto& [scope, protocol] : diff.protocols) {
-        if (const auto rows = model_table(diff, scope); !rows.empty()) {
-            line(fmt::format("{}: {}", scope, protocol_line(protocol)));
-            text += aligned(rows) + "\n";
-        }
+    for (const Table& table : view.tables) {
+        line(table.title + ": " + table.caption);
+        text += aligned(table.rows) + "\n";
     }
     // Worst last, where a terminal shows it.
     std::vector<Finding> list = findings(diff);
     std::reverse(list.begin(), list.end());
     for (const Finding& finding : list) {
         const JudgedCase& judged = *finding.example;
-        line(fmt::format("{:<10}{}{}{}", name_of(judged.outcome), finding.title,
-                         judged.detail.empty() ? "" : ": ", judged.detail));
+        text += painted(fmt::format("{:<10}", name_of(judged.outcome)), judged.outcome, view);
+        line(
+            fmt::format("{}{}{}", finding.title, judged.detail.empty() ? "" : ": ", judged.detail));
         if (judged.fails || judged.outcome == Outcome::known) {
             line("          replay: " + judged.replay);
         }
@@ -60,8 +66,9 @@ std::string text_report(const Diff& diff) {
     }
     text += text.empty() || text.ends_with("\n\n") ? "" : "\n";
     line(provenance_line(diff));
-    line(verdict_line(diff));
-    return text;
+    return text +
+           painted(verdict_line(diff), diff.passed ? Outcome::improved : Outcome::fault, view) +
+           "\n";
 }
 
 }  // namespace quantgate

@@ -23,6 +23,9 @@ struct Reproducer {
 struct Case {
     std::string type;
     Task task;
+    std::string file;      ///< Of a model's case: the preset, mix or upload that it runs.
+    ChunkRange chunks;     ///< Those that it scores against the reference.
+    std::string settings;  ///< What else its result depends on, besides its protocol.
     Metrics margins;
     /// Scores other chunks than the protocol's. Empty for cases that score none.
     std::function<Task(ChunkRange)> further;

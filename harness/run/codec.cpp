@@ -12,11 +12,12 @@ using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, id, label, block, bytes, needs_importance,
                                    has_plain_encoder)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offer, types, presets)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fingerprints, quantizing, computing, own)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offer, types, presets, fingerprints)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChunkRecord, nll, kld, same_top, kld_max)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorRecord, type, sha256, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, id, type, status, cause, detail, reason, warning,
-                                   metrics, hashes, chunks, tensors)
+                                   metrics, hashes, answers, chunks, tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reproducer, summary, source)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parting, tensor, layer, operation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, tensor, note, kld)

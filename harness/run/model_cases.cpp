@@ -1,11 +1,12 @@
 #include "harness/run/model_cases.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/sha256.h"
 #include "harness/run/codec.h"
+#include "harness/run/reference.h"
 #include "harness/run/tensor_census.h"
 
 namespace quantgate {
@@ -13,29 +14,8 @@ namespace {
 
 /// The paths margin allows for 8-bit activations, which the unquantized model does without.
 constexpr double kUnquantizedShare = 0.1;
-
-/// Decodes a chunk, and returns its scored positions' logits as views into the build.
-std::vector<std::span<const float>> decode_chunk(Worker& worker, const Subject& subject,
-                                                 int index) {
-    const Chunks& chunks = subject.chunks;
-    Llama& llama = worker.start().llama();
-    worker.pulse().step(fmt::format("decoding chunk {}", index));
-    llama.decode(chunks.chunk(index), 0, chunks.first_scored());
-    std::vector<std::span<const float>> rows;
-    for (int position = chunks.first_scored(); position < chunks.context - 1; ++position) {
-        if (rows.emplace_back(llama.logits(position)).size() != subject.vocabulary) {
-            throw Error("{} has {} tokens, but the build gives {} logits",
-                        subject.spec.file.string(), subject.vocabulary, rows.back().size());
-        }
-    }
-    return rows;
-}
-
-std::string hash_of(const std::vector<std::span<const float>>& rows) {
-    Sha256 hash;
-    std::ranges::for_each(rows, [&](auto row) { hash.add(row); });
-    return hash.finish();
-}
+/// The chunks behind the "head" hash. The second is there for faults that spare the first decode.
+constexpr int kHeadChunks = 2;
 
 ChunkRecord record_of(std::span<const TokenScore> scores) {
     ChunkRecord record;
@@ -51,64 +31,103 @@ ChunkRecord record_of(std::span<const TokenScore> scores) {
     return record;
 }
 
+/// Decodes chunks, and returns the hash of their logits.
+std::string hash_chunks(Worker& worker, const Subject& subject, int count) {
+    Sha256 hash;
+    for (int index = 0; index < count; ++index) {
+        decode_chunk(worker, subject, index, [&](auto rows) {
+            std::ranges::for_each(rows, [&](auto row) { hash.add(row); });
+            return true;
+        });
+    }
+    return hash.finish();
+}
+
+/// Whether the weights and the first chunks' logits have the baseline's bits.
+bool starts_as_expected(Worker& worker, const Subject& subject, const std::string& id,
+                        const Result& census) {
+    const auto expected = subject.expected.find(id);
+    return expected != subject.expected.end() && subject.chunks.count > kHeadChunks &&
+           expected->second.at("tensors") == census.hashes.at("tensors") &&
+           expected->second.at("head") == hash_chunks(worker, subject, kHeadChunks);
+}
+
+Metrics figures_of(const Subject& subject, std::span<const TokenScore> scores) {
+    Metrics figures = summarize(scores);
+    if (subject.reference == Reference::none) {
+        std::erase_if(figures, [](const auto& entry) {
+            return entry.first != "ppl" && entry.first != "ppl_error" && entry.first != "tokens";
+        });
+    } else if (subject.reference == Reference::kld_file) {
+        figures["lossy"] = 1;
+    }
+    figures["chunk_budget"] = subject.budget;
+    return figures;
+}
+
 /// Scores the loaded model.
-std::optional<Fault> score(Worker& worker, const Subject& subject, ChunkRange range,
-                           Result& result) {
-    const Chunks& chunks = subject.chunks;
-    std::vector<float> reference(subject.vocabulary);
-    const auto row_bytes = static_cast<std::streamsize>(reference.size() * sizeof(float));
-    std::ifstream references = open_file(reference_file(subject));
-    references.seekg(row_bytes * chunks.scored() * range.first);
+std::optional<Fault> score(Worker& worker, const Subject& subject, const Offer& offer,
+                           ChunkRange range, Result& result) {
+    ReferenceReader reference(worker, subject, offer);
     std::vector<TokenScore> scores;
     std::vector<ChunkRecord> records;
     Sha256 all;
-    std::string first;
+    std::vector<std::string> hashes;  // up to the end of each chunk
     for (int index = range.first; index < range.last; ++index) {
         worker.pulse().set_done(range.share(index));
-        const auto rows = decode_chunk(worker, subject, index);
-        first = index == range.first ? hash_of(rows) : first;
-        for (int position = chunks.first_scored(); const std::span<const float> logits : rows) {
-            if (!references.read(reinterpret_cast<char*>(reference.data()), row_bytes)) {
-                throw Error("{} was cut short during the run", reference_file(subject).string());
-            }
-            if (!all_finite(logits) || !all_finite(reference)) {
-                return Fault{"non-finite value",
+        std::optional<Fault> fault;
+        int row = 0;
+        decode_chunk(worker, subject, index, [&](auto rows) {
+            for (const std::span<const float> logits : rows) {
+                all.add(logits);
+                if (const TokenScore& last =
+                        scores.emplace_back(reference.score(index, row, logits));
+                    std::isnan(last.kld + last.nll)) {
+                    fault = {"non-finite value",
                              fmt::format("a {}logit is NaN or infinite at position {} of chunk {}",
-                                         all_finite(logits) ? "reference " : "", position, index)};
+                                         all_finite(logits) ? "reference " : "",
+                                         subject.chunks.first_scored() + row, index)};
+                    return false;
+                }
+                ++row;
             }
-            all.add(logits);
-            scores.push_back(score_token(
-                reference, logits, chunks.tokens[int64_t{index} * chunks.context + ++position]));
+            return true;
+        });
+        if (fault) {
+            return fault;
         }
-        records.push_back(record_of(std::span(scores).last(rows.size())));
+        records.push_back(record_of(std::span(scores).last(row)));
+        hashes.push_back(all.finish());
     }
-    if (range.first == 0 && hash_of(decode_chunk(worker, subject, 0)) != first) {
+    if (range.first == 0 && hash_chunks(worker, subject, 1) != hashes.front()) {
         return Fault{"nondeterminism", "chunk 0 gave other logits when decoded again"};
     }
     result.chunks = records;
-    result.metrics["chunk_budget"] = subject.budget;
-    result.metrics.merge(summarize(scores));
-    result.hashes["logits"] = all.finish();
+    result.metrics.merge(figures_of(subject, scores));
+    result.hashes["head"] = hashes[std::min<size_t>(kHeadChunks, hashes.size()) - 1];
+    result.hashes["logits"] = hashes.back();
     result.hashes["tokens"] = subject.protocol.at("tokens");
     return std::nullopt;
 }
 
-Result measure(Worker& worker, const Subject& subject, const Offer& offer,
+Result measure(Worker& worker, const Subject& subject, const Offer& offer, const std::string& id,
                const std::string& preset, const Settings& settings, ChunkRange range) {
     const PresetFile file(worker, subject, offer, preset);
     if (!file.offered()) {
         return not_offered();
     }
     worker.pulse().step("reading the tensors");
-    Result result = take_census(file, subject, offer, preset);
+    Result result = take_census(worker, file, subject, offer, preset);
     if (result.status != Status::ok) {
         return result;
     }
     file.load(settings);
-    if (const auto fault = score(worker, subject, range, result)) {
+    if (range.first == 0 && starts_as_expected(worker, subject, id, result)) {
+        result.metrics["tokens_compared"] = kHeadChunks * subject.chunks.scored();
+    } else if (const auto fault = score(worker, subject, offer, range, result)) {
         result.fail(*fault);
     } else if (const double bound = subject.margins(preset).at("margin_paths") * kUnquantizedShare;
-               preset == kReference && !settings.flash_attention &&
+               preset == kReference && settings.key_type == kF16 && settings.value_type == kF16 &&
                result.metrics.at("kld_mean") > bound) {
         result.fail(
             {"wrong result", fmt::format("the build's unquantized run has a mean KLD of {:.3g} "
@@ -118,74 +137,43 @@ Result measure(Worker& worker, const Subject& subject, const Offer& offer,
     return result;
 }
 
-Case scored_case(const Subject& subject, const Offer& offer, const std::string& name,
+Case scored_case(const Subject& subject, const Rig& rig, const std::string& name,
                  const std::string& preset, const Settings& settings) {
-    const auto task = [&subject, &offer, name, preset, settings](ChunkRange range) {
+    const std::string id = subject.scope + "/" + name;
+    const auto task = [&subject, &rig, id, preset, settings](ChunkRange range) {
+        const bool quantizes = preset != kReference && subject.uploads.empty() &&
+                               !rig.cache.has(file_key(rig.target, subject, rig.offer, preset));
         // Seconds for a million weights, roughly: types with grids are the slow ones to quantize.
-        const bool quantizes = range.first == 0 || !keeps_files(subject);
         const double quantizing = !quantizes ? 0 : preset.starts_with("IQ") ? 1.5 : 0.2;
         const double decoding = 4e-4 * subject.chunks.context * (range.last - range.first);
-        return Task{.id = subject.scope + "/" + name,
-                    .grids = quantizes ? offer.relatives(preset) : std::vector<Type>(),
-                    .cost = subject.megaweights * (quantizing + decoding),
-                    .time_limit = subject.time_limit(),
-                    .body = [=, &subject, &offer](Worker& worker) {
-                        return encode(measure(worker, subject, offer, preset, settings, range));
-                    }};
+        return Task{
+            .id = id,
+            .grids = quantizes ? rig.offer.relatives(preset) : std::vector<Type>(),
+            .cost = subject.megaweights * (quantizing + decoding),
+            .time_limit = subject.time_limit(),
+            .body = [=, &subject, &rig](Worker& worker) {
+                return encode(measure(worker, subject, rig.offer, id, preset, settings, range));
+            }};
     };
-    return {.type = preset,
+    return {.type = type_of(subject, preset),
             .task = task({0, subject.chunks.count}),
+            .file = preset,
+            .chunks = {0, subject.chunks.count},
             .margins = subject.margins(name),
             .further = task};
 }
 
-void write_reference(Worker& worker, const Offer& offer, const Subject& subject, ChunkRange range) {
-    const Chunks& chunks = subject.chunks;
-    std::ofstream out(reference_file(subject), std::ios::binary | std::ios::app);
-    std::optional<ForwardPass> pass;
-    if (subject.protocol.at("reference") == "independent") {
-        pass.emplace(*subject.file, float_reader(*subject.file), worker.threads());
-    } else {
-        PresetFile(worker, subject, offer, kReference).load();
-    }
-    for (int index = range.first; index < range.last; ++index) {
-        worker.pulse().set_done(range.share(index));
-        if (pass) {
-            worker.pulse().step("running the independent forward pass");
-            const std::vector<Token> tokens = chunks.chunk(index);
-            out << as_chars(
-                pass->logits(std::span(tokens).first(tokens.size() - 1), chunks.first_scored()));
-        } else {
-            std::ranges::for_each(decode_chunk(worker, subject, index),
-                                  [&](auto row) { out << as_chars(row); });
-        }
-        if (!out.flush()) {
-            throw Error("cannot write {}: {}", reference_file(subject).string(),
-                        std::strerror(errno));
-        }
-    }
-}
-
 }  // namespace
 
-void extend_reference(const Target& target, const Offer& offer, Subject& subject, int count) {
-    if (count > subject.reference_chunks) {
-        run_step(target, subject, "reference logits", [&](Worker& worker) {
-            write_reference(worker, offer, subject, {subject.reference_chunks, count});
-            return std::string();
-        });
-        subject.reference_chunks = count;
-    }
+Case preset_case(const Subject& subject, const Rig& rig, const std::string& name) {
+    return scored_case(subject, rig, name, name, subject.settings);
 }
 
-Case preset_case(const Subject& subject, const Offer& offer, const std::string& preset) {
-    return scored_case(subject, offer, preset, preset, {});
-}
-
-Case kv_case(const Subject& subject, const Offer& offer, const Type& type) {
+Case kv_case(const Subject& subject, const Rig& rig, const Type& type) {
     // llama.cpp quantizes V only under flash attention.
-    Case planned = scored_case(subject, offer, fmt::format("kv-{}", type.name()), kReference,
-                               {.kv_type = type.id, .flash_attention = true});
+    Case planned =
+        scored_case(subject, rig, fmt::format("kv-{}", type.name()), kReference,
+                    {.key_type = type.id, .value_type = type.id, .flash_attention = true});
     planned.type = type.name();
     return planned;
 }

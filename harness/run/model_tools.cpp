@@ -1,74 +1,58 @@
 #include "harness/run/model_tools.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
+#include "base/error.h"
+#include "harness/run/codec.h"
+#include "harness/worker/timesheet.h"
 
 namespace quantgate {
 
-PresetFile::PresetFile(Worker& worker, const Subject& subject, const Offer& offer,
-                       const std::string& preset)
-    : worker_(worker),
-      subject_(subject),
-      offer_(offer),
-      path_(preset == kReference ? subject.spec.file : subject.folder / (preset + ".gguf")) {
-    if (!fs::exists(path_)) {
-        std::vector<ImportanceView> imatrix;
-        for (const auto& [name, values] : subject.imatrix) {
-            imatrix.push_back({name.c_str(), values});
+std::string type_of(const Subject& subject, const std::string& preset) {
+    return subject.uploads.contains(preset) ? subject.uploads.at(preset).type : preset;
+}
+
+Case file_case(const Subject& subject, const Offer& offer, const std::string& preset,
+               const std::string& name, double cost,
+               const std::function<Result(Worker&, const PresetFile&)>& check) {
+    return {.type = type_of(subject, preset),
+            .task = {.id = fmt::format("{}/{}/{}", subject.scope, preset, name),
+                     .cost = cost * subject.megaweights,
+                     .time_limit = subject.time_limit(),
+                     .body =
+                         [&subject, &offer, preset, check](Worker& worker) {
+                             const PresetFile file(worker, subject, offer, preset);
+                             return encode(file.offered() ? check(worker, file) : not_offered());
+                         }},
+            .file = preset};
+}
+
+void decode_chunk(Worker& worker, const Subject& subject, int index,
+                  const std::function<bool(std::span<const std::span<const float>>)>& visit) {
+    const Chunks& chunks = subject.chunks;
+    const std::vector<Token> tokens = chunks.chunk(index);
+    Llama& llama = worker.start().llama();
+    for (int start = 0; start < chunks.context; start += subject.settings.batch) {
+        const int size = std::min(subject.settings.batch, chunks.context - start);
+        worker.pulse().step(fmt::format("decoding chunk {}", index));
+        std::vector<std::span<const float>> rows;
+        {
+            const BuildTime booked;
+            llama.decode(std::span(tokens).subspan(start, size), start,
+                         chunks.first_scored() - start);
         }
-        // Other cases may be looking for the file, so it gets its name only when it is whole.
-        const fs::path own = subject.folder / fmt::format("{}.gguf", getpid());
-        Llama& llama = worker.start().llama();
-        worker.pulse().step("quantizing");
-        if (!llama.quantize(subject.spec.file.c_str(), own.c_str(), offer.presets.at(preset),
-                            imatrix, worker.threads())) {
+        for (int position = std::max(start, chunks.first_scored());
+             position < std::min(start + size, chunks.context - 1); ++position) {
+            if (rows.emplace_back(llama.logits(position - start)).size() != subject.vocabulary) {
+                throw Error("{} has {} tokens, but the build gives {} logits",
+                            subject.spec.file.string(), subject.vocabulary, rows.back().size());
+            }
+        }
+        if (!visit(rows)) {
             return;
         }
-        temporary_ = !keeps_files(subject);
-        path_ = temporary_ ? own : path_;
-        fs::rename(own, path_);
     }
-    gguf_.emplace(path_);
-}
-
-PresetFile::~PresetFile() {
-    if (std::error_code ignored; temporary_) {
-        fs::remove(path_, ignored);
-    }
-}
-
-Llama& PresetFile::load(Settings settings) const {
-    settings.context = settings.context > 0 ? settings.context : subject_.chunks.context;
-    settings.threads = settings.threads > 0 ? settings.threads : worker_.threads();
-    Llama& llama = worker_.start().llama();
-    worker_.pulse().step("loading the model");
-    llama.load(path_.c_str(), settings);
-    return llama;
-}
-
-WeightReader PresetFile::reader() const {
-    return [this](const TensorInfo& tensor, int64_t first, std::span<float> out) {
-        const Type& type = offer_.type(static_cast<int>(tensor.type));
-        worker_.ggml().decode(
-            type, &gguf().data(tensor, type.size_of(tensor.elements))[type.size_of(first)], out);
-    };
-}
-
-fs::path reference_file(const Subject& subject) {
-    return subject.folder / "reference.f32";
-}
-
-Result not_offered() {
-    return {.status = Status::absent,
-            .detail = "llama.h names the preset, but llama_model_quantize does not offer it"};
-}
-
-bool keeps_files(const Subject& subject) {
-    return subject.megaweights <= 16;
 }
 
 Logits decode_logits(Llama& llama, std::span<const Token> tokens, int first,

@@ -1,52 +1,24 @@
 // What a worker does with a subject, whichever case it is measuring.
 #pragma once
 
-#include "harness/run/model_setup.h"
-#include "harness/run/offer.h"
-#include "model/forward/forward.h"
+#include "harness/run/case.h"
+#include "harness/run/preset_file.h"
 
 namespace quantgate {
 
-/// Stands for the unquantized model where a preset is expected.
-inline const std::string kReference = "reference";
+/// A case's type: the preset or mix itself, or the preset that an upload names.
+std::string type_of(const Subject& subject, const std::string& preset);
 
-/// The subject as one preset, quantized by the build unless an earlier case left the file.
-class PresetFile {
-  public:
-    PresetFile(Worker& worker, const Subject& subject, const Offer& offer,
-               const std::string& preset);
-    ~PresetFile();
-    PresetFile(const PresetFile&) = delete;
-    PresetFile& operator=(const PresetFile&) = delete;
+/// The case SCOPE/PRESET/NAME, which checks that preset's file. `cost` is for a million weights.
+Case file_case(const Subject& subject, const Offer& offer, const std::string& preset,
+               const std::string& name, double cost,
+               const std::function<Result(Worker&, const PresetFile&)>& check);
 
-    /// False if the build has no quantizer for the preset; nothing else may then be called.
-    [[nodiscard]] bool offered() const { return gguf_.has_value(); }
-    [[nodiscard]] const Gguf& gguf() const { return *gguf_; }
-
-    /// Loads the file into the build. Unset fields mean the subject's context and the task's
-    /// threads.
-    Llama& load(Settings settings = {}) const;
-
-    /// Decodes weights with the build's plain decoders, which the format cases guard.
-    [[nodiscard]] WeightReader reader() const;
-
-  private:
-    Worker& worker_;
-    const Subject& subject_;
-    const Offer& offer_;
-    fs::path path_;
-    bool temporary_ = false;
-    std::optional<Gguf> gguf_;
-};
-
-/// Holds the scored positions' reference logits, chunk after chunk, as floats.
-fs::path reference_file(const Subject& subject);
-
-/// The result of a case whose preset is not `offered`.
-Result not_offered();
-
-/// Whether quantized files stay until the run ends, for later cases and further chunks.
-bool keeps_files(const Subject& subject);
+/// Decodes a chunk with the loaded model, a batch at a time, so that memory does not grow with the
+/// context. `visit` gets each batch's scored rows as views into the build, and may end it with
+/// false.
+void decode_chunk(Worker& worker, const Subject& subject, int index,
+                  const std::function<bool(std::span<const std::span<const float>>)>& visit);
 
 /// Rows of logits, copied out of the build.
 class Logits {

@@ -8,6 +8,19 @@
 #include "harness/worker/pool.h"
 
 namespace quantgate {
+namespace {
+
+std::string ask(const Target& target, const std::function<std::string(Worker&)>& question) {
+    const Isolated answer =
+        run_tasks(target, {{.id = "the build", .body = question}}, 1, "loading").front();
+    if (answer.fault) {
+        throw Error("the build {} does not start on this machine: {}", target.build.root.string(),
+                    answer.fault->detail);
+    }
+    return answer.payload;
+}
+
+}  // namespace
 
 std::vector<Type> Offer::relatives(const std::string& name) const {
     const auto stem = [](const std::string& text) { return lower(text.substr(0, text.find('_'))); };
@@ -33,21 +46,41 @@ const Type& Offer::type(int id) const {
     return *found;
 }
 
-Offer discover(const Target& target) {
-    const Task task{.id = "types and presets", .body = [](Worker& worker) {
-                        Offer offer;
-                        std::ranges::copy(worker.ggml().types(), std::back_inserter(offer.types));
-                        for (const auto& [name, id] : worker.start().llama().presets()) {
-                            offer.presets[name] = id;
-                        }
-                        return encode(offer);
-                    }};
-    const Isolated answer = run_tasks(target, {task}, 1, "loading").front();
-    if (answer.fault) {
-        throw Error("the build {} does not start on this machine: {}", target.build.root.string(),
-                    answer.fault->detail);
+const Type& Offer::type(const std::string& name) const {
+    std::vector<std::string> known;
+    for (const Type& candidate : types) {
+        if (lower(known.emplace_back(candidate.name())) == lower(name)) {
+            return candidate;
+        }
     }
-    return decode<Offer>(answer.payload);
+    throw Error("the build has no type '{}'{}", name, suggestion(name, known));
+}
+
+std::string Offer::preset(const std::string& name) const {
+    std::vector<std::string> known;
+    for (const auto& [candidate, id] : presets) {
+        if (lower(known.emplace_back(candidate)) == lower(name)) {
+            return candidate;
+        }
+    }
+    throw Error("the build has no preset '{}'{}", name, suggestion(name, known));
+}
+
+Offer discover(const Target& target) {
+    return decode<Offer>(ask(target, [](Worker& worker) {
+        Offer offer{.fingerprints = take_fingerprints(worker)};
+        std::ranges::copy(worker.ggml().types(), std::back_inserter(offer.types));
+        for (const auto& [name, id] : worker.start().llama().presets()) {
+            offer.presets[name] = id;
+        }
+        return encode(offer);
+    }));
+}
+
+std::vector<Device> list_devices(Target target) {
+    target.device = "any";
+    target.cpu_library.clear();
+    return parse_devices(ask(target, [](Worker& worker) { return worker.start_backends(); }));
 }
 
 }  // namespace quantgate

@@ -82,8 +82,7 @@ Result check_paths(Worker& worker, const Subject& subject, const PresetFile& fil
                                {"threads", {.threads = 7}, {}},
                                {"flash_attention", {.flash_attention = true}, {}},
                                {"no_repack", {.repack = false}, {}}};
-    if (const std::string& device = subject.protocol.at("device");
-        device != "cpu" && device != "blas") {
+    if (!worker.target().on_cpu()) {
         paths.push_back({"cpu", {.cpu_only = true}, {}});
     }
     for (const Path& path : paths) {
@@ -187,20 +186,6 @@ Result check_round_trip(Worker& worker, const Subject& subject) {
     }
     result.hashes["output"] = hash.finish();
     return result;
-}
-
-Case file_case(const Subject& subject, const Offer& offer, const std::string& preset,
-               const char* name, double cost,
-               const std::function<Result(Worker&, const PresetFile&)>& check) {
-    return {.type = preset,
-            .task = {.id = fmt::format("{}/{}/{}", subject.scope, preset, name),
-                     .grids = keeps_files(subject) ? std::vector<Type>() : offer.relatives(preset),
-                     .cost = cost * subject.megaweights,
-                     .time_limit = subject.time_limit(),
-                     .body = [&subject, &offer, preset, check](Worker& worker) {
-                         const PresetFile file(worker, subject, offer, preset);
-                         return encode(file.offered() ? check(worker, file) : not_offered());
-                     }}};
 }
 
 }  // namespace

@@ -9,26 +9,31 @@
 #include "base/text.h"
 
 namespace quantgate {
-namespace {
 
-std::string cpu_name() {
+std::string cpu_info(std::string_view field) {
     std::ifstream info("/proc/cpuinfo");
     for (std::string line; std::getline(info, line);) {
-        if (line.starts_with("model name")) {
+        if (line.starts_with(field)) {
             return std::string(trim(line.substr(line.find(':') + 1)));
         }
     }
     return "unknown";
 }
 
-}  // namespace
+std::string cpu_features() {
+    return cpu_info("flags") != "unknown" ? cpu_info("flags") : cpu_info("Features");  // x86 or Arm
+}
 
-Fields provenance_of(const Build& build, const std::string& suite) {
-    return {{"build", build.sha256},
-            {"cpu", cpu_name()},
-            {"date", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)))},
-            {"quantgate", QUANTGATE_VERSION},
-            {"suite", fs::path(suite).stem()}};
+Fields provenance_of(const Target& target, const std::string& suite) {
+    Fields fields{{"build", target.build.sha256},
+                  {"cpu", cpu_info("model name")},
+                  {"date", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)))},
+                  {"quantgate", QUANTGATE_VERSION},
+                  {"suite", fs::path(suite).stem()}};
+    if (!target.cpu_library.empty()) {
+        fields["cpu_variant"] = target.cpu_library.stem();
+    }
+    return fields;
 }
 
 int usable_cores() {

@@ -1,12 +1,16 @@
 #pragma once
 
-#include "harness/build/build.h"
 #include "harness/run/run.h"
+#include "harness/worker/worker.h"
 
 namespace quantgate {
 
 /// What a run was made with and on. It holds no paths, as baselines are shared.
-Fields provenance_of(const Build& build, const std::string& suite);
+Fields provenance_of(const Target& target, const std::string& suite);
+
+/// A field of /proc/cpuinfo, or "unknown".
+std::string cpu_info(std::string_view field);
+std::string cpu_features();
 
 /// The cores that this process may use.
 int usable_cores();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "quant/random.h"
 
 namespace quantgate {
 
@@ -14,7 +15,8 @@ bool Selection::covers(const std::string& id, const std::string& type) const {
     };
     return std::ranges::count(scopes, scope_of(id)) > 0 &&
            (types.empty() || std::ranges::count(types, lower(type)) > 0) &&
-           (filters.empty() || std::ranges::any_of(filters, matches));
+           (filters.empty() || std::ranges::any_of(filters, matches)) &&
+           (shards == 0 || Random(0, scope_of(id) + "/" + lower(type)).between(1, shards) == shard);
 }
 
 std::string family_of(const std::string& id) {

@@ -46,7 +46,8 @@ struct Result {
     std::string reason;  ///< Why a fault is accepted; empty if it is not.
     std::string warning;
     Metrics metrics;
-    Fields hashes;  ///< sha256 of "tensors", "tokens", "logits" or "output".
+    Fields hashes;        ///< sha256 of "tensors", "tokens", "head", "logits" or "output".
+    std::string answers;  ///< For a benchmark, whether each task was answered rightly.
     /// The protocol's chunks, which `metrics` and `hashes` cover, then any further evidence.
     std::vector<ChunkRecord> chunks;
     std::map<std::string, TensorRecord> tensors;
@@ -63,6 +64,8 @@ struct Selection {
     std::vector<std::string> scopes;
     std::vector<std::string> types;    ///< In lower case; none means all.
     std::vector<std::string> filters;  ///< Globs on ids; none means all.
+    int shard = 0;                     ///< From 1. A type's cases of one scope share a shard.
+    int shards = 0;                    ///< 0 means all.
 
     [[nodiscard]] bool covers(const std::string& id, const std::string& type) const;
 };
@@ -78,7 +81,10 @@ struct Run {
     std::vector<std::string> warnings;
 };
 
-/// The first part of an id: "models", "quantizers", "kernels" or "search".
+/// A protocol's value where an imported source does not state it.
+inline const std::string kUnverified = "unverified";
+
+/// The first part of an id: "models", "quantizers", "kernels", "search" or "speed".
 std::string family_of(const std::string& id);
 
 /// The part of an id that has one protocol: "models/NAME", or else the family.

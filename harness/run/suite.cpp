@@ -3,107 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include <toml++/toml.h>
-
-#include "base/error.h"
-#include "base/text.h"
-#include "harness/build/folders.h"
+#include "harness/run/section.h"
 
 namespace quantgate {
 namespace {
 
 constexpr int kFormat = 1;
 constexpr int kMaxNesting = 8;
-
-/// A TOML table whose keys, in any letter case, must all be asked for by the time of `finish`.
-class Section {
-  public:
-    Section(const toml::node& node, fs::path file) : file_(std::move(file)) {
-        if (!node.is_table()) {
-            throw fail(node, "expected a table");
-        }
-        for (const auto& [key, value] : *node.as_table()) {
-            if (!unread_.emplace(lower(key.str()), &value).second) {
-                throw fail(value, fmt::format("'{}' is given twice", key.str()));
-            }
-        }
-    }
-
-    const toml::node* take(const std::string& key) {
-        known_.push_back(key);
-        const auto entry = unread_.extract(key);
-        return entry ? entry.mapped() : nullptr;
-    }
-
-    template <typename T> bool number(const std::string& key, T& out, T least, T most) {
-        const toml::node* node = take(key);
-        if (node != nullptr) {
-            const auto value = node->is_number() ? node->value<T>() : std::nullopt;
-            if (!value || !(*value >= least && *value <= most)) {
-                throw fail(*node,
-                           fmt::format("'{}' must be a number from {} to {}", key, least, most));
-            }
-            out = *value;
-        }
-        return node != nullptr;
-    }
-
-    /// A single value counts as a list of one.
-    std::vector<const toml::node*> list(const std::string& key) {
-        std::vector<const toml::node*> items;
-        if (const toml::node* node = take(key); node != nullptr && node->is_array()) {
-            std::ranges::transform(*node->as_array(), std::back_inserter(items),
-                                   [](const toml::node& n) { return &n; });
-        } else if (node != nullptr) {
-            items.push_back(node);
-        }
-        return items;
-    }
-
-    std::vector<std::string> texts(const std::string& key) {
-        std::vector<std::string> items;
-        for (const toml::node* node : list(key)) {
-            items.push_back(as_text(*node, key));
-        }
-        return items;
-    }
-
-    std::string text(const std::string& key) {
-        const toml::node* node = take(key);
-        return node == nullptr ? "" : as_text(*node, key);
-    }
-
-    /// Relative paths start at the suite's folder.
-    [[nodiscard]] fs::path resolve(const std::string& path) const {
-        return path.empty() ? fs::path() : (file_.parent_path() / path).lexically_normal();
-    }
-
-    [[nodiscard]] Section inner(const toml::node& node) const { return {node, file_}; }
-    [[nodiscard]] std::map<std::string, const toml::node*> unread() const { return unread_; }
-
-    void finish() const {
-        if (!unread_.empty()) {
-            const auto& [key, node] = *unread_.begin();
-            throw fail(*node, fmt::format("unknown key '{}'{}", key, suggestion(key, known_)));
-        }
-    }
-
-    [[nodiscard]] Error fail(const toml::node& node, const std::string& what) const {
-        return Error("{}:{}: {}", file_.string(), node.source().begin.line, what);
-    }
-
-  private:
-    [[nodiscard]] std::string as_text(const toml::node& node, const std::string& key) const {
-        if (!node.is_string()) {
-            throw fail(node, fmt::format("'{}' takes text in quotes", key));
-        }
-        return node.as_string()->get();
-    }
-
-    fs::path file_;
-    std::map<std::string, const toml::node*> unread_;
-    std::vector<std::string> known_;
-};
 
 void read_margin_values(Section& section, Metrics& out) {
     for (const auto& [name, unused] : default_margins()) {
@@ -130,7 +36,40 @@ void read_margins(Section& parent, Margins& margins) {
     section.finish();
 }
 
-ModelSpec read_model(const Section& parent, const toml::node& node) {
+bool is_plain_name(const std::string& name) {
+    return !name.empty() && std::ranges::all_of(name, [](unsigned char c) {
+        return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+    });
+}
+
+Mix read_mix(const Section& parent, const toml::node& node) {
+    Section section = parent.inner(node);
+    Mix mix{.name = section.text("name"),
+            .preset = section.text("preset"),
+            .output = section.text("output"),
+            .embedding = section.text("embedding")};
+    section.flag("pure", mix.pure);
+    for (const std::string& rule : section.texts("tensors")) {
+        const size_t equals = rule.rfind('=');
+        if (equals == std::string::npos || equals == 0 || rule.size() > 1000) {
+            throw section.fail(
+                node, fmt::format("'{:.60}' is not PATTERN=TYPE, of up to 1000 letters", rule));
+        }
+        mix.tensors.emplace_back(trim(rule.substr(0, equals)), trim(rule.substr(equals + 1)));
+    }
+    section.finish();
+    if (!is_plain_name(mix.name) || mix.preset.empty()) {
+        throw section.fail(
+            node, "a mix needs a 'preset', and a 'name' of letters, digits, '.', '-' and '_'");
+    }
+    if (mix.pure && !mix.tensors.empty()) {
+        throw section.fail(node,
+                           "llama.cpp ignores 'tensors' in a pure mix; give only one of the two");
+    }
+    return mix;
+}
+
+ModelSpec read_model_spec(const Section& parent, const toml::node& node) {
     Section section = parent.inner(node);
     ModelSpec model{.name = section.text("name"),
                     .file = section.resolve(section.text("file")),
@@ -141,19 +80,23 @@ ModelSpec read_model(const Section& parent, const toml::node& node) {
     section.number("ctx", model.context, 4, 1 << 20);
     section.number("chunks", model.chunks, 1, 1 << 20);
     section.number("max_chunks", model.max_chunks, 1, 1 << 20);
-    for (auto [key, names] : {std::pair{"paths", &model.paths}, {"kv_types", &model.kv_types}}) {
+    for (auto [key, names] : {std::pair{"presets", &model.presets},
+                              {"paths", &model.paths},
+                              {"kv_types", &model.kv_types},
+                              {"task_presets", &model.quizzed}}) {
         if (section.unread().contains(key)) {
             *names = section.texts(key);
             std::ranges::transform(*names, names->begin(), lower);
         }
         section.take(key);
     }
+    for (const std::string quiz : {"hellaswag", "winogrande"}) {
+        model.quizzes[quiz].file = section.resolve(section.text(quiz));
+        section.number(quiz + "_tasks", model.quizzes[quiz].tasks, 1, 1 << 20);
+    }
     read_margins(section, model.margins);
     section.finish();
-    const auto plain = [](unsigned char c) {
-        return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
-    };
-    if (model.file.empty() || model.name.empty() || !std::ranges::all_of(model.name, plain)) {
+    if (model.file.empty() || !is_plain_name(model.name)) {
         throw section.fail(
             node, "a model needs a 'file', and a 'name' of letters, digits, '.', '-' and '_'");
     }
@@ -162,14 +105,11 @@ ModelSpec read_model(const Section& parent, const toml::node& node) {
 
 /// A bare name is a shipped suite's, even if the folder has a file of that name.
 fs::path locate(const std::string& name, const fs::path& folder) {
-    std::vector<std::string> shipped;
-    for (const auto& entry : fs::directory_iterator(resource_folder() / "suites")) {
-        if (shipped.emplace_back(entry.path().stem()) == lower(name)) {
-            return entry.path();
-        }
+    const std::vector<std::string> shipped = shipped_suites();
+    if (std::ranges::count(shipped, lower(name)) > 0) {
+        return resource_folder() / "suites" / (lower(name) + ".toml");
     }
     if (!fs::exists(folder / name)) {
-        std::ranges::sort(shipped);
         throw Error("'{}' is neither a file nor one of the suites {}{}", name,
                     fmt::join(shipped, ", "), suggestion(name, shipped));
     }
@@ -210,13 +150,17 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
         inner.finish();
     }
     for (const toml::node* node : section.list("models")) {
-        ModelSpec model = read_model(section, *node);
+        ModelSpec model = read_model_spec(section, *node);
         if (std::ranges::count(suite.models, model.name, &ModelSpec::name) > 0) {
             throw section.fail(*node,
                                fmt::format("there is already a model named '{}'", model.name));
         }
         suite.models.push_back(std::move(model));
     }
+    for (const toml::node* node : section.list("mixes")) {
+        suite.mixes.push_back(read_mix(section, *node));
+    }
+    section.flag("early_stop", suite.early_stop);
     read_margins(section, suite.margins);
     section.finish();
 }
@@ -227,11 +171,13 @@ const Metrics& default_margins() {
     // docs/statistics.md gives the reason for each.
     static const Metrics margins = {
         {"margin_kld", 0.02},        // a fraction of the baseline's mean KLD
-        {"margin_kld_floor", 1e-6},  // nats, as are all below but same_top
+        {"margin_kld_floor", 1e-6},  // nats, as are those below unless they say otherwise
         {"margin_gross", 3e-5},      // past this, a doubled mean KLD needs no significance
         {"margin_tail", 1},          // for the worst token, on top of 4 times the baseline's worst
         {"margin_same_top", 0.01},   // a fraction of all tokens
         {"margin_nll", 0.001},       // for the unquantized model's own ln PPL
+        {"margin_ppl", 0.002},       // in ln PPL, where there is no KLD
+        {"margin_accuracy", 0.01},   // a fraction of all tasks
         {"margin_paths", 0.2},       // mean KLD between two ways of running one file
     };
     return margins;
@@ -250,6 +196,14 @@ void Margins::apply(const std::string& type, Metrics& metrics) const {
             metrics[name] = value;
         }
     }
+}
+
+std::vector<std::string> shipped_suites() {
+    std::set<std::string> names;
+    for (const auto& entry : fs::directory_iterator(resource_folder() / "suites")) {
+        names.insert(entry.path().stem());
+    }
+    return {names.begin(), names.end()};
 }
 
 Suite load_suite(const std::string& name_or_path) {

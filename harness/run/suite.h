@@ -3,7 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "base/files.h"
+#include "harness/run/mix.h"
+#include "harness/run/options.h"
 #include "model/scoring.h"
 
 namespace quantgate {
@@ -34,9 +35,13 @@ struct ModelSpec {
     int chunks = 32;
     /// An undecided case takes further chunks, up to this many in all.
     int max_chunks = 0;
-    /// Presets that get the paths and generation cases, in lower case; "all" stands for every one.
+    /// Presets to quantize, in lower case; "all" stands for every one.
+    std::vector<std::string> presets = {"all"};
+    /// Those that get the paths and generation cases.
     std::vector<std::string> paths = {"q4_0", "q4_k_m"};
     std::vector<std::string> kv_types;
+    std::map<std::string, QuizSpec> quizzes;
+    std::vector<std::string> quizzed = {"all"};  ///< Those that take the quizzes.
     Margins margins;
 };
 
@@ -50,8 +55,12 @@ struct Suite {
     bool kernels = false;
     std::optional<SearchSpec> search;
     std::vector<ModelSpec> models;
+    std::vector<Mix> mixes;
     Margins margins;
+    bool early_stop = true;
 };
+
+std::vector<std::string> shipped_suites();
 
 /// Takes the name of a shipped suite, or the path of a TOML file.
 Suite load_suite(const std::string& name_or_path);

@@ -7,6 +7,7 @@
 
 #include "base/sha256.h"
 #include "base/text.h"
+#include "harness/run/codec.h"
 
 namespace quantgate {
 namespace {
@@ -28,7 +29,8 @@ std::vector<Type> nominal_types(const Offer& offer, const std::string& preset) {
 }
 
 /// The importance-weighted root mean square error, as a fraction of the weights' own.
-double tensor_error(const TensorInfo& tensor, const WeightReader& reader, const Subject& subject) {
+double tensor_error(const TensorInfo& tensor, const WeightReader& reader, const Subject& subject,
+                    const WeightReader& source_weights) {
     const TensorInfo* source = subject.file->find(tensor.name);
     if (source == nullptr || source->shape != tensor.shape) {
         return 0;
@@ -37,28 +39,32 @@ double tensor_error(const TensorInfo& tensor, const WeightReader& reader, const 
     const int64_t columns = tensor.shape[0];
     std::vector<float> original(columns);
     std::vector<float> decoded(columns);
+    const std::vector<float> ones(columns, 1);
     double signal = 0;
     double noise = 0;
     for (int64_t row = 0; row < tensor.elements / columns; ++row) {
-        subject.file->read_floats(*source, row * columns, original);
+        source_weights(*source, row * columns, original);
         reader(tensor, row * columns, decoded);
         const int64_t offset = row / tensor.shape[1] % tensor.shape[2] * columns;
+        const float* weights =
+            importance == subject.imatrix.end() ? ones.data() : &importance->second[offset];
+#pragma omp simd reduction(+ : signal, noise)
         for (int64_t i = 0; i < columns; ++i) {
-            const double weight =
-                importance == subject.imatrix.end() ? 1 : importance->second[offset + i];
-            signal += weight * original[i] * original[i];
-            noise += weight * (decoded[i] - original[i]) * (decoded[i] - original[i]);
+            const double gap = decoded[i] - original[i];
+            signal += double{weights[i]} * original[i] * original[i];
+            noise += weights[i] * gap * gap;
         }
     }
-    return signal > 0 ? std::sqrt(noise / signal) : 0;
+    return signal > 0 || !std::isfinite(noise) ? std::sqrt(noise / signal) : 0;
 }
 
-}  // namespace
-
-Result take_census(const PresetFile& file, const Subject& subject, const Offer& offer,
-                   const std::string& preset) {
-    const std::vector<Type> own_types = nominal_types(offer, preset);
+Result count_tensors(Worker& worker, const PresetFile& file, const Subject& subject,
+                     const Offer& offer, const std::string& preset) {
+    const std::vector<Type> own_types =
+        nominal_types(offer, subject.mix(preset) != nullptr ? "" : type_of(subject, preset));
     Result result;
+    const bool has_source =
+        subject.reference == Reference::independent || subject.reference == Reference::build;
     double bytes = 0;
     double weights = 0;
     double in_layers = 0;
@@ -66,12 +72,16 @@ Result take_census(const PresetFile& file, const Subject& subject, const Offer& 
     for (const TensorInfo& tensor : file.gguf().tensors()) {
         const Type& type = offer.type(static_cast<int>(tensor.type));
         const std::string_view data = file.gguf().data(tensor, type.size_of(tensor.elements));
-        const double error = tensor_error(tensor, file.reader(), subject);
+        const double error = tensor_error(tensor, file.reader(), subject,
+                                          source_reader(*subject.file, offer, worker));
         if (!std::isfinite(error)) {
             result.fail({"non-finite value", fmt::format("{} ({}) decodes to NaN or infinity",
                                                          tensor.name, type.name())});
         }
-        result.tensors[tensor.name] = {type.name(), sha256(data), std::isfinite(error) ? error : 0};
+        result.tensors[tensor.name] = {type.name(), sha256(data),
+                                       std::isfinite(error) && has_source ? error : 0};
+        file.gguf().release();
+        subject.file->release();
         bytes += static_cast<double>(data.size());
         weights += static_cast<double>(tensor.elements);
         if (tensor.name.starts_with("blk.")) {
@@ -90,6 +100,22 @@ Result take_census(const PresetFile& file, const Subject& subject, const Offer& 
         result.warning = fmt::format(
             "{:.0f}% of the layers' weights got the preset's own type, so it was hardly tested",
             100 * nominal / in_layers);
+    }
+    return result;
+}
+
+}  // namespace
+
+Result take_census(Worker& worker, const PresetFile& file, const Subject& subject,
+                   const Offer& offer, const std::string& preset) {
+    const Cache& cache = *worker.target().cache;
+    const std::string key = cache_key({"census", file.identity().value_or("")});
+    if (const auto cached = file.identity() ? cache.get(key) : std::nullopt) {
+        return decode<Result>(*cached);
+    }
+    Result result = count_tensors(worker, file, subject, offer, preset);
+    if (file.identity() && result.status == Status::ok) {
+        cache.put(key, encode(result));
     }
     return result;
 }

@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "harness/run/codec.h"
 #include "harness/worker/progress.h"
+#include "harness/worker/timesheet.h"
 
 namespace quantgate {
 namespace {
@@ -100,6 +101,7 @@ class Host {
                 Worker& loaded = worker ? *worker : worker.emplace(target, pulse);
                 for (const Type& type : next.grids) {
                     pulse.step(fmt::format("setting up {}", type.name()));
+                    const BuildTime booked;
                     loaded.ggml().prepare(type);
                 }
                 pulse.set_time_limit(limit);
@@ -206,10 +208,34 @@ class Pool {
 
 std::vector<Isolated> run_tasks(const Target& target, const std::vector<Task>& tasks, int jobs,
                                 const std::string& title) {
-    Target share = target;
-    share.threads =
-        std::max(1, target.threads / std::clamp(static_cast<int>(tasks.size()), 1, jobs));
-    return Pool(share, tasks).run(jobs, title);
+    return Pool(target, tasks).run(jobs, title);
+}
+
+std::vector<Isolated> run_alone(const std::vector<Lane>& lanes, const std::vector<Turn>& turns,
+                                const std::string& title) {
+    std::vector<std::optional<Host>> hosts(lanes.size());
+    std::vector<Isolated> results;
+    Progress progress(title, turns.size());
+    for (const auto& [lane, index] : turns) {
+        if (!hosts[lane] || !hosts[lane]->alive()) {
+            hosts[lane].emplace(lanes[lane].target, lanes[lane].tasks);
+        }
+        const Task& task = lanes[lane].tasks[index];
+        progress.update(results.size(),
+                        static_cast<double>(results.size()) / static_cast<double>(turns.size()),
+                        task.id);
+        hosts[lane]->begin(index, task);
+        for (pollfd socket{hosts[lane]->socket(), POLLIN, 0};
+             received_signal == 0 && poll(&socket, 1, 1000) <= 0;) {
+        }
+        if (received_signal != 0) {
+            throw Error("interrupted");
+        }
+        if (!results.emplace_back(hosts[lane]->collect()).error.empty()) {
+            throw Error("{}", results.back().error);
+        }
+    }
+    return results;
 }
 
 void catch_interrupts() {

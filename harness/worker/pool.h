@@ -18,6 +18,21 @@ struct Task {
 std::vector<Isolated> run_tasks(const Target& target, const std::vector<Task>& tasks, int jobs,
                                 const std::string& title);
 
+/// A build with its tasks.
+struct Lane {
+    Target target;
+    std::vector<Task> tasks;
+};
+
+struct Turn {
+    size_t lane;
+    size_t task;
+};
+
+/// Runs the turns one at a time, in their order, with nothing else running.
+std::vector<Isolated> run_alone(const std::vector<Lane>& lanes, const std::vector<Turn>& turns,
+                                const std::string& title);
+
 /// Makes SIGINT, SIGTERM and SIGHUP end `run_tasks` with an Error, so that clean-up runs.
 void catch_interrupts();
 

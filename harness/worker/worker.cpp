@@ -13,7 +13,7 @@
 namespace quantgate {
 namespace {
 
-void prepare_environment(const std::string& device) {
+void prepare_environment(const Target& target) {
     std::vector<std::string> names;
     for (char** entry = environ; *entry != nullptr; ++entry) {
         names.emplace_back(*entry, std::string_view(*entry).find('='));
@@ -29,7 +29,7 @@ void prepare_environment(const std::string& device) {
     // own thread counts, and often have more threads than there are cores.
     setenv("OMP_NUM_THREADS", "1", 1);
     setenv("OMP_WAIT_POLICY", "passive", 1);
-    if (device == "cpu" || device == "blas") {
+    if (target.on_cpu()) {
         setenv("GGML_DISABLE_VULKAN", "1", 1);  // saves starting a driver in every case
     }
 }
@@ -59,27 +59,63 @@ void check_loaded_files(const Build& build) {
 
 Worker::Worker(const Target& target, Pulse& pulse) : target_(target), pulse_(pulse) {
     pulse.step("loading the build");
-    prepare_environment(target.device);
-    void* library = dlopen(target.adapter.c_str(), RTLD_NOW | RTLD_GLOBAL);
+    prepare_environment(target);
+    void* library = dlopen(target.adapter.path.c_str(), RTLD_NOW | RTLD_GLOBAL);
     if (library == nullptr) {
         throw Error("cannot load the build {}: {}", target.build.root.string(), dlerror());
     }
     adapter_ =
         reinterpret_cast<decltype(&quantgate_adapter)>(dlsym(library, "quantgate_adapter"))();
     adapter_->ggml();
+    require_unchanged(target.build.stamps);
+}
+
+std::string Worker::start_backends() {
+    pulse_.step("starting the device");
+    std::string lines =
+        adapter_->start(target_.build.backend_folder.c_str(), target_.cpu_library.c_str());
+    for (const auto& [name, path] : target_.build.cpu_variants()) {
+        // ggml asks each variant in the same way; the answer's own code runs on any CPU.
+        void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+        const auto score = reinterpret_cast<int (*)()>(
+            library != nullptr ? dlsym(library, "ggml_backend_score") : nullptr);
+        lines += score != nullptr && score() > 0 ? name + "\tother\ta CPU variant\n" : "";
+        if (library != nullptr) {
+            dlclose(library);
+        }
+    }
+    return lines;
 }
 
 Adapter& Worker::start() {
     if (!std::exchange(started_, true)) {
         pulse_.step("starting the device");
-        const char* offered =
-            adapter_->select_device(target_.device.c_str(), target_.build.backend_folder.c_str());
-        if (offered != nullptr) {
-            throw Error("the build has no device '{}'; it has: {}", target_.device, offered);
+        const char* lines =
+            adapter_->start(target_.build.backend_folder.c_str(), target_.cpu_library.c_str());
+        if (!adapter_->select(target_.device.c_str())) {
+            if (!target_.cpu_library.empty()) {
+                throw Error("this CPU cannot run {}", target_.cpu_library.filename().string());
+            }
+            std::vector<std::string> names;
+            std::ranges::transform(parse_devices(lines), std::back_inserter(names), &Device::name);
+            throw Error("the build has no device '{}'; it has: {}", target_.device,
+                        names.empty() ? "none, as no CPU backend is beside its libraries"
+                                      : first_few(names, 16));
         }
         check_loaded_files(target_.build);
+        require_unchanged(target_.build.stamps);
     }
     return *adapter_;
+}
+
+std::vector<Device> parse_devices(const std::string& lines) {
+    std::vector<Device> devices;
+    for (const std::string& line : split(lines, '\n')) {
+        std::vector<std::string> cells = split(line, '\t');
+        cells.resize(3);
+        devices.push_back({cells[0], cells[1] == "gpu", cells[2]});
+    }
+    return devices;
 }
 
 }  // namespace quantgate

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/adapter/adapter.h"
-#include "harness/build/build.h"
+#include "harness/build/compile.h"
 #include "harness/worker/isolate.h"
 
 namespace quantgate {
@@ -9,11 +9,25 @@ namespace quantgate {
 /// What workers run.
 struct Target {
     Build build;
-    fs::path adapter;
+    CompiledAdapter adapter;
+    const Cache* cache = nullptr;
     std::string device;
-    int threads = 1;
+    fs::path cpu_library;  ///< The CPU variant of a GGML_BACKEND_DL build; empty for its best.
+    int threads = 1;       ///< For each task.
+    int all_threads = threads;
     unsigned time_limit = 0;  ///< Seconds. Unless 0, it replaces every task's own.
+
+    [[nodiscard]] bool on_cpu() const { return device == "cpu" || device == "blas"; }
 };
+
+struct Device {
+    std::string name;
+    bool gpu = false;
+    std::string description;
+};
+
+/// Reads what `Worker::start_backends` returns.
+std::vector<Device> parse_devices(const std::string& lines);
 
 /// The build's code, loaded into this process. The driver never makes one.
 class Worker {
@@ -26,6 +40,10 @@ class Worker {
 
     /// Starts the device, after which the process must not fork.
     Adapter& start();
+    /// Starts every backend in place of that, and lists the devices.
+    std::string start_backends();
+
+    [[nodiscard]] const Target& target() const { return target_; }
 
     /// This task's share of the threads.
     [[nodiscard]] int threads() const { return target_.threads; }

@@ -41,6 +41,7 @@ class Evaluation {
                int threads, const InputTap& tap)
         : model_(model), reader_(reader), a_(architecture), threads_(threads), tap_(tap) {}
 
+    /// The states that the output matrix multiplies.
     [[nodiscard]] Matrix run(std::span<const Token> tokens, int first) const {
         Matrix x = embed(tokens);
         for (int layer = 0; layer < a_.layers; ++layer) {
@@ -54,7 +55,16 @@ class Evaluation {
             x += has(block + "ffn_gate_inp.weight") ? mixture(block, normal)
                                                     : feed_forward(block, "", normal, 0);
         }
-        return linear(has("output.weight") ? "output" : "token_embd", normalize("output_norm", x));
+        return normalize("output_norm", x);
+    }
+
+    void project(std::span<const float> states, std::vector<float>& logits) const {
+        const TensorInfo& weights = tensor(output_matrix(model_));
+        const Eigen::Map<const Matrix> x(states.data(), std::ssize(states) / weights.shape[0],
+                                         weights.shape[0]);
+        logits.resize(x.rows() * weights.shape[1]);
+        Eigen::Map<Matrix> result(logits.data(), x.rows(), weights.shape[1]);
+        apply(weights.name.substr(0, weights.name.rfind('.')), x, result, 0);
     }
 
   private:
@@ -196,6 +206,13 @@ class Evaluation {
         Matrix result(x.rows(), weights.shape[1]);
         require(weights, weights.shape[0] == x.cols() && expert < weights.shape[2] &&
                              (width == 0 || width == result.cols()));
+        apply(name, x, result, expert);
+        return result;
+    }
+
+    template <typename Input, typename Output>
+    void apply(const std::string& name, const Input& x, Output& result, Index expert) const {
+        const TensorInfo& weights = tensor(name + ".weight");
         if (tap_ && weights.shape[2] == 1) {
             tap_(weights.name, {x.data(), static_cast<size_t>(x.size())});
         }
@@ -206,10 +223,9 @@ class Evaluation {
                      out(result.middleCols(panel * kPanel, count)));
         });
         add_bias(name, result);
-        return result;
     }
 
-    void add_bias(const std::string& name, Matrix& x) const {
+    template <typename Output> void add_bias(const std::string& name, Output& x) const {
         if (const TensorInfo* bias = model_.find(name + ".bias")) {
             x.rowwise() += rows(*bias, 0, 1, x.cols()).row(0);
         }
@@ -273,11 +289,28 @@ ForwardPass::ForwardPass(const Gguf& model, WeightReader reader, int threads)
       architecture_(read_architecture(model)),
       threads_(threads) {}
 
-std::vector<float> ForwardPass::logits(std::span<const Token> tokens, int first,
+std::vector<float> ForwardPass::states(std::span<const Token> tokens, int first,
                                        const InputTap& tap) const {
     const Matrix result =
         Evaluation(model_, reader_, architecture_, threads_, tap).run(tokens, first);
     return {result.data(), result.data() + result.size()};
+}
+
+std::vector<float> ForwardPass::logits(std::span<const Token> tokens, int first,
+                                       const InputTap& tap) const {
+    std::vector<float> values;
+    Evaluation(model_, reader_, architecture_, threads_, tap)
+        .project(states(tokens, first, tap), values);
+    return values;
+}
+
+std::string output_matrix(const Gguf& model) {
+    return model.find("output.weight") != nullptr ? "output.weight" : "token_embd.weight";
+}
+
+void project(const Gguf& model, const WeightReader& reader, int threads,
+             std::span<const float> states, std::vector<float>& logits) {
+    Evaluation(model, reader, {}, threads, {}).project(states, logits);
 }
 
 }  // namespace quantgate

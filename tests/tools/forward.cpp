@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "harness/build/compile.h"
 #include "harness/run/provenance.h"
+#include "harness/run/rig.h"
 #include "harness/worker/pool.h"
 #include "model/forward/forward.h"
 
@@ -56,13 +56,11 @@ int main(int argc, char** argv) try {
                    ? 0
                    : 2;
     }
-    const Build build = find_build(words.at(3));
+    const Rig rig(find_build(words.at(3)), {});
     const Task task{.time_limit = 3600, .body = [&](Worker& worker) {
                         return race(worker, words.at(2), std::stoi(words.at(4)));
                     }};
-    const Isolated answer =
-        run_tasks({build, compile_adapter(build), "cpu", usable_cores()}, {task}, 1, "timing")
-            .front();
+    const Isolated answer = run_tasks(rig.target, {task}, 1, "timing").front();
     std::fputs((answer.fault ? answer.fault->detail : answer.payload).c_str(), stdout);
     return answer.fault ? 1 : 0;
 } catch (const std::exception& error) {

@@ -1,4 +1,4 @@
-#include "harness/baseline/table.h"
+#include "base/table.h"
 
 #include <algorithm>
 #include <charconv>
@@ -30,36 +30,21 @@ template <char Separator> Cells split_with(std::string line) {
     return cells;
 }
 
-Cells split_line(const std::string& line, char separator) {
-    return separator == ','   ? split_with<','>(line)
-           : separator == ';' ? split_with<';'>(line)
-                              : split_with<'\t'>(line);
-}
-
-std::optional<double> parse_number(std::string_view text) {
-    double value = 0;
-    const auto [end, failure] = std::from_chars(text.begin(), text.end(), value);
-    return failure == std::errc() && end == text.end() && std::isfinite(value)
-               ? std::optional(value)
-               : std::nullopt;
-}
-
 class TableReader {
   public:
-    explicit TableReader(const Cells& required) : required_(required) {}
+    TableReader(const Cells& required, const Renamer& rename)
+        : required_(required), rename_(rename) {}
 
     void read(const std::string& line, const std::string& place) {
         if (line.starts_with("<<<<<<<") || line.starts_with("=======") ||
             line.starts_with(">>>>>>>")) {
             throw Error("{}: a merge conflict marker; take one side, then accept a new run", place);
         }
-        try {
-            if (header.empty()) {
-                try_header(line);
-            } else {
-                add_row(split_line(line, separator_), place);
-            }
-        } catch (const io::error::base&) {
+        if (header.empty()) {
+            try_header(line);
+        } else if (const auto cells = split_cells(line, separator_)) {
+            add_row(*cells, place);
+        } else {
             throw Error("{}: a quotation mark is not closed", place);
         }
     }
@@ -70,7 +55,10 @@ class TableReader {
   private:
     void try_header(const std::string& line) {
         for (const char separator : {',', ';', '\t'}) {
-            const Cells names = split_line(lower(line), separator);
+            Cells names = split_cells(lower(line), separator).value_or(Cells());
+            if (rename_) {
+                rename_(names);
+            }
             if (std::ranges::all_of(required_, [&](const auto& name) {
                     return std::ranges::count(names, name) == 1;
                 })) {
@@ -99,10 +87,29 @@ class TableReader {
     }
 
     const Cells& required_;
+    const Renamer& rename_;
     char separator_ = ',';
 };
 
 }  // namespace
+
+std::optional<Cells> split_cells(const std::string& line, char separator) {
+    try {
+        return separator == ','   ? split_with<','>(line)
+               : separator == ';' ? split_with<';'>(line)
+                                  : split_with<'\t'>(line);
+    } catch (const io::error::base&) {
+        return std::nullopt;
+    }
+}
+
+std::optional<double> parse_number(std::string_view text) {
+    double value = 0;
+    const auto [end, failure] = std::from_chars(text.begin(), text.end(), value);
+    return failure == std::errc() && end == text.end() && std::isfinite(value)
+               ? std::optional(value)
+               : std::nullopt;
+}
 
 std::string Row::text(const std::string& column) const {
     const auto found = cells.find(column);
@@ -129,21 +136,24 @@ std::string Row::sha256(const std::string& column) const {
 }
 
 std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns) {
-    std::string bytes = read_file(path, 256 * kMiB);
-    if (bytes.find('\0') != std::string::npos) {
-        throw Error("{} is not UTF-8 text; save it as UTF-8 CSV", path.string());
+    return parse_table(read_file(path, 256 * kMiB), path.string(), columns);
+}
+
+std::vector<Row> parse_table(std::string text, const std::string& file,
+                             const std::vector<std::string>& columns, const Renamer& rename) {
+    if (text.find('\0') != std::string::npos) {
+        throw Error("{} is not UTF-8 text; save it as UTF-8 CSV", file);
     }
-    if (bytes.find("\r\n") == std::string::npos) {
-        std::ranges::replace(bytes, '\r', '\n');  // Excel's "Macintosh" CSV
+    if (text.find("\r\n") == std::string::npos) {
+        std::ranges::replace(text, '\r', '\n');  // Excel's "Macintosh" CSV
     }
-    io::LineReader lines(path.string(), bytes.data(), bytes.data() + bytes.size());
-    TableReader reader(columns);
+    io::LineReader lines(file, text.data(), text.data() + text.size());
+    TableReader reader(columns, rename);
     while (const char* line = lines.next_line()) {
-        reader.read(line, fmt::format("{}:{}", path.string(), lines.get_file_line()));
+        reader.read(line, fmt::format("{}:{}", file, lines.get_file_line()));
     }
     if (reader.header.empty()) {
-        throw Error("{} has no header line with the columns {}", path.string(),
-                    fmt::join(columns, ", "));
+        throw Error("{} has no header line with the columns {}", file, fmt::join(columns, ", "));
     }
     return std::move(reader.rows);
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "base/error.h"
@@ -22,6 +24,20 @@ struct Row {
 /// Reads a table as quantgate, git on Windows or a spreadsheet saved it. The header is the first
 /// line that has all of `columns`. Files may have up to 256 MiB.
 std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns);
+
+/// Gives a line's lower-case cells the names that the reader knows them by.
+using Renamer = std::function<void(std::vector<std::string>&)>;
+
+/// The same for text in memory. `file` is for messages.
+std::vector<Row> parse_table(std::string text, const std::string& file,
+                             const std::vector<std::string>& columns, const Renamer& rename = {});
+
+/// The trimmed cells of a line, or nothing if a quotation mark is not closed. The separator is a
+/// comma, a semicolon or a tab.
+std::optional<std::vector<std::string>> split_cells(const std::string& line, char separator);
+
+/// A finite number that is the whole text.
+std::optional<double> parse_number(std::string_view text);
 
 /// One CSV line. Text that a spreadsheet would run as a formula gets a leading apostrophe, which
 /// `read_table` removes.

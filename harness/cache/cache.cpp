@@ -1,0 +1,168 @@
+#include "harness/cache/cache.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <random>
+
+#include "base/sha256.h"
+#include "base/table.h"
+#include "harness/build/folders.h"
+
+namespace quantgate {
+namespace {
+
+constexpr int64_t kChecksumSize = 64;
+
+struct Entry {
+    fs::path path;
+    std::pair<time_t, long> used;
+    uintmax_t bytes;
+};
+
+std::vector<Entry> entries_in(const fs::path& folder) {
+    std::vector<Entry> entries;
+    std::error_code ignored;
+    for (const auto& file : fs::directory_iterator(folder, ignored)) {
+        if (struct stat info{}; stat(file.path().c_str(), &info) == 0) {
+            entries.push_back(
+                {file,
+                 {info.st_atim.tv_sec, info.st_atim.tv_nsec},
+                 static_cast<uintmax_t>(std::max(info.st_size, 512 * info.st_blocks))});
+        }
+    }
+    return entries;
+}
+
+/// File systems differ on when they record reads, so uses are recorded by hand.
+void mark_used(const fs::path& entry) {
+    const std::array<timespec, 2> times{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
+    utimensat(AT_FDCWD, entry.c_str(), times.data(), 0);
+}
+
+bool link_or_copy(const fs::path& from, const fs::path& to) {
+    std::error_code failure;
+    fs::create_hard_link(from, to, failure);
+    return !failure || fs::copy_file(from, to, failure);
+}
+
+void drop(const fs::path& entry) {
+    fmt::print(stderr, "dropping the damaged cache entry {}\n", entry.filename().string());
+    std::error_code ignored;
+    fs::remove(entry, ignored);
+}
+
+}  // namespace
+
+std::string cache_key(std::initializer_list<std::string_view> parts) {
+    Sha256 hash;
+    for (const std::string_view part : parts) {
+        hash.add(std::array{part.size()}).add(part);
+    }
+    return hash.finish();
+}
+
+bool Cache::has(const std::string& key) const {
+    return fs::exists(folder_ / key);
+}
+
+std::optional<std::string> Cache::get(const std::string& key) const {
+    std::ifstream in(folder_ / key, std::ios::binary | std::ios::ate);
+    if (!in) {
+        return std::nullopt;
+    }
+    std::string content(std::max<int64_t>(in.tellg(), kChecksumSize), 0);
+    in.seekg(0).read(content.data(), std::ssize(content));
+    const std::string checksum = content.substr(content.size() - kChecksumSize);
+    content.resize(content.size() - kChecksumSize);
+    if (Sha256().add(key).add(content).finish() != checksum) {
+        drop(folder_ / key);
+        return std::nullopt;
+    }
+    mark_used(folder_ / key);
+    return content;
+}
+
+fs::path Cache::unfinished() const {
+    std::error_code ignored;
+    fs::create_directories(folder_, ignored);
+    std::random_device random;  // process ids repeat across containers that share a cache
+    return folder_ / fmt::format("partial-{:08x}{:08x}", random(), random());
+}
+
+void Cache::put(const std::string& key, std::string_view content) const {
+    const fs::path partial = unfinished();
+    std::ofstream out(partial, std::ios::binary);
+    std::error_code ignored;
+    if (out << content << Sha256().add(key).add(content).finish() << std::flush) {
+        fs::rename(partial, folder_ / key, ignored);
+    }
+    fs::remove(partial, ignored);
+}
+
+std::optional<std::string> Cache::fetch(const std::string& key, const fs::path& link) const {
+    if (!link_or_copy(folder_ / key, link)) {
+        return std::nullopt;
+    }
+    std::string checksum(kChecksumSize, 0);
+    if (!open_file(link)
+             .seekg(-kChecksumSize, std::ios::end)
+             .read(checksum.data(), kChecksumSize) ||
+        sha256_of_file(link, key, fs::file_size(link) - kChecksumSize) != checksum) {
+        drop(folder_ / key);
+        fs::remove(link);
+        return std::nullopt;
+    }
+    mark_used(folder_ / key);
+    return checksum;
+}
+
+std::optional<std::string> Cache::adopt(const std::string& key, const fs::path& file) const {
+    if (fs::file_size(file) > budget_ / 2) {
+        return std::nullopt;
+    }
+    std::string checksum = sha256_of_file(file, key);
+    const fs::path partial = unfinished();
+    std::error_code ignored;
+    if (std::ofstream(file, std::ios::binary | std::ios::app) << checksum << std::flush &&
+        link_or_copy(file, partial)) {
+        fs::rename(partial, folder_ / key, ignored);
+    }
+    fs::remove(partial, ignored);
+    return checksum;
+}
+
+void Cache::trim() const {
+    std::vector<Entry> entries = entries_in(folder_);
+    std::ranges::sort(entries, std::greater(), &Entry::used);
+    uintmax_t kept = 0;
+    for (const Entry& entry : entries) {
+        if (std::error_code ignored; (kept += entry.bytes) > budget_) {
+            fs::remove(entry.path, ignored);
+        }
+    }
+}
+
+Cache::Usage Cache::usage() const {
+    Usage usage;
+    for (const Entry& entry : entries_in(folder_)) {
+        ++usage.entries;
+        usage.bytes += entry.bytes;
+    }
+    return usage;
+}
+
+Cache user_cache(std::optional<double> gibibytes) {
+    if (const char* text = std::getenv("QUANTGATE_DISK_BUDGET");
+        !gibibytes && text != nullptr && *text != 0) {
+        gibibytes = parse_number(text);
+        if (!gibibytes || *gibibytes < 0 || *gibibytes > 1e6) {
+            throw Error("QUANTGATE_DISK_BUDGET is '{}'; it must be a number of GiB", text);
+        }
+    }
+    return {cache_folder() / "entries",
+            static_cast<uintmax_t>(gibibytes.value_or(10) * 1024 * kMiB)};
+}
+
+}  // namespace quantgate

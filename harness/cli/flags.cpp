@@ -1,0 +1,263 @@
+#include "harness/cli/flags.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/run/suite.h"
+
+namespace quantgate {
+namespace {
+
+constexpr int kMost = 1 << 20;
+
+/// An unset shell variable must not select the default.
+std::string refuse_empty(const std::string& text) {
+    return text.empty() ? "the path is empty" : "";
+}
+
+void add_quizzes(CLI::App& command, Options& options) {
+    for (const std::string name : {"hellaswag", "winogrande"}) {
+        command
+            .add_option_function<std::string>(
+                "--" + name,
+                [&options, name](const std::string& file) {
+                    options.quizzes[name].file = file.empty() ? kQuizInCorpus : file;
+                },
+                "Score this benchmark's tasks; with no FILE, they are in -f")
+            ->expected(0, 1)
+            ->type_name("FILE");
+        command
+            .add_option_function<int>(
+                "--" + name + "-tasks",
+                [&options, name](int count) { options.quizzes[name].tasks = count; },
+                "How many of them (default: 400)")
+            ->check(CLI::Range(1, kMost));
+    }
+}
+
+void add_compute_path(CLI::App& command, Options& options) {
+    command.add_option("-t,--threads", options.threads, "Threads in all (default: one a core)")
+        ->check(CLI::Range(1, 1024));
+    command
+        .add_option("--device", options.device,
+                    "cpu (default), blas, or a name from 'quantgate list devices'")
+        ->transform(lower);
+    command.add_option("-b,--batch-size", options.batch, "Tokens to decode at once, up to 512")
+        ->check(CLI::Range(1, kMost));
+    command
+        .add_option("--n-gpu-layers", options.device_layers,
+                    "Or -ngl: layers on --device, or on the first GPU")
+        ->check(CLI::Range(-1, kMost));
+    command
+        .add_option("--cache-type-k", options.key_type,
+                    "Or -ctk: the K cache of the files under test")
+        ->transform(lower);
+    command.add_option("--cache-type-v", options.value_type, "Or -ctv: their V cache")
+        ->transform(lower);
+    command
+        .add_option_function<std::string>(
+            "--flash-attn",
+            [&options](const std::string& word) { options.flash_attention = word != "off"; },
+            "Or -fa (default: off)")
+        ->expected(0, 1)
+        ->transform(CLI::IsMember({"on", "off", ""}, CLI::ignore_case).description("on|off"));
+}
+
+void add_shard(CLI::App& command, Options& options) {
+    command
+        .add_option_function<std::string>(
+            "--shard",
+            [&options](const std::string& text) {
+                int length = 0;
+                if (std::sscanf(text.c_str(), "%5d/%5d%n", &options.shard, &options.shards,
+                                &length) != 2 ||
+                    length != std::ssize(text) || options.shard < 1 ||
+                    options.shard > options.shards) {
+                    throw CLI::ValidationError("--shard", "expected I/N, with I from 1 to N");
+                }
+            },
+            "Only this share of the cases, for 'quantgate merge'")
+        ->type_name("I/N");
+    command
+        .add_option("--one-of", options.one_of,
+                    "This is one of N runs that share one gate's chance of a false alarm")
+        ->check(CLI::Range(1, kMost));
+}
+
+}  // namespace
+
+CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path, const char* kind,
+                      const char* help) {
+    return command
+        .add_option_function<std::string>(
+            name, [&path](const std::string& text) { path = text; }, help)
+        ->type_name(kind)
+        ->check(refuse_empty);
+}
+
+CLI::Option* add_paths(CLI::App& command, const std::string& name, std::vector<fs::path>& paths,
+                       const char* kind, const char* help) {
+    return command
+        .add_option_function<std::vector<std::string>>(
+            name,
+            [&paths](const std::vector<std::string>& texts) {
+                paths.assign(texts.begin(), texts.end());
+            },
+            help)
+        ->type_name(kind)
+        ->check(refuse_empty);
+}
+
+void add_filter(CLI::App& command, Options& options) {
+    command.add_option("--filter", options.filters, "Only cases whose id matches; may be repeated")
+        ->type_name("GLOB")
+        ->allow_extra_args(false);
+}
+
+void add_encoding(CLI::App& command, Options& options) {
+    command.add_option("--encoding", options.text.encoding,
+                       "Of your text files, such as UTF-16 or GB18030 (default: UTF-8)");
+}
+
+void add_disk_budget(CLI::App& command, Options& options) {
+    command
+        .add_option("--disk-budget", options.disk_budget,
+                    "The most that the cache keeps (default: 10)")
+        ->type_name("GIB")
+        ->check(CLI::Range(0.0, 1e6));
+}
+
+void add_build(CLI::App& command, Request& request) {
+    add_path(command, "--build", request.build, "DIR",
+             "A llama.cpp install prefix, build tree or release (default: build 9222)");
+    add_path(command, "--headers", request.headers, "DIR",
+             "A checkout with the headers that a release lacks");
+    add_path(command, "--baseline", request.baseline, "RUN", "Any run or baseline");
+}
+
+void add_scoring(CLI::App& command, Request& request) {
+    Options& options = request.options;
+    command.add_option("--types", options.types, "Only these types or presets, in any letter case")
+        ->type_name("A,B")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->transform([](const std::string& word) { return std::string(trim(word)); });
+    add_filter(command, options);
+    add_paths(command, "-f,--corpus,--file", options.corpora, "FILE",
+              "Text to score; several are reported apart");
+    add_encoding(command, options);
+    command.add_flag("--raw-bytes", options.text.raw,
+                     "Keep byte-order marks and Windows line ends");
+    add_quizzes(command, options);
+    command.add_option("-c,--ctx,--ctx-size", options.context, "Tokens in a chunk")
+        ->check(CLI::Range(4, kMost));
+    command.add_option("--chunks", options.chunks, "Chunks to score; -1 for all")
+        ->check((CLI::Range(1, kMost) | CLI::Range(-1, -1)).description("N"));
+    add_compute_path(command, options);
+    command
+        .add_option("--reference-logits", options.reference,
+                    "From quantgate's own forward pass, or the build's unquantized run")
+        ->transform(CLI::IsMember({"independent", "build"}, CLI::ignore_case)
+                        .description("independent|build"));
+    command
+        .add_option("--timeout", options.timeout, "Seconds after which one step counts as a hang")
+        ->check(CLI::Range(1, kMost));
+    add_shard(command, options);
+    command.add_flag("--speed", request.speed, "Also time the selected types and presets");
+    command.add_flag("--no-cache", options.no_cache, "Measure everything afresh, and keep nothing");
+    command.add_flag("--resume", options.resume, "Reuse finished GPU and search cases too");
+    command.add_flag("--keep-logits", options.keep_logits,
+                     "Store the reference as logits: faster, and far larger");
+    add_disk_budget(command, options);
+    command.add_flag("--timings", request.timings,
+                     "Say how CPU time splits between the build and quantgate");
+    add_path(command, "--out", request.out, "RUN", "Store the run in this folder");
+}
+
+void add_selection(CLI::App& command, Request& request) {
+    Options& options = request.options;
+    command
+        .add_option("--suite", options.suite,
+                    "quick (default), models, quantizers, kernels, search, nightly, or a file")
+        ->type_name("NAME|FILE");
+    add_path(command, "-m,--model", options.model, "GGUF",
+             "An F32, F16 or BF16 model, in place of the suite's");
+    add_path(command, "--imatrix", options.imatrix, "FILE", "Importance matrix, GGUF or legacy");
+    add_scoring(command, request);
+    command.add_flag("--full", options.full,
+                     "Score the suite's whole budget of chunks, as a baseline should");
+    command.add_option("--seed", options.seed, "First trial of the search suite")
+        ->check(CLI::Range(int64_t{0}, int64_t{1} << 36));
+    command.add_option("--search-seconds", options.search_seconds, "Length of the search suite")
+        ->check(CLI::Range(0.0, 1e6));
+    command.add_flag("--valgrind", options.valgrind,
+                     "Rerun each quantizer and kernel fault under valgrind");
+}
+
+void add_output(CLI::App& command, Request& request) {
+    command.add_option("--format", request.format, "The report on standard output")
+        ->transform(CLI::IsMember({"text", "md", "json", "csv", "junit", "html"}, CLI::ignore_case)
+                        .description("text|md|json|csv|junit|html"));
+    CLI::Option* scoreboard = command.add_flag("--scoreboard", request.scoreboard,
+                                               "In text and md: presets as columns, old and new");
+    command
+        .add_option("--new-type", request.new_type,
+                    "In text and md: this preset against F16 and its neighbours in size")
+        ->type_name("PRESET")
+        ->excludes(scoreboard);
+    command.add_flag("--strict", request.strict,
+                     "Also fail on 'changed' and 'improved': no functional change");
+    command.add_flag("--bisect", request.bisect,
+                     "Exit with 125, which 'git bisect run' skips, in place of 2");
+}
+
+std::vector<std::string> respelled(std::span<char*> arguments) {
+    const Fields spellings = {{"-ngl", "--n-gpu-layers"},
+                              {"-ctk", "--cache-type-k"},
+                              {"-ctv", "--cache-type-v"},
+                              {"-fa", "--flash-attn"}};
+    std::vector<std::string> words;
+    for (const char* word : arguments) {
+        words.emplace_back(spellings.contains(word) ? spellings.at(word) : word);
+    }
+    return words;
+}
+
+std::string completion_script(const CLI::App& app, const std::string& shell) {
+    std::string commands;
+    std::string arms;
+    for (const CLI::App* command : app.get_subcommands({})) {
+        commands += command->get_name() + " ";
+        std::string words;
+        for (const CLI::Option* option : command->get_options()) {
+            // An option with fixed values has them in its type's name, as a|b.
+            const std::string type = option->get_type_name();
+            const size_t colon = type.find(':');
+            const std::string values =
+                option->check_lname("suite") ? fmt::to_string(fmt::join(shipped_suites(), " "))
+                : colon != std::string::npos && type.find('|', colon) != std::string::npos
+                    ? replace_all(type.substr(colon + 1), "|", " ")
+                    : "";
+            for (const std::string& name : option->get_lnames()) {
+                words += "--" + name + " ";
+                arms += option->get_type_size() == 0 || option->get_expected_max() == 0
+                            ? ""
+                            : fmt::format("    '{} --{}') words='{}' ;;\n", command->get_name(),
+                                          name, values);
+            }
+            words += option->get_positional() && !values.empty() ? values + " " : "";
+        }
+        arms += fmt::format("    '{} '*) words='{}' ;;\n", command->get_name(), words);
+    }
+    return fmt::format(R"sh({}_quantgate() {{
+  local words='{}--help --version'
+  [ "$COMP_CWORD" = 1 ] || case "${{COMP_WORDS[1]}} ${{COMP_WORDS[COMP_CWORD-1]}}" in
+{}  esac
+  COMPREPLY=($(compgen -W "$words" -- "${{COMP_WORDS[COMP_CWORD]}}"))
+}}
+complete -o default -F _quantgate quantgate
+)sh",
+                       shell == "zsh" ? "autoload -U +X bashcompinit && bashcompinit\n" : "",
+                       commands, arms);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,33 @@
+// Declares each option once.
+
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "harness/cli/request.h"
+
+namespace quantgate {
+
+CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path, const char* kind,
+                      const char* help);
+CLI::Option* add_paths(CLI::App& command, const std::string& name, std::vector<fs::path>& paths,
+                       const char* kind, const char* help);
+
+void add_filter(CLI::App& command, Options& options);
+void add_encoding(CLI::App& command, Options& options);
+void add_disk_budget(CLI::App& command, Options& options);
+/// --build, its --headers, and --baseline.
+void add_build(CLI::App& command, Request& request);
+/// How to score and run, for `eval` too.
+void add_scoring(CLI::App& command, Request& request);
+/// That, and what to take from a suite.
+void add_selection(CLI::App& command, Request& request);
+void add_output(CLI::App& command, Request& request);
+
+/// The arguments, with llama-perplexity's one-dash spellings such as -ngl made long.
+std::vector<std::string> respelled(std::span<char*> arguments);
+
+/// A script that makes bash or zsh complete the program's commands, options and their values.
+std::string completion_script(const CLI::App& app, const std::string& shell);
+
+}  // namespace quantgate

@@ -1,0 +1,152 @@
+#include "harness/cli/inspection.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/baseline/store.h"
+#include "harness/cli/commands.h"
+#include "harness/run/measurement.h"
+#include "harness/run/provenance.h"
+
+namespace quantgate {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// Ids with their types: those that `check` would judge, the baseline's lost ones among them.
+Fields selected_cases(const Request& request, const Rig& rig) {
+    const fs::path folder = baseline_folder(request);
+    const Run baseline = is_run(folder) ? load_run(folder) : Run();
+    Measurement measurement(rig, request.options, &baseline);
+    Fields cases;
+    for (const Case& planned : measurement.cases()) {
+        cases[planned.task.id] = planned.type;
+    }
+    for (const auto& [id, result] : baseline.results) {
+        if (measurement.run().selection.covers(id, result.type)) {
+            cases.emplace(id, result.type);
+        }
+    }
+    return cases;
+}
+
+Names names_of(const std::string& kind, const Request& request, const Rig& rig) {
+    const Names offered = rig.offer.names();
+    const auto first_type = offered.begin() + std::ssize(rig.offer.presets);
+    if (kind == "presets" || kind == "types") {
+        return kind == "presets" ? Names(offered.begin(), first_type)
+                                 : Names(first_type, offered.end());
+    }
+    std::set<std::string> names;
+    for (const Device& device :
+         kind == "devices" ? list_devices(rig.target) : std::vector<Device>()) {
+        names.insert(lower(device.name));
+    }
+    for (const auto& [id, type] : kind == "devices" ? Fields() : selected_cases(request, rig)) {
+        names.insert(one_line(kind == "cases" ? id : family_of(id) + " " + lower(type)));
+    }
+    return {names.begin(), names.end()};
+}
+
+std::string cache_summary(const Cache& cache) {
+    const Cache::Usage usage = cache.usage();
+    return fmt::format("{}: {} entries, {} MiB of a budget of {} MiB", cache_folder().string(),
+                       usage.entries, usage.bytes / kMiB, cache.budget() / kMiB);
+}
+
+std::string vector_features() {
+    Names features = split(cpu_features(), ' ');
+    std::erase_if(features, [](const std::string& feature) {
+        return std::ranges::none_of(
+            split("sse4 ssse avx amx fma f16c bmi asimd sve sme i8mm bf16", ' '),
+            [&](const std::string& kind) { return feature.starts_with(kind); });
+    });
+    return fmt::to_string(fmt::join(features, " "));
+}
+
+}  // namespace
+
+Printed list_command(const Request& request) {
+    if (request.word == "suites") {
+        return {fmt::format("{}\n", fmt::join(shipped_suites(), "\n"))};
+    }
+    const Rig rig(find_build(request.build, request.headers), request.options);
+    if (!request.word.empty()) {
+        return {fmt::format("{}\n", fmt::join(names_of(request.word, request, rig), "\n"))};
+    }
+    std::string text = fmt::format("suites: {}\n", fmt::join(shipped_suites(), " "));
+    for (const char* kind : {"presets", "types", "devices"}) {
+        text += fmt::format("{}: {}\n", kind, fmt::join(names_of(kind, request, rig), " "));
+    }
+    return {text};
+}
+
+Printed doctor_command(const Request& request) {
+    Printed report;
+    const auto line = [&](const char* topic, const std::string& words) {
+        report.text += fmt::format("{:<10}{}\n", topic, one_line(words));
+    };
+    const auto examine = [&](const char* topic, const std::function<void()>& look) {
+        try {
+            look();
+        } catch (const std::exception& error) {
+            line(topic, fmt::format("PROBLEM: {}", error.what()));
+            report.sound = false;
+        }
+    };
+    line("quantgate", QUANTGATE_VERSION ", with its data in " + resource_folder().string());
+    line("cpu", fmt::format("{}, {} cores", cpu_info("model name"), usable_cores()));
+    line("features", vector_features());
+    examine("compiler", [&] {
+        Names command = compiler();
+        command.emplace_back("--version");
+        const CommandResult version = run_program(command);
+        if (version.status != 0) {
+            throw Error("'{}' does not run; install g++, or set CXX", command[0]);
+        }
+        line("compiler", version.output.substr(0, version.output.find('\n')));
+    });
+    examine("build", [&] {
+        const Build build = find_build(request.build, request.headers);
+        line("build", fmt::format("{} ({}, {:.12})", build.root.string(),
+                                  build.is_static() ? "static" : "shared", build.sha256));
+        const Rig rig(build, request.options);
+        line("offers",
+             fmt::format("{} presets, {} types", rig.offer.presets.size(), rig.offer.types.size()));
+        for (const Device& device : list_devices(rig.target)) {
+            line("device", lower(device.name) + ": " + device.description);
+        }
+        for (const std::string& warning : rig.warnings) {
+            line("note", warning);
+        }
+    });
+    examine("baseline", [&] {
+        const fs::path folder = baseline_folder(request);
+        line("baseline",
+             fmt::format("{}: {} cases", folder.string(), load_run(folder).results.size()));
+    });
+    examine("cache", [&] {
+        const Scratch writable;
+        line("cache",
+             fmt::format("{}; {} MiB free", cache_summary(user_cache(request.options.disk_budget)),
+                         fs::space(writable.path()).available / kMiB));
+    });
+    return report;
+}
+
+Printed cache_command(const Request& request) {
+    if (request.word == "clear") {
+        const Scratch sweeper;  // removes what killed runs left, and spares live ones
+        user_cache(0).trim();
+        fs::remove_all(cache_folder() / "reproducers");
+    }
+    const Cache cache = user_cache(request.options.disk_budget);
+    if (request.word == "trim") {
+        cache.trim();
+    }
+    return {cache_summary(cache) + "\n"};
+}
+
+}  // namespace quantgate

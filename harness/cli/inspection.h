@@ -1,0 +1,18 @@
+// The commands that measure nothing.
+
+#pragma once
+
+#include "harness/cli/request.h"
+
+namespace quantgate {
+
+struct Printed {
+    std::string text;
+    bool sound = true;
+};
+
+Printed list_command(const Request& request);
+Printed doctor_command(const Request& request);
+Printed cache_command(const Request& request);
+
+}  // namespace quantgate

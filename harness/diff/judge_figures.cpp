@@ -1,0 +1,130 @@
+// Verdicts on less than full evidence: imported logs and tables, perplexity alone, and benchmarks.
+
+#include <algorithm>
+#include <boost/math/distributions/normal.hpp>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "harness/diff/judge.h"
+#include "harness/run/suite.h"
+#include "harness/stats/flips.h"
+#include "harness/stats/paired.h"
+
+namespace quantgate {
+namespace {
+
+double margin_of(const Result& result, const std::string& name) {
+    return (result.metrics.contains(name) ? result.metrics : default_margins()).at(name);
+}
+
+std::vector<double> per_chunk(const Result& result, size_t count, double ChunkRecord::*field) {
+    std::vector<double> values(count);
+    std::ranges::transform(std::span(result.chunks).first(count), values.begin(), field);
+    return values;
+}
+
+/// From the two totals and their printed errors. A figure without an error is taken as exact.
+Change unpaired(const Result& before, const Result& after, bool kld, double chance) {
+    const auto figure = [&](const Result& result) {
+        Metrics metrics = result.metrics;
+        return kld ? std::pair{metrics["kld_mean"], metrics["kld_mean_error"]}
+                   : std::pair{std::log(metrics["ppl"]), metrics["ppl_error"] / metrics["ppl"]};
+    };
+    const double estimate = figure(after).first - figure(before).first;
+    const double error = std::hypot(figure(before).second, figure(after).second);
+    const boost::math::normal normal;
+    const double reach = error * quantile(complement(normal, chance));
+    return {estimate, error, estimate - reach, estimate + reach,
+            reach + error * quantile(normal, 0.95)};
+}
+
+}  // namespace
+
+Judgement judge_figures(const Result& before, const Result& after, double chance) {
+    const auto both_have = [&](const char* name) {
+        return before.metrics.contains(name) && after.metrics.contains(name);
+    };
+    const bool kld = both_have("kld_mean");
+    if (!kld && !both_have("ppl")) {
+        throw Error("{} has only PPL on one side and only KLD on the other", after.id);
+    }
+    const size_t count = std::min(before.chunks.size(), after.chunks.size());
+    const bool paired = count > 1;
+    const auto field = kld ? &ChunkRecord::kld : &ChunkRecord::nll;
+    const Change change =
+        !paired ? unpaired(before, after, kld, chance)
+                : (kld ? paired_growth : paired_difference)(per_chunk(before, count, field),
+                                                            per_chunk(after, count, field), chance);
+
+    const double level = kld ? before.metrics.at("kld_mean") : 1;
+    const double floor = margin_of(after, "margin_kld_floor");
+    const double margin = kld ? std::max(level * margin_of(after, "margin_kld"), floor)
+                              : margin_of(after, "margin_ppl");
+    const auto show = [&](double value) {
+        return level > floor ? fmt::format("{:+.2f}%", 100 * value / level)
+                             : fmt::format("{:+.2g}", value);
+    };
+    Judgement judgement{Outcome::changed,
+                        fmt::format("{} {} ({} to {}, margin {}, {})", kld ? "mean KLD" : "PPL",
+                                    show(change.estimate), show(change.low), show(change.high),
+                                    show(margin).substr(1),
+                                    paired ? fmt::format("{} chunks, paired", count) : "unpaired")};
+    record(judgement.change, kld ? "kld_change" : "nll_change", change);
+    judgement.change.merge(kld ? Metrics{{"kld_before", level}, {"kld_margin", margin}}
+                               : Metrics{{"nll_margin", margin}});
+    judgement.change["chunks"] = paired ? static_cast<double>(count) : 0;
+    // As with measured runs, gross damage in a few chunks needs no significance.
+    const double gross = kld ? std::max({level, margin, margin_of(after, "margin_gross")})
+                             : std::max(margin, std::log(2.0));
+    if ((change.low > 0 && change.estimate > margin) || change.estimate > gross) {
+        judgement.outcome = Outcome::regressed;
+    } else if (change.high < 0 && -change.estimate > margin) {
+        judgement.outcome = Outcome::improved;
+    } else {
+        judgement.undecided = change.high > margin;
+    }
+    if (before.detail != after.detail && after.metrics.contains("imported")) {
+        judgement.detail +=
+            fmt::format("; from {} to {}", before.detail.empty() ? "unstated" : before.detail,
+                        after.detail.empty() ? "unstated" : after.detail);
+    }
+    return judgement;
+}
+
+Judgement judge_answers(const Result& before, const Result& after, double chance) {
+    if (before.answers.size() != after.answers.size()) {
+        throw Error("{} has lost answers; the run or the baseline is damaged", after.id);
+    }
+    if (Fields(before.hashes)["tokens"] != Fields(after.hashes)["tokens"]) {
+        return {Outcome::regressed, "the tokenization of the tasks changed"};
+    }
+    const Flips flips = flips_between(before.answers, after.answers);
+    const double change = (flips.won - flips.lost) / static_cast<double>(after.answers.size());
+    const bool shown =
+        flips.chance < chance && std::abs(change) > margin_of(after, "margin_accuracy");
+    return {!shown       ? Outcome::changed
+            : change < 0 ? Outcome::regressed
+                         : Outcome::improved,
+            fmt::format("accuracy {:+.2f} points: {} tasks lost, {} won (p = {:.2g})", 100 * change,
+                        flips.lost, flips.won, flips.chance),
+            {{"accuracy_change", change},
+             {"flips_lost", flips.lost},
+             {"flips_won", flips.won},
+             {"flips_p", flips.chance}}};
+}
+
+Judgement judge_speed(const Result& result) {
+    Metrics metrics = result.metrics;
+    if (!metrics.contains("ratio")) {
+        return {Outcome::fresh, ""};
+    }
+    // Without a margin, speed is only reported.
+    const double margin = metrics.contains("margin_speed") ? metrics["margin_speed"] : INFINITY;
+    return {metrics["ratio_high"] < 1 && metrics["ratio"] < 1 - margin ? Outcome::regressed
+                                                                       : Outcome::changed,
+            fmt::format("{:.3f} times as fast ({:.3f} to {:.3f})", metrics["ratio"],
+                        metrics["ratio_low"], metrics["ratio_high"])};
+}
+
+}  // namespace quantgate

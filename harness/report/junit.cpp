@@ -1,0 +1,48 @@
+#include <fmt/format.h>
+
+#include "harness/report/report.h"
+#include "harness/report/svg.h"
+
+namespace quantgate {
+namespace {
+
+constexpr std::string_view kXmlHeader = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+
+}  // namespace
+
+std::string junit_report(const Diff& diff) {
+    std::string cases;
+    size_t failures = 0;
+    size_t skipped = 0;
+    for (const JudgedCase& judged : diff.cases) {
+        const std::string message = xml(fmt::format(
+            "{}{}{}", name_of(judged.outcome), judged.detail.empty() ? "" : ": ", judged.detail));
+        cases += fmt::format(R"(<testcase classname="{}" name="{}">)",
+                             xml(scope_of(judged.result.id)), xml(judged.result.id));
+        if (judged.fails) {
+            ++failures;
+            cases += fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
+                                 name_of(judged.outcome), message, xml(judged.replay));
+        } else if (judged.outcome == Outcome::skipped || judged.outcome == Outcome::known) {
+            ++skipped;
+            cases += fmt::format(R"(<skipped message="{}"/>)", message);
+        } else {
+            cases += fmt::format("<system-out>{}</system-out>", message);
+        }
+        cases += "</testcase>\n";
+    }
+    const std::string counts = fmt::format(
+        R"(name="quantgate" tests="{}" failures="{}" errors="0")", diff.cases.size(), failures);
+    return fmt::format(
+        "{0}<testsuites {1}>\n<testsuite {1} skipped=\"{2}\">\n{3}</testsuite>\n</testsuites>\n",
+        kXmlHeader, counts, skipped, cases);
+}
+
+std::string junit_error(const std::string& message) {
+    return fmt::format(
+        R"({0}<testsuites {1}><testsuite {1}><testcase classname="quantgate" name="could not judge"><error message="{2}"/></testcase></testsuite></testsuites>
+)",
+        kXmlHeader, R"(name="quantgate" tests="1" failures="0" errors="1")", xml(message));
+}
+
+}  // namespace quantgate

@@ -1,0 +1,108 @@
+#include "harness/report/svg.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
+#include <cmath>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+constexpr std::string_view kStyle = R"(
+:root{color-scheme:light dark;--paper:#fff;--ink:#1c2128;--faint:#59636e;--rule:#d8dee4;--bad:#c4231f;--good:#177236;--calm:#0b62c4}
+@media(prefers-color-scheme:dark){:root{--paper:#10141a;--ink:#e4e9ef;--faint:#9aa5b1;--rule:#333b45;--bad:#ff7b72;--good:#56d364;--calm:#6cb2ff}}
+body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif;max-width:1000px;margin:0 auto;padding:16px}
+p,li{overflow-wrap:anywhere}p{color:var(--faint)}li{margin:6px 0}.wide{overflow-x:auto}
+code{display:block;font-size:13px;padding:4px 8px;border-left:3px solid var(--rule);user-select:all}
+table{border-collapse:collapse;font-variant-numeric:tabular-nums;white-space:nowrap}
+td,th{padding:2px 10px;border-bottom:1px solid var(--rule);text-align:right}:is(td,th):nth-child(-n+2){text-align:left}
+.bad{color:var(--bad)}.good{color:var(--good)}.calm{color:var(--calm)}.rule{color:var(--rule)}.faint{color:var(--faint)}
+line{stroke:currentColor;stroke-width:1.5}circle,rect{fill:currentColor}text{fill:var(--ink);font-size:11px}
+)";
+
+}  // namespace
+
+std::string xml(std::string_view text) {
+    std::string plain = one_line(boost::locale::conv::utf_to_utf<char>(std::string(text)));
+    for (const auto& [sign, entity] : {std::pair{"&", "&amp;"},
+                                       {"<", "&lt;"},
+                                       {">", "&gt;"},
+                                       {"\"", "&quot;"},
+                                       {"\uFFFE", ""},
+                                       {"\uFFFF", ""}}) {
+        plain = replace_all(plain, sign, entity);
+    }
+    return plain;
+}
+
+std::string html_page(const std::string& title, const std::string& body) {
+    return fmt::format(R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{}</title><style>{}</style></head><body>
+{}</body></html>
+)",
+                       xml(title), kStyle, body);
+}
+
+double Scale::operator()(double value) const {
+    return std::lerp(from, to, std::clamp((value - low) / (high - low), 0.0, 1.0));
+}
+
+std::vector<double> Scale::ticks() const {
+    double step = std::pow(10, std::floor(std::log10((high - low) / 3)));
+    step *= (high - low) / step > 16 ? 5 : (high - low) / step > 8 ? 2 : 1;
+    std::vector<double> values;
+    for (double n = std::ceil(low / step); n * step <= high && values.size() < 12; ++n) {
+        values.push_back(n * step + 0.0);  // no -0
+    }
+    return values;
+}
+
+Scale scale_of(std::span<const double> values, double from, double to) {
+    double low = INFINITY;
+    double high = -INFINITY;
+    for (const double value : values) {
+        low = std::isfinite(value) ? std::min(low, value) : low;
+        high = std::isfinite(value) ? std::max(high, value) : high;
+    }
+    if (low > high) {
+        return {0, 1, from, to};
+    }
+    const double room = high > low ? 0.06 * (high - low) : low != 0 ? 0.05 * std::abs(low) : 1;
+    return {low - room, high + room, from, to};
+}
+
+Svg::Svg(double width, double height, const std::string& label)
+    : text_(fmt::format(R"(<svg width="{:.0f}" height="{:.0f}" role="img" aria-label="{}">)", width,
+                        height, xml(label))) {}
+
+void Svg::line(double x1, double y1, double x2, double y2, std::string_view style) {
+    text_ += fmt::format(R"(<line x1="{:.1f}" y1="{:.1f}" x2="{:.1f}" y2="{:.1f}" class="{}"/>)",
+                         x1, y1, x2, y2, style);
+}
+
+void Svg::box(double x, double y, double width, double height, std::string_view style,
+              double opacity, const std::string& tip) {
+    text_ += fmt::format(
+        R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" class="{}" opacity="{:.2f}"><title>{}</title></rect>)",
+        x, y, width, height, style, opacity, xml(tip));
+}
+
+void Svg::dot(double x, double y, std::string_view style, const std::string& tip) {
+    text_ += fmt::format(
+        R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.5" class="{}"><title>{}</title></circle>)", x, y,
+        style, xml(tip));
+}
+
+void Svg::text(double x, double y, const std::string& words, std::string_view anchor,
+               bool upright) {
+    text_ += fmt::format(
+        R"svg(<text transform="translate({:.1f} {:.1f}) rotate({})" text-anchor="{}">{}</text>)svg",
+        x, y, upright ? -90 : 0, anchor, xml(words));
+}
+
+}  // namespace quantgate

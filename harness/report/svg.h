@@ -1,0 +1,52 @@
+// Escaping, a page's frame, and drawing: what the HTML reports share.
+
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace quantgate {
+
+/// Text for an XML or HTML element or attribute: valid UTF-8 without control characters.
+std::string xml(std::string_view text);
+
+/// A whole page with its styles, light and dark. It loads nothing and runs nothing.
+std::string html_page(const std::string& title, const std::string& body);
+
+/// Maps a range of values onto a range of pixels.
+struct Scale {
+    double low;
+    double high;
+    double from;
+    double to;
+
+    double operator()(double value) const;
+    /// Round values within the range.
+    [[nodiscard]] std::vector<double> ticks() const;
+};
+
+/// The values' range, with some room at each end. Those that are not finite are left out.
+Scale scale_of(std::span<const double> values, double from, double to);
+
+/// A picture in the making. Classes are those of `html_page`.
+class Svg {
+  public:
+    Svg(double width, double height, const std::string& label);
+
+    void line(double x1, double y1, double x2, double y2, std::string_view style);
+    void box(double x, double y, double width, double height, std::string_view style,
+             double opacity = 1, const std::string& tip = "");
+    void dot(double x, double y, std::string_view style, const std::string& tip);
+    void text(double x, double y, const std::string& words, std::string_view anchor = "start",
+              bool upright = false);
+
+    [[nodiscard]] std::string finish() const {
+        return "<div class=wide>" + text_ + "</svg></div>\n";
+    }
+
+  private:
+    std::string text_;
+};
+
+}  // namespace quantgate

@@ -1,0 +1,267 @@
+#include "harness/report/tables.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/report/digest.h"
+
+namespace quantgate {
+namespace {
+
+/// Empty for NaN.
+std::string shown(double number, const char* format) {
+    return std::isnan(number) ? "" : fmt::format(fmt::runtime(format), number);
+}
+
+/// The figure, after the baseline's if that reads differently.
+std::string figure(const JudgedCase& judged, const char* name, const char* format,
+                   double scale = 1) {
+    const std::string now = shown(scale * value(judged.result.metrics, name), format);
+    const std::string old = judged.before && judged.outcome != Outcome::identical
+                                ? shown(scale * value(judged.before->metrics, name), format)
+                                : "";
+    return old.empty() || now.empty() || old == now ? now : old + " → " + now;
+}
+
+Cells row_start(const JudgedCase& judged, const Cells& figures) {
+    Cells row{case_name(judged), std::string(name_of(judged.outcome))};
+    row.insert(row.end(), figures.begin(), figures.end());
+    return row;
+}
+
+/// Adds the table without its empty columns, unless it has no cases.
+void add_table(std::vector<Table>& tables, Table table) {
+    for (auto column = std::ssize(table.rows.front()); column-- > 2;) {
+        if (std::all_of(table.rows.begin() + 1, table.rows.end(),
+                        [&](const Cells& row) { return row[column].empty(); })) {
+            std::ranges::for_each(table.rows, [&](Cells& row) { row.erase(row.begin() + column); });
+        }
+    }
+    if (table.rows.size() > 1) {
+        tables.push_back(std::move(table));
+    }
+}
+
+std::vector<Cells> model_rows(const Diff& diff, const std::string& scope) {
+    std::vector<Cells> rows{{"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top",
+                             "KLD change", "detectable"}};
+    for (const JudgedCase* judged : scored_cases(diff, scope)) {
+        const Cells change = change_cells(judged->change);
+        rows.push_back(row_start(
+            *judged, {figure(*judged, "bits_per_weight", "{:.2f}"),
+                      figure(*judged, "ppl", "{:#.6g}"), figure(*judged, "kld_mean", "{:#.4g}"),
+                      figure(*judged, "same_top", "{:.2f}%", 100), change[0], change[1]}));
+        rows[0][6] = judged->change.contains("nll_margin") ? "PPL change" : rows[0][6];
+    }
+    return rows;
+}
+
+std::string flips(const Metrics& metrics) {
+    return metrics.contains("flips_lost") ? fmt::format("{} lost, {} won", metrics.at("flips_lost"),
+                                                        value(metrics, "flips_won"))
+                                          : "";
+}
+
+std::vector<Cells> quiz_rows(const Diff& diff, const std::string& scope) {
+    std::vector<Cells> rows{{"benchmark", "outcome", "tasks", "accuracy", "95% interval",
+                             "against the reference", "against the baseline"}};
+    for (const JudgedCase& judged : diff.cases) {
+        if (const Metrics& metrics = judged.result.metrics;
+            scope_of(judged.result.id) == scope && metrics.contains("accuracy")) {
+            rows.push_back(row_start(
+                judged, {figure(judged, "tasks", "{}"), figure(judged, "accuracy", "{:.2f}%", 100),
+                         fmt::format("{:.1f} to {:.1f}%", 100 * value(metrics, "accuracy_low"),
+                                     100 * value(metrics, "accuracy_high")),
+                         flips(metrics), flips(judged.change)}));
+        }
+    }
+    return rows;
+}
+
+std::string rate(double per_second) {
+    return per_second >= 1e9   ? shown(per_second / 1e9, "{:#.4g} G")
+           : per_second >= 1e6 ? shown(per_second / 1e6, "{:#.4g} M")
+                               : shown(per_second, "{:.1f}");
+}
+
+std::vector<Cells> speed_rows(const Diff& diff) {
+    std::vector<Cells> rows{{"work", "outcome", "before", "now", "ratio", "interval"}};
+    for (const JudgedCase& judged : diff.cases) {
+        if (const Metrics& metrics = judged.result.metrics; metrics.contains("per_second")) {
+            rows.push_back(row_start(
+                judged, {rate(value(metrics, "before_per_second")), rate(metrics.at("per_second")),
+                         shown(value(metrics, "ratio"), "{:.3f}"),
+                         shown(value(metrics, "ratio_low"), "{:.3f} to ") +
+                             shown(value(metrics, "ratio_high"), "{:.3f}")}));
+        }
+    }
+    return rows;
+}
+
+/// The metrics of a scored case's timing; none if it was not timed.
+Metrics speed_of(const Diff& diff, const JudgedCase& judged, const std::string& kind) {
+    const std::string id =
+        fmt::format("speed{}/{}", judged.result.id.substr(judged.result.id.find('/')), kind);
+    const auto found = std::ranges::find(
+        diff.cases, id, [](const JudgedCase& c) -> const std::string& { return c.result.id; });
+    return found == diff.cases.end() ? Metrics() : found->result.metrics;
+}
+
+std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCase*>& cases) {
+    std::vector<Cells> rows{{"measure", "build"}};
+    std::ranges::transform(cases, std::back_inserter(rows[0]),
+                           [](const JudgedCase* c) { return case_name(*c); });
+    const auto add = [&](const std::string& label, const char* format,
+                         const std::function<double(const JudgedCase&, bool old)>& pick) {
+        for (const bool old : {true, false}) {
+            Cells row{label, old ? "old" : "new"};
+            std::ranges::transform(cases, std::back_inserter(row), [&](const JudgedCase* c) {
+                return shown(pick(*c, old), format);
+            });
+            if (std::any_of(row.begin() + 2, row.end(),
+                            [](const std::string& cell) { return !cell.empty(); })) {
+                rows.push_back(row);
+            }
+        }
+    };
+    const auto metric = [](const char* name, double scale) {
+        return [=](const JudgedCase& c, bool old) {
+            return scale * value(!old       ? c.result.metrics
+                                 : c.before ? c.before->metrics
+                                            : Metrics(),
+                                 name);
+        };
+    };
+    add("PPL", "{:#.6g}", metric("ppl", 1));
+    add("mean KLD", "{:#.4g}", metric("kld_mean", 1));
+    add("size, MiB", "{:.2f}", metric("size_bytes", 0x1p-20));
+    add("bits/weight", "{:.2f}", metric("bits_per_weight", 1));
+    for (const std::string kind : {"prompt", "generation", "device-prompt", "device-generation"}) {
+        add(replace_all(kind.starts_with("device") ? kind : "CPU " + kind, "-", " ") + ", tokens/s",
+            "{:.1f}", [&](const JudgedCase& c, bool old) {
+                return value(speed_of(diff, c, kind), old ? "before_per_second" : "per_second");
+            });
+    }
+    return rows;
+}
+
+std::vector<const JudgedCase*> weight_cases(const Diff& diff, const std::string& scope) {
+    std::vector<const JudgedCase*> cases = scored_cases(diff, scope);
+    std::erase_if(cases, [](const JudgedCase* c) { return case_name(*c).starts_with("kv-"); });
+    return cases;
+}
+
+}  // namespace
+
+double value(const Metrics& metrics, const std::string& name) {
+    return metrics.contains(name) ? metrics.at(name) : NAN;
+}
+
+bool scored(const JudgedCase& judged) {
+    return judged.result.status == Status::ok &&
+           (judged.result.metrics.contains("ppl") || judged.result.metrics.contains("kld_mean"));
+}
+
+std::string case_name(const JudgedCase& judged) {
+    const std::string& id = judged.result.id;
+    return id.substr(std::min(id.size(), scope_of(id).size() + 1));
+}
+
+std::vector<const JudgedCase*> scored_cases(const Diff& diff, const std::string& scope) {
+    std::vector<const JudgedCase*> cases;
+    for (const JudgedCase& judged : diff.cases) {
+        if (scope_of(judged.result.id) == scope && scored(judged)) {
+            cases.push_back(&judged);
+        }
+    }
+    std::ranges::stable_sort(cases, {}, [](const JudgedCase* c) {
+        return std::fmax(value(c->result.metrics, "bits_per_weight"), 0);
+    });
+    return cases;
+}
+
+Cells change_cells(const Metrics& change) {
+    const std::string kind = change.contains("kld_margin") ? "kld" : "nll";
+    if (!change.contains(kind + "_margin")) {
+        return {"", ""};
+    }
+    const double level = kind == "kld" ? change.at("kld_before") : 1;
+    const auto show = [&](double nats) {
+        return level > change.at(kind + "_margin") ? fmt::format("{:+.2f}%", 100 * nats / level)
+                                                   : fmt::format("{:+.1e}", nats);
+    };
+    const double estimate = change.at(kind + "_change");
+    return {show(estimate) + " ± " + show(change.at(kind + "_change_high") - estimate).substr(1),
+            show(change.at(kind + "_change_detectable")).substr(1)};
+}
+
+std::vector<Table> tables_of(const Diff& diff) {
+    std::vector<Table> tables;
+    for (const auto& [scope, protocol] : diff.protocols) {
+        add_table(tables, {scope, protocol_line(protocol), model_rows(diff, scope)});
+        add_table(tables, {scope, "benchmarks", quiz_rows(diff, scope)});
+    }
+    add_table(tables,
+              {"speed", "weights, multiplications or tokens a second; a ratio above 1 is faster",
+               speed_rows(diff)});
+    return tables;
+}
+
+std::vector<Table> scoreboards_of(const Diff& diff) {
+    std::vector<Table> tables;
+    for (const auto& [scope, protocol] : diff.protocols) {
+        add_table(tables,
+                  {scope, protocol_line(protocol), scoreboard(diff, weight_cases(diff, scope))});
+    }
+    if (tables.empty()) {
+        throw Error("a scoreboard needs models, and none was scored");
+    }
+    return tables;
+}
+
+std::vector<Table> new_type_tables(const Diff& diff, const std::string& preset) {
+    constexpr ptrdiff_t kNeighbours = 2;  // on each side
+    std::vector<Table> tables;
+    Cells names;
+    for (const auto& [scope, protocol] : diff.protocols) {
+        const auto cases = weight_cases(diff, scope);
+        const auto named = [&](const std::string& name) {
+            return std::ranges::find(cases, lower(name),
+                                     [](const JudgedCase* c) { return lower(case_name(*c)); });
+        };
+        const auto own = named(preset);
+        const auto unquantized = named("F16") != cases.end() ? named("F16") : named("reference");
+        std::vector<Cells> rows{{"preset", "role", "bits/weight", "size, MiB", "PPL", "PPL ratio",
+                                 "mean KLD", "99% KLD", "same top", "prompt tokens/s",
+                                 "generated tokens/s"}};
+        for (auto at = cases.begin(); at != cases.end(); ++at) {
+            names.push_back(case_name(**at));
+            if (own != cases.end() && (std::abs(at - own) <= kNeighbours || at == unquantized)) {
+                const auto of = [&](const char* name, const char* format, double scale = 1) {
+                    return shown(scale * value((*at)->result.metrics, name), format);
+                };
+                rows.push_back(
+                    {names.back(),
+                     at == own           ? "new type"
+                     : at == unquantized ? "unquantized"
+                     : at < own          ? "smaller"
+                                         : "larger",
+                     of("bits_per_weight", "{:.2f}"), of("size_bytes", "{:.2f}", 0x1p-20),
+                     of("ppl", "{:#.6g}") + of("ppl_error", " ± {:.2g}"), of("ppl_ratio", "{:.4f}"),
+                     of("kld_mean", "{:#.4g}") + of("kld_mean_error", " ± {:.2g}"),
+                     of("kld_p99", "{:#.3g}"), of("same_top", "{:.2f}%", 100),
+                     rate(value(speed_of(diff, **at, "prompt"), "per_second")),
+                     rate(value(speed_of(diff, **at, "generation"), "per_second"))});
+            }
+        }
+        add_table(tables, {scope, protocol_line(protocol), rows});
+    }
+    if (tables.empty()) {
+        throw Error("no model was scored as '{}'{}", preset, suggestion(preset, names));
+    }
+    return tables;
+}
+
+}  // namespace quantgate
