@@ -86,6 +86,8 @@ target_link_libraries(quantgate PRIVATE quantgate_harness CLI11::CLI11)
 set(PRIVATE_LIBSTDCXX -static-libstdc++ -Wl,--exclude-libs,ALL)
 target_link_options(quantgate PRIVATE ${PRIVATE_LIBSTDCXX})
 
+include(cmake/install.cmake)
+
 include(CTest)
 if(BUILD_TESTING)
   add_subdirectory(tests)

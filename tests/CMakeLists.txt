@@ -11,6 +11,7 @@ foreach(kind unit cli)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cpp)
   add_executable(${kind}_tests ${sources})
   target_compile_options(${kind}_tests PRIVATE -O0)
+  set_target_properties(${kind}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
   target_link_libraries(${kind}_tests PRIVATE quantgate_harness GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${kind}_tests NO_PRETTY_VALUES PROPERTIES LABELS ${kind} TIMEOUT 900)
 endforeach()
@@ -22,6 +23,27 @@ foreach(tool calibrate forward)
   target_link_libraries(${tool} PRIVATE quantgate_harness)
   target_link_options(${tool} PRIVATE ${PRIVATE_LIBSTDCXX})
 endforeach()
+
+add_executable(scoring_benchmark ../benchmarks/scoring.cpp)
+target_link_libraries(scoring_benchmark PRIVATE quantgate_model benchmark::benchmark)
+
+# The parsers again, with sanitizers and as one file, which compiles fastest. What is not listed
+# comes from the ordinary libraries.
+set(parsers base/table.cpp base/text.cpp harness/baseline/format.cpp harness/build/symbols.cpp
+  harness/import/import.cpp harness/import/log.cpp harness/import/results_table.cpp
+  harness/run/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kld_file.cpp
+  model/questions.cpp)
+list(TRANSFORM parsers PREPEND ../)
+set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+add_executable(fuzz fuzz/fuzz.cpp ${parsers})
+set_target_properties(fuzz PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(fuzz PRIVATE -O0 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS ${sanitizers})
+target_link_options(fuzz PRIVATE ${sanitizers})
+target_include_directories(fuzz SYSTEM PRIVATE ${FCCP_INCLUDE_DIR} ${TOML_INCLUDE_DIR})
+target_link_libraries(fuzz PRIVATE quantgate_harness)
+add_dependencies(fuzz quantgate_stopwatch)
+add_test(NAME fuzz COMMAND fuzz)
+set_tests_properties(fuzz PROPERTIES LABELS unit)
 
 # The gate itself, on the default build and on a native AVX2 one.
 add_test(NAME gate COMMAND quantgate check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

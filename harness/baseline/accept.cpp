@@ -54,8 +54,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
         } else if (result.status == Status::skipped && old != baseline.results.end() &&
                    old->second.status == Status::fault) {
             result = old->second;  // this machine cannot tell whether it is fixed
-        } else if (old != baseline.results.end() &&
-                   std::ranges::includes(result.hashes, old->second.hashes) &&
+        } else if (old != baseline.results.end() && old->second.hashes == result.hashes &&
                    old->second.chunks.size() > result.chunks.size() &&
                    baseline.protocols[scope_of(id)] == run.protocols.at(scope_of(id))) {
             result.chunks = old->second.chunks;  // nothing changed, so the further evidence holds
@@ -86,6 +85,8 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
     }
     baseline.provenance = run.provenance;
     baseline.provenance["role"] = "baseline";
+    baseline.provenance.erase("plan");
+    baseline.provenance.erase("one_of");
     baseline.arguments.clear();
     baseline.warnings.clear();
     return baseline;

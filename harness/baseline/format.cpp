@@ -17,6 +17,7 @@ constexpr std::string_view kHashSuffix = "_sha256";
 const Cells kFamilies = {"kernels", "models", "quantizers", "search", "speed"};
 const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 const Cells kKeyColumns = {"id", "type", "status"};
+/// Only models have the first.
 const Cells kTextColumns = {"answers", "cause", "detail", "reason", "warning"};
 const Cells kRunColumns = {"field", "value"};
 const Cells kProtocolColumns = {"scope", "field", "value"};
@@ -50,7 +51,8 @@ std::string cases_table(const Run& run, const std::string& family) {
     Cells columns = kKeyColumns;
     columns.insert(columns.end(), metrics.begin(), metrics.end());
     columns.insert(columns.end(), hashes.begin(), hashes.end());
-    columns.insert(columns.end(), kTextColumns.begin(), kTextColumns.end());
+    columns.insert(columns.end(), kTextColumns.begin() + (family == "models" ? 0 : 1),
+                   kTextColumns.end());
     std::string text = csv_line(columns);
     for (Fields& row : rows) {
         Cells cells(columns.size());
@@ -136,6 +138,8 @@ class RunReader {
             } else if (field == "shard" || field == "shards") {
                 (field == "shard" ? run_.selection.shard : run_.selection.shards) =
                     static_cast<int>(std::clamp(row.number("value"), 1.0, 1e6));
+            } else if (field == "group") {
+                run_.selection.group = row.text("value");
             } else if (field == "arguments") {
                 run_.arguments = row.text("value");
             } else if (lists.contains(field)) {
@@ -205,6 +209,7 @@ std::string summary_table(const Run& run, const std::map<std::string, int64_t>& 
     add("scope", run.selection.scopes);
     add("type", run.selection.types);
     add("filter", run.selection.filters);
+    add("group", {run.selection.group});
     if (run.selection.shards > 0) {
         add("shard", {std::to_string(run.selection.shard)});
         add("shards", {std::to_string(run.selection.shards)});

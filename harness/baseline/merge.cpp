@@ -22,6 +22,7 @@ void require_alike(const std::string& name, const Run& shard, const std::string&
         }
     }
     if (shard.selection.types != first.selection.types ||
+        shard.selection.group != first.selection.group ||
         shard.selection.filters != first.selection.filters ||
         Fields(shard.provenance)["plan"] != Fields(first.provenance)["plan"]) {
         throw unlike("selection or protocol");

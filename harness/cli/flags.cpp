@@ -77,6 +77,9 @@ void add_shard(CLI::App& command, Options& options) {
             },
             "Only this share of the cases, for 'quantgate merge'")
         ->type_name("I/N");
+    command.add_option("--group", options.group, "Only this line of 'quantgate list groups'")
+        ->type_name("SUITE/TYPE")
+        ->transform(lower);
     command
         .add_option("--one-of", options.one_of,
                     "This is one of N runs that share one gate's chance of a false alarm")

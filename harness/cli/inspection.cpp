@@ -45,7 +45,7 @@ Names names_of(const std::string& kind, const Request& request, const Rig& rig) 
         names.insert(lower(device.name));
     }
     for (const auto& [id, type] : kind == "devices" ? Fields() : selected_cases(request, rig)) {
-        names.insert(one_line(kind == "cases" ? id : family_of(id) + " " + lower(type)));
+        names.insert(one_line(kind == "cases" ? id : group_of(id, type)));
     }
     return {names.begin(), names.end()};
 }

@@ -21,6 +21,7 @@ struct Options {
     /// Names that `types` may use though the build lacks them.
     std::vector<std::string> other_types;
     std::vector<std::string> filters;
+    std::string group;
     int shard = 0;  ///< From 1.
     int shards = 0;
     int one_of = 1;  ///< How many runs like this make up one gate.

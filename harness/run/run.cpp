@@ -16,6 +16,7 @@ bool Selection::covers(const std::string& id, const std::string& type) const {
     return std::ranges::count(scopes, scope_of(id)) > 0 &&
            (types.empty() || std::ranges::count(types, lower(type)) > 0) &&
            (filters.empty() || std::ranges::any_of(filters, matches)) &&
+           (group.empty() || group == group_of(id, type)) &&
            (shards == 0 || Random(0, scope_of(id) + "/" + lower(type)).between(1, shards) == shard);
 }
 
@@ -25,6 +26,10 @@ std::string family_of(const std::string& id) {
 
 std::string scope_of(const std::string& id) {
     return id.starts_with("models/") ? id.substr(0, id.find('/', id.find('/') + 1)) : family_of(id);
+}
+
+std::string group_of(const std::string& id, const std::string& type) {
+    return family_of(id) + "/" + lower(type);
 }
 
 std::string imatrix_attachment(const std::string& scope) {

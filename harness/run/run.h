@@ -64,6 +64,7 @@ struct Selection {
     std::vector<std::string> scopes;
     std::vector<std::string> types;    ///< In lower case; none means all.
     std::vector<std::string> filters;  ///< Globs on ids; none means all.
+    std::string group;                 ///< Empty means all.
     int shard = 0;                     ///< From 1. A type's cases of one scope share a shard.
     int shards = 0;                    ///< 0 means all.
 
@@ -89,6 +90,9 @@ std::string family_of(const std::string& id);
 
 /// The part of an id that has one protocol: "models/NAME", or else the family.
 std::string scope_of(const std::string& id);
+
+/// The family and the lower-case type, as "kernels/q4_k": what one ctest test runs.
+std::string group_of(const std::string& id, const std::string& type);
 
 /// The attachment that holds a model's calibrated imatrix.
 std::string imatrix_attachment(const std::string& scope);

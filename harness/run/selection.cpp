@@ -35,8 +35,10 @@ std::vector<std::string> expand_type(const std::string& word,
 Selection select(const Options& options, const std::vector<std::string>& names) {
     std::vector<std::string> all = names;
     all.insert(all.end(), options.other_types.begin(), options.other_types.end());
-    Selection selection{
-        .filters = options.filters, .shard = options.shard, .shards = options.shards};
+    Selection selection{.filters = options.filters,
+                        .group = options.group,
+                        .shard = options.shard,
+                        .shards = options.shards};
     for (const std::string& word : options.types) {
         std::ranges::copy(expand_type(word, all), std::back_inserter(selection.types));
     }

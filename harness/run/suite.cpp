@@ -8,7 +8,7 @@
 namespace quantgate {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kSuiteFormat = 1;
 constexpr int kMaxNesting = 8;
 
 void read_margin_values(Section& section, Metrics& out) {
@@ -130,8 +130,8 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
         throw Error("{}:{}: {}", file.string(), error.source().begin.line, error.description());
     }
     Section section(table, file);
-    int format = kFormat;
-    section.number("format", format, 1, kFormat);
+    int format = kSuiteFormat;
+    section.number("format", format, 1, kSuiteFormat);
     for (const std::string& name : section.texts("include")) {
         read_suite(locate(name, file.parent_path()), suite, seen, depth + 1);
     }

@@ -4,17 +4,24 @@ import argparse
 import hashlib
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import gpt2
+import llama
 from huggingface_hub import hf_hub_download
+
+
+FILES = ("config.json", "merges.txt", "model.safetensors", "vocab.json")
 
 
 class Pin(NamedTuple):
     repository: str
     revision: str
-    sha256: str  # of the files in gpt2.FILES, one after another
+    sha256: str  # of the files, one after another
+    convert: Callable[[str, Path, Path, bool], None] = gpt2.convert
+    files: tuple[str, ...] = FILES
 
 
 PINS = {
@@ -28,11 +35,18 @@ PINS = {
         "607a30d783dfa663caf39e06633721c8d4cfcd7e",
         "93cce8bc2649a276e73bf9717f461a3530845cdef0beb47cb0094388bd07880d",
     ),
+    "smollm2-135m": Pin(
+        "HuggingFaceTB/SmolLM2-135M",
+        "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+        "88df6e7657cbaf699867b24a58595a552f07afab60e04f28bd9d55bb4a714394",
+        llama.convert,
+        (*FILES, "tokenizer_config.json"),
+    ),
 }
 
 
 def download(pin: Pin) -> Path:
-    paths = [Path(hf_hub_download(pin.repository, f, revision=pin.revision)) for f in gpt2.FILES]
+    paths = [Path(hf_hub_download(pin.repository, f, revision=pin.revision)) for f in pin.files]
     digest = hashlib.sha256()
     for path in paths:
         digest.update(path.read_bytes())
@@ -58,7 +72,7 @@ def main() -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=target.parent) as folder:
                 partial = Path(folder) / "partial"
-                gpt2.convert(args.name, source, partial, half=args.type == "f16")
+                PINS[args.name].convert(args.name, source, partial, args.type == "f16")
                 partial.replace(target)
         except OSError as error:
             print(f"fetch-model: cannot make {args.name}: {error}", file=sys.stderr)

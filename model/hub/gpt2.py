@@ -5,23 +5,8 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from byte_pairs import write_vocabulary
 from safetensors.numpy import load_file
-
-FILES = ("config.json", "merges.txt", "model.safetensors", "vocab.json")
-
-
-def _write_vocabulary(writer: gguf.GGUFWriter, source: Path, end: int) -> None:
-    ids = json.loads((source / "vocab.json").read_text(encoding="utf-8"))
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(sorted(ids, key=ids.get))
-    kinds = [gguf.TokenType.NORMAL] * len(ids)
-    kinds[end] = gguf.TokenType.CONTROL
-    writer.add_token_types(kinds)
-    writer.add_token_merges((source / "merges.txt").read_text(encoding="utf-8").splitlines()[1:])
-    writer.add_bos_token_id(end)
-    writer.add_eos_token_id(end)
-    writer.add_add_bos_token(False)
 
 
 def convert(name: str, source: Path, target: Path, half: bool) -> None:
@@ -35,7 +20,7 @@ def convert(name: str, source: Path, target: Path, half: bool) -> None:
     writer.add_feed_forward_length(4 * config["n_embd"])
     writer.add_head_count(config["n_head"])
     writer.add_layer_norm_eps(config["layer_norm_epsilon"])
-    _write_vocabulary(writer, source, config["eos_token_id"])
+    write_vocabulary(writer, source, "gpt-2", config["eos_token_id"], [config["eos_token_id"]])
 
     weights = {
         "transformer." + key.removeprefix("transformer."): values

@@ -63,14 +63,15 @@ TEST_F(Cli, AFullDiskLeavesTheBaselineWhole) {
     EXPECT_THAT(result.err, HasSubstr("cannot write"));
     must("diff -r before base && ! ls -d .quantgate-*");
     // Nor is it a fault of the build's when the quantized file does not fit.
-    EXPECT_EQ(shell("ulimit -f 1000; quantgate run --out cut" + kSmall).status, 2);
+    EXPECT_EQ(shell("ulimit -f 1000; quantgate run --no-cache --out cut" + kSmall).status, 2);
     EXPECT_FALSE(fs::exists(path("cut")));
 }
 
 TEST_F(Cli, AnInterruptOrAKillLeavesNoRunAndNoWorkers) {
     for (const std::string signal : {"INT", "TERM", "KILL"}) {
-        const Finished result = shell("timeout --foreground -s " + signal +
-                                      " 3 quantgate run --suite models --out \"$PWD/cut\"");
+        const Finished result =
+            shell("timeout --foreground -s " + signal +
+                  " 3 quantgate run --no-cache --suite models --out \"$PWD/cut\"");
         EXPECT_NE(result.status, 0);
         EXPECT_FALSE(fs::exists(path("cut"))) << signal;
         EXPECT_EQ(shell("sleep 0.5; grep -lsa \"$PWD/cu[t]\" /proc/[0-9]*/cmdline").out, "")
@@ -121,7 +122,7 @@ INSTANTIATE_TEST_SUITE_P(
         BadInput{"quantgate check --device tpu", "no device 'tpu'"},
         BadInput{"quantgate check --chunks 0", "--chunks"},
         BadInput{"quantgate check --build ''", "the path is empty"},
-        BadInput{"quantgate check --build .", "BUILD_SHARED_LIBS"},
+        BadInput{"quantgate check --build .", "has no libllama.so or libllama.a"},
         BadInput{"quantgate check --baseline nowhere", "not a run"},
         BadInput{"QUANTGATE_DATA=. quantgate check", "micromamba, mamba or conda"},
         BadInput{"quantgate check --suite models --model $REFERENCE/moe.gguf --types Q8_0",
@@ -137,6 +138,25 @@ INSTANTIATE_TEST_SUITE_P(
         BadInput{
             "quantgate run --model $REFERENCE/dense.gguf --imatrix $REFERENCE/moe.imatrix.gguf",
             "imatrix of another model"},
+        BadInput{"quantgate eval --reference $REFERENCE/dense.gguf -m $REFERENCE/moe.gguf -f x",
+                 "is not a quant of"},
+        BadInput{"sed 's/<0x41>/<0x4G>/' $REFERENCE/dense.gguf > m; quantgate eval --reference "
+                 "$REFERENCE/dense.gguf -m m -f x",
+                 "vocabulary has other tokens"},
+        BadInput{"sed 's/blk.1.ffn_up/blk.9.ffn_up/' $REFERENCE/dense.gguf > m; quantgate eval "
+                 "--reference $REFERENCE/dense.gguf -m m -f x",
+                 "shape differs"},
+        BadInput{"$BUILDS/9222/bin/llama-quantize $REFERENCE/moe.gguf m Q8_0; truncate -s -9 m; "
+                 "quantgate eval -m m -f x",
+                 "truncated"},
+        BadInput{"quantgate eval -m $REFERENCE/moe.gguf", "needs something to score"},
+        BadInput{"quantgate run -ctk q8_o", "did you mean 'q8_0'"},
+        BadInput{"quantgate run -f $REFERENCE/evaluation.txt --encoding klingon",
+                 "not an encoding"},
+        BadInput{"quantgate run --shard 0/3", "I from 1 to N"},
+        BadInput{"quantgate history .", "two runs or more"},
+        BadInput{"QUANTGATE_DATA=. quantgate run --suite nightly --build $BUILDS/9222",
+                 "fetch-model distilgpt2"},
         BadInput{"echo Too short. > t; quantgate run --corpus t", "too short"},
         BadInput{"iconv -t UTF-16 -f UTF-8 $REFERENCE/evaluation.txt > t; quantgate run --corpus t",
                  "not UTF-8"},

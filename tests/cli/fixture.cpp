@@ -33,11 +33,12 @@ std::set<std::string> Finished::types(const std::set<std::string>& outcomes) con
 
 Finished Cli::shell(const std::string& script) const {
     const std::string setting =
-        fmt::format("cd {0}; export PATH={1}:\"$PATH\" QUANTGATE_CACHE={1}/tests/cache; DATA={2}; "
+        fmt::format("cd {0}; export PATH={1}:\"$PATH\" QUANTGATE_CACHE={4}; BINARY={1}; DATA={2}; "
                     "BUILDS=$DATA/builds; "
                     "ROOT={3}; REFERENCE=$ROOT/model/reference; exec 2>.stderr\n",
                     shell_word(path("").string()), shell_word(QUANTGATE_BINARY_DIR),
-                    shell_word(data_folder().string()), shell_word(resource_folder().string()));
+                    shell_word(data_folder().string()), shell_word(resource_folder().string()),
+                    shell_word(cache_.string()));
     const CommandResult result = run_program({"bash", "-c", setting + script});
     return {result.status, result.output, read_file(path(".stderr"))};
 }

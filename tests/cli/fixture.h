@@ -57,7 +57,11 @@ class Cli : public testing::Test {
 
     [[nodiscard]] fs::path path(const std::string& name) const { return folder_.path() / name; }
 
+    /// Gives this test an empty cache, in its folder, in place of the one that tests share.
+    void own_cache() { cache_ = path("cache"); }
+
   private:
+    fs::path cache_ = QUANTGATE_BINARY_DIR "/tests/cache";
     TemporaryFolder folder_{fs::temp_directory_path() / "quantgate test-"};
 };
 

@@ -48,7 +48,7 @@ TEST_F(Cli, IgnoringTheImatrixIsARegression) {
 }
 
 TEST_F(Cli, OneWreckedTokenIsARegression) {
-    const Finished result = gate("check" + dense("Q2_K"), "one-token");
+    const Finished result = gate("check --out run" + dense("Q2_K"), "one-token");
     EXPECT_EQ(result.status, 1);
     EXPECT_THAT(result.cases.at("models/dense/Q2_K").detail, HasSubstr("a token in chunk 2"));
 }

@@ -138,9 +138,9 @@ TEST(Reports, TextFromABuildStaysText) {
     quantgate::Run run = run_of({}, 'a');
     run.results[kId].fail({"crash", "<img src=x> | **bold** @team\n# heading \033[2J \xff"});
     const Diff diff = diff_runs(nullptr, run, {.replay = "quantgate run"});
-    EXPECT_THAT(markdown_report(diff),
+    EXPECT_THAT(markdown_report(diff, {}),
                 testing::HasSubstr(R"(&lt;img src=x\> \| \*\*bold\*\* @&#8203;team \# heading)"));
-    EXPECT_EQ(text_report(diff).find('\033'), std::string::npos);
+    EXPECT_EQ(text_report(diff, {}).find('\033'), std::string::npos);
     EXPECT_THAT(json_report(diff), testing::HasSubstr(R"(\u001b[2J �)"));
 }
 

@@ -73,6 +73,15 @@ TEST_F(Store, NamesWhatBroke) {
     expect_refusal("s/^format,1/format,2/", "run.csv", "upgrade");
 }
 
+TEST(Scratch, RefusesWorkThatTheDiskCannotHold) {
+    try {
+        require_space(fs::temp_directory_path(), 1e18, "advice");
+        FAIL();
+    } catch (const Error& error) {
+        EXPECT_THAT(error.what(), testing::HasSubstr("too little disk space"));
+    }
+}
+
 TEST(Shipped, BaselinesAreAsQuantgateWritesThem) {
     const fs::path folder = resource_folder() / "baselines";
     const Fields tables = to_tables(load_run(folder));

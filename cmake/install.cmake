@@ -1,0 +1,38 @@
+# What `cmake --install` and the .deb carry. The program finds share/quantgate and lib/quantgate
+# beside its own folder, so the tree can be moved.
+
+include(CMakePackageConfigHelpers)
+set(share share/quantgate)
+
+install(TARGETS quantgate DESTINATION bin)
+install(TARGETS quantgate_stopwatch DESTINATION lib/quantgate)
+install(DIRECTORY baselines docs integrations scripts suites DESTINATION ${share}
+  USE_SOURCE_PERMISSIONS PATTERN setup EXCLUDE)
+install(DIRECTORY harness/adapter DESTINATION ${share}/harness)
+install(DIRECTORY model/hub model/reference DESTINATION ${share}/model PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY quant/reproducer DESTINATION ${share}/quant)
+install(FILES model/llama_api.h DESTINATION ${share}/model)
+install(FILES quant/ggml_api.h DESTINATION ${share}/quant)
+install(FILES README.md DESTINATION ${share})
+
+file(GENERATE OUTPUT completion.bash CONTENT "eval \"$(quantgate completion bash)\"\n")
+install(FILES ${PROJECT_BINARY_DIR}/completion.bash
+  DESTINATION share/bash-completion/completions RENAME quantgate)
+
+configure_package_config_file(cmake/quantgateConfig.cmake.in quantgateConfig.cmake
+  INSTALL_DESTINATION lib/cmake/quantgate)
+write_basic_package_version_file(quantgateConfigVersion.cmake
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+install(FILES ${PROJECT_BINARY_DIR}/quantgateConfig.cmake
+  ${PROJECT_BINARY_DIR}/quantgateConfigVersion.cmake cmake/quantgateTests.cmake
+  cmake/quantgateDiscover.cmake DESTINATION lib/cmake/quantgate)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The quantgate project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Regression gate for quantization quality in llama.cpp")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++")  # the adapter is compiled at run time
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3-venv, valgrind")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)
