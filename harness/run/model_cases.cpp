@@ -43,13 +43,14 @@ std::string hash_chunks(Worker& worker, const Subject& subject, int count) {
     return hash.finish();
 }
 
-/// Whether the weights and the first chunks' logits have the baseline's bits.
-bool starts_as_expected(Worker& worker, const Subject& subject, const std::string& id,
-                        const Result& census) {
+/// The head hash that would end the case early: the baseline's, if the weights are the baseline's.
+std::optional<std::string> expected_head(const Subject& subject, const std::string& id,
+                                         const Result& census) {
     const auto expected = subject.expected.find(id);
-    return expected != subject.expected.end() && subject.chunks.count > kHeadChunks &&
-           expected->second.at("tensors") == census.hashes.at("tensors") &&
-           expected->second.at("head") == hash_chunks(worker, subject, kHeadChunks);
+    const bool possible = expected != subject.expected.end() &&
+                          subject.chunks.count > kHeadChunks &&
+                          expected->second.at("tensors") == census.hashes.at("tensors");
+    return possible ? std::optional(expected->second.at("head")) : std::nullopt;
 }
 
 Metrics figures_of(const Subject& subject, std::span<const TokenScore> scores) {
@@ -122,10 +123,14 @@ Result measure(Worker& worker, const Subject& subject, const Offer& offer, const
         return result;
     }
     file.load(settings);
-    if (range.first == 0 && starts_as_expected(worker, subject, id, result)) {
+    const auto expected = range.first == 0 ? expected_head(subject, id, result) : std::nullopt;
+    const std::string head = expected ? hash_chunks(worker, subject, kHeadChunks) : "";
+    if (head == expected) {
         result.metrics["tokens_compared"] = kHeadChunks * subject.chunks.scored();
     } else if (const auto fault = score(worker, subject, offer, range, result)) {
         result.fail(*fault);
+    } else if (expected && head != result.hashes.at("head")) {
+        result.fail({"nondeterminism", "the first chunks gave other logits when decoded again"});
     } else if (const double bound = subject.margins(preset).at("margin_paths") * kUnquantizedShare;
                preset == kReference && settings.key_type == kF16 && settings.value_type == kF16 &&
                result.metrics.at("kld_mean") > bound) {

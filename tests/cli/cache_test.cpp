@@ -145,7 +145,7 @@ TEST_F(Cached, ABudgetBoundsItAndChangesNoResult) {
 
 TEST_F(Cached, AKilledRunResumes) {
     const std::string sweep =
-        "run --suite models --filter 'models/dense/Q[458]_[01]' --chunks 4 -t 1";
+        "run --suite models --filter 'models/dense/Q[458]_[01]' -c 32 --chunks 4 -t 1";
     must(fmt::format(R"(quantgate {} --out cut & pid=$!
         until grep -lsqa chunk_budget cache/entries/*; do sleep 0.1; done; kill -9 $pid)",
                      sweep));

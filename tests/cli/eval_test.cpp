@@ -57,9 +57,10 @@ TEST_F(Cli, AWorseUploadUnderAnotherNameIsARegression) {
     must(quantize("Q4_K_M", "old.gguf") + ";" +
          quantize("Q4_K_M", "new.gguf", "--output-tensor-type q2_k"));
     for (const std::string& eval : {kAgainstDense, std::string("eval")}) {
-        must(fmt::format("for v in old new; do quantgate {} -m $v.gguf -f "
-                         "$REFERENCE/evaluation.txt -c 128 --device blas --out $v; done",
-                         eval));
+        must(
+            fmt::format("for v in old new; do quantgate {} -m $v.gguf -f "
+                        "$REFERENCE/evaluation.txt -c 128 --chunks 20 --device blas --out $v; done",
+                        eval));
         const Finished result = gate("diff old new");
         EXPECT_EQ(result.cases.at("models/custom/Q4_K_M").outcome, "regressed") << eval;
         EXPECT_EQ(shell(result.cases.at("models/custom/Q4_K_M").replay).status, 1);
@@ -139,15 +140,26 @@ TEST_F(Cli, TasksScoreAlikeHoweverTheyWereSaved) {
 }
 
 TEST_F(Cli, ABenchmarkRegressesByItsPairedFlips) {
-    must(kMakeTasks + quantize("Q8_0", "good.gguf") + ";" + quantize("TQ1_0", "bad.gguf"));
-    const std::string eval =
-        kAgainstDense + " --device blas --hellaswag six.txt --winogrande wino.csv -m x=";
-    must("quantgate " + eval + "good.gguf --out good");
+    // Wrong endings are spelt backwards. Half of the bad file is wiped, so it has no preference.
+    must(
+        R"(tr -cd 'a-z ' < $REFERENCE/calibration.txt | tr -s ' ' | fold -w 60 | head -40 | python3 -c '
+import sys
+for i, line in enumerate(sys.stdin):
+    start, end = line[:20].rsplit(" ", 1)[0], line[20:50].strip()
+    print(start, i % 4, *[end if k == i % 4 else end[::-1][k:] for k in range(4)], sep="\n")' > tasks
+    python3 -c '
+import sys
+model = open(sys.argv[1], "rb").read()
+open("bad.gguf", "wb").write(model[:len(model) // 2].ljust(len(model), bytes(1)))' $REFERENCE/dense.gguf)");
+    const std::string eval = kAgainstDense + " --hellaswag tasks -m x=";
+    must("quantgate " + eval + "$REFERENCE/dense.gguf --out good");
     const ReportedCase worse =
-        gate(eval + "bad.gguf --baseline good").cases.at("models/custom/x/winogrande");
+        gate(eval + "bad.gguf --baseline good").cases.at("models/custom/x/hellaswag");
     EXPECT_NEAR(worse.metrics.at("accuracy") - worse.metrics.at("accuracy_base"),
-                (worse.metrics.at("flips_won") - worse.metrics.at("flips_lost")) / 80, 1e-9);
-    EXPECT_GT(worse.change.at("flips_lost"), worse.change.at("flips_won"));
+                (worse.metrics.at("flips_won") - worse.metrics.at("flips_lost")) /
+                    worse.metrics.at("tasks"),
+                1e-9);
+    EXPECT_EQ(worse.change.at("flips_lost"), worse.metrics.at("flips_lost"));
     EXPECT_EQ(worse.outcome, "regressed") << worse.detail;
 }
 

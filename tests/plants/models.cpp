@@ -28,6 +28,11 @@ struct QuantizeParams {
     int32_t output_type;
 };
 
+struct GgufParams {
+    bool no_alloc;
+    void* context;
+};
+
 int batch_size = 0;
 int decodes = 0;
 bool quantized = false;
@@ -59,10 +64,14 @@ void damage_logits(float* logits, int index) {
 
 extern "C" uint32_t llama_model_quantize(const char* source, const char* target,
                                          QuantizeParams* params) {
-    quantized = true;
     params->output_type = PLANTED("type-mix") ? kQ4_0 : params->output_type;
     params->preset = PLANTED("lost-preset") ? 999 : params->preset;
     return REAL(llama_model_quantize)(source, target, params);
+}
+
+extern "C" void* gguf_init_from_file(const char* path, GgufParams params) {
+    quantized = std::strstr(path, "/model.gguf") != nullptr;
+    return REAL(gguf_init_from_file)(path, params);
 }
 
 extern "C" int32_t llama_tokenize(const void* vocab, const char* text, int32_t size,
