@@ -21,6 +21,9 @@ struct Ending {
 struct Fork {
     std::vector<Ending> endings;
     int common = 0;  ///< Tokens that all endings start with.
+    /// Where Winogrande scores the choice itself, llama-perplexity takes the second choice's first
+    /// token from the logits that follow the whole first sentence. Published scores have that slip.
+    bool slips = false;
 };
 
 Fork tokenize_question(Llama& llama, const Question& question) {
@@ -52,24 +55,31 @@ Fork tokenize_question(Llama& llama, const Question& question) {
         ending.to -= winogrande && ending.to - ending.from > 1 ? 1 : 0;
         ending.from = std::max(1, std::min(ending.from, ending.to - 1));
     }
+    fork.slips = winogrande && fork.endings.back().from == fork.common;
     return fork;
 }
 
 std::vector<double> score_endings(Llama& llama, const Fork& fork) {
     std::vector<double> scores;
     int kept = 0;  // of the shared tokens, in the cache
+    std::optional<double> slipped;
     for (const auto& [tokens, from, to] : fork.endings) {
         kept = std::min(kept, from - 1);
         const int start = kept > 0 && llama.rewind(kept) ? kept : 0;
-        double sum = 0;
-        if (from < to) {
-            llama.decode(std::span(tokens).subspan(start, to - 1 - start), start, from - 1 - start);
-            kept = std::min(fork.common, to - 1);
+        const bool feeds_slip = fork.slips && scores.empty();
+        const int end = feeds_slip ? static_cast<int>(tokens.size()) : to - 1;
+        if (start < end) {
+            llama.decode(std::span(tokens).subspan(start, end - start), start, from - 1 - start);
+            kept = std::min(fork.common, end);
         }
+        double sum = 0;
         for (int i = from; i < to; ++i) {
-            sum -= nll_of(llama.logits(i - 1 - start), tokens[i]);
+            sum -= i == from && slipped ? *slipped : nll_of(llama.logits(i - 1 - start), tokens[i]);
         }
         scores.push_back(sum / std::max(1, to - from));
+        if (const Ending& next = fork.endings.back(); feeds_slip && next.from < next.to) {
+            slipped = nll_of(llama.logits(end - 1 - start), next.tokens[next.from]);
+        }
     }
     return scores;
 }

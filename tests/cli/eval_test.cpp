@@ -29,8 +29,8 @@ with open("six.txt", "w") as six, open("tasks.jsonl", "w") as jsonl, open("wino.
         context = f"[header] {' '.join(run[:4])} [title] {' '.join(run[4:8])}"
         marked = ["[step] " + end for end in ends]
         print(json.dumps(dict(activity_label="Topic", ctx=context, endings=marked, label=i % 4)), file=jsonl)
-        options = [run[6], runs[i - 1][6]][::1 - i % 2 * 2]
-        sentence = " ".join(run[:6]) + ", _ " + " ".join(run[7:9 + i % 5]) + "."
+        options = ([run[6], runs[i - 1][6]] if i % 3 else ["the", "and"])[::1 - i % 2 * 2]
+        sentence = " ".join(run[:6]) + ", _" + "".join(" " + w for w in run[7:7 + i % 3 * 2]) + "."
         csv.writer(wino, lineterminator="\n").writerow([i, sentence, *options, i % 2 + 1])
 PY
 )";
