@@ -146,17 +146,9 @@ Diff judge_stored(const Request& request, const Run* before, const Run& after) {
                           shell_word(fs::absolute(request.run).string()))
             : fmt::format("{}{}{}{}", command, after.arguments.empty() ? "" : " ", after.arguments,
                           path_flag("baseline", request.baseline)));
-    options.unselected = request.options.filters.empty() && !request.run.empty() ? Unselected::list
-                                                                                 : Unselected::omit;
+    options.unselected = request.run.empty() ? Unselected::omit : Unselected::list;
+    options.filters = request.options.filters;
     return diff_runs(before, after, options);
-}
-
-/// The run as if only the cases that match had been selected.
-Run filtered(const Run& whole, const std::vector<std::string>& filters) {
-    Run run = narrow(whole, filters);
-    run.selection = whole.selection;
-    run.selection.filters = filters.empty() ? whole.selection.filters : filters;
-    return run;
 }
 
 }  // namespace
@@ -266,7 +258,7 @@ Diff explain_command(const Request& request) {
 
 Diff diff_command(const Request& request) {
     const Run before = load_run(request.baseline);
-    return judge_stored(request, &before, filtered(load_run(request.run), request.options.filters));
+    return judge_stored(request, &before, load_run(request.run));
 }
 
 Diff import_command(const Request& request) {
@@ -286,9 +278,10 @@ Diff import_command(const Request& request) {
     for (const fs::path& file : request.inputs) {
         command += " " + shell_word(fs::absolute(file).string());
     }
-    const Run run =
-        filtered(import_files(request.inputs, options.text, stated, request.name), options.filters);
-    Diff diff = diff_runs(nullptr, run, diff_options(request, command));
+    const Run run = import_files(request.inputs, options.text, stated, request.name);
+    DiffOptions judging = diff_options(request, command);
+    judging.filters = options.filters;
+    Diff diff = diff_runs(nullptr, run, judging);
     if (!request.out.empty()) {
         save_run(run, request.out);
     }

@@ -230,6 +230,10 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
               .protocols = after.protocols,
               .warnings = after.warnings,
               .signature = signature_of(after)};
+    std::erase_if(diff.cases, [&](const JudgedCase& c) {
+        return !Selection{{scope_of(c.result.id)}, {}, options.filters}.covers(c.result.id,
+                                                                               c.result.type);
+    });
     // A shard may well be empty; the merged run is not.
     if (after.selection.shards == 0 && std::ranges::all_of(diff.cases, [](const JudgedCase& c) {
             return c.outcome == Outcome::skipped;

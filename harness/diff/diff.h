@@ -55,7 +55,8 @@ enum class Unselected { omit, list };
 struct DiffOptions {
     bool strict = false;
     Unselected unselected = Unselected::omit;
-    std::string replay;  ///< The command that a case's filter is added to.
+    std::vector<std::string> filters;  ///< Globs on the ids to report; none means all.
+    std::string replay;                ///< The command that a case's filter is added to.
 };
 
 /// Judges `after` against `before`, or alone if that is null. Throws if it cannot be judged.

@@ -15,6 +15,11 @@ struct Finding {
 /// Worst first. Identical cases are left out, and so are harmless ones that the table shows.
 std::vector<Finding> findings(const Diff& diff);
 
+/// Whether it is a harmless change whose figures a table has.
+inline bool told_by_table(const JudgedCase& judged) {
+    return judged.outcome == Outcome::changed && !judged.fails && scored(judged);
+}
+
 /// "PASS: 70 identical, 2 known".
 std::string verdict_line(const Diff& diff);
 std::string provenance_line(const Diff& diff);

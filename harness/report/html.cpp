@@ -32,6 +32,9 @@ std::string html_findings(const Diff& diff) {
     std::string items;
     for (const Finding& finding : findings(diff)) {
         const JudgedCase& judged = *finding.example;
+        if (told_by_table(judged)) {
+            continue;
+        }
         items += fmt::format("<li><b class={}>{}</b> {}{}{}{}</li>\n", style_of(judged.outcome),
                              name_of(judged.outcome), xml(finding.title),
                              judged.detail.empty() ? "" : ": ", xml(judged.detail),

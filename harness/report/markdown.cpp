@@ -43,7 +43,7 @@ struct Parts {
 void add_findings(const Diff& diff, Parts& parts) {
     for (const Finding& finding : findings(diff)) {
         const JudgedCase& judged = *finding.example;
-        (judged.outcome <= Outcome::changed ? parts.open : parts.folded)
+        (judged.outcome <= Outcome::changed && !told_by_table(judged) ? parts.open : parts.folded)
             .push_back(
                 fmt::format("- {0}{1}{0} {2}{3}{4}\n{5}", judged.fails ? "**" : "",
                             name_of(judged.outcome), markdown_escape(finding.title),

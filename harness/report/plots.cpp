@@ -56,7 +56,8 @@ std::string frontier_plot(const std::vector<const JudgedCase*>& cases) {
     for (const JudgedCase* judged : cases) {
         const double bits = value(judged->result.metrics, "bits_per_weight");
         const double kld = value(judged->result.metrics, "kld_mean");
-        if (bits > 0 && kld > 0 && !case_name(*judged).starts_with("kv-")) {
+        // Unquantized files would squeeze the rest into a corner.
+        if (bits > 0 && bits < 16 && kld > 0 && !case_name(*judged).starts_with("kv-")) {
             shown.push_back(judged);
             xs.push_back(std::log2(bits));
             ys.push_back(std::log10(kld));

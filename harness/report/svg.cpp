@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kStyle = R"(
 :root{color-scheme:light dark;--paper:#fff;--ink:#1c2128;--faint:#59636e;--rule:#d8dee4;--bad:#c4231f;--good:#177236;--calm:#0b62c4}
 @media(prefers-color-scheme:dark){:root{--paper:#10141a;--ink:#e4e9ef;--faint:#9aa5b1;--rule:#333b45;--bad:#ff7b72;--good:#56d364;--calm:#6cb2ff}}
-body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif;max-width:1000px;margin:0 auto;padding:16px}
+body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif;max-width:1100px;margin:0 auto;padding:16px}
 p,li{overflow-wrap:anywhere}p{color:var(--faint)}li{margin:6px 0}.wide{overflow-x:auto}
 code{display:block;font-size:13px;padding:4px 8px;border-left:3px solid var(--rule);user-select:all}
 table{border-collapse:collapse;font-variant-numeric:tabular-nums;white-space:nowrap}

@@ -37,6 +37,9 @@ TEST_F(Cli, RunAcceptCheckAndDiffAgree) {
     EXPECT_NE(gate("run --suite quantizers --types q5_0 --out other").signature, run.signature);
     EXPECT_EQ(gate("diff run again --strict").status, 0);
     must("diff -r before baselines");
+    must("quantgate run --out part --filter '*/format'" + kTiny);
+    EXPECT_EQ(gate("diff run part --filter '*/q4_0/*'").status, 0)
+        << "a filter selects nothing anew";
 
     must("quantgate accept other");  // adds to the baseline, and keeps the user's file
     EXPECT_EQ(gate("check --suite quantizers --types q4_0,q5_0").types({"new"}).size(), 0);
