@@ -92,7 +92,7 @@ class Race:
         self.args = args
         self.folder = folder
         self.build = args.build.resolve()
-        # llama-perplexity cannot be kept from BLAS, so quantgate takes that path where there is one.
+        # llama-perplexity cannot be kept from BLAS, so quantgate uses it too.
         devices = run([args.quantgate, "list", "devices", "--build", self.build]).out.split()
         self.device = "blas" if "blas" in devices else "cpu"
         (folder / "suite.toml").write_text(
@@ -140,17 +140,30 @@ class Race:
         stored = self.reference_bytes()
         loop, loop_peak = self.loop(presets)
         print(f"{len(presets)} presets on {self.device}; the loop takes {loop:.1f} s", flush=True)
-        print(f"cold: {cold.seconds:.1f} s, {loop / cold.seconds:.2f}x; {cold.err.splitlines()[-1]}")
+        print(
+            f"cold: {cold.seconds:.1f} s, {loop / cold.seconds:.2f}x; {cold.err.splitlines()[-1]}"
+        )
         kld = (self.folder / "base.kld").stat().st_size
         print(f"reference: {stored / MIB:.1f} MiB, {kld / stored:.1f}x less than the .kld file")
         print(f"memory: {cold.peak / MIB:.0f} MiB; llama-perplexity {loop_peak / MIB:.0f} MiB")
-        for change, library in (("nothing", ""), ("kernel", "libggml-cpu"), ("quantizer", "libggml-base")):
-            build = changed_build(self.build, library, self.folder / change) if library else self.build
-            run([self.args.quantgate, "list", "types", "--build", build])  # in place, no new adapter is needed
+        for change, library in (
+            ("nothing", ""),
+            ("kernel", "libggml-cpu"),
+            ("quantizer", "libggml-base"),
+        ):
+            build = (
+                changed_build(self.build, library, self.folder / change) if library else self.build
+            )
+            # A build that changes in place needs no new adapter, so this copy's is not timed.
+            run([self.args.quantgate, "list", "types", "--build", build])
             check = self.gate("check", build, "--baseline", baseline, *self.args.option)
             outcomes = [case["outcome"] for case in json.loads(check.out)["cases"]]
             moved = len(outcomes) - outcomes.count("identical") - outcomes.count("skipped")
-            print(f"{change} changed: {check.seconds:.2f} s, {loop / check.seconds:.1f}x; {moved} cases moved", flush=True)
+            print(
+                f"{change} changed: {check.seconds:.2f} s, {loop / check.seconds:.1f}x; "
+                f"{moved} cases moved",
+                flush=True,
+            )
 
 
 def main() -> None:

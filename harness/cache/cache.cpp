@@ -15,6 +15,9 @@ namespace {
 
 constexpr int64_t kChecksumSize = 64;
 
+/// Some 15 runs of every case. Trimming takes longer the more there are.
+constexpr size_t kMostEntries = 50'000;
+
 struct Entry {
     fs::path path;
     std::pair<time_t, long> used;
@@ -137,8 +140,8 @@ void Cache::trim() const {
     std::vector<Entry> entries = entries_in(folder_);
     std::ranges::sort(entries, std::greater(), &Entry::used);
     uintmax_t kept = 0;
-    for (const Entry& entry : entries) {
-        if (std::error_code ignored; (kept += entry.bytes) > budget_) {
+    for (size_t count = 0; const Entry& entry : entries) {
+        if (std::error_code ignored; (kept += entry.bytes) > budget_ || ++count > kMostEntries) {
             fs::remove(entry.path, ignored);
         }
     }

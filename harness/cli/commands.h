@@ -14,7 +14,7 @@ Diff run_command(const Request& request);
 Diff check_command(const Request& request);
 Diff compare_command(const Request& request);
 Diff explain_command(const Request& request);
-Diff eval_command(const Request& request);
+Diff eval_command(const Request& given);
 Diff diff_command(const Request& request);
 Diff import_command(const Request& request);
 Diff merge_command(const Request& request);

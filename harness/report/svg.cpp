@@ -63,8 +63,8 @@ std::vector<double> Scale::ticks() const {
 }
 
 Scale scale_of(std::span<const double> values, double from, double to) {
-    double low = INFINITY;
-    double high = -INFINITY;
+    double low = HUGE_VAL;
+    double high = -HUGE_VAL;
     for (const double value : values) {
         low = std::isfinite(value) ? std::min(low, value) : low;
         high = std::isfinite(value) ? std::max(high, value) : high;

@@ -40,8 +40,7 @@ std::string gather_imatrix(Worker& worker, const Subject& subject, const std::st
 /// The BOS token, the count of tokens, the tokens and the build's warnings.
 std::optional<std::string> run_tokenizer(const Rig& rig, Subject& subject) {
     const std::string key = cache_key(
-        {"tokens", rig.offer.fingerprints.quantizing, subject.protocol.at("model"),
-         subject.uploads.empty() ? "" : subject.uploads.begin()->second.sha256, subject.text});
+        {"tokens", rig.offer.fingerprints.quantizing, subject.file_sha256(), subject.text});
     if (auto cached = rig.cache.get(key)) {
         return cached;
     }

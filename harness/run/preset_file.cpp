@@ -67,7 +67,9 @@ PresetFile::PresetFile(Worker& worker, const Subject& subject, const Offer& offe
             return;
         }
         identity_ = cache.adopt(key, path);
-        cache.trim();
+        if (fs::file_size(path) > cache.budget() / 1000) {  // smaller ones wait for the run's end
+            cache.trim();
+        }
     }
     gguf_.emplace(path);
 }

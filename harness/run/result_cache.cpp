@@ -16,10 +16,10 @@ ResultSlot::ResultSlot(const Rig& rig, const Case& planned, const Fields& protoc
     const Fingerprints& code = rig.offer.fingerprints;
     std::string model;
     if (subject != nullptr) {
-        model = fmt::format("{} {} {} {} {} {}",
-                            file_key(rig.target, *subject, rig.offer, planned.file), threads,
-                            subject->budget, subject->margins(planned.file), planned.chunks.first,
-                            planned.chunks.last);
+        model = fmt::format(
+            "{} {} {} {} {} {} {} {}", file_key(rig.target, *subject, rig.offer, planned.file),
+            subject->file_sha256(), subject->keep_logits, threads, subject->budget,
+            subject->margins(planned.file), planned.chunks.first, planned.chunks.last);
     }
     key_ =
         cache_key({"result", id, only_quantizes ? code.quantizing : code.computing,

@@ -207,6 +207,12 @@ Metrics Subject::margins(const std::string& type) const {
     return values;
 }
 
+std::string Subject::file_sha256() const {
+    const auto own =
+        std::ranges::find(uploads, spec.file, [](const auto& entry) { return entry.second.path; });
+    return own == uploads.end() ? protocol.at("model") : own->second.sha256;
+}
+
 const Mix* Subject::mix(const std::string& name) const {
     const auto found = std::ranges::find(mixes, name, &Mix::name);
     return found == mixes.end() ? nullptr : &*found;

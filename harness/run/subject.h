@@ -54,6 +54,8 @@ struct Subject {
 
     /// The defaults, overridden by the suite's, overridden by the model's.
     [[nodiscard]] Metrics margins(const std::string& type) const;
+    /// Of the file that tokenizes: the source model or, without one, the first upload.
+    [[nodiscard]] std::string file_sha256() const;
     /// Null unless the name is a custom mix's.
     [[nodiscard]] const Mix* mix(const std::string& name) const;
     /// Seconds for one step: a large model's quantization takes hours.

@@ -12,7 +12,6 @@ import gpt2
 import llama
 from huggingface_hub import hf_hub_download
 
-
 FILES = ("config.json", "merges.txt", "model.safetensors", "vocab.json")
 
 

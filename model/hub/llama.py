@@ -29,13 +29,16 @@ def convert(name: str, source: Path, target: Path, half: bool) -> None:
     write_vocabulary(writer, source, "smollm", config["eos_token_id"], control)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for key, stored in sorted(safetensors.deserialize((source / "model.safetensors").read_bytes())):
+    data = (source / "model.safetensors").read_bytes()
+    for key, stored in sorted(safetensors.deserialize(data)):  # type: ignore[no-untyped-call]
         bits = np.frombuffer(stored["data"], np.uint16).astype(np.uint32)
         values = (bits << 16).view(np.float32).reshape(stored["shape"])  # from bfloat16
         stem = key.removesuffix(".weight")
         if count := heads.get(stem.rsplit(".", 1)[-1]):
             # Rotary pairs lie half a head apart in the checkpoint, and side by side in llama.cpp.
-            values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
+            values = (
+                values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
+            )
         dtype = np.float16 if half and values.ndim == 2 else np.float32
         writer.add_tensor(f"{names[stem]}.weight", np.ascontiguousarray(values, dtype))
     writer.write_header_to_file()
