@@ -146,6 +146,10 @@ class Race:
         kld = (self.folder / "base.kld").stat().st_size
         print(f"reference: {stored / MIB:.1f} MiB, {kld / stored:.1f}x less than the .kld file")
         print(f"memory: {cold.peak / MIB:.0f} MiB; llama-perplexity {loop_peak / MIB:.0f} MiB")
+        if not self.args.cold_only:
+            self.report_changes(baseline, loop)
+
+    def report_changes(self, baseline: Path, loop: float) -> None:
         for change, library in (
             ("nothing", ""),
             ("kernel", "libggml-cpu"),
@@ -178,6 +182,7 @@ def main() -> None:
     parser.add_argument("--chunks", default="32")
     parser.add_argument("--threads", default=str(len(os.sched_getaffinity(0))))
     parser.add_argument("--option", action="append", default=[], help="one more for quantgate")
+    parser.add_argument("--cold-only", action="store_true")
     parser.add_argument("--quantgate", default=shutil.which("quantgate", path=ROOT / "build"))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["QUANTGATE_CACHE"] = f"{folder}/cache"
