@@ -32,6 +32,7 @@ std::string gather_imatrix(Worker& worker, const Subject& subject, const std::st
     for (int i = 0; i < chunks.count; ++i) {
         worker.pulse().step("calibrating");
         worker.pulse().set_done(1.0 * i / chunks.count);
+        const BuildTime booked;
         llama.decode(chunks.chunk(i), 0, 0);
     }
     return serialize(accumulator.finish());

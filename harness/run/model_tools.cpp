@@ -63,6 +63,7 @@ Logits decode_logits(Llama& llama, std::span<const Token> tokens, int first,
     for (int start = 0, turn = 0; start < count; ++turn) {
         const int size =
             std::min(batches.empty() ? count : batches[turn % batches.size()], count - start);
+        const BuildTime booked;
         llama.decode(tokens.subspan(start, size), start, first - start);
         for (int i = std::max(0, first - start); i < size; ++i) {
             const std::span<const float> row = llama.logits(i);

@@ -7,6 +7,7 @@
 #include "base/sha256.h"
 #include "harness/run/codec.h"
 #include "harness/stats/flips.h"
+#include "harness/worker/timesheet.h"
 
 namespace quantgate {
 namespace {
@@ -69,6 +70,7 @@ std::vector<double> score_endings(Llama& llama, const Fork& fork) {
         const bool feeds_slip = fork.slips && scores.empty();
         const int end = feeds_slip ? static_cast<int>(tokens.size()) : to - 1;
         if (start < end) {
+            const BuildTime booked;
             llama.decode(std::span(tokens).subspan(start, end - start), start, from - 1 - start);
             kept = std::min(fork.common, end);
         }

@@ -9,7 +9,6 @@ namespace {
 
 const std::string kText = " -f $REFERENCE/evaluation.txt -c 128 --chunks 4";
 const std::string kAgainstDense = "eval --reference $REFERENCE/dense.gguf";
-const std::string kPerplexity = "$BUILDS/9222/bin/llama-perplexity -fa off -t 2 -ngl 0";
 
 std::string quantize(const std::string& preset, const std::string& target,
                      const std::string& options = "") {
@@ -80,12 +79,12 @@ TEST_F(Cli, StoredStatesGiveTheFiguresOfStoredLogits) {
 TEST_F(Cli, EitherToolReadsTheOthersBaseFile) {
     must(quantize("Q4_0", "q.gguf"));
     const std::string log = must(fmt::format(R"(
-        {0} -b 128 -m $REFERENCE/dense.gguf {1} --kl-divergence-base theirs.kld >&2
-        quantgate eval --device blas -m $REFERENCE/dense.gguf {1} --kl-divergence-base ours.kld >&2
+        perplexity -b 128 -m $REFERENCE/dense.gguf {0} --kl-divergence-base theirs.kld >&2
+        quantgate eval --device blas -m $REFERENCE/dense.gguf {0} --kl-divergence-base ours.kld >&2
         for base in theirs ours; do
-            {0} -c 128 -b 128 -m q.gguf --kl-divergence --kl-divergence-base $base.kld | awk '/Mean +KLD/ {{print $3}}'
+            perplexity -c 128 -b 128 -m q.gguf --kl-divergence --kl-divergence-base $base.kld | awk '/Mean +KLD/ {{print $3}}'
         done)",
-                                             kPerplexity, kText));
+                                             kText));
     const double theirs = std::stod(log);
     EXPECT_NEAR(std::stod(log.substr(log.find('\n'))), theirs, 2e-6);
     const std::string read = "eval --device blas -m q.gguf --kl-divergence --kl-divergence-base ";
@@ -113,7 +112,7 @@ TEST_F(Cli, BenchmarksScoreAsLlamaPerplexitysDo) {
         const std::string flags =
             fmt::format(" -m $REFERENCE/dense.gguf -f {0} --{1} --{1}-tasks 50", file, quiz);
         // Its running score, task by task, gives each answer.
-        const std::string theirs = must(kPerplexity + flags + R"( | awk -F'\t' '$1 ~ /^[0-9]+$/ {
+        const std::string theirs = must("perplexity" + flags + R"( | awk -F'\t' '$1 ~ /^[0-9]+$/ {
             right = int($1 * $2 / 100 + 0.5); printf (right > last ? "y" : "n"); last = right }')");
         ASSERT_EQ(theirs.size(), 50);
         EXPECT_THAT(must("quantgate eval --out run" + flags + " >&2; cat run/models.csv"),
@@ -177,8 +176,8 @@ TEST_F(Cli, AnotherEncodingScoresAsUtf8AndRawBytesDoNot) {
 TEST_F(Cli, LlamaPerplexitysFlagsMeanTheSame) {
     const std::string flags =
         " -m $REFERENCE/dense.gguf -b 64 -t 2 -ngl 0 -ctk q4_0 -ctv q4_0 -fa on" + kText;
-    const double theirs = std::stod(must("$BUILDS/9222/bin/llama-perplexity" + flags +
-                                         " 2>&1 | sed -n 's/.*Final estimate: PPL = //p'"));
+    const double theirs =
+        std::stod(must("perplexity" + flags + " 2>&1 | sed -n 's/.*Final estimate: PPL = //p'"));
     EXPECT_NEAR(gate("eval --device blas" + flags).cases.at("models/custom/F16").metrics.at("ppl"),
                 theirs, 1e-3);
 }

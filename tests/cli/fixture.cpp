@@ -11,6 +11,17 @@
 namespace quantgate {
 namespace {
 
+/// llama-perplexity may exit before its logging thread has printed the last lines, so this runs it
+/// until the log is whole. Tests of benchmarks ask for 50 tasks.
+constexpr const char* kPerplexityFunction = R"(perplexity() {
+    for attempt in {1..20}; do
+        $BUILDS/9222/bin/llama-perplexity -fa off -t 2 -ngl 0 "$@" &> .log
+        grep -qP 'Final estimate|Same top p:|^50\t' .log && cat .log && return
+    done
+    return 1
+}
+)";
+
 Metrics numbers(const nlohmann::json& object) {
     Metrics metrics;
     for (const auto& [name, value] : object.items()) {
@@ -39,7 +50,8 @@ Finished Cli::shell(const std::string& script) const {
                     shell_word(path("").string()), shell_word(QUANTGATE_BINARY_DIR),
                     shell_word(data_folder().string()), shell_word(resource_folder().string()),
                     shell_word(cache_.string()));
-    const CommandResult result = run_program({"bash", "-c", setting + script});
+    const CommandResult result =
+        run_program({"bash", "-c", setting + kPerplexityFunction + script});
     return {result.status, result.output, read_file(path(".stderr"))};
 }
 

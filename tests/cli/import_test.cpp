@@ -10,7 +10,7 @@ namespace {
 const std::string kLog = "models/imported/log";
 
 TEST_F(Cli, TwoLogsGetAPairedVerdictFromRecoveredChunks) {
-    must(R"(tool=$BUILDS/9222/bin/llama; score="$tool-perplexity -c 128 -b 128 -fa off -t 2 -ngl 0"
+    must(R"(tool=$BUILDS/9222/bin/llama; score="perplexity -c 128 -b 128"
         text="-f $REFERENCE/evaluation.txt --chunks 12"
         $score -m $REFERENCE/dense.gguf $text --kl-divergence-base base.kld &> f16.log
         $score -m $REFERENCE/dense.gguf $text --chunks 6 &> fewer.log

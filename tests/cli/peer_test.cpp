@@ -14,10 +14,10 @@ double printed(const std::string& log, const std::string& label, size_t skip = 0
 TEST_F(Cli, EveryFigureEqualsLlamaPerplexitys) {
     // That program takes the BLAS path in this build.
     const std::string log = must(R"(
-        tool=$BUILDS/9222/bin/llama; options="-c 128 -b 128 --chunks 12 -fa off -t 2 -ngl 0 --kl-divergence-base base.kld"
+        tool=$BUILDS/9222/bin/llama; options="-c 128 -b 128 --chunks 12 --kl-divergence-base base.kld"
         $tool-quantize --imatrix $REFERENCE/dense.imatrix.gguf $REFERENCE/dense.gguf q.gguf Q4_K_M >&2 &&
-        $tool-perplexity -m $REFERENCE/dense.gguf -f $REFERENCE/evaluation.txt $options >&2 &&
-        $tool-perplexity -m q.gguf --kl-divergence $options)");
+        perplexity -m $REFERENCE/dense.gguf -f $REFERENCE/evaluation.txt $options >&2 &&
+        perplexity -m q.gguf --kl-divergence $options)");
     const Metrics ours =
         gate("run --suite models --filter models/dense/Q4_K_M --device blas --reference-logits "
              "build --corpus $REFERENCE/evaluation.txt --chunks 12")
