@@ -1,4 +1,4 @@
-// The commands that measure or judge.
+// The commands that measure.
 
 #pragma once
 
@@ -7,18 +7,10 @@
 
 namespace quantgate {
 
-/// --baseline, or the working folder's baselines/, or else the shipped one.
-fs::path baseline_folder(const Request& request);
-
 Diff run_command(const Request& request);
 Diff check_command(const Request& request);
 Diff compare_command(const Request& request);
 Diff explain_command(const Request& request);
 Diff eval_command(const Request& given);
-Diff diff_command(const Request& request);
-Diff import_command(const Request& request);
-Diff merge_command(const Request& request);
-/// Returns what it did, in words.
-std::string accept_command(const Request& request);
 
 }  // namespace quantgate

@@ -1,6 +1,6 @@
 #include "harness/cli/flags.h"
 
-#include "base/error.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "harness/run/suite.h"
 
@@ -110,6 +110,16 @@ CLI::Option* add_paths(CLI::App& command, const std::string& name, std::vector<f
         ->check(refuse_empty);
 }
 
+CLI::Validator up_to(double most) {
+    return {[=](const std::string& text) {
+                const double value = parse_number(text).value_or(-1);
+                return value >= 0 && value <= most
+                           ? ""
+                           : fmt::format("expected a number from 0 to {}", most);
+            },
+            ""};
+}
+
 void add_filter(CLI::App& command, Options& options) {
     command.add_option("--filter", options.filters, "Only cases whose id matches; may be repeated")
         ->type_name("GLOB")
@@ -126,7 +136,7 @@ void add_disk_budget(CLI::App& command, Options& options) {
         .add_option("--disk-budget", options.disk_budget,
                     "The most that the cache keeps (default: 10)")
         ->type_name("GIB")
-        ->check(CLI::Range(0.0, 1e6));
+        ->check(up_to(1e6));
 }
 
 void add_build(CLI::App& command, Request& request) {
@@ -191,7 +201,7 @@ void add_selection(CLI::App& command, Request& request) {
     command.add_option("--seed", options.seed, "First trial of the search suite")
         ->check(CLI::Range(int64_t{0}, int64_t{1} << 36));
     command.add_option("--search-seconds", options.search_seconds, "Length of the search suite")
-        ->check(CLI::Range(0.0, 1e6));
+        ->check(up_to(1e6));
     command.add_flag("--valgrind", options.valgrind,
                      "Rerun each quantizer and kernel fault under valgrind");
 }

@@ -13,6 +13,9 @@ CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path
 CLI::Option* add_paths(CLI::App& command, const std::string& name, std::vector<fs::path>& paths,
                        const char* kind, const char* help);
 
+/// A number from 0 to `most`. CLI::Range would let NaN through.
+CLI::Validator up_to(double most);
+
 void add_filter(CLI::App& command, Options& options);
 void add_encoding(CLI::App& command, Options& options);
 void add_disk_budget(CLI::App& command, Options& options);

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/baseline/store.h"
-#include "harness/cli/commands.h"
+#include "harness/cli/stored.h"
 #include "harness/run/measurement.h"
 #include "harness/run/provenance.h"
 

@@ -1,4 +1,4 @@
-// The commands that measure nothing.
+// The commands that look at a build or the cache.
 
 #pragma once
 

@@ -7,6 +7,7 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/flags.h"
 #include "harness/cli/inspection.h"
+#include "harness/cli/stored.h"
 #include "harness/report/report.h"
 #include "harness/worker/pool.h"
 #include "harness/worker/timesheet.h"
@@ -115,7 +116,7 @@ class Program {
             .add_option("--speed-gate", request_.speed_gate,
                         "As --speed, and fail on a slowdown beyond this")
             ->type_name("PERCENT")
-            ->check(CLI::Range(0.0, 100.0));
+            ->check(up_to(100));
 
         CLI::App& explain = judging(
             "explain", "Judge one case, and say where its change comes from", explain_command);
@@ -156,7 +157,8 @@ class Program {
         CLI::App& import =
             judging("import", "Make a run of llama-perplexity logs or CSV tables", import_command);
         add_paths(import, "files", request_.inputs, "FILE", "Logs or tables")->required();
-        import.add_option("--name", request_.name, "The case's name, for a single result");
+        import.add_option("--name", request_.name,
+                          "A single result's case; custom/PRESET pairs it with one of eval's");
         import
             .add_option("-c,--ctx", request_.options.context,
                         "The context, where the source does not state it")

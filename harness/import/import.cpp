@@ -58,6 +58,9 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
                 {"date", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)))}}};
     std::map<std::string, std::vector<Imported>> by_scope;
     size_t count = 0;
+    const size_t slash = name.find('/');
+    const std::string first_scope =
+        "models/" + (slash == std::string::npos ? "imported" : id_word(name.substr(0, slash)));
     for (const fs::path& path : files) {
         for (Imported& source : read_source(path, options, files.size() == 1)) {
             complete_protocol(source, stated);
@@ -67,7 +70,7 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
             const std::string scope =
                 home != run.protocols.end() ? home->first
                 : run.protocols.empty()
-                    ? "models/imported"
+                    ? first_scope
                     : fmt::format("models/imported-{}", run.protocols.size() + 1);
             run.protocols[scope].merge(source.protocol);
             by_scope[scope].push_back(std::move(source));
@@ -84,7 +87,7 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
         for (Imported& source : sources) {
             Result& result = source.result;
             result.id = scope + "/" +
-                        (!name.empty()           ? id_word(name)
+                        (!name.empty()           ? id_word(name.substr(slash + 1))
                          : uses[source.name] > 1 ? source.fallback_name
                                                  : source.name);
             result.metrics["imported"] = 1;

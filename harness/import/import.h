@@ -24,7 +24,8 @@ Imported read_log(const std::string& text, const std::string& file);
 /// A CSV table with a row for each preset.
 std::vector<Imported> read_results_table(const std::string& text, const std::string& file);
 
-/// `stated` adds to each protocol. Unless it is empty, `name` is that of the only case.
+/// `stated` adds to each protocol. Unless it is empty, `name` is that of the only
+/// case, or "MODEL/NAME".
 Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
                  const Fields& stated, const std::string& name);
 

@@ -156,6 +156,7 @@ INSTANTIATE_TEST_SUITE_P(
         BadInput{"quantgate run -ctk q8_o", "did you mean 'q8_0'"},
         BadInput{"touch t; quantgate run -f t --encoding klingon", "not an encoding"},
         BadInput{"echo 'é = 1' > s.toml; quantgate run --suite s.toml", "s.toml:1: "},
+        BadInput{"quantgate cache --disk-budget nan", "a number from 0"},
         BadInput{"quantgate run --shard 0/3", "I from 1 to N"},
         BadInput{"quantgate history .", "two runs or more"},
         BadInput{"QUANTGATE_DATA=. quantgate run --suite nightly --build $BUILDS/9222",

@@ -35,6 +35,8 @@ TEST_F(Cli, TwoLogsGetAPairedVerdictFromRecoveredChunks) {
     EXPECT_EQ(shell(worse.cases.at(kLog).replay).status, 1);
     EXPECT_EQ(gate("diff Q4_0 Q5_0").cases.at(kLog).outcome, "improved");
     EXPECT_THAT(gate("diff f16 Q5_0").cases.at(kLog).detail, HasSubstr("PPL "));
+    must("quantgate import Q5_0.log --name custom/Q4_0 --out published");
+    EXPECT_EQ(gate("diff published measured").cases.at("models/custom/Q4_0").outcome, "regressed");
     EXPECT_THAT(gate("diff f16 fewer").err, HasSubstr("chunks is 12 in the baseline and 6 here"));
     EXPECT_THAT(gate("diff f16 shorter").err,
                 HasSubstr("context is 128 in the baseline and 64 here"));
@@ -82,6 +84,19 @@ TEST_F(Cli, PublishedLogsImportWithTheFiguresThatTheyPrint) {
         }
     }
     EXPECT_EQ(import("ik_ppl_all_nan_2025-03").outcome, "fault");
+}
+
+TEST_F(Cli, HistoryReadsAFolderAndNamesTheDrift) {
+    must("for n in 0 1 2 3; do printf 'type,kld\\nQ4_0,0.10%d\\n' $n > t; quantgate import t --out "
+         "runs/night$n; done; touch runs/README");
+    const Finished result = shell("quantgate history runs");
+    EXPECT_EQ(result.status, 1);
+    EXPECT_THAT(result.out,
+                testing::ContainsRegex(
+                    "night[23]: models/imported/Q4_0 regressed by slow drift since night0"));
+    EXPECT_THAT(shell("quantgate history runs --format html").out,
+                HasSubstr("<title>night3: 0.103</title>"));
+    EXPECT_THAT(shell("quantgate history runs --format json").out, HasSubstr(R"("drift": true)"));
 }
 
 TEST_F(Cli, TablesImportAsPeopleTypeThem) {
