@@ -54,16 +54,22 @@ Question hellaswag_json(const std::string& line, const std::string& place) {
     }
 }
 
+/// 1 or 2, or else 0.
+int winogrande_answer(std::string_view cell) {
+    const double number = parse_number(trim(cell)).value_or(0);
+    return number == 1 ? 1 : number == 2 ? 2 : 0;
+}
+
 std::optional<Question> winogrande_row(const std::string& line) {
     for (const char separator : {',', ';', '\t'}) {
         Lines cells = split_cells(line, separator).value_or(Lines());
         std::erase(cells, "");
-        if (cells.size() < 4 || (cells.back() != "1" && cells.back() != "2")) {
+        if (cells.size() < 4 || winogrande_answer(cells.back()) == 0) {
             continue;
         }
         const std::string& sentence = cells[cells.size() - 4];
         if (const size_t blank = sentence.find('_'); blank != std::string::npos) {
-            Question question{.answer = cells.back() == "1" ? 0U : 1U};
+            Question question{.answer = winogrande_answer(cells.back()) - 1U};
             for (const std::string& option : {cells[cells.size() - 3], cells[cells.size() - 2]}) {
                 const std::string stem = sentence.substr(0, blank) + option;
                 question.choices.push_back({stem + sentence.substr(blank + 1), stem});
@@ -115,7 +121,8 @@ std::vector<Question> read_winogrande(const std::string& text, const std::string
     std::vector<Question> all;
     for (size_t number = 1; const std::string& line : lines_of(text)) {
         const bool empty = line.find_first_not_of(" \t\r,;") == std::string::npos;
-        const bool heading = all.empty() && line.find(" _") == std::string::npos;
+        const bool heading = all.empty() && line.find(" _") == std::string::npos &&
+                             winogrande_answer(line.substr(line.find_last_of(",;\t") + 1)) == 0;
         if (auto question = winogrande_row(line)) {
             all.push_back(std::move(*question));
         } else if (!empty && !heading) {

@@ -157,6 +157,9 @@ INSTANTIATE_TEST_SUITE_P(
         BadInput{"touch t; quantgate run -f t --encoding klingon", "not an encoding"},
         BadInput{"echo 'é = 1' > s.toml; quantgate run --suite s.toml", "s.toml:1: "},
         BadInput{"quantgate cache --disk-budget nan", "a number from 0"},
+        BadInput{"printf '0,No blank.,a,b,1\\n1,A _.,a,b,2' > t; quantgate eval -m "
+                 "$REFERENCE/moe.gguf --winogrande t",
+                 "t:1: expected a Winogrande task"},
         BadInput{"quantgate run --shard 0/3", "I from 1 to N"},
         BadInput{"quantgate history .", "two runs or more"},
         BadInput{"QUANTGATE_DATA=. quantgate run --suite nightly --build $BUILDS/9222",
