@@ -119,7 +119,7 @@ class Race:
         for preset in presets:
             seconds += run([*quantize, args.model, quantized, preset, args.threads]).seconds
             scorings.append(run([*score, "-m", quantized, "--kl-divergence"]))
-            # It exits 0 on a bad base file, and may lose its last lines; the table's header is sure.
+            # It exits 0 on a bad base file, and may lose its last lines, but not this one.
             if "KL Divergence" not in scorings[-1].out + scorings[-1].err:
                 raise SystemExit(f"llama-perplexity scored nothing for {preset}")
         return seconds + sum(s.seconds for s in scorings), max(s.peak for s in scorings)
