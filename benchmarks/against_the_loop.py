@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times quantgate beside a loop of llama-quantize and llama-perplexity --kl-divergence.
 
 Both get the same build, presets, imatrix, tokens, threads and compute path. The changed builds are

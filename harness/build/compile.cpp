@@ -99,7 +99,8 @@ CompiledAdapter compile_adapter(const Build& build, const Cache& cache, const fs
     // Shared libraries' contents are no part of the key, so a rebuilt kernel needs no new adapter.
     std::string libraries = build.is_static() ? build.sha256 : "";
     for (const fs::path& library : build.libraries) {
-        libraries += fs::canonical(library).string();
+        // One step gives the SONAME. The file behind that has the build number in its name.
+        libraries += fs::is_symlink(library) ? fs::read_symlink(library) : library;
     }
     CompiledAdapter adapter{folder / "adapter.so", sources.finish()};
     const std::string key =

@@ -41,6 +41,16 @@ std::vector<std::string> selectable_names(const Offer& offer, const Suite& suite
     return names;
 }
 
+/// Bytes for the file of a preset or mix. Quantized ones have under 9 bits a weight.
+double room_for(const Subject& subject, const std::string& file) {
+    const bool made = !file.empty() && file != kReference && subject.uploads.empty();
+    return !made ? 0
+                 : 1e6 * subject.megaweights *
+                       (file == "F32"           ? 4
+                        : file.ends_with("F16") ? 2
+                                                : 1.1);
+}
+
 Result result_of(const Case& planned, const Isolated& answer) {
     Result result = answer.fault ? Result() : decode<Result>(answer.payload);
     if (answer.fault) {
@@ -205,8 +215,7 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
             continue;
         }
         if (subject != nullptr) {
-            rig_.scratch.require_space(subject->uploads.empty() ? 4e6 * subject->megaweights * jobs
-                                                                : 0);
+            rig_.scratch.require_space(jobs * room_for(*subject, cases[i].file));
             extend_reference(rig_, *subject, cases[i].chunks.last);
         }
         if (subject != nullptr && subject->fault) {

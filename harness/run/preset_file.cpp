@@ -1,5 +1,10 @@
 #include "harness/run/preset_file.h"
 
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+
 #include "base/error.h"
 #include "harness/worker/timesheet.h"
 #include "quant/poison.h"
@@ -7,13 +12,34 @@
 namespace quantgate {
 namespace {
 
+/// Gives back the memory of this process's read-only mappings of the file. They stay valid.
+void release_mappings(const fs::path& path) {
+    const std::string name = " " + fs::canonical(path).string();
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        char* start = nullptr;
+        char* end = nullptr;
+        if (line.ends_with(name) && line.find(" r--") == line.find(' ') &&
+            std::sscanf(line.c_str(), "%p-%p", reinterpret_cast<void**>(&start),
+                        reinterpret_cast<void**>(&end)) == 2) {
+            madvise(start, end - start, MADV_DONTNEED);
+        }
+    }
+}
+
 /// Quantizes a tensor once for all the presets that give it the same type. The build still chooses
 /// every type and writes the file.
 class SharedTensors final : public RowQuantizer {
   public:
-    SharedTensors(const Cache* cache, std::string code) : cache_(cache), code_(std::move(code)) {}
+    SharedTensors(const Cache* cache, std::string code, const Gguf& source)
+        : cache_(cache), code_(std::move(code)), source_(source) {}
 
     size_t quantize(const Rows& rows, Original original) override {
+        // llama.cpp maps the source, and would end up holding all of it beside its own buffers.
+        if (const size_t seen = values_seen_ += rows.values.size();
+            seen % kReleaseEvery < rows.values.size()) {
+            std::ranges::for_each(source_.paths(), release_mappings);
+        }
         // Threaded quantizing comes in smaller pieces, and 8-bit types cost less than their hash.
         const bool shared = cache_ != nullptr && rows.values.size() >= 32768 &&
                             rows.out.size() < rows.values.size();
@@ -35,8 +61,12 @@ class SharedTensors final : public RowQuantizer {
     }
 
   private:
+    static constexpr size_t kReleaseEvery = size_t{1} << 24;
+
     const Cache* cache_;
     std::string code_;
+    const Gguf& source_;
+    std::atomic<size_t> values_seen_ = 0;
 };
 
 WeightReader build_reader(const Gguf& file, const Offer& offer, Worker& worker) {
@@ -89,7 +119,7 @@ bool PresetFile::quantize(const fs::path& target, const std::string& name) const
     }
     const Cache& cache = *worker_.target().cache;
     const bool room = 4e6 * subject_.megaweights < static_cast<double>(cache.budget());
-    SharedTensors shared(room ? &cache : nullptr, offer_.fingerprints.quantizing);
+    SharedTensors shared(room ? &cache : nullptr, offer_.fingerprints.quantizing, *subject_.file);
     Llama& llama = worker_.start().llama();
     worker_.pulse().step("quantizing");
     const BuildTime booked;
