@@ -80,14 +80,15 @@ TEST_F(Cli, EitherToolReadsTheOthersBaseFile) {
     must(quantize("Q4_0", "q.gguf"));
     const std::string log = must(fmt::format(R"(
         perplexity -b 128 -m $REFERENCE/dense.gguf {0} --kl-divergence-base theirs.kld >&2
-        quantgate eval --device blas -m $REFERENCE/dense.gguf {0} --kl-divergence-base ours.kld >&2
+        quantgate eval --device blas -t 1 -m $REFERENCE/dense.gguf {0} --kl-divergence-base ours.kld >&2
         for base in theirs ours; do
             perplexity -c 128 -b 128 -m q.gguf --kl-divergence --kl-divergence-base $base.kld | awk '/Mean +KLD/ {{print $3}}'
         done)",
                                              kText));
     const double theirs = std::stod(log);
     EXPECT_NEAR(std::stod(log.substr(log.find('\n'))), theirs, 2e-6);
-    const std::string read = "eval --device blas -m q.gguf --kl-divergence --kl-divergence-base ";
+    const std::string read =
+        "eval --device blas -t 1 -m q.gguf --kl-divergence --kl-divergence-base ";
     const Finished result = gate(read + "theirs.kld");
     EXPECT_NEAR(result.cases.at("models/custom/Q4_0").metrics.at("kld_mean"), theirs, 2e-6);
     EXPECT_THAT(result.out, HasSubstr("the figures are lossy"));
@@ -175,7 +176,7 @@ TEST_F(Cli, AnotherEncodingScoresAsUtf8AndRawBytesDoNot) {
 
 TEST_F(Cli, LlamaPerplexitysFlagsMeanTheSame) {
     const std::string flags =
-        " -m $REFERENCE/dense.gguf -b 64 -t 2 -ngl 0 -ctk q4_0 -ctv q4_0 -fa on" + kText;
+        " -m $REFERENCE/dense.gguf -b 64 -t 1 -ngl 0 -ctk q4_0 -ctv q4_0 -fa on" + kText;
     const double theirs =
         std::stod(must("perplexity" + flags + " 2>&1 | sed -n 's/.*Final estimate: PPL = //p'"));
     EXPECT_NEAR(gate("eval --device blas" + flags).cases.at("models/custom/F16").metrics.at("ppl"),

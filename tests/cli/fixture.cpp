@@ -15,7 +15,7 @@ namespace {
 /// until the log is whole. Tests of benchmarks ask for 50 tasks.
 constexpr const char* kPerplexityFunction = R"(perplexity() {
     for attempt in {1..20}; do
-        $BUILDS/9222/bin/llama-perplexity -fa off -t 2 -ngl 0 "$@" &> .log
+        OMP_NUM_THREADS=1 $BUILDS/9222/bin/llama-perplexity -fa off -t 1 -ngl 0 "$@" &> .log
         grep -qP 'Final estimate|Same top p:|^50\t' .log && cat .log && return
     done
     return 1
