@@ -127,7 +127,7 @@ double Row::number(const std::string& column) const {
 
 std::string Row::sha256(const std::string& column) const {
     std::string hash = lower(text(column));
-    if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    if (!is_hex(hash, 64)) {
         throw Error(
             "{}: {} is '{}', which is not a sha256{}", place, column, text(column),
             parse_number(hash) ? "; a spreadsheet has probably turned it into a number" : "");

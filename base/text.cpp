@@ -37,6 +37,10 @@ std::string_view trim(std::string_view text) {
     return text.substr(0, text.find_last_not_of(kBlank) + 1);
 }
 
+bool is_hex(std::string_view text, size_t digits) {
+    return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
     std::vector<std::string> pieces;
     for (size_t start = 0; start < text.size();) {

@@ -11,6 +11,9 @@ std::string lower(std::string_view text);
 
 std::string_view trim(std::string_view text);
 
+/// Whether the text is exactly so many lower-case hex digits.
+bool is_hex(std::string_view text, size_t digits);
+
 /// The trimmed, non-empty pieces between separators.
 std::vector<std::string> split(std::string_view text, char separator);
 

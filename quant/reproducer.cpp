@@ -53,4 +53,19 @@ std::string reproducer_data(const KernelCall& call, const Expectation& expected,
            array<double>("double tolerance", expected.tolerances);
 }
 
+std::string reproducer_heading(const std::string& title, const std::string& file_name) {
+    return fmt::format("// {}\n// cc {} -I INCLUDE -L LIB -lggml -lggml-base -lm\n\n", title,
+                       file_name);
+}
+
+bool is_reproducer(const fs::path& file) {
+    if (file.extension() != ".c" || !fs::is_regular_file(fs::symlink_status(file))) {
+        return false;
+    }
+    std::ifstream in(file);
+    std::string line;
+    return std::getline(in, line) && std::getline(in, line) &&
+           line.starts_with(fmt::format("// cc {} -I INCLUDE", file.filename().string()));
+}
+
 }  // namespace quantgate

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/files.h"
 #include "quant/inputs.h"
 #include "quant/kernel_reference.h"
 
@@ -10,5 +11,11 @@ namespace quantgate {
 std::string reproducer_data(const Type& type, const QuantizerInput& input);
 std::string reproducer_data(const KernelCall& call, const Expectation& expected,
                             const std::string& device);
+
+/// The comment that a reproducer starts with.
+std::string reproducer_heading(const std::string& title, const std::string& file_name);
+
+/// Whether the file starts with such a comment, under its own name.
+bool is_reproducer(const fs::path& file);
 
 }  // namespace quantgate

@@ -4,29 +4,59 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 
+#include "base/sha256.h"
 #include "base/table.h"
 #include "harness/baseline/format.h"
+#include "quant/reproducer.h"
 
 namespace quantgate {
 namespace {
-
-constexpr std::array kAttachmentFolders = {"imatrices", "reproducers"};
 
 fs::path resolved(const fs::path& folder) {
     const fs::path path = fs::weakly_canonical(fs::absolute(folder));
     return path.has_filename() ? path : path.parent_path();
 }
 
+/// The files that quantgate put beside the run's tables. The user's may lie among them.
+Fields attachments_in(const fs::path& folder, const Run& run) {
+    Fields files;
+    for (const auto& [scope, protocol] : run.protocols) {
+        const std::string name = imatrix_attachment(scope);
+        if (protocol.contains("imatrix") && fs::is_regular_file(folder / name) &&
+            sha256_of_file(folder / name) == protocol.at("imatrix")) {
+            files[name] = read_file(folder / name);
+        }
+    }
+    std::error_code ignored;
+    for (const auto& entry : fs::directory_iterator(folder / "reproducers", ignored)) {
+        if (is_reproducer(entry)) {
+            files["reproducers" / entry.path().filename()] = read_file(entry);
+        }
+    }
+    return files;
+}
+
 /// Copies the user's own files, such as a README, into the folder that will replace `old`.
 void keep_other_files(const fs::path& old, const fs::path& fresh) {
-    for (const auto& entry : fs::directory_iterator(old)) {
-        const std::string name = entry.path().filename();
-        if (!is_table_name(name) && std::ranges::count(kAttachmentFolders, name) == 0) {
-            fs::copy(entry, fresh / name,
-                     fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    const Fields attachments = load_run(old).attachments;
+    for (const auto& entry : fs::recursive_directory_iterator(old)) {
+        const fs::path name = entry.path().lexically_relative(old);
+        const auto holds = [&](const auto& file) {
+            return fs::path(file.first).parent_path() == name;
+        };
+        if (fs::is_directory(entry.symlink_status())) {
+            if (std::ranges::none_of(attachments, holds)) {
+                fs::create_directories(fresh / name);
+            }
+        } else if (!is_table_name(name) && !attachments.contains(name)) {
+            if (fs::exists(fresh / name)) {
+                throw Error("{} is not quantgate's, and the run has a file of that name; move it",
+                            entry.path().string());
+            }
+            fs::create_directories((fresh / name).parent_path());
+            fs::copy(entry, fresh / name, fs::copy_options::copy_symlinks);
         }
     }
 }
@@ -45,12 +75,7 @@ Run load_run(const fs::path& folder) {
             folder.string());
     }
     Run run = from_tables(folder);
-    std::error_code ignored;
-    for (const std::string name : kAttachmentFolders) {
-        for (const auto& entry : fs::directory_iterator(folder / name, ignored)) {
-            run.attachments[name / entry.path().filename()] = read_file(entry);
-        }
-    }
+    run.attachments = attachments_in(folder, run);
     return run;
 }
 
@@ -95,6 +120,9 @@ void save_run(const Run& run, const fs::path& folder) {
     // NFS and some overlays cannot exchange folders. The old run stays whole, under another name,
     // until the new one is in place.
     const fs::path previous = target.string() + ".previous";
+    if (fs::exists(fs::symlink_status(previous))) {
+        throw Error("{} is in the way; move or remove it", previous.string());
+    }
     fs::rename(target, previous);
     fs::rename(fresh, target);
     fs::remove_all(previous);

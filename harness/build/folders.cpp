@@ -33,12 +33,20 @@ fs::path user_folder(const char* own, const char* xdg, const char* in_home) {
     throw Error("there is no home folder; set {}", own);
 }
 
-/// A live run holds a lock on its folder. The age check covers the moment before it takes it.
+/// Tells a scratch folder from whatever else the user keeps beside it.
+constexpr const char* kScratchMark = ".quantgate-scratch";
+
+/// A live run holds a lock on its folder, which it takes before it marks it.
 void sweep(const fs::path& parent) {
     std::error_code ignored;
-    const auto settled = fs::file_time_type::clock::now() - std::chrono::minutes(1);
     for (const auto& entry : fs::directory_iterator(parent, ignored)) {
-        const int folder = open(entry.path().c_str(), O_RDONLY | O_CLOEXEC);
+        if (!entry.path().filename().string().starts_with("run-") ||
+            !fs::exists(entry.path() / kScratchMark, ignored)) {
+            continue;
+        }
+        const int folder = open(entry.path().c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        // Where a lock does not reach other machines, the age spares a run that has just begun.
+        const auto settled = fs::file_time_type::clock::now() - std::chrono::minutes(1);
         if (entry.last_write_time(ignored) < settled && flock(folder, LOCK_EX | LOCK_NB) == 0) {
             fs::remove_all(entry, ignored);
         }
@@ -79,6 +87,7 @@ bool is_missing_data(const fs::path& path) {
 Scratch::Scratch()
     : folder_(cache_folder() / "scratch/run-"), lock_(open(path().c_str(), O_RDONLY | O_CLOEXEC)) {
     flock(lock_, LOCK_EX);
+    write_file(path() / kScratchMark, "");
     sweep(path().parent_path());
 }
 

@@ -23,7 +23,7 @@ bool is_shipped(const fs::path& path);
 bool is_missing_data(const fs::path& path);
 
 /// A folder in the cache for one run's large temporary files. Making one also removes those that
-/// killed runs left behind.
+/// killed runs left behind, and nothing else.
 class Scratch {
   public:
     Scratch();

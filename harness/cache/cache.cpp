@@ -8,12 +8,14 @@
 
 #include "base/sha256.h"
 #include "base/table.h"
+#include "base/text.h"
 #include "harness/build/folders.h"
 
 namespace quantgate {
 namespace {
 
 constexpr int64_t kChecksumSize = 64;
+constexpr std::string_view kPartial = "partial-";
 
 /// Some 15 runs of every case. Trimming takes longer the more there are.
 constexpr size_t kMostEntries = 50'000;
@@ -24,11 +26,32 @@ struct Entry {
     uintmax_t bytes;
 };
 
+bool has_entry_name(const fs::path& path) {
+    const std::string name = path.filename();
+    return name.starts_with(kPartial) ? is_hex(name.substr(kPartial.size()), 16)
+                                      : is_hex(name, kChecksumSize);
+}
+
+std::string last_bytes(const fs::path& file) {
+    std::string checksum(kChecksumSize, 0);
+    std::ifstream(file, std::ios::binary)
+        .seekg(-kChecksumSize, std::ios::end)
+        .read(checksum.data(), kChecksumSize);
+    return checksum;
+}
+
+/// Other programs name files by their hashes too, but do not end them in one.
+bool is_own(const fs::path& entry) {
+    return entry.filename().string().starts_with(kPartial) ||
+           is_hex(last_bytes(entry), kChecksumSize);
+}
+
 std::vector<Entry> entries_in(const fs::path& folder) {
     std::vector<Entry> entries;
     std::error_code ignored;
     for (const auto& file : fs::directory_iterator(folder, ignored)) {
-        if (struct stat info{}; stat(file.path().c_str(), &info) == 0) {
+        if (struct stat info{}; has_entry_name(file) && lstat(file.path().c_str(), &info) == 0 &&
+                                S_ISREG(info.st_mode)) {
             entries.push_back(
                 {file,
                  {info.st_atim.tv_sec, info.st_atim.tv_nsec},
@@ -91,7 +114,7 @@ fs::path Cache::unfinished() const {
     std::error_code ignored;
     fs::create_directories(folder_, ignored);
     std::random_device random;  // process ids repeat across containers that share a cache
-    return folder_ / fmt::format("partial-{:08x}{:08x}", random(), random());
+    return folder_ / fmt::format("{}{:08x}{:08x}", kPartial, random(), random());
 }
 
 void Cache::put(const std::string& key, std::string_view content) const {
@@ -108,11 +131,8 @@ std::optional<std::string> Cache::fetch(const std::string& key, const fs::path& 
     if (!link_or_copy(folder_ / key, link)) {
         return std::nullopt;
     }
-    std::string checksum(kChecksumSize, 0);
-    if (!open_file(link)
-             .seekg(-kChecksumSize, std::ios::end)
-             .read(checksum.data(), kChecksumSize) ||
-        sha256_of_file(link, key, fs::file_size(link) - kChecksumSize) != checksum) {
+    std::string checksum = last_bytes(link);
+    if (sha256_of_file(link, key, fs::file_size(link) - kChecksumSize) != checksum) {
         drop(folder_ / key);
         fs::remove(link);
         return std::nullopt;
@@ -141,7 +161,8 @@ void Cache::trim() const {
     std::ranges::sort(entries, std::greater(), &Entry::used);
     uintmax_t kept = 0;
     for (size_t count = 0; const Entry& entry : entries) {
-        if (std::error_code ignored; (kept += entry.bytes) > budget_ || ++count > kMostEntries) {
+        if (std::error_code ignored;
+            ((kept += entry.bytes) > budget_ || ++count > kMostEntries) && is_own(entry.path)) {
             fs::remove(entry.path, ignored);
         }
     }

@@ -9,6 +9,7 @@
 #include "harness/cli/stored.h"
 #include "harness/run/measurement.h"
 #include "harness/run/provenance.h"
+#include "quant/reproducer.h"
 
 namespace quantgate {
 namespace {
@@ -54,6 +55,19 @@ std::string cache_summary(const Cache& cache) {
     const Cache::Usage usage = cache.usage();
     return fmt::format("{}: {} entries, {} MiB of a budget of {} MiB", cache_folder().string(),
                        usage.entries, usage.bytes / kMiB, cache.budget() / kMiB);
+}
+
+void remove_reproducers() {
+    std::error_code ignored;
+    for (const auto& build : fs::directory_iterator(cache_folder() / "reproducers", ignored)) {
+        bool emptied = false;
+        for (const auto& file : fs::directory_iterator(build, ignored)) {
+            emptied |= is_reproducer(file) && fs::remove(file, ignored);
+        }
+        if (emptied && !build.is_symlink()) {
+            fs::remove(build, ignored);  // fails if the user has put something there
+        }
+    }
 }
 
 std::string vector_features() {
@@ -140,7 +154,7 @@ Printed cache_command(const Request& request) {
     if (request.word == "clear") {
         const Scratch sweeper;  // removes what killed runs left, and spares live ones
         user_cache(0).trim();
-        fs::remove_all(cache_folder() / "reproducers");
+        remove_reproducers();
     }
     const Cache cache = user_cache(request.options.disk_budget);
     if (request.word == "trim") {

@@ -122,8 +122,7 @@ void report_faults(const Target& target, const std::vector<Case>& cases, bool va
         std::string name = result.id + ".c";
         std::ranges::replace(name, '/', '-');
         const std::string& source = run.attachments["reproducers/" + name] =
-            fmt::format("// {}: {}\n// cc {} -I INCLUDE -L LIB -lggml -lggml-base -lm\n\n{}",
-                        result.id, result.cause, name, reproducer.source);
+            reproducer_heading(result.id + ": " + result.cause, name) + reproducer.source;
         fs::create_directories(folder);
         write_file(folder / name, source);
         result.detail += fmt::format("; shrunk to {} in {}", reproducer.summary, name);
