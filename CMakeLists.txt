@@ -18,7 +18,7 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
-find_path(FCCP_INCLUDE_DIR libfccp/csv.h REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
@@ -33,11 +33,7 @@ function(quantgate_library name)
   target_link_libraries(quantgate_${name} PUBLIC ${ARG_USES})
 endfunction()
 
-quantgate_library(base SOURCES base/*.cpp USES fmt::fmt-header-only OpenSSL::Crypto)
-target_include_directories(quantgate_base SYSTEM PRIVATE ${FCCP_INCLUDE_DIR})
-# The CSV parser shortens file names in its own messages on purpose.
-set_source_files_properties(base/table.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-truncation>)
+quantgate_library(base SOURCES base/*.cpp USES fmt::fmt-header-only OpenSSL::Crypto ${CSV_LIBRARY})
 quantgate_library(model
   SOURCES model/*.cpp model/forward/architecture.cpp model/forward/forward.cpp
           model/forward/multiply.cpp

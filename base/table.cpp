@@ -6,8 +6,7 @@
 #include <limits>
 #include <optional>
 
-#define CSV_IO_NO_THREAD  // the driver forks
-#include <libfccp/csv.h>
+#include <csv.h>
 
 #include "base/text.h"
 
@@ -15,20 +14,6 @@ namespace quantgate {
 namespace {
 
 using Cells = std::vector<std::string>;
-
-template <char Separator> Cells split_with(std::string line) {
-    using Quoting = io::double_quote_escape<Separator, '"'>;
-    Cells cells;
-    for (char* rest = line.data(); rest != nullptr;) {
-        char* begin = nullptr;
-        char* end = nullptr;
-        io::detail::chop_next_column<Quoting>(rest, begin, end);
-        io::trim_chars<' '>::trim(begin, end);
-        Quoting::unescape(begin, end);
-        cells.emplace_back(trim(begin));
-    }
-    return cells;
-}
 
 class TableReader {
   public:
@@ -94,13 +79,23 @@ class TableReader {
 }  // namespace
 
 std::optional<Cells> split_cells(const std::string& line, char separator) {
-    try {
-        return separator == ','   ? split_with<','>(line)
-               : separator == ';' ? split_with<';'>(line)
-                                  : split_with<'\t'>(line);
-    } catch (const io::error::base&) {
-        return std::nullopt;
-    }
+    struct Parsed {
+        Cells cells;
+        bool ended = false;  ///< An open quotation mark swallows the line's end.
+    } parsed;
+    csv_parser parser{};
+    csv_init(&parser, CSV_REPALL_NL);
+    csv_set_delim(&parser, separator);
+    csv_set_term_func(&parser, [](unsigned char c) { return c == '\n' ? 1 : 0; });
+    const std::string text = line.substr(0, line.find_last_not_of('\r') + 1) + "\n";
+    csv_parse(
+        &parser, text.data(), text.size(),
+        [](void* cell, size_t size, void* out) {
+            static_cast<Parsed*>(out)->cells.emplace_back(trim({static_cast<char*>(cell), size}));
+        },
+        [](int, void* out) { static_cast<Parsed*>(out)->ended = true; }, &parsed);
+    csv_free(&parser);
+    return parsed.ended ? std::optional(std::move(parsed.cells)) : std::nullopt;
 }
 
 std::optional<double> parse_number(std::string_view text) {
@@ -147,10 +142,9 @@ std::vector<Row> parse_table(std::string text, const std::string& file,
     if (text.find("\r\n") == std::string::npos) {
         std::ranges::replace(text, '\r', '\n');  // Excel's "Macintosh" CSV
     }
-    io::LineReader lines(file, text.data(), text.data() + text.size());
     TableReader reader(columns, rename);
-    while (const char* line = lines.next_line()) {
-        reader.read(line, fmt::format("{}:{}", file, lines.get_file_line()));
+    for (size_t number = 1; const std::string& line : lines_of(without_bom(text))) {
+        reader.read(line, fmt::format("{}:{}", file, number++));
     }
     if (reader.header.empty()) {
         throw Error("{} has no header line with the columns {}", file, fmt::join(columns, ", "));

@@ -37,6 +37,11 @@ std::string_view trim(std::string_view text) {
     return text.substr(0, text.find_last_not_of(kBlank) + 1);
 }
 
+std::string_view without_bom(std::string_view text) {
+    constexpr std::string_view kMark = "\xEF\xBB\xBF";
+    return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 bool is_hex(std::string_view text, size_t digits) {
     return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }

@@ -11,6 +11,9 @@ std::string lower(std::string_view text);
 
 std::string_view trim(std::string_view text);
 
+/// Drops a leading UTF-8 byte-order mark.
+std::string_view without_bom(std::string_view text);
+
 /// Whether the text is exactly so many lower-case hex digits.
 bool is_hex(std::string_view text, size_t digits);
 

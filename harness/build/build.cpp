@@ -88,14 +88,14 @@ std::vector<fs::path> find_libraries(const fs::path& root) {
 /// Struct layouts change under one SONAME, so headers of another version would run, and mislead.
 void require_matching_headers(const Build& build) {
     const std::string header = read_file(build.header("llama.h"));
+    const std::set<std::string> exported = symbols_of(build.library("libllama.so")).exported;
     std::vector<std::string> strangers;
-    for (const std::string& name : symbols_of(build.library("libllama.so")).exported) {
+    for (const std::string& name : exported) {
         if (name.starts_with("llama_") && header.find(name + "(") == std::string::npos &&
             header.find(name + " ") == std::string::npos) {
             strangers.push_back(name);
         }
     }
-    const std::set<std::string> exported = symbols_of(build.library("libllama.so")).exported;
     const std::regex declaration(R"(LLAMA_API [^(;\n]*\b(llama_\w+) *\()");
     for (const std::string& line : split(header, '\n')) {
         if (std::smatch match; !line.starts_with("//") &&

@@ -116,6 +116,31 @@ fs::path locate(const std::string& name, const fs::path& folder) {
     return folder / name;
 }
 
+/// toml++ 3.3 has undefined behaviour if it meets a letter such as é where it looks for white
+/// space. A first pass, with those letters masked, shows that they stand only in strings and
+/// comments. There it looks for white space only after a backslash that ends a line.
+toml::table parse_toml(const fs::path& file) {
+    const std::string text(without_bom(read_file(file, kMiB)));
+    const auto is_ascii = [](unsigned char c) { return c < 128; };
+    std::string masked = text;
+    std::ranges::replace_if(
+        masked, [&](char c) { return !is_ascii(c); }, '?');
+    try {
+        std::ignore = toml::parse(masked);
+        for (size_t at = 0; (at = text.find('\\', at)) != std::string::npos; ++at) {
+            const size_t next = text.find_first_not_of(" \t\r\n", at + 1);
+            if (next != std::string::npos && !is_ascii(text[next]) &&
+                std::count(&text[at], &text[next], '\n') > 0) {
+                throw Error("{}:{}: join this line to the next, which starts outside ASCII",
+                            file.string(), 1 + std::count(text.data(), &text[at], '\n'));
+            }
+        }
+        return toml::parse(text);
+    } catch (const toml::parse_error& error) {
+        throw Error("{}:{}: {}", file.string(), error.source().begin.line, error.description());
+    }
+}
+
 void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, int depth) {
     if (depth > kMaxNesting) {
         throw Error("{}: suites may include each other only {} deep", file.string(), kMaxNesting);
@@ -123,12 +148,7 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
     if (!seen.insert(fs::canonical(file)).second) {
         return;
     }
-    toml::table table;
-    try {
-        table = toml::parse(read_file(file, kMiB));
-    } catch (const toml::parse_error& error) {
-        throw Error("{}:{}: {}", file.string(), error.source().begin.line, error.description());
-    }
+    const toml::table table = parse_toml(file);
     Section section(table, file);
     int format = kSuiteFormat;
     section.number("format", format, 1, kSuiteFormat);

@@ -7,13 +7,16 @@ import gguf
 import numpy as np
 from byte_pairs import write_vocabulary
 from safetensors.numpy import load_file
+from writer import gguf_writer
 
 
 def convert(name: str, source: Path, target: Path, half: bool) -> None:
+    with gguf_writer(target, "gpt2", name, half) as writer:
+        write_model(writer, source, half)
+
+
+def write_model(writer: gguf.GGUFWriter, source: Path, half: bool) -> None:
     config = json.loads((source / "config.json").read_text(encoding="utf-8"))
-    writer = gguf.GGUFWriter(target, "gpt2")
-    writer.add_name(name)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16 if half else gguf.LlamaFileType.ALL_F32)
     writer.add_block_count(config["n_layer"])
     writer.add_context_length(config["n_positions"])
     writer.add_embedding_length(config["n_embd"])
@@ -35,7 +38,3 @@ def convert(name: str, source: Path, target: Path, half: bool) -> None:
         stored = values.T if matrix and ".h." in key else values  # GPT-2 keeps them transposed
         dtype = np.float16 if half and matrix else np.float32
         writer.add_tensor(f"{names[stem]}.{kind}", np.ascontiguousarray(stored, dtype))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()

@@ -7,14 +7,17 @@ import gguf
 import numpy as np
 import safetensors
 from byte_pairs import write_vocabulary
+from writer import gguf_writer
 
 
 def convert(name: str, source: Path, target: Path, half: bool) -> None:
+    with gguf_writer(target, "llama", name, half) as writer:
+        write_model(writer, source, half)
+
+
+def write_model(writer: gguf.GGUFWriter, source: Path, half: bool) -> None:
     config = json.loads((source / "config.json").read_text(encoding="utf-8"))
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    writer = gguf.GGUFWriter(target, "llama")
-    writer.add_name(name)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16 if half else gguf.LlamaFileType.ALL_F32)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -41,7 +44,3 @@ def convert(name: str, source: Path, target: Path, half: bool) -> None:
             )
         dtype = np.float16 if half and values.ndim == 2 else np.float32
         writer.add_tensor(f"{names[stem]}.weight", np.ascontiguousarray(values, dtype))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
