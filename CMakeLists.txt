@@ -23,21 +23,33 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 # Without fused multiply-add, inputs and figures are the same bytes on every platform.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fopenmp-simd)
+add_compile_options(-Wall -Wextra -Werror=switch -Wno-missing-field-initializers -ffp-contract=off -fopenmp-simd)
 
-function(quantgate_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
-  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+# Each folder is a library that offers only its own headers, through a link in the build tree. So a
+# file can include those of the libraries that it USES, and of theirs, and no others.
+function(quantgate_library folder)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "EXCEPT;USES")
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(ARG_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "${ARG_EXCEPT}")
+  endif()
   add_library(quantgate_${name} STATIC ${sources})
-  target_include_directories(quantgate_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+
+  set(link ${PROJECT_BINARY_DIR}/include/${name}/${folder})
+  cmake_path(GET link PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${link} SYMBOLIC)
+  target_include_directories(quantgate_${name} PUBLIC ${PROJECT_BINARY_DIR}/include/${name})
+  list(TRANSFORM ARG_USES PREPEND quantgate_ REGEX "^[a-z]+$")
   target_link_libraries(quantgate_${name} PUBLIC ${ARG_USES})
 endfunction()
 
-quantgate_library(base SOURCES base/*.cpp USES fmt::fmt-header-only OpenSSL::Crypto ${CSV_LIBRARY})
-quantgate_library(model
-  SOURCES model/*.cpp model/forward/architecture.cpp model/forward/forward.cpp
-          model/forward/multiply.cpp
-  USES quantgate_base Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json Threads::Threads)
+quantgate_library(base USES fmt::fmt OpenSSL::Crypto ${CSV_LIBRARY})
+target_compile_definitions(quantgate_base PUBLIC
+  QUANTGATE_RESOURCES="${PROJECT_SOURCE_DIR}" QUANTGATE_VERSION="${PROJECT_VERSION}")
+quantgate_library(model EXCEPT "/multiply_kernel\\.cpp$"
+  USES base Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(quantgate_model SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 
 function(quantgate_multiply name)
@@ -57,30 +69,29 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   quantgate_multiply(avx512 -mavx512f -mavx512dq -mfma)
 endif()
 
-quantgate_library(quant SOURCES quant/*.cpp USES quantgate_base Eigen3::Eigen Threads::Threads)
-# harness/adapter is missing here: it is compiled at run time, against the build under test.
-quantgate_library(harness
-  SOURCES harness/baseline/*.cpp harness/build/*.cpp harness/cache/*.cpp harness/diff/*.cpp
-          harness/explain/*.cpp harness/history/*.cpp harness/import/*.cpp harness/report/*.cpp
-          harness/run/*.cpp harness/speed/speed.cpp harness/speed/workloads.cpp harness/stats/*.cpp
-          harness/worker/*.cpp
-  USES quantgate_model quantgate_quant ${CMAKE_DL_LIBS})
-target_include_directories(quantgate_harness SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
-target_compile_definitions(quantgate_harness PUBLIC
-  QUANTGATE_RESOURCES="${PROJECT_SOURCE_DIR}" QUANTGATE_VERSION="${PROJECT_VERSION}")
+quantgate_library(quant USES base Eigen3::Eigen)
 
-add_library(quantgate_stopwatch MODULE harness/speed/stopwatch.cpp)
-target_link_libraries(quantgate_stopwatch PRIVATE benchmark::benchmark)
+# In the order in which data flows. docs/architecture.md has the picture.
+quantgate_library(harness/record USES model quant)
+quantgate_library(harness/judge USES record)
+quantgate_library(harness/store USES record)
+quantgate_library(harness/report USES record judge)
+quantgate_library(harness/config USES record)
+quantgate_library(harness/build USES record -l${CMAKE_DL_LIBS})
+# The worker's own program is compiled at run time, against the build under test.
+quantgate_library(harness/worker EXCEPT "/worker/program/" USES build)
+quantgate_library(harness/cache USES base)
+quantgate_library(harness/checks USES judge config worker cache benchmark::benchmark)
+quantgate_library(harness/run USES checks)
+quantgate_library(harness/cli EXCEPT "/main\\.cpp$" USES run store report CLI11::CLI11)
+target_include_directories(quantgate_config SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS harness/cli/*.cpp)
-add_executable(quantgate ${cli_sources})
-set_source_files_properties(${cli_sources} PROPERTIES COMPILE_OPTIONS -O1)  # CLI11 compiles slowly
-add_dependencies(quantgate quantgate_stopwatch)
-target_link_libraries(quantgate PRIVATE quantgate_harness CLI11::CLI11)
-# Workers are forks of this program, and the build that they load may bring a newer libstdc++. So
-# the program holds its own privately, and links no C++ shared library (hence header-only fmt).
-set(PRIVATE_LIBSTDCXX -static-libstdc++ -Wl,--exclude-libs,ALL)
-target_link_options(quantgate PRIVATE ${PRIVATE_LIBSTDCXX})
+add_executable(quantgate harness/cli/main.cpp)
+target_link_libraries(quantgate PRIVATE quantgate_cli)
+# These only plan, parse and print, and compile far faster so.
+foreach(target quantgate quantgate_cli quantgate_config quantgate_report quantgate_run)
+  target_compile_options(${target} PRIVATE -O1)
+endforeach()
 
 include(cmake/install.cmake)
 

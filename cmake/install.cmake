@@ -1,14 +1,15 @@
-# What `cmake --install` and the .deb carry. The program finds share/quantgate and lib/quantgate
-# beside its own folder, so the tree can be moved.
+# What `cmake --install` and the .deb carry. The program finds share/quantgate beside its own
+# folder, so the tree can be moved.
 
 include(CMakePackageConfigHelpers)
 set(share share/quantgate)
 
 install(TARGETS quantgate DESTINATION bin)
-install(TARGETS quantgate_stopwatch DESTINATION lib/quantgate)
 install(DIRECTORY baselines docs integrations scripts suites DESTINATION ${share}
   USE_SOURCE_PERMISSIONS PATTERN setup EXCLUDE)
-install(DIRECTORY harness/adapter DESTINATION ${share}/harness)
+install(DIRECTORY harness/worker/program DESTINATION ${share}/harness/worker)
+install(FILES harness/worker/channel.h harness/worker/protocol.h DESTINATION ${share}/harness/worker)
+install(FILES base/wire.h DESTINATION ${share}/base)
 install(DIRECTORY model/hub model/reference DESTINATION ${share}/model PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY quant/reproducer DESTINATION ${share}/quant)
 install(FILES model/llama_api.h DESTINATION ${share}/model)
@@ -32,7 +33,7 @@ set(CPACK_PACKAGE_CONTACT "The quantgate project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Regression gate for quantization quality in llama.cpp")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++")  # the adapter is compiled at run time
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++")  # the worker is compiled at run time
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3-venv, valgrind")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)

@@ -9,7 +9,7 @@
 namespace quantgate {
 namespace {
 
-enum class Kind : uint32_t {
+enum class ValueKind : uint32_t {
     u8,
     i8,
     u16,
@@ -34,28 +34,28 @@ std::string_view read_string(Cursor& in) {
     return in.take(in.read<uint64_t>());
 }
 
-double read_number(Cursor& in, Kind kind) {
+double read_number(Cursor& in, ValueKind kind) {
     switch (kind) {
-        case Kind::u8:
-        case Kind::boolean:
+        case ValueKind::u8:
+        case ValueKind::boolean:
             return in.read<uint8_t>();
-        case Kind::i8:
+        case ValueKind::i8:
             return in.read<int8_t>();
-        case Kind::u16:
+        case ValueKind::u16:
             return in.read<uint16_t>();
-        case Kind::i16:
+        case ValueKind::i16:
             return in.read<int16_t>();
-        case Kind::u32:
+        case ValueKind::u32:
             return in.read<uint32_t>();
-        case Kind::i32:
+        case ValueKind::i32:
             return in.read<int32_t>();
-        case Kind::f32:
+        case ValueKind::f32:
             return in.read<float>();
-        case Kind::u64:
+        case ValueKind::u64:
             return static_cast<double>(in.read<uint64_t>());
-        case Kind::i64:
+        case ValueKind::i64:
             return static_cast<double>(in.read<int64_t>());
-        case Kind::f64:
+        case ValueKind::f64:
             return in.read<double>();
         default:
             throw Error("{} is damaged: it has metadata of an unknown kind", in.file);
@@ -64,10 +64,10 @@ double read_number(Cursor& in, Kind kind) {
 
 /// Returns the array's length. Like ggml, refuses nested arrays.
 double skip_array(Cursor& in) {
-    const auto kind = in.read<Kind>();
+    const auto kind = in.read<ValueKind>();
     const auto length = in.read<uint64_t>();
     for (uint64_t i = 0; i < length; ++i) {
-        if (kind == Kind::string) {
+        if (kind == ValueKind::string) {
             read_string(in);
         } else {
             read_number(in, kind);
@@ -156,9 +156,9 @@ void Gguf::read_part(const fs::path& path) {
     // The first part's metadata is the model's, so later values replace none.
     for (auto left = in.read<uint64_t>(); left > 0; --left) {
         const std::string key(read_string(in));
-        if (const auto kind = in.read<Kind>(); kind == Kind::string) {
+        if (const auto kind = in.read<ValueKind>(); kind == ValueKind::string) {
             texts_.emplace(key, read_string(in));
-        } else if (kind == Kind::array) {
+        } else if (kind == ValueKind::array) {
             const std::string_view start = in.rest;
             numbers_.emplace(key, skip_array(in));
             arrays_.emplace(key, start.substr(0, start.size() - in.rest.size()));

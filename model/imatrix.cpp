@@ -126,13 +126,9 @@ std::vector<std::string> uncalibrated(const Imatrix& imatrix, const Gguf& model)
     return found;
 }
 
-bool ImatrixAccumulator::wants(const char* tensor) const {
-    return std::string_view(tensor).starts_with("blk.");
-}
-
 void ImatrixAccumulator::observe(const Product& product) {
     const std::span<const float> row = product.input;
-    Sums& sums = sums_[product.tensor];
+    Sums& sums = sums_[std::string(product.tensor)];
     sums.squares.resize(product.experts * row.size());
     sums.counts.resize(product.experts);
     ++sums.counts.at(product.expert);

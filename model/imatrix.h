@@ -25,10 +25,9 @@ std::string misfit(const Imatrix& imatrix, const Gguf& model);
 std::vector<std::string> uncalibrated(const Imatrix& imatrix, const Gguf& model);
 
 /// Gathers the inputs of the layers' matrices, as llama-imatrix does.
-class ImatrixAccumulator final : public ProductObserver {
+class ImatrixAccumulator {
   public:
-    [[nodiscard]] bool wants(const char* tensor) const override;
-    void observe(const Product& product) override;
+    void observe(const Product& product);
     [[nodiscard]] Imatrix finish() const;
 
   private:

@@ -1,25 +1,25 @@
-// What the quantizer and kernel checks need from a build. The adapter implements it.
-//
-// The two sides may use different C++ libraries, so only plain data and views cross this interface.
 #pragma once
 
+// What the quantizer and kernel checks need from a build. The structs travel to the worker.
+
 #include <array>
-#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 namespace quantgate {
 
 /// A ggml tensor type that the build can decode.
 struct Type {
     int id = 0;
-    std::array<char, 32> label{};
+    std::string name;
     int64_t block = 1;  ///< Values in a block.
     int64_t bytes = 0;  ///< Bytes in a block.
     bool needs_importance = false;
     bool has_plain_encoder = false;
 
-    [[nodiscard]] const char* name() const { return label.data(); }
     [[nodiscard]] size_t size_of(int64_t values) const { return values / block * bytes; }
 };
 
@@ -28,12 +28,35 @@ constexpr int kF32 = 0;
 constexpr int kF16 = 1;
 constexpr int kI32 = 26;
 
-enum class Op {
-    matmul,     ///< weights, activations
-    experts,    ///< weights, activations, expert ids
-    gather,     ///< table, row ids
-    copy,       ///< source, read with dimensions 1 and 2 swapped
-    attention,  ///< queries, keys, values, mask
+inline Type f32_type() {
+    return {.id = kF32, .bytes = sizeof(float)};
+}
+
+/// What memory holds before a quantizer is called.
+struct Fill {
+    uint8_t stack = 0;
+    uint8_t heap = 0;
+    uint8_t buffers = 0;  ///< The output, and the surroundings of the input.
+};
+
+enum class Order { whole, after_other_data, rows_reversed, rows_on_threads };
+
+/// Rows for ggml_quantize_chunk.
+struct QuantizerCall {
+    int type = kF32;
+    int64_t columns = 0;
+    std::span<const float> values;
+    std::span<const float> importance;  ///< One value a column, or none.
+    Fill fill;
+    Order order = Order::whole;
+    std::span<const float> other_data;  ///< For that order.
+};
+
+struct Quantized {
+    std::vector<char> bytes;
+    uint64_t reported_size = 0;
+    bool guards_intact = true;
+    bool input_intact = true;
 };
 
 using Extent = std::array<int64_t, 4>;
@@ -44,50 +67,45 @@ struct OperandView {
     std::span<const char> data;
 };
 
-class Stopwatch {
-  public:
-    /// Calls `work(context)` as often as it takes to time it.
-    virtual void time(void (*work)(void*), void* context) = 0;
-
-  protected:
-    ~Stopwatch() = default;
-};
-
 /// One operation, to be run as a ggml graph.
 struct Graph {
-    Op op = Op::matmul;
-    std::span<const OperandView> operands;
+    std::string operation = "matmul";
+    std::vector<OperandView> operands;
+    std::vector<float> parameters;
     int result_type = kF32;
     int threads = 1;
     bool repack = false;  ///< Put the first operand in one of the device's extra buffer types.
-    float scale = 1;      ///< Attention only, like `softcap`.
-    float softcap = 0;
-    Stopwatch* stopwatch = nullptr;  ///< Times the computation alone, without uploads.
+    std::optional<uint8_t> heap_fill;  ///< Work buffers come from the heap.
+    int64_t repeats = 0;               ///< Further computations, to be timed without the uploads.
 };
 
-enum class Computed { done, unsupported, overran };
+struct Computed {
+    bool supported = false;
+    bool overran = false;
+    std::vector<char> result;
+    double seconds = 0;  ///< Of the repeats together.
+};
 
 /// Results are prefilled with this byte, which is NaN in every float format.
 constexpr char kUnwritten = '\xff';
 
+/// Any call throws BuildFailure if the build crashes or hangs in it.
 class Ggml {
   public:
-    [[nodiscard]] virtual std::span<const Type> types() const = 0;
-
-    /// Builds the type's look-up grids, which takes seconds for some.
-    virtual void prepare(const Type& type) = 0;
-
-    /// ggml_quantize_chunk on rows [first, first + rows). Returns the size that it reports.
-    virtual size_t quantize(const Type& type, const float* values, char* out, int64_t first,
-                            int64_t rows, int64_t columns, const float* importance) = 0;
+    virtual Quantized quantize(const QuantizerCall& call) = 0;
 
     /// The scalar encoder that copy kernels must match. Needs `type.has_plain_encoder`.
-    virtual void encode(const Type& type, std::span<const float> values, char* out) = 0;
-    virtual void decode(const Type& type, const char* data, std::span<float> out) = 0;
-    virtual bool validate(const Type& type, std::span<const char> data) = 0;
+    virtual std::vector<char> encode(const Type& type, std::span<const float> values) = 0;
+
+    /// False if the decoder wrote outside its output. Several threads may call it.
+    virtual bool decode(const Type& type, const char* data, std::span<float> out) = 0;
+
+    /// For each piece of the data, whether ggml_validate_row_data accepts it.
+    virtual std::vector<char> validate(const Type& type, std::span<const char> data,
+                                       size_t piece) = 0;
 
     /// Runs on the selected device.
-    virtual Computed compute(const Graph& graph, std::span<char> result) = 0;
+    virtual Computed compute(const Graph& graph) = 0;
 
   protected:
     ~Ggml() = default;

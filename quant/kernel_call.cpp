@@ -6,21 +6,11 @@
 
 #include <fmt/format.h>
 
-#include "base/files.h"
-
 namespace quantgate {
 namespace {
 
 constexpr float kLarge = 3000;
-
-int64_t count(const Extent& extent) {
-    return extent[0] * extent[1] * extent[2] * extent[3];
-}
-
-template <typename T> Operand plain(int type, const Extent& extent, const std::vector<T>& values) {
-    const std::string_view bytes = as_chars(values);
-    return {{.id = type, .bytes = sizeof(T)}, extent, {bytes.begin(), bytes.end()}};
-}
+constexpr int64_t kPoolValues = 1 << 17;
 
 /// Whole numbers up to 127, one of them of size 127, with a sum that fp16 holds exactly (Q8_1
 /// stores it). Q8_0, Q8_1, Q8_K, F16 and BF16 then all represent them without error.
@@ -46,10 +36,25 @@ void fill_group(Random& random, Operands operands, std::span<float> group) {
     }
 }
 
-/// One power of two scales each run of 256 values, the longest block of an activation format.
+}  // namespace
+
+std::string describe(const KernelCall& call) {
+    std::vector<std::string> operands;
+    for (const Operand& operand : call.operands) {
+        operands.push_back(fmt::to_string(fmt::join(std::span(operand.extent).first(3), "x")));
+    }
+    return fmt::format("operands {} on {} thread{}{}", fmt::join(operands, ", "),
+                       call.spec.shape.threads, call.spec.shape.threads == 1 ? "" : "s",
+                       call.remark);
+}
+
+int64_t count_of(const Extent& extent) {
+    return extent[0] * extent[1] * extent[2] * extent[3];
+}
+
 Operand activations(Random& random, Operands operands, const Extent& extent) {
-    std::vector<float> values(count(extent), operands == Operands::large ? kLarge : 0);
-    for (int64_t row = 0; operands != Operands::large && row < count(extent); row += extent[0]) {
+    std::vector<float> values(count_of(extent), operands == Operands::large ? kLarge : 0);
+    for (int64_t row = 0; operands != Operands::large && row < count_of(extent); row += extent[0]) {
         float scale = 1;
         for (int64_t column = 0; column < extent[0]; column += 32) {
             scale = column % 256 == 0 ? std::ldexp(1.0F, random.between(-8, -5)) : scale;
@@ -62,74 +67,55 @@ Operand activations(Random& random, Operands operands, const Extent& extent) {
     return plain(kF32, extent, values);
 }
 
-Operand expert_ids(Random& random, const KernelSpec& spec, int used) {
-    std::vector<int32_t> ids;
-    std::vector<int32_t> experts(spec.shape.batches);
-    for (int token = 0; token < spec.shape.tokens; ++token) {
-        std::iota(experts.begin(), experts.end(), 0);
-        const bool skewed = spec.shape.variant == 1 && !random.one_in(16);
-        for (int slot = 0; slot < used; ++slot) {
-            if (!skewed) {
-                std::swap(experts[slot], experts[random.between(slot, spec.shape.batches - 1)]);
-            }
-            ids.push_back(experts[spec.operands == Operands::repeated ? 0 : slot]);
-        }
-    }
-    return plain(kI32, {used, spec.shape.tokens, 1, 1}, ids);
+int64_t OperandMaker::columns(const Shape& shape) const {
+    return type_.block == 1 ? shape.blocks * 32 + shape.tail : shape.blocks * type_.block;
 }
 
-/// Causal, as at the end of a prompt. Older builds need its rows padded to a multiple of 64.
-Operand causal_mask(const Shape& shape) {
-    constexpr uint16_t kMinusInfinity = 0xfc00;
-    const Extent extent{shape.rows, (shape.tokens + 63) / 64 * int64_t{64}, 1, 1};
-    std::vector<uint16_t> mask(count(extent), kMinusInfinity);
-    for (int64_t token = 0; token < shape.tokens; ++token) {
-        const int64_t visible = std::max<int64_t>(1, shape.rows - shape.tokens + token + 1);
-        std::fill_n(mask.begin() + token * shape.rows, visible, 0);
-    }
-    return plain(kF16, extent, mask);
-}
-
-}  // namespace
-
-std::string describe(const KernelCall& call) {
-    std::vector<std::string> operands;
-    for (const Operand& operand : call.operands) {
-        operands.push_back(fmt::to_string(fmt::join(std::span(operand.extent).first(3), "x")));
-    }
-    return fmt::format("operands {} on {} thread{}{}", fmt::join(operands, ", "),
-                       call.graph.threads, call.graph.threads == 1 ? "" : "s",
-                       call.graph.softcap > 0 ? " with a soft cap" : "");
-}
-
-CallMaker::CallMaker(Ggml& ggml, const Type& type)
-    : ggml_(ggml), type_(type), f32_{.id = kF32, .bytes = sizeof(float)} {}
-
-/// Random bytes reach table entries and scales that a quantizer rarely picks. Without knowing the
-/// layout, keep the blocks that are valid and decode to values of a moderate size.
-const CallMaker::Pool& CallMaker::random_blocks() {
-    Random random(0);
-    Pool block(type_.bytes);
-    std::vector<float> values(type_.block);
-    for (int64_t tries = 0; random_.size() < type_.size_of(1 << 17) && tries < 1 << 22; ++tries) {
-        std::ranges::generate(block, [&] { return static_cast<char>(random.next()); });
-        ggml_.decode(type_, block.data(), values);
+/// Without knowing the layout, keeps the blocks that are valid and decode to values of a moderate
+/// size.
+void OperandMaker::add_random_blocks(Random& random, int64_t tries) {
+    Pool blocks(tries * type_.bytes);
+    std::ranges::generate(blocks, [&] { return static_cast<char>(random.next()); });
+    std::vector<float> decoded(tries * type_.block);
+    ggml_.decode(type_, blocks.data(), decoded);
+    const auto append = [&](Pool& to, const Pool& from, int64_t index) {
+        to.insert(to.end(), from.begin() + index * type_.bytes,
+                  from.begin() + (index + 1) * type_.bytes);
+    };
+    Pool moderate;
+    for (int64_t i = 0; i < tries; ++i) {
+        const auto values = std::span(decoded).subspan(i * type_.block, type_.block);
         if (std::ranges::all_of(values, [](float v) { return std::abs(v) < 4; }) &&
-            std::ranges::any_of(values, [](float v) { return std::abs(v) > 0x1p-4F; }) &&
-            ggml_.validate(type_, block)) {
-            random_.insert(random_.end(), block.begin(), block.end());
+            std::ranges::any_of(values, [](float v) { return std::abs(v) > 0x1p-4F; })) {
+            append(moderate, blocks, i);
         }
-        if (tries == 1 << 12 && random_.size() < 16 * block.size()) {
-            random_ =
-                quantized_blocks(Operands::ordinary);  // such blocks are too rare in this type
-            break;
+    }
+    const std::vector<char> valid = ggml_.validate(type_, moderate, type_.bytes);
+    for (int64_t i = 0; i < std::ssize(valid) && random_.size() < type_.size_of(kPoolValues); ++i) {
+        if (valid[i] != 0) {
+            append(random_, moderate, i);
+        }
+    }
+}
+
+/// Random bytes reach table entries and scales that a quantizer rarely picks.
+const OperandMaker::Pool& OperandMaker::random_blocks() {
+    constexpr int64_t kProbe = 4097;
+    constexpr int64_t kMostTries = 1 << 22;
+    Random random(0);
+    for (int64_t tries = 0; random_.size() < type_.size_of(kPoolValues) && tries < kMostTries;) {
+        const int64_t batch =
+            std::min(kPoolValues / type_.block, (tries < kProbe ? kProbe : kMostTries) - tries);
+        add_random_blocks(random, batch);
+        if (tries += batch; tries == kProbe && std::ssize(random_) < 16 * type_.bytes) {
+            return random_ = quantized_blocks(Operands::ordinary);  // such blocks are too rare
         }
     }
     return random_;
 }
 
-const CallMaker::Pool& CallMaker::quantized_blocks(Operands operands) {
-    Pool& pool = quantized_.at(static_cast<size_t>(operands));
+const OperandMaker::Pool& OperandMaker::quantized_blocks(Operands operands) {
+    Pool& pool = quantized_[operands];
     if (!pool.empty()) {
         return pool;
     }
@@ -146,14 +132,12 @@ const CallMaker::Pool& CallMaker::quantized_blocks(Operands operands) {
                     : i / columns >= kRows - 4     ? random.sign()
                                                    : end;
     }
-    const std::vector<float> importance(columns, 1);
-    pool.resize(type_.size_of(std::ssize(values)));
-    ggml_.quantize(type_, values.data(), pool.data(), 0, kRows, columns,
-                   type_.needs_importance ? importance.data() : nullptr);
+    const std::vector<float> importance(type_.needs_importance ? columns : 0, 1);
+    pool = ggml_.quantize({type_.id, columns, values, importance}).bytes;
     return pool;
 }
 
-Operand CallMaker::draw(Random& random, Operands operands, const Extent& extent) {
+Operand OperandMaker::draw(Random& random, Operands operands, const Extent& extent) {
     const bool raw = operands == Operands::exact || operands == Operands::repeated;
     const Pool& pool = !raw              ? quantized_blocks(operands)
                        : random_.empty() ? random_blocks()
@@ -162,73 +146,17 @@ Operand CallMaker::draw(Random& random, Operands operands, const Extent& extent)
     const size_t piece =
         type_.size_of(std::max<int64_t>(type_.block, 32) / type_.block * type_.block);
     Operand operand{type_, extent, {}};
-    while (operand.data.size() < type_.size_of(count(extent))) {
+    while (operand.data.size() < type_.size_of(count_of(extent))) {
         const char* start = &pool[random.next() % (pool.size() / piece) * piece];
         operand.data.insert(operand.data.end(), start, start + piece);
     }
-    operand.data.resize(type_.size_of(count(extent)));
+    operand.data.resize(type_.size_of(count_of(extent)));
     return operand;
 }
 
-void CallMaker::add_attention(KernelCall& call, Random& random, int64_t columns) {
-    const Shape& shape = call.spec.shape;
-    const Extent cache{columns, shape.rows, shape.batches, 1};
-    const bool large = call.spec.operands == Operands::large;
-    call.operands.push_back(activations(
-        random, Operands::exact, {columns, shape.tokens, int64_t{shape.batches} * shape.group, 1}));
-    call.operands.push_back(draw(random, Operands::ordinary, cache));
-    call.operands.push_back(draw(random, large ? Operands::large : Operands::ordinary, cache));
-    call.operands.push_back(causal_mask(shape));
-    call.graph.op = Op::attention;
-    call.result_count = count(call.operands[0].extent);
-    call.graph.scale = 2 / std::sqrt(static_cast<float>(columns));
-    call.graph.softcap = shape.variant == 1 ? 2 : 0;
-}
-
-KernelCall CallMaker::make(const KernelSpec& spec) {
-    const Shape& shape = spec.shape;
-    const int64_t columns =
-        type_.block == 1 ? shape.blocks * 32 + shape.tail : shape.blocks * type_.block;
-    const Extent matrices{columns, shape.rows, shape.batches, 1};
-    const Operands weights = spec.operands == Operands::large ? Operands::ordinary : spec.operands;
-    Random random(spec.seed);
-    KernelCall call{spec,
-                    {.op = Op::copy, .threads = shape.threads, .repack = spec.repack},
-                    {},
-                    f32_,
-                    count(matrices)};
-    if (spec.kernel == Kernel::attention) {
-        add_attention(call, random, columns);
-        return call;
-    }
-    call.operands.push_back(spec.kernel == Kernel::store
-                                ? activations(random, spec.operands, matrices)
-                                : draw(random, weights, matrices));
-    if (spec.kernel == Kernel::matmul) {
-        call.graph.op = Op::matmul;
-        call.result_count = int64_t{shape.rows} * shape.tokens * shape.batches * shape.group;
-        call.operands.push_back(
-            activations(random, spec.operands,
-                        {columns, shape.tokens, int64_t{shape.batches} * shape.group, 1}));
-    } else if (spec.kernel == Kernel::experts) {
-        // Up and gate projections share a token's row among its experts; down projections do not.
-        const int used = std::min(shape.group, shape.batches);
-        call.graph.op = Op::experts;
-        call.result_count = int64_t{shape.rows} * shape.tokens * used;
-        call.operands.push_back(activations(
-            random, spec.operands, {columns, spec.seed % 2 == 0 ? 1 : used, shape.tokens, 1}));
-        call.operands.push_back(expert_ids(random, spec, used));
-    } else if (spec.kernel == Kernel::gather) {
-        std::vector<int32_t> ids(int64_t{shape.tokens} * shape.batches);
-        std::ranges::generate(ids, [&] { return random.between(0, shape.rows - 1); });
-        call.graph.op = Op::gather;
-        call.result_count = columns * std::ssize(ids);
-        call.operands.push_back(plain(kI32, {shape.tokens, shape.batches, 1, 1}, ids));
-    } else if (spec.kernel != Kernel::load) {
-        call.result_type = type_;
-        call.graph.result_type = type_.id;
-    }
-    return call;
+Operand OperandMaker::weights(Random& random, const KernelSpec& spec) {
+    return draw(random, spec.operands == Operands::large ? Operands::ordinary : spec.operands,
+                {columns(spec.shape), spec.shape.rows, spec.shape.batches, 1});
 }
 
 }  // namespace quantgate

@@ -1,14 +1,14 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "quant/ggml_api.h"
 #include "quant/random.h"
 
 namespace quantgate {
-
-enum class Kernel { matmul, experts, gather, store, load, copy, attention };
 
 enum class Operands {
     exact,     ///< Random bytes as weights; activations that every activation format holds exactly.
@@ -18,7 +18,7 @@ enum class Operands {
     repeated,  ///< As `exact`, with a token naming one expert twice.
 };
 
-/// The sizes of one call. For attention a row is a cached position, and a batch a K/V head.
+/// The sizes of one call. An operation may give them meanings of its own.
 struct Shape {
     int blocks = 1;  ///< In a row; a type without blocks counts 32 values as one.
     int rows = 1;
@@ -32,7 +32,7 @@ struct Shape {
 
 /// All that determines a call's bytes.
 struct KernelSpec {
-    Kernel kernel = Kernel::matmul;
+    std::string operation;
     Operands operands = Operands::exact;
     bool repack = false;
     Shape shape;
@@ -47,33 +47,55 @@ struct Operand {
 
 struct KernelCall {
     KernelSpec spec;
-    Graph graph;  ///< Without its operands, which are below.
     std::vector<Operand> operands;
-    Type result_type;
-    int64_t result_count = 0;  ///< In values.
+    Type result_type = f32_type();
+    int64_t result_count = 0;       ///< In values.
+    std::vector<float> parameters;  ///< Of the operation, such as attention's scale.
+    std::string remark;             ///< What they do, for `describe`.
 };
 
 /// The sizes that matter to the kernel, in words.
 std::string describe(const KernelCall& call);
 
+/// The number of values in it.
+int64_t count_of(const Extent& extent);
+
+/// An operand of a type without blocks.
+template <typename T> Operand plain(int type, const Extent& extent, const std::vector<T>& values) {
+    const std::string_view bytes = as_chars(values);
+    return {{.id = type, .bytes = sizeof(T)}, extent, {bytes.begin(), bytes.end()}};
+}
+
+/// In F32. One power of two scales each run of 256 values, the longest block of an activation
+/// format.
+Operand activations(Random& random, Operands operands, const Extent& extent);
+
 /// Draws operands of one type. Blocks come from pools, so that a sweep quantizes only once.
-class CallMaker {
+class OperandMaker {
   public:
-    CallMaker(Ggml& ggml, const Type& type);
-    KernelCall make(const KernelSpec& spec);
+    OperandMaker(Ggml& ggml, Type type) : ggml_(ggml), type_(std::move(type)) {}
+
+    [[nodiscard]] const Type& type() const { return type_; }
+
+    /// The values in a row of that shape.
+    [[nodiscard]] int64_t columns(const Shape& shape) const;
+
+    Operand draw(Random& random, Operands operands, const Extent& extent);
+
+    /// The shape's matrices. Against large activations they are ordinary.
+    Operand weights(Random& random, const KernelSpec& spec);
 
   private:
     using Pool = std::vector<char>;
+
     const Pool& random_blocks();
+    void add_random_blocks(Random& random, int64_t tries);
     const Pool& quantized_blocks(Operands operands);
-    Operand draw(Random& random, Operands operands, const Extent& extent);
-    void add_attention(KernelCall& call, Random& random, int64_t columns);
 
     Ggml& ggml_;
     Type type_;
-    Type f32_;
     Pool random_;
-    std::array<Pool, 5> quantized_;
+    std::map<Operands, Pool> quantized_;
 };
 
 }  // namespace quantgate

@@ -6,8 +6,6 @@
 
 #include <fmt/format.h>
 
-#include "quant/poison.h"
-
 namespace quantgate {
 namespace {
 
@@ -30,31 +28,33 @@ void compare(std::span<const float> result, const Expectation& expected, KernelF
 }  // namespace
 
 KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic) {
-    std::vector<OperandView> operands;
+    Graph graph{.operation = call.spec.operation,
+                .parameters = call.parameters,
+                .result_type = call.result_type.id,
+                .threads = call.spec.shape.threads,
+                .repack = call.spec.repack,
+                .heap_fill = 0xff};
     for (const Operand& operand : call.operands) {
-        operands.push_back({operand.type.id, operand.extent, operand.data});
+        graph.operands.push_back({operand.type.id, operand.extent, operand.data});
     }
-    Graph graph = call.graph;
-    graph.operands = operands;
-
-    KernelFigures figures;
-    figures.result.resize(call.result_type.size_of(call.result_count));
-    poison_heap(0xff);  // work buffers come from there
-    const Computed state = ggml.compute(graph, figures.result);
-    if (state == Computed::unsupported) {
+    Computed computed = ggml.compute(graph);
+    if (!computed.supported) {
         return {.supported = false};
     }
-    if (state == Computed::overran) {
+    if (computed.overran) {
         return {.fault = Fault{"overrun", "the kernel wrote past its result"}};
     }
+    if (computed.result.size() != call.result_type.size_of(call.result_count)) {
+        return {.fault =
+                    Fault{"wrong size", "the result has another shape than its operands call for"}};
+    }
+    KernelFigures figures{.result = std::move(computed.result)};
     std::vector<float> result(call.result_count);
     ggml.decode(call.result_type, figures.result.data(), result);
-    compare(result, expect(ggml, call, arithmetic), figures);
+    compare(result, operation_named(call.spec.operation).expect(ggml, call, arithmetic), figures);
 
-    std::vector<char> again(figures.result.size());
-    poison_heap(0);
-    ggml.compute(graph, again);
-    if (!figures.fault && again != figures.result) {
+    graph.heap_fill = 0;
+    if (ggml.compute(graph).result != figures.result && !figures.fault) {
         figures.fault = {"nondeterminism", "the same call gave two results"};
     }
     return figures;

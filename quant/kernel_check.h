@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/fault.h"
-#include "quant/kernel_reference.h"
+#include "quant/operations/operation.h"
 
 namespace quantgate {
 
@@ -14,8 +14,7 @@ struct KernelFigures {
     double tolerance_used = 0;  ///< The largest error, as a fraction of its tolerance.
 };
 
-/// Runs one call twice, under different heap fills, and holds it against the reference. The build
-/// may crash in it, and the heap stays poisoned, so call it in a process of its own.
+/// Runs one call twice, under different heap fills, and holds it against the reference.
 KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic);
 
 }  // namespace quantgate

@@ -1,62 +1,23 @@
 #include "quant/quantizer_check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <numeric>
-#include <thread>
 
 #include <fmt/format.h>
 
 #include "base/sha256.h"
-#include "quant/poison.h"
 
 namespace quantgate {
 namespace {
 
 using Bytes = std::vector<char>;
 
-/// What memory holds before a call.
-struct Fill {
-    uint8_t stack = 0;
-    uint8_t heap = 0;
-    uint8_t buffers = 0;  ///< The output, and the surroundings of the input.
-};
-
 /// As floats: NaN, huge, and small and negative. As integers: -1, large, and mixed bits.
 constexpr std::array<uint8_t, 3> kFills = {0xff, 0x7e, 0xa5};
-
-/// An array with filled margins: a write to them is seen, and a read from them follows the fill.
-template <typename T> class Guarded {
-  public:
-    Guarded(size_t size, uint8_t fill) : storage_(size + 2 * kMargin), fill_(fill) {
-        std::memset(storage_.data(), fill, storage_.size() * sizeof(T));
-    }
-    Guarded(const std::vector<T>& content, uint8_t fill) : Guarded(content.size(), fill) {
-        std::ranges::copy(content, inner().begin());
-    }
-
-    std::span<T> inner() {
-        return std::span(storage_).subspan(kMargin, storage_.size() - 2 * kMargin);
-    }
-
-    [[nodiscard]] bool intact() const {
-        const auto untouched = [&](std::span<const T> margin) {
-            return std::ranges::all_of(std::as_bytes(margin),
-                                       [&](std::byte b) { return b == std::byte{fill_}; });
-        };
-        return untouched(std::span(storage_).first(kMargin)) &&
-               untouched(std::span(storage_).last(kMargin));
-    }
-
-  private:
-    static constexpr size_t kMargin = 512;
-    std::vector<T> storage_;
-    uint8_t fill_;
-};
-
-enum class Order { whole, after_other_data, rows_reversed, rows_on_threads };
 
 class Check {
   public:
@@ -69,14 +30,14 @@ class Check {
         check_fills(bytes);
         check_orders(bytes);
         announce_("decoding");
-        Guarded<float> decoded(input_.values.size(), kFills[0]);
-        ggml_.decode(type_, bytes.data(), decoded.inner());
-        require(decoded.intact(), "overrun", "the decoder wrote outside its output");
-        require(std::ranges::all_of(decoded.inner(), [](float v) { return std::isfinite(v); }),
+        std::vector<float> decoded(input_.values.size());
+        require(ggml_.decode(type_, bytes.data(), decoded), "overrun",
+                "the decoder wrote outside its output");
+        require(std::ranges::all_of(decoded, [](float v) { return std::isfinite(v); }),
                 "non-finite value", "finite weights decode to NaN or infinity");
-        require(ggml_.validate(type_, bytes), "invalid row",
+        require(ggml_.validate(type_, bytes, bytes.size()).at(0) != 0, "invalid row",
                 "ggml_validate_row_data rejects the quantizer's own output");
-        return fault_ ? QuantizerFigures{.fault = fault_} : measure(bytes, decoded.inner());
+        return fault_ ? QuantizerFigures{.fault = fault_} : measure(bytes, decoded);
     }
 
   private:
@@ -88,46 +49,16 @@ class Check {
     }
 
     Bytes quantize(Fill fill, Order order) {
-        Guarded<float> values(input_.values, fill.buffers);
-        Guarded<float> importance(input_.importance, fill.buffers);
-        Guarded<char> out(type_.size_of(std::ssize(input_.values)), fill.buffers);
-        std::vector<size_t> sizes(input_.rows());
-        const auto call = [&](const float* source, char* target, int64_t first, int64_t rows) {
-            sizes[first] =
-                ggml_.quantize(type_, source, target, first, rows, input_.columns,
-                               input_.importance.empty() ? nullptr : importance.inner().data());
-        };
-        const auto poisoned_call = [&](int64_t first, int64_t rows) {
-            poison_heap(fill.heap);
-            poison_stack(fill.stack);
-            call(values.inner().data(), out.inner().data(), first, rows);
-        };
-
-        if (order == Order::whole) {
-            poisoned_call(0, input_.rows());
-        } else if (order == Order::after_other_data) {
-            Random random(input_.values.size());
-            std::vector<float> other(input_.values.size());
-            std::ranges::generate(other, [&] { return random.bell(); });
-            call(other.data(), out.inner().data(), 0, input_.rows());
-            call(values.inner().data(), out.inner().data(), 0, input_.rows());
-        } else {
-            std::vector<std::jthread> threads;
-            for (int64_t row = input_.rows() - 1; row >= 0; --row) {
-                if (order == Order::rows_on_threads) {
-                    threads.emplace_back(call, values.inner().data(), out.inner().data(), row, 1);
-                } else {
-                    poisoned_call(row, 1);
-                }
-            }
-        }
-        require(out.intact() && values.intact() && importance.intact(), "overrun",
-                "the quantizer wrote outside its output");
-        require(std::ranges::equal(values.inner(), input_.values), "overrun",
-                "the quantizer changed its input");
-        require(std::reduce(sizes.begin(), sizes.end()) == out.inner().size(), "wrong size",
+        std::vector<float> other(order == Order::after_other_data ? input_.values.size() : 0);
+        std::ranges::generate(other,
+                              [random = Random(other.size())]() mutable { return random.bell(); });
+        Quantized out = ggml_.quantize(
+            {type_.id, input_.columns, input_.values, input_.importance, fill, order, other});
+        require(out.guards_intact, "overrun", "the quantizer wrote outside its output");
+        require(out.input_intact, "overrun", "the quantizer changed its input");
+        require(out.reported_size == out.bytes.size(), "wrong size",
                 "ggml_quantize_chunk returns a size other than that of its rows");
-        return {out.inner().begin(), out.inner().end()};
+        return std::move(out.bytes);
     }
 
     void check_fills(const Bytes& bytes) {

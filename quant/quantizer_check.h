@@ -17,8 +17,7 @@ struct QuantizerFigures {
     double weighted_rmse = 0;  ///< Equals `rmse` if there is no importance, or it is all zero.
 };
 
-/// Quantizes the input many times over, in ways that must all give the same bytes. The build may
-/// crash in it, and the heap stays poisoned, so call it in a process of its own.
+/// Quantizes the input many times over, in ways that must all give the same bytes.
 QuantizerFigures check_quantizer(Ggml& ggml, const Type& type, const QuantizerInput& input,
                                  const Announce& announce);
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
+
 namespace quantgate {
 namespace {
 
@@ -34,13 +36,13 @@ std::string reproducer_data(const Type& type, const QuantizerInput& input) {
 
 std::string reproducer_data(const KernelCall& call, const Expectation& expected,
                             const std::string& device) {
-    const Graph& graph = call.graph;
     std::string text = fmt::format(
-        "enum {{ OP = {}, OPERANDS = {}, RESULT_TYPE = {}, THREADS = {}, REPACK = {:d} }};\n"
+        "enum {{ OPERANDS = {}, RESULT_TYPE = {}, THREADS = {}, REPACK = {:d} }};\n"
         "static const char device_name[] = {};\n"
-        "static const float scale = {:a}, softcap = {:a};\n",
-        static_cast<int>(graph.op), call.operands.size(), graph.result_type, graph.threads,
-        graph.repack, c_string(device), graph.scale, graph.softcap);
+        "#define OPERATION {}\n",
+        call.operands.size(), call.result_type.id, call.spec.shape.threads, call.spec.repack,
+        c_string(device), replace_all(operation_named(call.spec.operation).graph, "\n", " \\\n"));
+    text += array<float>("float parameters", call.parameters);
     std::string table =
         "static const struct { int type; long long ne[4]; const void* data; } operands[] = {\n";
     for (size_t i = 0; i < call.operands.size(); ++i) {

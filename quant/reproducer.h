@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "quant/inputs.h"
-#include "quant/kernel_reference.h"
+#include "quant/operations/operation.h"
 
 namespace quantgate {
 

@@ -7,12 +7,19 @@ target_compile_options(plants PRIVATE -g -gdwarf-4 -fno-exceptions -fno-threadsa
 target_link_options(plants PRIVATE -Wl,--as-needed)
 target_link_libraries(plants PRIVATE ${CMAKE_DL_LIBS})
 
+# Tests may include anything.
+add_library(quantgate_all INTERFACE)
+target_include_directories(quantgate_all INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(quantgate_all INTERFACE quantgate_run quantgate_store quantgate_report)
+
+include(layers.cmake)
+
 foreach(kind unit cli)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cpp)
   add_executable(${kind}_tests ${sources})
   target_compile_options(${kind}_tests PRIVATE -O0)
   set_target_properties(${kind}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
-  target_link_libraries(${kind}_tests PRIVATE quantgate_harness GTest::gmock GTest::gtest_main)
+  target_link_libraries(${kind}_tests PRIVATE quantgate_all GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${kind}_tests NO_PRETTY_VALUES PROPERTIES LABELS ${kind} TIMEOUT 900)
 endforeach()
 target_compile_definitions(cli_tests PRIVATE QUANTGATE_BINARY_DIR="${PROJECT_BINARY_DIR}")
@@ -20,18 +27,17 @@ add_dependencies(cli_tests quantgate plants)
 
 foreach(tool calibrate forward)
   add_executable(${tool} tools/${tool}.cpp)
-  target_link_libraries(${tool} PRIVATE quantgate_harness)
-  target_link_options(${tool} PRIVATE ${PRIVATE_LIBSTDCXX})
+  target_link_libraries(${tool} PRIVATE quantgate_all)
 endforeach()
 
 add_executable(scoring_benchmark ../benchmarks/scoring.cpp)
-target_link_libraries(scoring_benchmark PRIVATE quantgate_model benchmark::benchmark)
+target_link_libraries(scoring_benchmark PRIVATE quantgate_model quantgate_quant benchmark::benchmark)
 
 # The parsers again, with sanitizers and as one file, which compiles fastest. What is not listed
 # comes from the ordinary libraries.
-set(parsers base/table.cpp base/text.cpp harness/baseline/format.cpp harness/build/symbols.cpp
-  harness/import/import.cpp harness/import/log.cpp harness/import/results_table.cpp
-  harness/run/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kld_file.cpp
+set(parsers base/table.cpp base/text.cpp harness/store/format.cpp harness/build/symbols.cpp
+  harness/store/import.cpp harness/store/log.cpp harness/store/results_table.cpp
+  harness/config/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kld_file.cpp
   model/questions.cpp)
 list(TRANSFORM parsers PREPEND ../)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
@@ -40,13 +46,13 @@ set_target_properties(fuzz PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(fuzz PRIVATE -O0 -g1 -D_GLIBCXX_ASSERTIONS ${sanitizers})
 target_link_options(fuzz PRIVATE ${sanitizers})
 target_include_directories(fuzz SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
-target_link_libraries(fuzz PRIVATE quantgate_harness)
-add_dependencies(fuzz quantgate_stopwatch)
+target_link_libraries(fuzz PRIVATE quantgate_all)
+add_dependencies(fuzz plants)
 add_test(NAME fuzz COMMAND fuzz)
 set_tests_properties(fuzz PROPERTIES LABELS unit)
 
-# The gate itself, on the default build and on a native AVX2 one.
+# The gate itself, on the default build and through a runner on a native AVX2 one.
 add_test(NAME gate COMMAND quantgate check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME gate.native WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
-  [[exec "$0" check --build "$(scripts/install-llama native)"]] $<TARGET_FILE:quantgate>)
+  [[exec "$0" check --runner env --build "$(scripts/install-llama native)"]] $<TARGET_FILE:quantgate>)
 set_tests_properties(gate gate.native PROPERTIES LABELS gate RUN_SERIAL ON)

@@ -4,9 +4,9 @@
 #include <regex>
 
 #include "base/error.h"
+#include "base/folders.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "harness/build/folders.h"
 #include "harness/build/symbols.h"
 
 namespace quantgate {
@@ -180,7 +180,7 @@ std::vector<std::string> Build::ggml_flags() const {
     if (is_static()) {
         flags.emplace_back("-Wl,--start-group");
         flags.insert(flags.end(), libraries.begin(), libraries.end());
-        flags.insert(flags.end(), {"-Wl,--end-group", "-fopenmp", "-l:libstdc++.a", "-lm"});
+        flags.insert(flags.end(), {"-Wl,--end-group", "-fopenmp", "-lstdc++", "-lm"});
         flags.insert(flags.end(), system_libraries.begin(), system_libraries.end());
     }
     for (const char* name : {"libggml.so", "libggml-base.so", "libggml-cpu.so"}) {

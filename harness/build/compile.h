@@ -1,27 +1,30 @@
 #pragma once
 
 #include "harness/build/build.h"
-#include "harness/cache/cache.h"
 
 namespace quantgate {
 
-struct CommandResult {
-    int status = 0;      ///< 127 if the program was not found; 128 + the signal if it was killed.
-    std::string output;  ///< Standard output and error together.
-};
-
-/// Runs a program found on PATH, without a shell.
-CommandResult run_program(const std::vector<std::string>& arguments);
-
-struct CompiledAdapter {
+struct WorkerProgram {
     fs::path path;
     std::string sha256;  ///< Of its sources and the build's headers.
+};
+
+/// All that a compiled worker depends on.
+struct WorkerRecipe {
+    std::string source;  ///< One file that includes the rest.
+    std::string sources_sha256;
+    std::vector<std::string> compiler;
+    std::vector<std::string> flags;
+    /// Shared libraries by their names alone, so that a rebuilt kernel needs no new worker.
+    std::string libraries;
 };
 
 /// $CXX or c++, in words.
 std::vector<std::string> compiler();
 
-/// Puts the adapter for this build in `folder`, compiling it unless the cache has it.
-CompiledAdapter compile_adapter(const Build& build, const Cache& cache, const fs::path& folder);
+WorkerRecipe worker_recipe(const Build& build);
+
+/// Writes the program, and its source beside it.
+void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program);
 
 }  // namespace quantgate

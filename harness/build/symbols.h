@@ -14,4 +14,8 @@ struct Symbols {
 /// The dynamic symbols of a shared library for this machine.
 Symbols symbols_of(const fs::path& library);
 
+/// What is loaded from the file, less its build id, which changes with every commit. Debug
+/// information is never loaded.
+std::string loaded_bytes(const fs::path& library);
+
 }  // namespace quantgate

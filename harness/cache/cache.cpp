@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <random>
 
+#include "base/folders.h"
 #include "base/sha256.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "harness/build/folders.h"
 
 namespace quantgate {
 namespace {
@@ -80,14 +80,6 @@ void drop(const fs::path& entry) {
 }
 
 }  // namespace
-
-std::string cache_key(std::initializer_list<std::string_view> parts) {
-    Sha256 hash;
-    for (const std::string_view part : parts) {
-        hash.add(std::array{part.size()}).add(part);
-    }
-    return hash.finish();
-}
 
 bool Cache::has(const std::string& key) const {
     return fs::exists(folder_ / key);

@@ -1,13 +1,23 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "base/files.h"
+#include "base/sha256.h"
+#include "base/wire.h"
 
 namespace quantgate {
 
-/// The key of an entry that depends on exactly these things.
-std::string cache_key(std::initializer_list<std::string_view> parts);
+/// The key of an entry that depends on exactly these values.
+template <typename... Values> std::string cache_key(const Values&... values) {
+    Sha256 hash;
+    const auto add = [&](const std::string& bytes) {
+        hash.add(std::array{bytes.size()}).add(bytes);
+    };
+    (add(wire::encode(values, /*for_key=*/true)), ...);
+    return hash.finish();
+}
 
 /// A bounded, content-addressed store that any number of processes may share. Each entry ends in
 /// the sha256 of its key and content; one that does not match is dropped. Storing is best effort.

@@ -1,16 +1,16 @@
 #include "harness/cli/commands.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/command.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/baseline/store.h"
 #include "harness/cli/stored.h"
-#include "harness/diff/protocols.h"
-#include "harness/explain/explain.h"
-#include "harness/run/measurement.h"
-#include "harness/run/reference.h"
-#include "harness/speed/speed.h"
+#include "harness/record/protocols.h"
+#include "harness/run/follow_up.h"
+#include "harness/run/speed.h"
+#include "harness/store/store.h"
 
 namespace quantgate {
 namespace {
@@ -31,25 +31,6 @@ Diff conclude(const Request& request, const Run* before, Run& run, const std::st
     return diff;
 }
 
-/// Gives undecided cases more chunks until they are decided, or chunks run out. `live` is the
-/// measurement behind `before`, if that can be extended too.
-void settle(const Run& before, Measurement* live, Measurement& after) {
-    const auto available = [&](const JudgedCase& judged) {
-        return live != nullptr ? live->subject(judged.result.id).budget
-                               : static_cast<int>(judged.before->chunks.size());
-    };
-    while (true) {
-        const auto counts = next_looks(diff_runs(&before, after.run(), {}), available);
-        if (counts.empty()) {
-            return;
-        }
-        if (live != nullptr) {
-            live->extend(counts);
-        }
-        after.extend(counts);
-    }
-}
-
 /// Adds the explanation of the request's case, if it names one of a model.
 Diff explained(Diff diff, const Request& request, const Run& before, Measurement& after) {
     const auto judged = std::ranges::find(diff.cases, lower(request.word),
@@ -60,23 +41,22 @@ Diff explained(Diff diff, const Request& request, const Run& before, Measurement
     }
     if (judged != diff.cases.end() && family_of(judged->result.id) == "models" &&
         after.run().results.contains(judged->result.id)) {
-        Subject& subject = after.subject(judged->result.id);
-        extend_reference(after.rig(), subject, subject.chunks.count);
-        const bool retokenized =
-            before.protocols.contains(subject.scope) &&
-            tokenization_changed(before.protocols.at(subject.scope), subject.protocol);
-        diff.explanation =
-            explain(after.rig().target, after.rig().offer, subject, *judged, retokenized);
+        diff.explanation = explain(after, before, *judged);
     }
     return diff;
 }
 
 /// A stored run, a signature and an explanation each stand for every token.
-Options stopping_early(const Request& request) {
-    Options options = request.options;
-    options.early_stop =
-        !options.full && !request.strict && request.out.empty() && request.word.empty();
-    return options;
+Depth depth_of(const Request& request, bool has_baseline) {
+    const bool may_stop =
+        has_baseline && !request.strict && request.out.empty() && request.word.empty();
+    return request.options.full ? Depth::budget : may_stop ? Depth::early_stop : Depth::protocol;
+}
+
+void require_valgrind(const MeasureOptions& options) {
+    if (options.valgrind && run_program({"valgrind", "--version"}).status != 0) {
+        throw Error("--valgrind needs valgrind, which is not installed");
+    }
 }
 
 void time_if_asked(const Request& request, Measurement* before, Measurement& after) {
@@ -88,34 +68,48 @@ void time_if_asked(const Request& request, Measurement* before, Measurement& aft
 
 /// Settles which way --kl-divergence-base goes. Returns the file to write, if any.
 fs::path take_kld_target(Request& request) {
-    Options& options = request.options;
-    if (request.kld_reading && !options.model.empty()) {
+    MeasureOptions& options = request.options;
+    if (request.kld_reading && !options.models.model.empty()) {
         throw Error("--reference and --kl-divergence each give the reference; drop one");
     }
-    if (request.kld_reading || options.kld_base.empty()) {
+    if (request.kld_reading || options.reference.kld_base.empty()) {
         return {};
     }
-    if (fs::exists(options.kld_base)) {
+    if (fs::exists(options.reference.kld_base)) {
         throw Error(
             "{} exists already; add --kl-divergence to read it, or remove it to write it anew",
-            options.kld_base.string());
+            options.reference.kld_base.string());
     }
-    if (options.corpora.size() != 1 || (options.model.empty() && options.uploads.size() != 1)) {
+    if (options.models.corpora.size() != 1 ||
+        (options.models.model.empty() && options.models.uploads.size() != 1)) {
         throw Error("a base file is written for one corpus, from --reference or from a single -m");
     }
-    options.model = options.model.empty() ? fs::path(options.uploads.front()) : options.model;
-    return std::exchange(options.kld_base, {});
+    options.models.model = options.models.model.empty() ? fs::path(options.models.uploads.front())
+                                                        : options.models.model;
+    return std::exchange(options.reference.kld_base, {});
 }
 
 }  // namespace
 
+TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options) {
+    require_valgrind(options);
+    return {find_build(paths.folder, paths.headers), options.worker, options.cache,
+            options.decode.device_layers.value_or(0) != 0};
+}
+
+Suite suite_of(const MeasureOptions& options) {
+    return configure_suite(options.suite, options.models, options.decode, options.reference,
+                           options.search);
+}
+
 Diff run_command(const Request& request) {
     check_out(request);
     const Run known = known_faults(request);
-    const Rig rig(find_build(request.build, request.headers), request.options);
-    Measurement measurement(rig, request.options, request.baseline.empty() ? nullptr : &known);
+    const TestedBuild build = open_build(request.build, request.options);
+    Measurement measurement(build, suite_of(request.options), request.options.selection,
+                            depth_of(request, false), request.baseline.empty() ? nullptr : &known);
     measurement.measure(known);
-    measurement.report_faults();
+    write_reproducers(measurement, request.options.valgrind);
     time_if_asked(request, nullptr, measurement);
     return conclude(request, nullptr, measurement.run(), "run" + measuring_flags(request));
 }
@@ -123,13 +117,14 @@ Diff run_command(const Request& request) {
 Diff check_command(const Request& request) {
     const Run baseline = load_run(baseline_folder(request));
     check_out(request);
-    const Rig rig(find_build(request.build, request.headers), request.options);
-    Measurement measurement(rig, stopping_early(request), &baseline);
+    const TestedBuild build = open_build(request.build, request.options);
+    Measurement measurement(build, suite_of(request.options), request.options.selection,
+                            depth_of(request, true), &baseline);
     if (!measurement.run().protocols.empty()) {
         require_comparable(baseline, measurement.run());
     }
     measurement.measure(baseline);
-    measurement.report_faults();
+    write_reproducers(measurement, request.options.valgrind);
     settle(baseline, nullptr, measurement);
     time_if_asked(request, nullptr, measurement);
     const Diff diff =
@@ -141,58 +136,60 @@ Diff check_command(const Request& request) {
 Diff compare_command(const Request& request) {
     check_out(request);
     const Run known = known_faults(request);
-    const Build old_build = find_build(
-        request.before, request.before_headers.empty() ? request.headers : request.before_headers);
-    const Build new_build = find_build(request.build, request.headers);
-    const Rig old_rig(old_build, request.options);
-    const Rig new_rig(new_build, request.options);
-    if (old_rig.target.device != new_rig.target.device) {
+    const MeasureOptions& options = request.options;
+    const TestedBuild old_build =
+        open_build({request.before.folder, request.before.headers.empty() ? request.build.headers
+                                                                          : request.before.headers},
+                   options);
+    const TestedBuild new_build = open_build(request.build, options);
+    if (old_build.target().device != new_build.target().device) {
         throw Error("-ngl finds the device {} before and {} after; name one with --device",
-                    old_rig.target.device, new_rig.target.device);
+                    old_build.target().device, new_build.target().device);
     }
     // A type that only one side has is still a type.
-    Options options = stopping_early(request);
-    for (const Rig* rig : {&old_rig, &new_rig}) {
-        std::ranges::copy(rig->offer.names(), std::back_inserter(options.other_types));
-    }
-    Measurement before(old_rig, options, nullptr);
-    Measurement after(new_rig, options, &before.run());
+    const Suite suite = suite_of(options);
+    const Depth depth = depth_of(request, true);
+    Measurement before(old_build, suite, options.selection, depth, nullptr,
+                       new_build.capabilities().names());
+    Measurement after(new_build, suite, options.selection, depth, &before.run(),
+                      old_build.capabilities().names());
     before.measure(known);
     after.measure(known);
-    after.report_faults();
+    write_reproducers(after, request.options.valgrind);
     settle(before.run(), &before, after);
     time_if_asked(request, &before, after);
-    if (old_build.sha256 == new_build.sha256) {
+    if (old_build.target().build.sha256 == new_build.target().build.sha256) {
         after.run().warnings.emplace_back(
             "--before and --after have the same libraries and headers");
     }
-    const Diff diff = conclude(request, &before.run(), after.run(),
-                               "compare" + path_flag("before", request.before) +
-                                   path_flag("before-headers", request.before_headers) +
-                                   path_flag("after", new_build.root) + selection_flags(request));
+    const Diff diff =
+        conclude(request, &before.run(), after.run(),
+                 "compare" + path_flag("before", request.before.folder) +
+                     path_flag("before-headers", request.before.headers) +
+                     path_flag("after", new_build.target().build.root) + selection_flags(request));
     return explained(diff, request, before.run(), after);
 }
 
 Diff eval_command(const Request& given) {
     Request request = given;
     const fs::path kld_target = take_kld_target(request);
-    const Options& options = request.options;
-    if (options.corpora.empty() && options.kld_base.empty() &&
-        std::ranges::all_of(options.quizzes,
-                            [](const auto& quiz) { return quiz.second.file.empty(); })) {
+    const MeasureOptions& options = request.options;
+    if (options.models.corpora.empty() && options.reference.kld_base.empty() &&
+        std::ranges::all_of(options.models.benchmarks,
+                            [](const auto& benchmark) { return benchmark.second.file.empty(); })) {
         throw Error(
             "eval needs something to score: --corpus, --hellaswag, --winogrande or a base file");
     }
     check_out(request);
     const std::optional<Run> baseline =
         request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
-    const Rig rig(find_build(request.build, request.headers), options);
-    Measurement measurement(rig, options, nullptr);
+    const TestedBuild build = open_build(request.build, request.options);
+    Measurement measurement(build, suite_of(options), options.selection, Depth::protocol, nullptr);
     if (baseline) {
         require_comparable(*baseline, measurement.run());
     }
     if (!kld_target.empty() && !measurement.cases().empty()) {
-        write_kld_base(rig, measurement.subject(measurement.cases().front().task.id), kld_target);
+        measurement.model(measurement.cases().front().task.id).write_kld_base(kld_target);
     }
     measurement.measure({});
     time_if_asked(request, nullptr, measurement);
@@ -202,8 +199,8 @@ Diff eval_command(const Request& given) {
 
 Diff explain_command(const Request& request) {
     Request narrowed = request;
-    narrowed.options.filters = {request.word};
-    return request.before.empty() ? check_command(narrowed) : compare_command(narrowed);
+    narrowed.options.selection.filters = {request.word};
+    return request.before.folder.empty() ? check_command(narrowed) : compare_command(narrowed);
 }
 
 }  // namespace quantgate

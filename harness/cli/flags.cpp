@@ -2,7 +2,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "harness/run/suite.h"
+#include "harness/config/suite.h"
 
 namespace quantgate {
 namespace {
@@ -14,13 +14,13 @@ std::string refuse_empty(const std::string& text) {
     return text.empty() ? "the path is empty" : "";
 }
 
-void add_quizzes(CLI::App& command, Options& options) {
+void add_benchmarks(CLI::App& command, MeasureOptions& options) {
     for (const std::string name : {"hellaswag", "winogrande"}) {
         command
             .add_option_function<std::string>(
                 "--" + name,
                 [&options, name](const std::string& file) {
-                    options.quizzes[name].file = file.empty() ? kQuizInCorpus : file;
+                    options.models.benchmarks[name].file = file.empty() ? kTasksInCorpus : file;
                 },
                 "Score this benchmark's tasks; with no FILE, they are in -f")
             ->expected(0, 1)
@@ -28,61 +28,64 @@ void add_quizzes(CLI::App& command, Options& options) {
         command
             .add_option_function<int>(
                 "--" + name + "-tasks",
-                [&options, name](int count) { options.quizzes[name].tasks = count; },
+                [&options, name](int count) { options.models.benchmarks[name].tasks = count; },
                 "How many of them (default: 400)")
             ->check(CLI::Range(1, kMost));
     }
 }
 
-void add_compute_path(CLI::App& command, Options& options) {
-    command.add_option("-t,--threads", options.threads, "Threads in all (default: one a core)")
+void add_compute_path(CLI::App& command, MeasureOptions& options) {
+    command
+        .add_option("-t,--threads", options.worker.threads, "Threads in all (default: one a core)")
         ->check(CLI::Range(1, 1024));
     command
-        .add_option("--device", options.device,
+        .add_option("--device", options.worker.device,
                     "cpu (default), blas, or a name from 'quantgate list devices'")
         ->transform(lower);
-    command.add_option("-b,--batch-size", options.batch, "Tokens to decode at once, up to 512")
+    command
+        .add_option("-b,--batch-size", options.decode.batch, "Tokens to decode at once, up to 512")
         ->check(CLI::Range(1, kMost));
     command
-        .add_option("--n-gpu-layers", options.device_layers,
+        .add_option("--n-gpu-layers", options.decode.device_layers,
                     "Or -ngl: layers on --device, or on the first GPU")
         ->check(CLI::Range(-1, kMost));
     command
-        .add_option("--cache-type-k", options.key_type,
+        .add_option("--cache-type-k", options.decode.key_type,
                     "Or -ctk: the K cache of the files under test")
         ->transform(lower);
-    command.add_option("--cache-type-v", options.value_type, "Or -ctv: their V cache")
+    command.add_option("--cache-type-v", options.decode.value_type, "Or -ctv: their V cache")
         ->transform(lower);
     command
         .add_option_function<std::string>(
             "--flash-attn",
-            [&options](const std::string& word) { options.flash_attention = word != "off"; },
+            [&options](const std::string& word) { options.decode.flash_attention = word != "off"; },
             "Or -fa (default: off)")
         ->expected(0, 1)
         ->transform(CLI::IsMember({"on", "off", ""}, CLI::ignore_case).description("on|off"));
 }
 
-void add_shard(CLI::App& command, Options& options) {
+void add_shard(CLI::App& command, MeasureOptions& options) {
     command
         .add_option_function<std::string>(
             "--shard",
             [&options](const std::string& text) {
                 int length = 0;
-                if (std::sscanf(text.c_str(), "%5d/%5d%n", &options.shard, &options.shards,
-                                &length) != 2 ||
-                    length != std::ssize(text) || options.shard < 1 ||
-                    options.shard > options.shards) {
+                if (std::sscanf(text.c_str(), "%5d/%5d%n", &options.selection.shard,
+                                &options.selection.shards, &length) != 2 ||
+                    length != std::ssize(text) || options.selection.shard < 1 ||
+                    options.selection.shard > options.selection.shards) {
                     throw CLI::ValidationError("--shard", "expected I/N, with I from 1 to N");
                 }
             },
             "Only this share of the cases, for 'quantgate merge'")
         ->type_name("I/N");
-    command.add_option("--group", options.group, "Only this line of 'quantgate list groups'")
+    command
+        .add_option("--group", options.selection.group, "Only this line of 'quantgate list groups'")
         ->type_name("SUITE/TYPE")
         ->transform(lower);
     command
-        .add_option("--one-of", options.one_of,
-                    "This is one of N runs that share one gate's chance of a false alarm")
+        .add_option("--one-of", options.selection.one_of,
+                    "This is one of N runs that share one gate's false alarm rate")
         ->check(CLI::Range(1, kMost));
 }
 
@@ -120,106 +123,121 @@ CLI::Validator up_to(double most) {
             ""};
 }
 
-void add_filter(CLI::App& command, Options& options) {
-    command.add_option("--filter", options.filters, "Only cases whose id matches; may be repeated")
+void add_filter(CLI::App& command, MeasureOptions& options) {
+    command
+        .add_option("--filter", options.selection.filters,
+                    "Only cases whose id matches; may be repeated")
         ->type_name("GLOB")
         ->allow_extra_args(false);
 }
 
-void add_encoding(CLI::App& command, Options& options) {
-    command.add_option("--encoding", options.text.encoding,
+void add_encoding(CLI::App& command, MeasureOptions& options) {
+    command.add_option("--encoding", options.models.text.encoding,
                        "Of your text files, such as UTF-16 or GB18030 (default: UTF-8)");
 }
 
-void add_disk_budget(CLI::App& command, Options& options) {
+void add_disk_budget(CLI::App& command, MeasureOptions& options) {
     command
-        .add_option("--disk-budget", options.disk_budget,
+        .add_option("--disk-budget", options.cache.disk_budget,
                     "The most that the cache keeps (default: 10)")
         ->type_name("GIB")
         ->check(up_to(1e6));
 }
 
+void add_runner(CLI::App& command, MeasureOptions& options) {
+    command
+        .add_option("--runner", options.worker.runner,
+                    "Start the worker through this command, such as an emulator")
+        ->type_name("COMMAND");
+}
+
 void add_build(CLI::App& command, Request& request) {
-    add_path(command, "--build", request.build, "DIR",
+    add_path(command, "--build", request.build.folder, "DIR",
              "A llama.cpp install prefix, build tree or release (default: build 9222)");
-    add_path(command, "--headers", request.headers, "DIR",
+    add_path(command, "--headers", request.build.headers, "DIR",
              "A checkout with the headers that a release lacks");
     add_path(command, "--baseline", request.baseline, "RUN", "Any run or baseline");
 }
 
 void add_scoring(CLI::App& command, Request& request) {
-    Options& options = request.options;
-    command.add_option("--types", options.types, "Only these types or presets, in any letter case")
+    MeasureOptions& options = request.options;
+    command
+        .add_option("--types", options.selection.types,
+                    "Only these types or presets, in any letter case")
         ->type_name("A,B")
         ->delimiter(',')
         ->allow_extra_args(false)
         ->transform([](const std::string& word) { return std::string(trim(word)); });
     add_filter(command, options);
-    add_paths(command, "-f,--corpus,--file", options.corpora, "FILE",
+    add_paths(command, "-f,--corpus,--file", options.models.corpora, "FILE",
               "Text to score; several are reported apart");
     add_encoding(command, options);
-    command.add_flag("--raw-bytes", options.text.raw,
+    command.add_flag("--raw-bytes", options.models.text.raw,
                      "Keep byte-order marks and Windows line ends");
-    add_quizzes(command, options);
-    command.add_option("-c,--ctx,--ctx-size", options.context, "Tokens in a chunk")
+    add_benchmarks(command, options);
+    command.add_option("-c,--ctx,--ctx-size", options.models.context, "Tokens in a chunk")
         ->check(CLI::Range(4, kMost));
-    command.add_option("--chunks", options.chunks, "Chunks to score; -1 for all")
+    command.add_option("--chunks", options.models.chunks, "Chunks to score; -1 for all")
         ->check((CLI::Range(1, kMost) | CLI::Range(-1, -1)).description("N"));
     add_compute_path(command, options);
+    add_runner(command, options);
     command
-        .add_option("--reference-logits", options.reference,
+        .add_option("--reference-logits", options.reference.source,
                     "From quantgate's own forward pass, or the build's unquantized run")
         ->transform(CLI::IsMember({"independent", "build"}, CLI::ignore_case)
                         .description("independent|build"));
     command
-        .add_option("--timeout", options.timeout, "Seconds after which one step counts as a hang")
+        .add_option("--timeout", options.worker.timeout,
+                    "Seconds after which one step counts as a hang")
         ->check(CLI::Range(1, kMost));
     add_shard(command, options);
     command.add_flag("--speed", request.speed, "Also time the selected types and presets");
-    command.add_flag("--no-cache", options.no_cache, "Measure everything afresh, and keep nothing");
-    command.add_flag("--resume", options.resume, "Reuse finished GPU and search cases too");
-    command.add_flag("--keep-logits", options.keep_logits,
+    command.add_flag("--no-cache", options.cache.disabled,
+                     "Measure everything afresh, and keep nothing");
+    command.add_flag("--resume", options.cache.resume, "Reuse finished GPU and search cases too");
+    command.add_flag("--keep-logits", options.reference.keep_logits,
                      "Store the reference as logits: faster, and far larger");
     add_disk_budget(command, options);
-    command.add_flag("--timings", request.timings,
+    command.add_flag("--timings", request.report.timings,
                      "Say how CPU time splits between the build and quantgate");
     add_path(command, "--out", request.out, "RUN", "Store the run in this folder");
 }
 
 void add_selection(CLI::App& command, Request& request) {
-    Options& options = request.options;
+    MeasureOptions& options = request.options;
     command
         .add_option("--suite", options.suite,
                     "quick (default), models, quantizers, kernels, search, nightly, or a file")
         ->type_name("NAME|FILE");
-    add_path(command, "-m,--model", options.model, "GGUF",
+    add_path(command, "-m,--model", options.models.model, "GGUF",
              "An F32, F16 or BF16 model, in place of the suite's");
-    add_path(command, "--imatrix", options.imatrix, "FILE", "Importance matrix, GGUF or legacy");
+    add_path(command, "--imatrix", options.models.imatrix, "FILE",
+             "Importance matrix, GGUF or legacy");
     add_scoring(command, request);
     command.add_flag("--full", options.full,
                      "Score the suite's whole budget of chunks, as a baseline should");
-    command.add_option("--seed", options.seed, "First trial of the search suite")
+    command.add_option("--seed", options.search.seed, "First trial of the search suite")
         ->check(CLI::Range(int64_t{0}, int64_t{1} << 36));
-    command.add_option("--search-seconds", options.search_seconds, "Length of the search suite")
+    command.add_option("--search-seconds", options.search.seconds, "Length of the search suite")
         ->check(up_to(1e6));
     command.add_flag("--valgrind", options.valgrind,
                      "Rerun each quantizer and kernel fault under valgrind");
 }
 
 void add_output(CLI::App& command, Request& request) {
-    command.add_option("--format", request.format, "The report on standard output")
+    command.add_option("--format", request.report.format, "The report on standard output")
         ->transform(CLI::IsMember({"text", "md", "json", "csv", "junit", "html"}, CLI::ignore_case)
                         .description("text|md|json|csv|junit|html"));
-    CLI::Option* scoreboard = command.add_flag("--scoreboard", request.scoreboard,
+    CLI::Option* scoreboard = command.add_flag("--scoreboard", request.report.scoreboard,
                                                "In text and md: presets as columns, old and new");
     command
-        .add_option("--new-type", request.new_type,
+        .add_option("--new-type", request.report.new_type,
                     "In text and md: this preset against F16 and its neighbours in size")
         ->type_name("PRESET")
         ->excludes(scoreboard);
     command.add_flag("--strict", request.strict,
                      "Also fail on 'changed' and 'improved': no functional change");
-    command.add_flag("--bisect", request.bisect,
+    command.add_flag("--bisect", request.report.bisect,
                      "Exit with 125, which 'git bisect run' skips, in place of 2");
 }
 

@@ -16,9 +16,10 @@ CLI::Option* add_paths(CLI::App& command, const std::string& name, std::vector<f
 /// A number from 0 to `most`. CLI::Range would let NaN through.
 CLI::Validator up_to(double most);
 
-void add_filter(CLI::App& command, Options& options);
-void add_encoding(CLI::App& command, Options& options);
-void add_disk_budget(CLI::App& command, Options& options);
+void add_filter(CLI::App& command, MeasureOptions& options);
+void add_encoding(CLI::App& command, MeasureOptions& options);
+void add_runner(CLI::App& command, MeasureOptions& options);
+void add_disk_budget(CLI::App& command, MeasureOptions& options);
 /// --build, its --headers, and --baseline.
 void add_build(CLI::App& command, Request& request);
 /// How to score and run, for `eval` too.

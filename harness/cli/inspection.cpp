@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <set>
 
+#include "base/command.h"
 #include "base/error.h"
+#include "base/folders.h"
+#include "base/machine.h"
 #include "base/text.h"
-#include "harness/baseline/store.h"
+#include "harness/cli/commands.h"
 #include "harness/cli/stored.h"
 #include "harness/run/measurement.h"
-#include "harness/run/provenance.h"
+#include "harness/store/store.h"
 #include "quant/reproducer.h"
 
 namespace quantgate {
@@ -17,10 +20,11 @@ namespace {
 using Names = std::vector<std::string>;
 
 /// Ids with their types: those that `check` would judge, the baseline's lost ones among them.
-Fields selected_cases(const Request& request, const Rig& rig) {
+Fields selected_cases(const Request& request, const TestedBuild& tested) {
     const fs::path folder = baseline_folder(request);
     const Run baseline = is_run(folder) ? load_run(folder) : Run();
-    Measurement measurement(rig, request.options, &baseline);
+    Measurement measurement(tested, suite_of(request.options), request.options.selection,
+                            Depth::protocol, &baseline);
     Fields cases;
     for (const Case& planned : measurement.cases()) {
         cases[planned.task.id] = planned.type;
@@ -33,19 +37,18 @@ Fields selected_cases(const Request& request, const Rig& rig) {
     return cases;
 }
 
-Names names_of(const std::string& kind, const Request& request, const Rig& rig) {
-    const Names offered = rig.offer.names();
-    const auto first_type = offered.begin() + std::ssize(rig.offer.presets);
+Names names_of(const std::string& kind, const Request& request, const TestedBuild& tested) {
+    const Names offered = tested.capabilities().names();
+    const auto first_type = offered.begin() + std::ssize(tested.capabilities().presets);
     if (kind == "presets" || kind == "types") {
         return kind == "presets" ? Names(offered.begin(), first_type)
                                  : Names(first_type, offered.end());
     }
     std::set<std::string> names;
-    for (const Device& device :
-         kind == "devices" ? list_devices(rig.target) : std::vector<Device>()) {
+    for (const Device& device : kind == "devices" ? tested.devices() : std::vector<Device>()) {
         names.insert(lower(device.name));
     }
-    for (const auto& [id, type] : kind == "devices" ? Fields() : selected_cases(request, rig)) {
+    for (const auto& [id, type] : kind == "devices" ? Fields() : selected_cases(request, tested)) {
         names.insert(one_line(kind == "cases" ? id : group_of(id, type)));
     }
     return {names.begin(), names.end()};
@@ -86,13 +89,13 @@ Printed list_command(const Request& request) {
     if (request.word == "suites") {
         return {fmt::format("{}\n", fmt::join(shipped_suites(), "\n"))};
     }
-    const Rig rig(find_build(request.build, request.headers), request.options);
+    const TestedBuild tested = open_build(request.build, request.options);
     if (!request.word.empty()) {
-        return {fmt::format("{}\n", fmt::join(names_of(request.word, request, rig), "\n"))};
+        return {fmt::format("{}\n", fmt::join(names_of(request.word, request, tested), "\n"))};
     }
     std::string text = fmt::format("suites: {}\n", fmt::join(shipped_suites(), " "));
     for (const char* kind : {"presets", "types", "devices"}) {
-        text += fmt::format("{}: {}\n", kind, fmt::join(names_of(kind, request, rig), " "));
+        text += fmt::format("{}: {}\n", kind, fmt::join(names_of(kind, request, tested), " "));
     }
     return {text};
 }
@@ -111,7 +114,7 @@ Printed doctor_command(const Request& request) {
         }
     };
     line("quantgate", QUANTGATE_VERSION ", with its data in " + resource_folder().string());
-    line("cpu", fmt::format("{}, {} cores", cpu_info("model name"), usable_cores()));
+    line("cpu", fmt::format("{}, {} cores", cpu_model(), usable_cores()));
     line("features", vector_features());
     examine("compiler", [&] {
         Names command = compiler();
@@ -123,16 +126,19 @@ Printed doctor_command(const Request& request) {
         line("compiler", version.output.substr(0, version.output.find('\n')));
     });
     examine("build", [&] {
-        const Build build = find_build(request.build, request.headers);
+        const Build build = find_build(request.build.folder, request.build.headers);
         line("build", fmt::format("{} ({}, {:.12})", build.root.string(),
                                   build.is_static() ? "static" : "shared", build.sha256));
-        const Rig rig(build, request.options);
-        line("offers",
-             fmt::format("{} presets, {} types", rig.offer.presets.size(), rig.offer.types.size()));
-        for (const Device& device : list_devices(rig.target)) {
+        const TestedBuild tested(build, request.options.worker, request.options.cache);
+        line("offers", fmt::format("{} presets, {} types", tested.capabilities().presets.size(),
+                                   tested.capabilities().types.size()));
+        line("worker", fmt::format("protocol {}, with bulk data {}", protocol::kVersion,
+                                   tested.capabilities().shares_memory ? "in shared memory"
+                                                                       : "through pipes"));
+        for (const Device& device : tested.devices()) {
             line("device", lower(device.name) + ": " + device.description);
         }
-        for (const std::string& warning : rig.warnings) {
+        for (const std::string& warning : tested.warnings()) {
             line("note", warning);
         }
     });
@@ -143,9 +149,9 @@ Printed doctor_command(const Request& request) {
     });
     examine("cache", [&] {
         const Scratch writable;
-        line("cache",
-             fmt::format("{}; {} MiB free", cache_summary(user_cache(request.options.disk_budget)),
-                         fs::space(writable.path()).available / kMiB));
+        line("cache", fmt::format("{}; {} MiB free",
+                                  cache_summary(user_cache(request.options.cache.disk_budget)),
+                                  fs::space(writable.path()).available / kMiB));
     });
     return report;
 }
@@ -156,7 +162,7 @@ Printed cache_command(const Request& request) {
         user_cache(0).trim();
         remove_reproducers();
     }
-    const Cache cache = user_cache(request.options.disk_budget);
+    const Cache cache = user_cache(request.options.cache.disk_budget);
     if (request.word == "trim") {
         cache.trim();
     }

@@ -9,7 +9,7 @@
 #include "harness/cli/inspection.h"
 #include "harness/cli/stored.h"
 #include "harness/report/report.h"
-#include "harness/worker/pool.h"
+#include "harness/run/pool.h"
 #include "harness/worker/timesheet.h"
 
 namespace quantgate {
@@ -27,14 +27,15 @@ bool wants_colour() {
 std::string render(const Diff& diff, const Request& request) {
     const std::map<std::string, std::string (*)(const Diff&)> whole = {
         {"json", json_report}, {"csv", csv_report}, {"junit", junit_report}, {"html", html_report}};
-    if (whole.contains(request.format)) {
-        return whole.at(request.format)(diff);
+    if (whole.contains(request.report.format)) {
+        return whole.at(request.report.format)(diff);
     }
-    const View view{request.scoreboard         ? scoreboards_of(diff)
-                    : request.new_type.empty() ? tables_of(diff)
-                                               : new_type_tables(diff, request.new_type),
-                    !request.scoreboard && request.new_type.empty(), wants_colour()};
-    return request.format == "md" ? markdown_report(diff, view) : text_report(diff, view);
+    const View view{request.report.scoreboard ? scoreboards_of(diff)
+                    : request.report.new_type.empty()
+                        ? tables_of(diff)
+                        : new_type_tables(diff, request.report.new_type),
+                    !request.report.scoreboard && request.report.new_type.empty(), wants_colour()};
+    return request.report.format == "md" ? markdown_report(diff, view) : text_report(diff, view);
 }
 
 /// The command line: its commands, and what the one that ran came to.
@@ -57,7 +58,7 @@ class Program {
         } catch (const CLI::Success& help) {
             return app_.exit(help);
         } catch (const CLI::ParseError& error) {
-            request_.bisect = false;  // a mistyped command must not skip every commit
+            request_.report.bisect = false;  // a mistyped command must not skip every commit
             throw Error("{}; see 'quantgate --help'", error.what());
         }
         if (app_.get_subcommands().empty()) {
@@ -77,7 +78,7 @@ class Program {
 
     CLI::App& judging(const char* name, const char* help, Diff (*body)(const Request&)) {
         CLI::App& command = *app_.add_subcommand(name, help)->callback([this, body] {
-            take_quizzes_from_corpus(request_.options);
+            take_tasks_from_corpus(request_.options.models);
             const Diff diff = body(request_);
             print(render(diff, request_), diff.passed ? kPass : kFail);
         });
@@ -105,12 +106,14 @@ class Program {
         CLI::App& check = judging("check", "Measure, and judge against a baseline", check_command);
 
         CLI::App& compare = judging("compare", "Measure two builds and judge", compare_command);
-        add_path(compare, "--before", request_.before, "BUILD", "The build without the change")
+        add_path(compare, "--before", request_.before.folder, "BUILD",
+                 "The build without the change")
             ->required();
-        add_path(compare, "--after", request_.build, "BUILD", "The build with it")->required();
-        add_path(compare, "--before-headers", request_.before_headers, "DIR",
+        add_path(compare, "--after", request_.build.folder, "BUILD", "The build with it")
+            ->required();
+        add_path(compare, "--before-headers", request_.before.headers, "DIR",
                  "A checkout with the headers that --before lacks");
-        add_path(compare, "--headers", request_.headers, "DIR", "The same for --after");
+        add_path(compare, "--headers", request_.build.headers, "DIR", "The same for --after");
         add_selection(compare, request_);
         compare
             .add_option("--speed-gate", request_.speed_gate,
@@ -122,9 +125,10 @@ class Program {
             "explain", "Judge one case, and say where its change comes from", explain_command);
         explain.add_option("case", request_.word, "A case's id, such as models/dense/Q4_0")
             ->required();
-        CLI::Option* before = add_path(explain, "--before", request_.before, "BUILD",
+        CLI::Option* before = add_path(explain, "--before", request_.before.folder, "BUILD",
                                        "Judge against this build, not a baseline");
-        add_path(explain, "--after", request_.build, "BUILD", "The same as --build")->needs(before);
+        add_path(explain, "--after", request_.build.folder, "BUILD", "The same as --build")
+            ->needs(before);
         for (CLI::App* command : {&run, &check, &explain}) {
             add_build(*command, request_);
             add_selection(*command, request_);
@@ -132,15 +136,17 @@ class Program {
     }
 
     void add_eval() {
-        Options& options = request_.options;
+        MeasureOptions& options = request_.options;
         CLI::App& eval = judging("eval", "Score existing GGUF files", eval_command);
-        add_path(eval, "--reference", options.model, "GGUF", "The model to score them against");
-        eval.add_option("-m,--quant,--model", options.uploads, "The files; NAME=FILE names one")
+        add_path(eval, "--reference", options.models.model, "GGUF",
+                 "The model to score them against");
+        eval.add_option("-m,--quant,--model", options.models.uploads,
+                        "The files; NAME=FILE names one")
             ->type_name("GGUF")
             ->required();
         CLI::Option* base =
-            add_path(eval, "--kl-divergence-base,--save-all-logits", options.kld_base, "FILE",
-                     "Write llama-perplexity's base file of the reference");
+            add_path(eval, "--kl-divergence-base,--save-all-logits", options.reference.kld_base,
+                     "FILE", "Write llama-perplexity's base file of the reference");
         eval.add_flag("--kl-divergence", request_.kld_reading,
                       "Read that file instead, as the reference")
             ->needs(base);
@@ -160,10 +166,10 @@ class Program {
         import.add_option("--name", request_.name,
                           "A single result's case; custom/PRESET pairs it with one of eval's");
         import
-            .add_option("-c,--ctx", request_.options.context,
+            .add_option("-c,--ctx", request_.options.models.context,
                         "The context, where the source does not state it")
             ->check(CLI::PositiveNumber);
-        import.add_option("--chunks", request_.options.chunks, "The chunks, likewise")
+        import.add_option("--chunks", request_.options.models.chunks, "The chunks, likewise")
             ->check(CLI::PositiveNumber);
         add_encoding(import, request_.options);
         add_filter(import, request_.options);
@@ -192,12 +198,12 @@ class Program {
         CLI::App& command = *app_.add_subcommand(
             "history", "Follow a folder of runs, and name where a figure moved");
         add_path(command, "folder", request_.run, "DIR", "Holds a folder for each run")->required();
-        command.add_option("--format", request_.format, "The report on standard output")
+        command.add_option("--format", request_.report.format, "The report on standard output")
             ->transform(CLI::IsMember({"text", "md", "json", "html"}, CLI::ignore_case)
                             .description("text|md|json|html"));
         command.callback([this] {
             const History history = read_history(request_.run);
-            const std::string& format = request_.format;
+            const std::string& format = request_.report.format;
             print(format == "json"   ? history_json(history)
                   : format == "html" ? history_html(history)
                                      : history_text(history, format == "md"),
@@ -212,9 +218,10 @@ class Program {
         add_build(list, request_);
         add_selection(list, request_);
 
-        add_build(inspecting("doctor", "Examine the build, the CPU, the devices and the cache",
-                             doctor_command),
-                  request_);
+        CLI::App& doctor = inspecting(
+            "doctor", "Examine the build, the CPU, the devices and the cache", doctor_command);
+        add_build(doctor, request_);
+        add_runner(doctor, request_.options);
 
         CLI::App& cache = inspecting("cache", "Show, trim or clear the cache", cache_command);
         add_choice(cache, "action", {"show", "trim", "clear"}, "Default: show");
@@ -244,17 +251,17 @@ int main(int argc, char** argv) {
     int status = kCannotJudge;
     try {
         status = Program(request).run(respelled(std::span(argv, argc).subspan(1)));
-        std::fputs(request.timings ? timesheet().c_str() : "", stderr);
+        std::fputs(request.report.timings ? timesheet().c_str() : "", stderr);
     } catch (const std::exception& error) {
         std::fprintf(stderr, "quantgate: %s\n", error.what());
-        const std::string& format = request.format;
+        const std::string& format = request.report.format;
         std::fputs((format == "json"    ? json_error(error.what())
                     : format == "junit" ? junit_error(error.what())
                     : format == "html"  ? html_error(error.what())
                                         : "")
                        .c_str(),
                    stdout);
-        status = request.bisect ? kBisectSkip : kCannotJudge;
+        status = request.report.bisect ? kBisectSkip : kCannotJudge;
     }
     if (const int number = interrupt_signal(); number != 0) {
         std::signal(number, SIG_DFL);

@@ -14,16 +14,17 @@ std::string count_flag(const std::string& name, int64_t value) {
     return flag(name, value != 0 ? std::to_string(value) : "");
 }
 
-std::string file_flags(const Options& options) {
-    if (options.uploads.empty()) {
+std::string file_flags(const MeasureOptions& options) {
+    if (options.models.uploads.empty()) {
         return (fs::is_regular_file(options.suite) ? path_flag("suite", options.suite)
                                                    : flag("suite", options.suite)) +
-               path_flag("model", options.model) + path_flag("imatrix", options.imatrix);
+               path_flag("model", options.models.model) +
+               path_flag("imatrix", options.models.imatrix);
     }
-    std::string flags = path_flag("reference", options.model) +
-                        path_flag("kl-divergence-base", options.kld_base) +
-                        (options.kld_base.empty() ? "" : " --kl-divergence");
-    for (const std::string& word : options.uploads) {
+    std::string flags = path_flag("reference", options.models.model) +
+                        path_flag("kl-divergence-base", options.reference.kld_base) +
+                        (options.reference.kld_base.empty() ? "" : " --kl-divergence");
+    for (const std::string& word : options.models.uploads) {
         const size_t start = fs::exists(word) ? 0 : word.find('=') + 1;
         flags += flag("quant", word.substr(0, start) +
                                    fs::absolute(word.substr(start)).lexically_normal().string());
@@ -38,43 +39,49 @@ std::string path_flag(const char* name, const fs::path& path) {
 }
 
 std::string selection_flags(const Request& request) {
-    const Options& options = request.options;
-    std::string flags = file_flags(options) + path_flag("headers", request.headers);
-    for (const fs::path& corpus : options.corpora) {
+    const MeasureOptions& options = request.options;
+    std::string flags = file_flags(options) + path_flag("headers", request.build.headers);
+    for (const fs::path& corpus : options.models.corpora) {
         flags += path_flag("corpus", corpus);
     }
-    for (const auto& [name, quiz] : options.quizzes) {
-        flags += path_flag(name.c_str(), quiz.file) + count_flag(name + "-tasks", quiz.tasks);
+    for (const auto& [name, benchmark] : options.models.benchmarks) {
+        flags +=
+            path_flag(name.c_str(), benchmark.file) + count_flag(name + "-tasks", benchmark.tasks);
     }
     const auto unless = [](const std::string& text, const char* usual) {
         return text == usual ? "" : text;
     };
-    return flags + count_flag("ctx", options.context) + count_flag("chunks", options.chunks) +
-           count_flag("threads", options.threads) + count_flag("batch-size", options.batch) +
-           count_flag("timeout", options.timeout) + flag("device", options.device) +
+    return flags + count_flag("ctx", options.models.context) +
+           count_flag("chunks", options.models.chunks) +
+           count_flag("threads", options.worker.threads) +
+           count_flag("batch-size", options.decode.batch) +
+           count_flag("timeout", options.worker.timeout) + flag("device", options.worker.device) +
+           flag("runner", options.worker.runner) +
            flag("n-gpu-layers",
-                options.device_layers ? std::to_string(*options.device_layers) : "") +
-           flag("cache-type-k", unless(options.key_type, "f16")) +
-           flag("cache-type-v", unless(options.value_type, "f16")) +
-           flag("flash-attn", options.flash_attention ? "on" : "") +
-           flag("reference-logits", options.reference) + flag("encoding", options.text.encoding) +
-           (options.text.raw ? " --raw-bytes" : "") + (options.full ? " --full" : "") +
+                options.decode.device_layers ? std::to_string(*options.decode.device_layers) : "") +
+           flag("cache-type-k", unless(options.decode.key_type, "f16")) +
+           flag("cache-type-v", unless(options.decode.value_type, "f16")) +
+           flag("flash-attn", options.decode.flash_attention ? "on" : "") +
+           flag("reference-logits", options.reference.source) +
+           flag("encoding", options.models.text.encoding) +
+           (options.models.text.raw ? " --raw-bytes" : "") + (options.full ? " --full" : "") +
            (request.speed_gate ? flag("speed-gate", fmt::to_string(*request.speed_gate))
             : request.speed    ? " --speed"
                                : "");
 }
 
 std::string measuring_flags(const Request& request) {
-    return path_flag("build", request.build) + selection_flags(request);
+    return path_flag("build", request.build.folder) + selection_flags(request);
 }
 
-void take_quizzes_from_corpus(Options& options) {
-    for (auto& [name, quiz] : options.quizzes) {
-        if (quiz.file == kQuizInCorpus && options.corpora.size() != 1) {
+void take_tasks_from_corpus(ModelOptions& options) {
+    for (auto& [name, benchmark] : options.benchmarks) {
+        if (benchmark.file == kTasksInCorpus && options.corpora.size() != 1) {
             throw Error("--{} needs its file, or one -f that holds the tasks", name);
         }
-        quiz.file =
-            quiz.file == kQuizInCorpus ? std::exchange(options.corpora, {}).front() : quiz.file;
+        benchmark.file = benchmark.file == kTasksInCorpus
+                             ? std::exchange(options.corpora, {}).front()
+                             : benchmark.file;
     }
 }
 

@@ -1,17 +1,43 @@
 #pragma once
 
-#include "harness/run/options.h"
-#include "harness/run/run.h"
+#include "harness/config/options.h"
+#include "harness/record/run.h"
 
 namespace quantgate {
 
-/// A parsed command line.
-struct Request {
-    Options options;
-    fs::path build;  ///< For `compare`, the one after the change.
-    fs::path before;
+/// What to measure, and how.
+struct MeasureOptions {
+    std::string suite = "quick";
+    SelectionOptions selection;
+    ModelOptions models;
+    DecodeOptions decode;
+    ReferenceOptions reference;
+    SearchOptions search;
+    WorkerOptions worker;
+    CacheOptions cache;
+    bool full = false;
+    bool valgrind = false;
+};
+
+/// A build as the user names it.
+struct BuildPaths {
+    fs::path folder;
     fs::path headers;
-    fs::path before_headers;
+};
+
+struct ReportOptions {
+    std::string format = "text";
+    bool scoreboard = false;
+    std::string new_type;
+    bool bisect = false;
+    bool timings = false;
+};
+
+/// A parsed command line. Only the commands see it whole.
+struct Request {
+    MeasureOptions options;
+    BuildPaths build;  ///< For `compare`, the one after the change.
+    BuildPaths before;
     fs::path baseline;
     fs::path run;  ///< A stored run, or a folder of them, to read.
     std::vector<fs::path> inputs;
@@ -22,13 +48,8 @@ struct Request {
     bool kld_reading = false;
     bool speed = false;
     std::optional<double> speed_gate;  ///< Percent.
-
-    std::string format = "text";
-    bool scoreboard = false;
-    std::string new_type;
     bool strict = false;
-    bool bisect = false;
-    bool timings = false;
+    ReportOptions report;
 };
 
 /// " --NAME PATH" with the path made absolute, or nothing if it is empty.
@@ -41,9 +62,9 @@ std::string selection_flags(const Request& request);
 std::string measuring_flags(const Request& request);
 
 /// Stands for a benchmark's file where the flag has none.
-inline const std::string kQuizInCorpus = "-f";
+inline const std::string kTasksInCorpus = "-f";
 
 /// llama-perplexity takes the tasks from -f, with a bare --hellaswag or --winogrande.
-void take_quizzes_from_corpus(Options& options);
+void take_tasks_from_corpus(ModelOptions& options);
 
 }  // namespace quantgate

@@ -4,12 +4,12 @@
 #include <sys/file.h>
 
 #include "base/error.h"
+#include "base/folders.h"
 #include "base/text.h"
-#include "harness/baseline/accept.h"
-#include "harness/baseline/merge.h"
-#include "harness/baseline/store.h"
-#include "harness/build/folders.h"
-#include "harness/import/import.h"
+#include "harness/store/accept.h"
+#include "harness/store/import.h"
+#include "harness/store/merge.h"
+#include "harness/store/store.h"
 
 namespace quantgate {
 namespace {
@@ -26,7 +26,7 @@ Diff judge_stored(const Request& request, const Run* before, const Run& after) {
             : fmt::format("{}{}{}{}", command, after.arguments.empty() ? "" : " ", after.arguments,
                           path_flag("baseline", request.baseline)));
     options.unselected = request.run.empty() ? Unselected::omit : Unselected::list;
-    options.filters = request.options.filters;
+    options.filters = request.options.selection.filters;
     return diff_runs(before, after, options);
 }
 
@@ -67,24 +67,25 @@ Diff diff_command(const Request& request) {
 
 Diff import_command(const Request& request) {
     check_out(request);
-    const Options& options = request.options;
+    const MeasureOptions& options = request.options;
     Fields stated;
     std::string command = "import";
-    for (const auto& [field, flag, number] :
-         {std::tuple{"context", "ctx", options.context}, {"chunks", "chunks", options.chunks}}) {
+    for (const auto& [field, flag, number] : {std::tuple{"context", "ctx", options.models.context},
+                                              {"chunks", "chunks", options.models.chunks}}) {
         if (number > 0) {
             command += fmt::format(" --{} {}", flag, stated[field] = std::to_string(number));
         }
     }
-    command +=
-        (options.text.encoding.empty() ? "" : " --encoding " + shell_word(options.text.encoding)) +
-        (request.name.empty() ? "" : " --name " + shell_word(request.name));
+    command += (options.models.text.encoding.empty()
+                    ? ""
+                    : " --encoding " + shell_word(options.models.text.encoding)) +
+               (request.name.empty() ? "" : " --name " + shell_word(request.name));
     for (const fs::path& file : request.inputs) {
         command += " " + shell_word(fs::absolute(file).string());
     }
-    const Run run = import_files(request.inputs, options.text, stated, request.name);
+    const Run run = import_files(request.inputs, options.models.text, stated, request.name);
     DiffOptions judging = diff_options(request, command);
-    judging.filters = options.filters;
+    judging.filters = options.selection.filters;
     Diff diff = diff_runs(nullptr, run, judging);
     if (!request.out.empty()) {
         save_run(run, request.out);
@@ -108,9 +109,29 @@ Diff merge_command(const Request& request) {
     return diff;
 }
 
+History read_history(const fs::path& folder) {
+    std::vector<std::pair<std::string, fs::path>> dated;
+    std::error_code ignored;
+    for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+        if (is_run(entry)) {
+            dated.emplace_back(date_of_run(entry), entry);
+        }
+    }
+    if (dated.size() < 2) {
+        throw Error("a history needs two runs or more, each in a folder of its own; {} has {}",
+                    folder.string(), dated.size());
+    }
+    std::ranges::sort(dated);
+    History history;
+    for (const auto& [date, path] : dated) {
+        history.add(path.filename(), load_run(path));
+    }
+    return history;
+}
+
 std::string accept_command(const Request& request) {
     const fs::path folder = request.baseline.empty() ? "baselines" : request.baseline;
-    const Run run = narrow(load_run(request.run), request.options.filters);
+    const Run run = narrow(load_run(request.run), request.options.selection.filters);
     check_destination(folder);
     // Two accepts at once would lose one's cases. The lock lasts until the process ends.
     flock(open(fs::weakly_canonical(fs::absolute(folder) / "..").c_str(), O_RDONLY | O_CLOEXEC),

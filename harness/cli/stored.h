@@ -3,7 +3,7 @@
 #pragma once
 
 #include "harness/cli/request.h"
-#include "harness/diff/diff.h"
+#include "harness/judge/history.h"
 
 namespace quantgate {
 
@@ -19,6 +19,9 @@ DiffOptions diff_options(const Request& request, const std::string& command);
 Diff diff_command(const Request& request);
 Diff import_command(const Request& request);
 Diff merge_command(const Request& request);
+/// Reads every run in the folder, by date and then by name.
+History read_history(const fs::path& folder);
+
 /// Returns what it did, in words.
 std::string accept_command(const Request& request);
 

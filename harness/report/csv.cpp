@@ -19,10 +19,10 @@ std::string csv_report(const Diff& diff) {
                 row[*figures.insert(prefix + name).first] = fmt::format("{:.12g}", number);
             }
         };
-        add("", judged.result.metrics);
+        add("", columns_of(judged.result));
         add("change.", judged.change);
         add("before.", judged.before && judged.outcome != Outcome::identical
-                           ? judged.before->metrics
+                           ? columns_of(*judged.before)
                            : Metrics());
         for (const auto& [name, hash] : judged.result.hashes) {
             row[*figures.insert(name + "_sha256").first] = hash;

@@ -30,10 +30,9 @@ std::vector<Finding> findings(const Diff& diff) {
         const bool harmless =
             judged.outcome >= Outcome::changed && judged.outcome != Outcome::known && !judged.fails;
         const bool same_weights = !judged.before || judged.before->tensors == result.tensors;
-        const bool in_a_table = result.metrics.contains("accuracy") ||
-                                result.metrics.contains("per_second") ||
-                                (scored(judged) && same_weights &&
-                                 !(judged.before && result.metrics.contains("imported")));
+        const bool in_a_table =
+            result.figures.contains("accuracy") || result.figures.contains("per_second") ||
+            (scored(judged) && same_weights && !(judged.before && result.kind == Kind::imported));
         if (judged.outcome == Outcome::identical || (harmless && in_a_table)) {
             continue;
         }
@@ -93,18 +92,18 @@ std::string protocol_line(const Fields& protocol) {
 }
 
 std::vector<std::string> explanation_lines(const Explanation& explanation) {
-    const auto& [id, cause, summary, loss, parting, tensors, tokens] = explanation;
+    const auto& [id, cause, summary, loss, divergence, tensors, tokens] = explanation;
     Cells lines{fmt::format("{}: cause: {}. {}", id, cause, summary)};
     if (loss.contains("format")) {
         lines.push_back(
             fmt::format("  mean KLD {:.4g}: the format costs {:.4g}, the kernels add {:.2g}",
                         loss.at("total"), loss.at("format"), loss.at("kernels")));
     }
-    if (!parting.tensor.empty()) {
+    if (!divergence.tensor.empty()) {
         lines.push_back(
             fmt::format("  activations first part {}at {}: {}",
-                        parting.layer < 0 ? "" : fmt::format("in layer {}, ", parting.layer),
-                        parting.tensor, parting.operation));
+                        divergence.layer < 0 ? "" : fmt::format("in layer {}, ", divergence.layer),
+                        divergence.tensor, divergence.operation));
     }
     for (const Suspect& suspect : tensors) {
         lines.push_back(

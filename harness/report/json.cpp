@@ -18,7 +18,7 @@ Json case_json(const JudgedCase& judged) {
     const Result& result = judged.result;
     Json json{
         {"id", result.id},         {"type", result.type},     {"outcome", name_of(judged.outcome)},
-        {"detail", judged.detail}, {"replay", judged.replay}, {"metrics", result.metrics},
+        {"detail", judged.detail}, {"replay", judged.replay}, {"metrics", columns_of(result)},
         {"sha256", result.hashes}};
     for (const auto& [name, text] : Fields{{"cause", result.cause}, {"warning", result.warning}}) {
         if (!text.empty()) {
@@ -26,7 +26,7 @@ Json case_json(const JudgedCase& judged) {
         }
     }
     if (judged.before && judged.outcome != Outcome::identical) {
-        json["before"] = judged.before->metrics;
+        json["before"] = columns_of(*judged.before);
         json["change"] = judged.change;
     }
     for (const auto& [name, tensor] : result.tensors) {
@@ -49,10 +49,10 @@ Json explanation_json(const Explanation& e) {
               {"parting", nullptr},
               {"tensors", Json::array()},
               {"tokens", Json::array()}};
-    if (!e.parting.tensor.empty()) {
-        json["parting"] = {{"tensor", e.parting.tensor},
-                           {"layer", e.parting.layer},
-                           {"operation", e.parting.operation}};
+    if (!e.divergence.tensor.empty()) {
+        json["parting"] = {{"tensor", e.divergence.tensor},
+                           {"layer", e.divergence.layer},
+                           {"operation", e.divergence.operation}};
     }
     for (const Suspect& s : e.tensors) {
         json["tensors"].push_back({{"tensor", s.tensor}, {"note", s.note}, {"kld", s.kld}});

@@ -54,8 +54,8 @@ std::string frontier_plot(const std::vector<const JudgedCase*>& cases) {
     std::vector<double> xs;
     std::vector<double> ys;
     for (const JudgedCase* judged : cases) {
-        const double bits = value(judged->result.metrics, "bits_per_weight");
-        const double kld = value(judged->result.metrics, "kld_mean");
+        const double bits = value(judged->result.figures, "bits_per_weight");
+        const double kld = value(judged->result.figures, "kld_mean");
         // Unquantized files would squeeze the rest into a corner.
         if (bits > 0 && bits < 16 && kld > 0 && !case_name(*judged).starts_with("kv-")) {
             shown.push_back(judged);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/history/history.h"
+#include "harness/judge/history.h"
 #include "harness/report/tables.h"
 
 namespace quantgate {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/judge/judge.h"
 #include "harness/report/digest.h"
 
 namespace quantgate {
@@ -18,9 +19,9 @@ std::string shown(double number, const char* format) {
 /// The figure, after the baseline's if that reads differently.
 std::string figure(const JudgedCase& judged, const char* name, const char* format,
                    double scale = 1) {
-    const std::string now = shown(scale * value(judged.result.metrics, name), format);
+    const std::string now = shown(scale * value(judged.result.figures, name), format);
     const std::string old = judged.before && judged.outcome != Outcome::identical
-                                ? shown(scale * value(judged.before->metrics, name), format)
+                                ? shown(scale * value(judged.before->figures, name), format)
                                 : "";
     return old.empty() || now.empty() || old == now ? now : old + " → " + now;
 }
@@ -64,11 +65,11 @@ std::string flips(const Metrics& metrics) {
                                           : "";
 }
 
-std::vector<Cells> quiz_rows(const Diff& diff, const std::string& scope) {
+std::vector<Cells> benchmark_rows(const Diff& diff, const std::string& scope) {
     std::vector<Cells> rows{{"benchmark", "outcome", "tasks", "accuracy", "95% interval",
                              "against the reference", "against the baseline"}};
     for (const JudgedCase& judged : diff.cases) {
-        if (const Metrics& metrics = judged.result.metrics;
+        if (const Metrics& metrics = judged.result.figures;
             scope_of(judged.result.id) == scope && metrics.contains("accuracy")) {
             rows.push_back(row_start(
                 judged, {figure(judged, "tasks", "{}"), figure(judged, "accuracy", "{:.2f}%", 100),
@@ -89,7 +90,7 @@ std::string rate(double per_second) {
 std::vector<Cells> speed_rows(const Diff& diff) {
     std::vector<Cells> rows{{"work", "outcome", "before", "now", "ratio", "interval"}};
     for (const JudgedCase& judged : diff.cases) {
-        if (const Metrics& metrics = judged.result.metrics; metrics.contains("per_second")) {
+        if (const Metrics& metrics = judged.result.figures; metrics.contains("per_second")) {
             rows.push_back(row_start(
                 judged, {rate(value(metrics, "before_per_second")), rate(metrics.at("per_second")),
                          shown(value(metrics, "ratio"), "{:.3f}"),
@@ -106,7 +107,7 @@ Metrics speed_of(const Diff& diff, const JudgedCase& judged, const std::string& 
         fmt::format("speed{}/{}", judged.result.id.substr(judged.result.id.find('/')), kind);
     const auto found = std::ranges::find(
         diff.cases, id, [](const JudgedCase& c) -> const std::string& { return c.result.id; });
-    return found == diff.cases.end() ? Metrics() : found->result.metrics;
+    return found == diff.cases.end() ? Metrics() : found->result.figures;
 }
 
 std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCase*>& cases) {
@@ -128,8 +129,8 @@ std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCa
     };
     const auto metric = [](const char* name, double scale) {
         return [=](const JudgedCase& c, bool old) {
-            return scale * value(!old       ? c.result.metrics
-                                 : c.before ? c.before->metrics
+            return scale * value(!old       ? c.result.figures
+                                 : c.before ? c.before->figures
                                             : Metrics(),
                                  name);
         };
@@ -161,7 +162,7 @@ double value(const Metrics& metrics, const std::string& name) {
 
 bool scored(const JudgedCase& judged) {
     return judged.result.status == Status::ok &&
-           (judged.result.metrics.contains("ppl") || judged.result.metrics.contains("kld_mean"));
+           (judged.result.figures.contains("ppl") || judged.result.figures.contains("kld_mean"));
 }
 
 std::string case_name(const JudgedCase& judged) {
@@ -177,7 +178,7 @@ std::vector<const JudgedCase*> scored_cases(const Diff& diff, const std::string&
         }
     }
     std::ranges::stable_sort(cases, {}, [](const JudgedCase* c) {
-        return std::fmax(value(c->result.metrics, "bits_per_weight"), 0);
+        return std::fmax(value(c->result.figures, "bits_per_weight"), 0);
     });
     return cases;
 }
@@ -189,8 +190,7 @@ Cells change_cells(const Metrics& change) {
     }
     const double level = kind == "kld" ? change.at("kld_before") : 1;
     const auto show = [&](double nats) {
-        return level > change.at(kind + "_margin") ? fmt::format("{:+.2f}%", 100 * nats / level)
-                                                   : fmt::format("{:+.1e}", nats);
+        return change_text(nats, level, change.at(kind + "_margin"));
     };
     const double estimate = change.at(kind + "_change");
     return {show(estimate) + " ± " + show(change.at(kind + "_change_high") - estimate).substr(1),
@@ -201,7 +201,7 @@ std::vector<Table> tables_of(const Diff& diff) {
     std::vector<Table> tables;
     for (const auto& [scope, protocol] : diff.protocols) {
         add_table(tables, {scope, protocol_line(protocol), model_rows(diff, scope)});
-        add_table(tables, {scope, "benchmarks", quiz_rows(diff, scope)});
+        add_table(tables, {scope, "benchmarks", benchmark_rows(diff, scope)});
     }
     add_table(tables,
               {"speed", "weights, multiplications or tokens a second; a ratio above 1 is faster",
@@ -240,7 +240,7 @@ std::vector<Table> new_type_tables(const Diff& diff, const std::string& preset) 
             names.push_back(case_name(**at));
             if (own != cases.end() && (std::abs(at - own) <= kNeighbours || at == unquantized)) {
                 const auto of = [&](const char* name, const char* format, double scale = 1) {
-                    return shown(scale * value((*at)->result.metrics, name), format);
+                    return shown(scale * value((*at)->result.figures, name), format);
                 };
                 rows.push_back(
                     {names.back(),

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "harness/diff/diff.h"
+#include "harness/judge/diff.h"
 
 namespace quantgate {
 

@@ -1,36 +1,25 @@
 #include "harness/run/measurement.h"
 
-#include <fmt/ranges.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/text.h"
-#include "harness/run/codec.h"
-#include "harness/run/minimize.h"
-#include "harness/run/model_plan.h"
-#include "harness/run/model_setup.h"
-#include "harness/run/provenance.h"
-#include "harness/run/quiz_cases.h"
-#include "harness/run/reference.h"
+#include "base/folders.h"
+#include "harness/checks/kernels.h"
+#include "harness/checks/models/benchmarks.h"
+#include "harness/checks/quantizers.h"
+#include "harness/checks/search.h"
+#include "harness/config/selection.h"
 #include "harness/run/result_cache.h"
-#include "harness/run/selection.h"
 
 namespace quantgate {
 namespace {
 
-/// A larger model is measured by one worker with all the threads, so that memory holds one copy.
-constexpr double kMegaweightsInParallel = 250;
-
-std::vector<std::string> selectable_names(const Offer& offer, const Suite& suite,
-                                          const std::vector<Subject>& subjects,
-                                          const Run* baseline) {
-    std::vector<std::string> names = offer.names();
+void add_selectable_names(const Suite& suite, const std::vector<ModelInputs>& models,
+                          const Run* baseline, std::vector<std::string>& names) {
     names.insert(names.end(), {kReference, "tokenizer"});
     std::ranges::transform(suite.mixes, std::back_inserter(names), &Mix::name);
-    for (const Subject& subject : subjects) {
-        for (const auto& [name, upload] : subject.uploads) {
+    for (const ModelInputs& model : models) {
+        for (const auto& [name, upload] : model.files.uploads) {
             names.push_back(upload.type);
         }
     }
@@ -38,33 +27,17 @@ std::vector<std::string> selectable_names(const Offer& offer, const Suite& suite
     for (const auto& [id, result] : (baseline != nullptr ? *baseline : none).results) {
         names.push_back(result.type);
     }
-    return names;
 }
 
-/// Bytes for the file of a preset or mix. Quantized ones have under 9 bits a weight.
-double room_for(const Subject& subject, const std::string& file) {
-    const bool made = !file.empty() && file != kReference && subject.uploads.empty();
-    return !made ? 0
-                 : 1e6 * subject.megaweights *
-                       (file == "F32"           ? 4
-                        : file.ends_with("F16") ? 2
-                                                : 1.1);
-}
-
-Result result_of(const Case& planned, const Isolated& answer) {
-    Result result = answer.fault ? Result() : decode<Result>(answer.payload);
-    if (answer.fault) {
-        result.fail(*answer.fault);
-    }
-    if (result.status == Status::fault && planned.minimize &&
-        family_of(planned.task.id) != "quantizers") {
-        result.metrics["trial"] = static_cast<double>(answer.trial);
+Result result_of(const std::string& id, const Reply& reply) {
+    Result result = reply.fault ? Result() : wire::decode<Result>(reply.answer);
+    if (reply.fault) {
+        result.fail(*reply.fault);
     }
     // A full disk is no fault of the build's.
     for (const char* sign : {"iostream error", "No space left"}) {
         if (result.status == Status::fault && result.detail.find(sign) != std::string::npos) {
-            throw Error("{} could not write to {}; is the disk full?", planned.task.id,
-                        cache_folder().string());
+            throw Error("{} could not write to {}; is the disk full?", id, cache_folder().string());
         }
     }
     return result;
@@ -72,217 +45,179 @@ Result result_of(const Case& planned, const Isolated& answer) {
 
 }  // namespace
 
-Measurement::Measurement(const Rig& rig, Options options, const Run* baseline)
-    : rig_(rig), options_(std::move(options)), baseline_(baseline) {
-    const Suite suite = options_.uploads.empty() ? load_suite(options_.suite) : Suite();
-    options_.early_stop &= suite.early_stop;
-    run_.warnings = rig.warnings;
-    std::vector<Subject> subjects =
-        read_subjects(suite, options_, rig.target, rig.offer, run_.warnings);
-    if (options_.valgrind && run_program({"valgrind", "--version"}).status != 0) {
-        throw Error("--valgrind needs valgrind, which is not installed");
+Measurement::Measurement(const TestedBuild& build, const Suite& suite,
+                         const SelectionOptions& selection, Depth depth, const Run* baseline,
+                         std::vector<std::string> other_names)
+    : build_(build),
+      depth_(depth == Depth::early_stop && !suite.early_stop ? Depth::protocol : depth),
+      baseline_(baseline),
+      run_{.provenance = build.provenance(), .warnings = build.warnings()} {
+    const Capabilities& offered = build.capabilities();
+    const std::vector<ModelInputs> models =
+        read_models(suite, build.target(), offered, run_.warnings);
+    std::vector<std::string> names = offered.names();
+    std::ranges::move(other_names, std::back_inserter(names));
+    add_selectable_names(suite, models, baseline, names);
+    run_.selection = select(selection, names);
+    run_.provenance["suite"] = suite.name;
+
+    for (const ModelInputs& model : models) {
+        add(model, suite);
     }
-    run_.provenance = provenance_of(rig.target, options_.uploads.empty() ? options_.suite : "eval");
-    run_.selection = select(options_, selectable_names(rig.offer, suite, subjects, baseline));
-    for (Subject& subject : subjects) {
-        add(std::move(subject));
-    }
+    const std::string& device = build.target().device;
     if (suite.quantizers) {
-        add("quantizers", plan_quantizers(rig.offer));
+        add("quantizers", [&] { return plan_quantizers(offered.types, run_.selection); });
     }
     if (suite.kernels) {
-        add("kernels", plan_kernels(rig.offer, rig.target.device));
+        add("kernels", [&] { return plan_kernels(offered.types, run_.selection, device); });
     }
-    if (suite.search) {
-        add_search(*suite.search);
+    if (const std::optional<SearchSpec>& search = suite.search) {
+        add("search", [&] {
+            return plan_search(offered.types, run_.selection, device, *search, most_workers());
+        });
+        run_.provenance["seed"] = std::to_string(search->seed);
     }
-    if (options_.shards > 0) {
-        run_.provenance["plan"] = plan_.add(std::array{options_.full}).finish();
+    if (selection.shards > 0) {
+        run_.provenance["plan"] = plan_.add(std::array{depth == Depth::budget}).finish();
     }
-    if (const int parts = std::max(options_.shards, options_.one_of); parts > 1) {
+    if (const int parts = std::max(selection.shards, selection.one_of); parts > 1) {
         run_.provenance["one_of"] = std::to_string(parts);
     }
 }
 
-void Measurement::add(const std::string& scope, Plan plan) {
+void Measurement::add(const std::string& scope, const std::function<Plan()>& planner) {
     run_.selection.scopes.push_back(scope);
-    plan_.add(fmt::format("{} {}\n", scope, plan.protocol));
-    for (Case& planned : plan.cases) {
-        if (run_.selection.covers(planned.task.id, planned.type)) {
-            cases_.push_back(std::move(planned));
-            run_.protocols[scope] = plan.protocol;
-        }
+    Plan plan = planner();
+    plan_.add(cache_key(scope, plan.protocol));
+    if (!plan.cases.empty()) {
+        run_.protocols[scope] = plan.protocol;
     }
+    std::ranges::move(plan.cases, std::back_inserter(cases_));
 }
 
-void Measurement::add_search(SearchSpec search) {
-    const auto spec = std::make_shared<SearchSpec>(search);
-    const size_t others = cases_.size();
-    add("search", plan_search(rig_.offer, rig_.target.device, spec));
-    const auto count = static_cast<double>(std::max<size_t>(cases_.size() - others, 1));
-    spec->seconds = options_.search_seconds.value_or(spec->seconds) * std::min(1.0, jobs() / count);
-    spec->seed = options_.seed.value_or(spec->seed);
-    for (Case& planned : std::span(cases_).subspan(others)) {
-        planned.task.cost = spec->seconds + 0.01;
-        planned.settings = fmt::format("{} {}", spec->seconds, spec->seed);
-    }
-    run_.provenance["seed"] = std::to_string(spec->seed);
-}
-
-void Measurement::add(Subject unplaced) {
-    const std::string scope = unplaced.scope;
-    run_.selection.scopes.push_back(scope);
-    Subject& subject = subjects_[scope] = std::move(unplaced);
+void Measurement::add(const ModelInputs& model, const Suite& suite) {
+    run_.selection.scopes.push_back(model.scope);
     const auto selected = [&](const Case& c) { return run_.selection.covers(c.task.id, c.type); };
-    const std::vector<Case> all = plan_model(subject, rig_);
-    plan_.add(
-        fmt::format("{} {} {}\n", subject.protocol, subject.spec.chunks, subject.spec.max_chunks));
+    const std::vector<Case> all = plan_model(model, {}, suite, build_.capabilities());
+    plan_.add(cache_key(model.protocol, model.spec.corpus.chunks, model.spec.corpus.max_chunks));
     for (const Case& planned : all) {
-        plan_.add(fmt::format("{} {}\n", planned.task.id, planned.margins));
+        plan_.add(cache_key(planned.task.id, planned.margins));
     }
     if (std::ranges::none_of(all, selected)) {
-        subjects_.erase(scope);
         return;
     }
-    if (!subject.unavailable.empty()) {
-        throw Error("{}", subject.unavailable);
+    if (!model.unavailable.empty()) {
+        throw Error("{}", model.unavailable);
     }
-    subject.folder = rig_.scratch.path() / fmt::format("model-{}", subjects_.size());
-    fs::create_directory(subject.folder);
-    tokenize(rig_, options_, subject, run_.warnings);
-    if (subject.imatrix.empty() && subject.uploads.empty()) {
-        if (std::string bytes = calibrate(rig_.target, options_, baseline_, subject);
-            !bytes.empty()) {
-            run_.attachments[imatrix_attachment(scope)] = std::move(bytes);
-        }
-    }
-    if (const auto lacking = uncalibrated(subject.imatrix, *subject.file);
-        !lacking.empty() && !subject.imatrix.empty() && !is_shipped(subject.spec.imatrix)) {
-        fmt::print(stderr, "{}: no calibration data for {}\n", scope,
-                   one_line(first_few(lacking, 1000)));
-        run_.warnings.push_back(
-            fmt::format("{}: no calibration data for {}", scope, first_few(lacking, 3)));
-    }
-    run_.protocols[scope] = subject.protocol;
 
     // Planned again, now that the chunks are known. Every figure rests on the reference's case of
     // its kind, so that comes along.
-    const std::vector<Case> planned = plan_model(subject, rig_);
+    const ModelSetup& setup =
+        models_.try_emplace(model.scope, build_, model, baseline_, run_).first->second;
+    const std::vector<Case> planned =
+        plan_model(model, setup.prepared(), suite, build_.capabilities());
     std::ranges::copy_if(planned, std::back_inserter(cases_), [&](const Case& c) {
-        const std::string stem = scope + "/" + kReference;
         const auto needs_it = [&](const Case& other) {
-            return selected(other) && other.task.id.ends_with(c.task.id.substr(stem.size()));
+            return selected(other) &&
+                   (c.kind == Kind::reference || leaf_of(other.task.id) == leaf_of(c.task.id));
         };
-        return selected(c) || (c.file == kReference && c.task.id.starts_with(stem) &&
-                               std::ranges::any_of(planned, needs_it));
+        return selected(c) || (c.type == kReference && std::ranges::any_of(planned, needs_it));
     });
 }
 
-/// One worker a thread, or as many as half the memory holds. A worker needs the source model, its
-/// own quantized copy, and a batch's logits with ggml's buffers for them.
-int Measurement::jobs() const {
-    const double memory =
-        static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-    double most = rig_.target.threads;
-    for (const auto& [scope, subject] : subjects_) {
-        const double each = 4e6 * subject.megaweights +
-                            8.0 * subject.settings.batch * static_cast<double>(subject.vocabulary);
-        most = std::min(most, subject.megaweights > kMegaweightsInParallel ? 1 : memory / 2 / each);
+int Measurement::most_workers() const {
+    double most = build_.target().threads;
+    for (const auto& [scope, setup] : models_) {
+        most = std::min(most, setup.most_workers());
     }
     return std::max(1, static_cast<int>(most));
 }
 
 std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const std::string& title) {
-    const auto subject_of = [&](const Case& planned) {
-        return subjects_.contains(scope_of(planned.task.id)) ? &subject(planned.task.id) : nullptr;
-    };
     // A case's share of the threads must not depend on what the cache happens to hold.
-    const int jobs = std::clamp(static_cast<int>(cases.size()), 1, this->jobs());
-    Target target = rig_.target;
-    target.threads = std::max(1, target.threads / jobs);
+    const int workers = std::clamp(static_cast<int>(cases.size()), 1, most_workers());
+    const ResultCache cache(build_, build_.threads_each(workers));
 
     std::vector<Result> results(cases.size());
     std::vector<Task> tasks;
     std::vector<size_t> pending;
     size_t reused = 0;
     for (size_t i = 0; i < cases.size(); ++i) {
-        Subject* subject = subject_of(cases[i]);
-        const ResultSlot slot(rig_, cases[i], run_.protocols.at(scope_of(cases[i].task.id)),
-                              subject, target.threads);
-        if (auto found = slot.find(options_.resume)) {
+        if (auto found = cache.find(cases[i])) {
             results[i] = std::move(*found);
             ++reused;
             continue;
         }
-        if (subject != nullptr) {
-            rig_.scratch.require_space(jobs * room_for(*subject, cases[i].file));
-            extend_reference(rig_, *subject, cases[i].chunks.last);
-        }
-        if (subject != nullptr && subject->fault) {
-            results[i].fail(*subject->fault);  // nothing of this model can be measured
+        ModelSetup* setup =
+            models_.contains(scope_of(cases[i].task.id)) ? &model(cases[i].task.id) : nullptr;
+        Task task = setup != nullptr ? setup->ready(cases[i], workers) : cases[i].task;
+        if (const std::optional<Fault> fault = setup != nullptr ? setup->fault() : std::nullopt) {
+            results[i].fail(*fault);
         } else {
-            tasks.push_back(slot.storing(cases[i].task));
+            tasks.push_back(std::move(task));
             pending.push_back(i);
         }
     }
     if (reused > 0) {
         fmt::print(stderr, "{}: {} of {} cases are in the cache\n", title, reused, cases.size());
     }
-    for (size_t i = 0; const Isolated& answer : run_tasks(target, tasks, jobs, title)) {
-        results[pending[i]] = result_of(cases[pending[i]], answer);
-        ++i;
-    }
+    // Each is stored as it ends, so that an interrupted run loses only what was under way.
+    build_.run(tasks, workers, title, [&](size_t task, const Reply& reply) {
+        cache.store(cases[pending[task]],
+                    results[pending[task]] = result_of(tasks[task].id, reply));
+    });
     for (size_t i = 0; i < cases.size(); ++i) {
         results[i].id = cases[i].task.id;
         results[i].type = cases[i].type;
-        results[i].metrics.insert(cases[i].margins.begin(), cases[i].margins.end());
+        results[i].kind = cases[i].kind;
+        results[i].margins = cases[i].margins;
     }
     return results;
 }
 
-void Measurement::allow_early_stops() {
-    for (const Case& planned : cases_) {
-        const std::string& id = planned.task.id;
-        const auto old = baseline_->results.find(id);
-        const auto protocol = baseline_->protocols.find(scope_of(id));
-        if (!planned.further || old == baseline_->results.end() ||
-            protocol == baseline_->protocols.end()) {
-            continue;
-        }
-        // Under other margins, the baseline's own figures might be a fault.
-        const Result& result = old->second;
-        if (result.status == Status::ok && result.hashes.contains("head") &&
-            result.hashes.contains("tensors") && protocol->second == subject(id).protocol &&
-            std::ranges::includes(result.metrics, planned.margins)) {
-            subject(id).expected[id] = result.hashes;
-        }
+void Measurement::allow_early_stop(Case& planned) const {
+    const std::string& id = planned.task.id;
+    auto job = planned.task.job.as<ScoreJob>();
+    const auto old = baseline_->results.find(id);
+    const auto protocol = baseline_->protocols.find(scope_of(id));
+    if (!job || old == baseline_->results.end() || protocol == baseline_->protocols.end()) {
+        return;
+    }
+    // Under other margins, the baseline's own figures might be a fault.
+    const Result& result = old->second;
+    if (result.status == Status::ok && result.hashes.contains("head") &&
+        result.hashes.contains("tensors") && protocol->second == run_.protocols.at(scope_of(id)) &&
+        std::ranges::includes(result.margins, planned.margins)) {
+        job->early_stop = {result.hashes.at("tensors"), result.hashes.at("head")};
+        planned.task.job = Job(*job);
     }
 }
 
 void Measurement::finish_early_stop(Result& result) const {
     const Result& old = baseline_->results.at(result.id);
-    result.metrics.insert(old.metrics.begin(), old.metrics.end());
+    result.figures.insert(old.figures.begin(), old.figures.end());
+    result.control.chunk_budget = old.control.chunk_budget;
     result.hashes = old.hashes;
     result.chunks = old.chunks;
     result.detail = fmt::format(
         "stopped early: the weights and the first {} of {} tokens' logits have the baseline's bits",
-        result.metrics["tokens_compared"], result.metrics["tokens"]);
+        result.control.tokens_compared.value_or(0), result.figures["tokens"]);
 }
 
 void Measurement::measure(const Run& known) {
-    if (options_.early_stop && baseline_ != nullptr) {
-        allow_early_stops();
+    if (depth_ == Depth::early_stop && baseline_ != nullptr) {
+        std::ranges::for_each(cases_, [&](Case& planned) { allow_early_stop(planned); });
     }
     std::map<std::string, int> counts;
     for (Result& result : execute(cases_, "measuring")) {
         if (result.status == Status::fault && accepts(known, result)) {
             result.reason = known.results.at(result.id).reason;
         }
-        if (result.metrics.contains("tokens_compared")) {
+        if (result.control.tokens_compared) {
             finish_early_stop(result);
         }
-        if (options_.full && result.status == Status::ok && !result.chunks.empty()) {
-            counts[result.id] = subject(result.id).budget;
+        if (depth_ == Depth::budget && result.status == Status::ok && !result.chunks.empty()) {
+            counts[result.id] = model(result.id).prepared().budget;
         }
         run_.results[result.id] = std::move(result);
     }
@@ -290,21 +225,16 @@ void Measurement::measure(const Run& known) {
     extend(counts);
 }
 
-void Measurement::report_faults() {
-    quantgate::report_faults(rig_.target, cases_, options_.valgrind, run_);
-}
-
 void Measurement::extend(const std::map<std::string, int>& counts) {
     std::vector<Case> cases;
     for (const Case& planned : cases_) {
         const auto have = static_cast<int>(run_.results.at(planned.task.id).chunks.size());
-        if (const auto wanted = counts.find(planned.task.id);
-            wanted != counts.end() && have < wanted->second) {
-            const ChunkRange range{have, wanted->second};
-            cases.push_back({.type = planned.type,
-                             .task = planned.further(range),
-                             .file = planned.file,
-                             .chunks = range});
+        const auto wanted = counts.find(planned.task.id);
+        if (auto job = planned.task.job.as<ScoreJob>();
+            job && wanted != counts.end() && have < wanted->second) {
+            job->range = {have, wanted->second};
+            job->early_stop.reset();
+            cases.emplace_back(planned).task.job = Job(*job);
         }
     }
     for (const Result& more : execute(cases, "further chunks")) {

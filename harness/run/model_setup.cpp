@@ -1,177 +1,234 @@
 #include "harness/run/model_setup.h"
 
 #include <algorithm>
-
 #include <utility>
 
 #include "base/error.h"
-#include "base/sha256.h"
+#include "base/folders.h"
+#include "base/machine.h"
 #include "base/text.h"
-#include "harness/worker/pool.h"
-#include "harness/worker/timesheet.h"
-#include "model/cursor.h"
-#include "model/kld_file.h"
+#include "harness/checks/models/calibration.h"
+#include "harness/checks/models/tokenizer.h"
 
 namespace quantgate {
 namespace {
 
 constexpr int kCalibrationContext = 512;
 
-std::string gather_imatrix(Worker& worker, const Subject& subject, const std::string& text) {
-    Llama& llama = worker.start().llama();
-    worker.pulse().step("tokenizing the calibration text");
-    const Tokenized tokenized = llama.tokenize(subject.spec.file.c_str(), text);
-    Chunks chunks{{tokenized.tokens.begin(), tokenized.tokens.end()},
-                  tokenized.bos,
-                  std::min(subject.chunks.context, kCalibrationContext)};
-    chunks.count = static_cast<int>(chunks.tokens.size()) / chunks.context;
-    ImatrixAccumulator accumulator;
-    worker.pulse().step("loading the model");
-    llama.load(subject.spec.file.c_str(),
-               {.context = chunks.context, .threads = worker.threads(), .observer = &accumulator});
-    for (int i = 0; i < chunks.count; ++i) {
-        worker.pulse().step("calibrating");
-        worker.pulse().set_done(1.0 * i / chunks.count);
-        const BuildTime booked;
-        llama.decode(chunks.chunk(i), 0, 0);
-    }
-    return serialize(accumulator.finish());
-}
-
-/// The BOS token, the count of tokens, the tokens and the build's warnings.
-std::optional<std::string> run_tokenizer(const Rig& rig, Subject& subject) {
-    const std::string key = cache_key(
-        {"tokens", rig.offer.fingerprints.quantizing, subject.file_sha256(), subject.text});
-    if (auto cached = rig.cache.get(key)) {
-        return cached;
-    }
-    return run_step(rig.target, subject, "tokenizing", [&](Worker& worker) {
-        Llama& llama = worker.start().llama();
-        worker.pulse().set_time_limit(worker.pulse().time_limit() + subject.text.size() / 100'000);
-        worker.pulse().step("tokenizing");
-        const BuildTime booked;
-        const Tokenized tokenized = llama.tokenize(subject.spec.file.c_str(), subject.text);
-        std::string bytes = fmt::format(
-            "{}{}{}",
-            as_chars(std::array{tokenized.bos, static_cast<Token>(tokenized.tokens.size())}),
-            as_chars(tokenized.tokens), tokenized.warnings);
-        rig.cache.put(key, bytes);
-        return bytes;
-    });
-}
+/// A larger model is measured by one worker with all the threads, so that memory holds one copy.
+constexpr double kMegaweightsInParallel = 250;
 
 /// A base file brings its tokens. A corpus, if one is given too, must be the text that they spell.
-void take_tokens_from_base(Subject& subject) {
-    const std::vector<Token> stored = KldFile(subject.kld_base).chunks().tokens;
-    const auto parting = std::ranges::mismatch(stored, subject.chunks.tokens).in1;
-    if (!subject.spec.corpus.empty() && parting != stored.end()) {
+std::vector<Token> tokens_of_base(const fs::path& base, const CorpusSpec& corpus,
+                                  const std::vector<Token>& own) {
+    std::vector<Token> stored = KldFile(base).chunks().tokens;
+    const auto unlike = std::ranges::mismatch(stored, own).in1;
+    if (!corpus.files.empty() && unlike != stored.end()) {
         throw Error("{} was made from another text or tokenizer than {}: they part at token {}",
-                    subject.kld_base.string(), subject.spec.corpus.front().string(),
-                    parting - stored.begin());
+                    base.string(), corpus.files.front().string(), unlike - stored.begin());
     }
-    subject.chunks.tokens = stored;
-    subject.protocol["corpus"] = sha256(stored);
+    return stored;
 }
 
 }  // namespace
 
-std::optional<std::string> run_step(const Target& target, Subject& subject,
-                                    const std::string& title,
-                                    const std::function<std::string(Worker&)>& body) {
-    if (subject.fault) {
+ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const Run* baseline,
+                       Run& run)
+    : build_(build),
+      scope_(model.scope),
+      files_(model.files),
+      time_limit_(time_limit_for(model)),
+      folder_(build.scratch().path() / "model-"),
+      prepared_{.text = {.context = model.settings.context, .batch = model.settings.batch},
+                .reference = model.files.reference} {
+    prepared_.reference.folder = {folder_.path()};
+    run.protocols[scope_] = model.protocol;
+    if (auto tokenized = tokenize(model)) {
+        cut_chunks(model, std::move(*tokenized), run);
+    }
+    const Imatrix imatrix =
+        model.imatrix.empty() && files_.uploads.empty() ? calibrate(baseline, run) : model.imatrix;
+    if (imatrix.empty()) {
+        return;
+    }
+    prepared_.imatrix = store_input(folder_.path() / "imatrix", wire::encode(imatrix));
+    if (const auto lacking = uncalibrated(imatrix, *files_.gguf);
+        !lacking.empty() && !is_shipped(model.spec.imatrix)) {
+        fmt::print(stderr, "{}: no calibration data for {}\n", scope_,
+                   one_line(first_few(lacking, 1000)));
+        run.warnings.push_back(
+            fmt::format("{}: no calibration data for {}", scope_, first_few(lacking, 3)));
+    }
+}
+
+template <typename T>
+std::optional<typename T::Answer> ModelSetup::run_step(const T& job, const std::string& title) {
+    if (fault_) {
         return std::nullopt;
     }
-    const Task task{.id = subject.scope, .time_limit = subject.time_limit(), .body = body};
-    const Isolated answer = run_tasks(target, {task}, 1, title).front();
-    subject.fault = answer.fault;
-    return answer.fault ? std::nullopt : std::optional(answer.payload);
+    const Reply reply =
+        build_.run({.id = scope_, .job = Job(job), .time_limit = time_limit_}, title);
+    fault_ = reply.fault;
+    return fault_ ? std::nullopt : std::optional(wire::decode<typename T::Answer>(reply.answer));
 }
 
-void tokenize(const Rig& rig, const Options& options, Subject& subject,
-              std::vector<std::string>& warnings) {
-    const auto bytes = run_tokenizer(rig, subject);
-    if (!bytes) {
-        if (subject.fault->cause == "failure" &&
-            !(options.model.empty() && options.uploads.empty())) {
-            throw Error("the build cannot load {}: {}", subject.spec.file.string(),
-                        subject.fault->detail);
-        }
-        return;
+std::optional<Tokenized> ModelSetup::tokenize(const ModelInputs& model) {
+    const TokenizeJob job{files_.source, store_input(folder_.path() / "text", model.text)};
+    const std::string key =
+        cache_key(Job(job).hash(), build_.capabilities().fingerprints.quantizing);
+    if (const auto cached = build_.cache().get(key)) {
+        return wire::decode<Tokenized>(*cached);
     }
-    Chunks& chunks = subject.chunks;
-    Cursor in{*bytes, "the tokenizer's answer"};
-    chunks.bos = in.read<Token>();
-    chunks.tokens.resize(in.read<Token>());
-    std::ranges::generate(chunks.tokens, [&] { return in.read<Token>(); });
-    const auto foreign = [&](Token t) {
-        return t < 0 || std::cmp_greater_equal(t, subject.vocabulary);
-    };
-    if (std::ranges::any_of(chunks.tokens, foreign) || foreign(std::max(chunks.bos, 0))) {
-        subject.fault = {"wrong result", "the tokenizer returned an id outside the vocabulary"};
-        return;
+    std::optional<Tokenized> tokenized = run_step(job, "tokenizing");
+    if (tokenized) {
+        build_.cache().put(key, wire::encode(*tokenized));
+    } else if (fault_ && fault_->cause == "failure" && model.spec.from_command_line) {
+        throw Error("the build cannot load {}: {}", files_.source.location.path, fault_->detail);
     }
-    for (const std::string& line : split(in.rest, '\n')) {
-        if (!line.ends_with(':') && !line.ends_with('*')) {  // not a banner's frame
-            warnings.push_back(fmt::format("{}: the build warns: {}", subject.scope, line));
-        }
-    }
+    return tokenized;
+}
 
-    if (!subject.kld_base.empty()) {
-        take_tokens_from_base(subject);
-    } else if (subject.spec.corpus.empty()) {
+void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run) {
+    std::vector<Token>& tokens = tokenized.tokens;
+    const auto foreign = [size = vocabulary_of(*files_.gguf)](Token t) {
+        return t < 0 || std::cmp_greater_equal(t, size);
+    };
+    if (std::ranges::any_of(tokens, foreign) || foreign(std::max(tokenized.bos, 0))) {
+        fault_ = {"wrong result", "the tokenizer returned an id outside the vocabulary"};
+        return;
+    }
+    for (const std::string& line : split(tokenized.warnings, '\n')) {
+        if (!line.ends_with(':') && !line.ends_with('*')) {  // not a banner's frame
+            run.warnings.push_back(fmt::format("{}: the build warns: {}", scope_, line));
+        }
+    }
+    const CorpusSpec& corpus = model.spec.corpus;
+    const std::optional<InputFile>& base = files_.reference.kld_base;
+    Fields& protocol = run.protocols[scope_];
+    if (base) {
+        tokens = tokens_of_base(base->path(), corpus, tokens);
+        protocol["corpus"] = sha256(tokens);
+    } else if (corpus.files.empty()) {
         return;  // there are only tasks to score
     }
-    const auto available = static_cast<int>(chunks.tokens.size() / chunks.context);
-    if (const int needed = options.chunks > 0
-                               ? options.chunks
-                               : std::min(subject.spec.chunks, subject.kld_base.empty() ? 2 : 1);
+
+    const int context = prepared_.text.context;
+    const auto available = static_cast<int>(tokens.size() / context);
+    if (const int needed =
+            corpus.chunks_required ? corpus.chunks : std::min(corpus.chunks, base ? 1 : 2);
         available < needed) {
-        throw Error(
-            "{} is too short: it has {} tokens, and {} chunks of {} need {}; give a longer "
-            "--corpus, or a smaller --ctx or --chunks",
-            (subject.kld_base.empty() ? subject.spec.corpus.front() : subject.kld_base).string(),
-            chunks.tokens.size(), needed, chunks.context, int64_t{needed} * chunks.context);
+        throw Error("{} is too short: it has {} tokens, and {} chunks of {} need {}; give a longer "
+                    "--corpus, or a smaller --ctx or --chunks",
+                    (base ? base->path() : corpus.files.front()).string(), tokens.size(), needed,
+                    context, int64_t{needed} * context);
     }
-    chunks.count = std::min(available, subject.spec.chunks);
-    subject.budget = std::clamp(subject.spec.max_chunks, chunks.count, available);
-    subject.protocol["tokens"] = sha256(chunks.tokens);
-    subject.protocol["bos"] = chunks.bos < 0 ? "none" : fmt::format("token {}", chunks.bos);
-    subject.protocol["chunks"] = std::to_string(chunks.count);
+    prepared_.text.tokens = store_input(folder_.path() / "tokens", as_chars(tokens));
+    prepared_.text.bos = tokenized.bos;
+    prepared_.chunks = std::min(available, corpus.chunks);
+    prepared_.budget = std::clamp(corpus.max_chunks, prepared_.chunks, available);
+    protocol["tokens"] = prepared_.text.tokens.sha256;
+    protocol["bos"] = tokenized.bos < 0 ? "none" : fmt::format("token {}", tokenized.bos);
+    protocol["chunks"] = std::to_string(prepared_.chunks);
 }
 
-std::string calibrate(const Target& target, const Options& options, const Run* baseline,
-                      Subject& subject) {
-    const std::string attachment = imatrix_attachment(subject.scope);
-    const std::string text =
-        read_corpus(resource_folder() / "model/reference/calibration.txt").text;
+Imatrix ModelSetup::calibrate(const Run* baseline, Run& run) {
+    const CalibrationJob job{
+        files_.source, read_corpus(resource_folder() / "model/reference/calibration.txt").text,
+        std::min(prepared_.text.context, kCalibrationContext)};
     // The build is no part of the key, and --no-cache does not apply: an imatrix that followed the
     // build would hide its changes.
-    const Cache cache = user_cache(options.disk_budget);
-    const std::string key =
-        cache_key({"imatrix", subject.protocol["model"],
-                   std::to_string(std::min(subject.chunks.context, kCalibrationContext)), text});
-    const bool inherited =
-        baseline != nullptr && baseline->attachments.contains(attachment) &&
-        baseline->protocols.contains(subject.scope) &&
-        Fields(baseline->protocols.at(subject.scope))["model"] == subject.protocol["model"];
+    const Cache cache = user_cache(0);
+    const std::string key = cache_key("imatrix", job);
+    const std::string attachment = imatrix_attachment(scope_);
+    const bool inherited = baseline != nullptr && baseline->attachments.contains(attachment) &&
+                           baseline->protocols.contains(scope_) &&
+                           Fields(baseline->protocols.at(scope_))["model"] == files_.source.sha256;
     std::optional<std::string> made =
         inherited ? baseline->attachments.at(attachment) : cache.get(key);
     if (!made) {
-        made = run_step(target, subject, "calibrating",
-                        [&](Worker& worker) { return gather_imatrix(worker, subject, text); });
+        made = run_step(job, "calibrating");
     }
     if (!made) {
-        return "";
+        return {};
     }
-    const fs::path file = subject.folder / "imatrix.dat";
-    write_file(file, *made);
-    subject.imatrix = read_imatrix(file);  // keeps a broken build's NaN out of the cache
+    // Reading it keeps a broken build's NaN out of the cache.
+    Imatrix imatrix = read_imatrix(store_input(folder_.path() / "imatrix.dat", *made).path());
     if (!inherited) {
         cache.put(key, *made);
     }
-    std::string bytes = serialize(subject.imatrix);
-    subject.protocol["imatrix"] = sha256(bytes);
-    return bytes;
+    run.protocols[scope_]["imatrix"] = sha256(run.attachments[attachment] = serialize(imatrix));
+    return imatrix;
+}
+
+/// As many as half the memory holds. A worker needs the source model, its own quantized copy, and a
+/// batch's logits with ggml's buffers for them.
+double ModelSetup::most_workers() const {
+    const double megaweights = megaweights_of(*files_.gguf);
+    const double each = 4e6 * megaweights + 8.0 * prepared_.text.batch *
+                                                static_cast<double>(vocabulary_of(*files_.gguf));
+    return megaweights > kMegaweightsInParallel ? 1 : memory_bytes() / 2 / each;
+}
+
+Task ModelSetup::ready(const Case& planned, int workers) {
+    const double megaweights = megaweights_of(*files_.gguf);
+    const std::string& type = planned.type;
+    if (files_.uploads.empty() && type != kReference && planned.kind != Kind::tokenizer) {
+        // Quantized files have under 9 bits a weight.
+        build_.scratch().require_space(workers * 1e6 * megaweights *
+                                       (type == "F32"           ? 4
+                                        : type.ends_with("F16") ? 2
+                                                                : 1.1));
+    }
+    Task task = planned.task;
+    if (const auto job = task.job.as<ScoreJob>()) {
+        extend_reference(job->range.last);
+        // Seconds for a million weights, roughly: types with grids are the slow ones to quantize.
+        task.cost = 4e-4 * megaweights * job->text.context * (job->range.last - job->range.first);
+        if (job->file.recipe &&
+            !build_.cache().has(file_key(job->file, build_.capabilities(), build_.target()))) {
+            task.grids = build_.capabilities().relatives(job->file.recipe->preset);
+            task.cost += megaweights * (type.starts_with("IQ") ? 1.5 : 0.2);
+        }
+    }
+    return task;
+}
+
+void ModelSetup::extend_reference(int count) {
+    const Reference& reference = prepared_.reference;
+    if (fault_ || !reference.is_computed() || count <= reference_chunks_) {
+        return;
+    }
+    ReferenceJob job{files_.source, prepared_.text, reference};
+    const Chunks chunks = read_chunks(job.text, count);
+    for (int& index = reference_chunks_; index < count; ++index) {
+        if (!build_.cache().fetch(
+                chunk_key(job, chunks.chunk(index), build_.capabilities(), build_.target()),
+                reference.chunk_file(index))) {
+            job.chunks.push_back(index);
+        }
+    }
+    if (!job.chunks.empty()) {
+        build_.scratch().require_space(
+            4.0 * chunks.scored() *
+            static_cast<double>(job.chunks.size() * reference.width(*files_.gguf)));
+        run_step(job, "reference logits");
+    }
+}
+
+void ModelSetup::write_kld_base(const fs::path& path) {
+    const TemporaryFolder staging(fs::absolute(path).parent_path() / ".quantgate-");
+    const fs::path partial = staging.path() / path.filename();
+    require_space(staging.path(),
+                  1.0 * prepared_.chunks * Chunks{.context = prepared_.text.context}.scored() *
+                      static_cast<double>(kld_row_size(vocabulary_of(*files_.gguf))),
+                  "make room, or ask for fewer --chunks");
+    extend_reference(prepared_.chunks);
+    if (run_step(
+            BaseFileJob{
+                files_.source, prepared_.text, prepared_.reference, prepared_.chunks, {partial}},
+            "writing the base file")) {
+        fs::rename(partial, path);
+    }
 }
 
 }  // namespace quantgate

@@ -1,24 +1,52 @@
-// The steps that all of a subject's cases rest on.
-
 #pragma once
 
-#include "harness/run/rig.h"
-#include "harness/run/subject.h"
+#include "harness/checks/models/plan.h"
+#include "harness/checks/models/score.h"
+#include "harness/run/tested_build.h"
 
 namespace quantgate {
 
-/// Has the build tokenize the text, and cuts it into chunks.
-void tokenize(const Rig& rig, const Options& options, Subject& subject,
-              std::vector<std::string>& warnings);
+/// Runs the jobs that all of one model's cases rest on: tokens, the imatrix and the reference.
+class ModelSetup {
+  public:
+    /// Tokenizes and, if need be, calibrates. The baseline, if any, supplies a calibrated imatrix.
+    /// Warnings and that imatrix go into `run`, as does the model's protocol.
+    ModelSetup(const TestedBuild& build, const ModelInputs& model, const Run* baseline, Run& run);
 
-/// Gives a subject without an imatrix the baseline's, or the cache's, or has the build make one.
-/// Returns it serialized.
-std::string calibrate(const Target& target, const Options& options, const Run* baseline,
-                      Subject& subject);
+    [[nodiscard]] const Prepared& prepared() const { return prepared_; }
 
-/// Runs such a step. A fault is recorded in the subject.
-std::optional<std::string> run_step(const Target& target, Subject& subject,
-                                    const std::string& title,
-                                    const std::function<std::string(Worker&)>& body);
+    /// Set if the build failed on the unquantized model, so that nothing of it can be measured.
+    [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
+
+    /// How many workers this model leaves room for.
+    [[nodiscard]] double most_workers() const;
+
+    /// Makes sure of the disk space and the reference that the case needs, and returns its task
+    /// with the cost that it has now.
+    Task ready(const Case& planned, int workers);
+
+    /// Makes sure that the reference of the first `count` chunks is in the scratch folder.
+    void extend_reference(int count);
+
+    /// Writes the reference of the protocol's chunks as llama-perplexity's base file.
+    void write_kld_base(const fs::path& path);
+
+  private:
+    template <typename T>
+    std::optional<typename T::Answer> run_step(const T& job, const std::string& title);
+
+    std::optional<Tokenized> tokenize(const ModelInputs& model);
+    void cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run);
+    Imatrix calibrate(const Run* baseline, Run& run);
+
+    const TestedBuild& build_;
+    std::string scope_;
+    ModelSources files_;
+    unsigned time_limit_;
+    TemporaryFolder folder_;
+    Prepared prepared_;
+    std::optional<Fault> fault_;
+    int reference_chunks_ = 0;  ///< How many have their reference in the folder.
+};
 
 }  // namespace quantgate

@@ -1,54 +1,54 @@
 #include "harness/run/result_cache.h"
 
-#include <fmt/ranges.h>
-
-#include "harness/run/codec.h"
-#include "harness/run/preset_file.h"
+#include "harness/checks/models/score.h"
 
 namespace quantgate {
+namespace {
 
-ResultSlot::ResultSlot(const Rig& rig, const Case& planned, const Fields& protocol,
-                       const Subject* subject, int threads)
-    : cache_(&rig.cache) {
-    const std::string& id = planned.task.id;
-    const bool only_quantizes = family_of(id) == "quantizers";
-    repeatable_ = only_quantizes || (rig.target.on_cpu() && family_of(id) != "search");
-    const Fingerprints& code = rig.offer.fingerprints;
-    std::string model;
-    if (subject != nullptr) {
-        model = fmt::format(
-            "{} {} {} {} {} {} {} {}", file_key(rig.target, *subject, rig.offer, planned.file),
-            subject->file_sha256(), subject->keep_logits, threads, subject->budget,
-            subject->margins(planned.file), planned.chunks.first, planned.chunks.last);
-    }
-    key_ =
-        cache_key({"result", id, only_quantizes ? code.quantizing : code.computing,
-                   fmt::format("{} {}", protocol, rig.target.time_limit), model, planned.settings});
-    if (subject != nullptr && subject->expected.contains(id) && planned.chunks.first == 0) {
-        stopped_key_ = cache_key({key_, fmt::format("{}", subject->expected.at(id))});
-    }
+bool only_quantizes(Kind kind) {
+    return kind == Kind::quantizer || kind == Kind::format;
 }
 
-std::optional<Result> ResultSlot::find(bool resume) const {
-    for (const std::string& key : {key_, stopped_key_}) {
-        if (const auto bytes =
-                !key.empty() && (repeatable_ || resume) ? cache_->get(key) : std::nullopt) {
-            return decode<Result>(*bytes);
+/// The job as it is when it may not stop early. Its answer holds for any baseline.
+Job in_full(const Job& job) {
+    auto scoring = job.as<ScoreJob>();
+    if (!scoring) {
+        return job;
+    }
+    scoring->early_stop.reset();
+    return Job(*scoring);
+}
+
+}  // namespace
+
+std::string ResultCache::key(Kind kind, const Job& job) const {
+    const Fingerprints& code = build_.capabilities().fingerprints;
+    // Checks of blocks name their own threads.
+    const bool own_threads = only_quantizes(kind) || kind == Kind::kernel || kind == Kind::search;
+    return cache_key(job.hash(), only_quantizes(kind) ? code.quantizing : code.computing,
+                     build_.target().time_limit,
+                     own_threads ? std::pair(0, 0) : std::pair(threads_, build_.target().threads));
+}
+
+std::optional<Result> ResultCache::find(const Case& planned) const {
+    const bool repeatable =
+        only_quantizes(planned.kind) || (build_.target().on_cpu() && planned.kind != Kind::search);
+    if (repeatable || build_.resumes()) {
+        for (const Job& job : {in_full(planned.task.job), planned.task.job}) {
+            if (const auto bytes = build_.cache().get(key(planned.kind, job))) {
+                return wire::decode<Result>(*bytes);
+            }
         }
     }
     return std::nullopt;
 }
 
-Task ResultSlot::storing(Task task) const {
-    task.body = [slot = *this, body = task.body](Worker& worker) {
-        std::string bytes = body(worker);
-        if (const auto result = decode<Result>(bytes); result.status != Status::fault) {
-            slot.cache_->put(
-                result.metrics.contains("tokens_compared") ? slot.stopped_key_ : slot.key_, bytes);
-        }
-        return bytes;
-    };
-    return task;
+void ResultCache::store(const Case& planned, const Result& result) const {
+    if (result.status != Status::fault) {
+        const Job& job = planned.task.job;
+        build_.cache().put(key(planned.kind, result.control.tokens_compared ? job : in_full(job)),
+                           wire::encode(result));
+    }
 }
 
 }  // namespace quantgate

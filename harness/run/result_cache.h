@@ -1,33 +1,29 @@
-// Which results may be reused, and under what key.
-
 #pragma once
 
-#include "harness/run/case.h"
-#include "harness/run/rig.h"
-#include "harness/run/subject.h"
+// Which results may be reused, and under what key.
+
+#include "harness/checks/case.h"
+#include "harness/run/tested_build.h"
 
 namespace quantgate {
 
-/// One case's place in the cache. Faults are never stored: each is found afresh.
-class ResultSlot {
+/// Faults are never stored: each is found afresh.
+class ResultCache {
   public:
-    /// `subject` is null for a case that has none. `threads` is the worker's share.
-    ResultSlot(const Rig& rig, const Case& planned, const Fields& protocol, const Subject* subject,
-               int threads);
+    /// `threads` is each worker's share.
+    ResultCache(const TestedBuild& build, int threads) : build_(build), threads_(threads) {}
 
     /// What a GPU computes depends on its driver, and a search on the clock, so their results are
-    /// reused only to `resume`.
-    [[nodiscard]] std::optional<Result> find(bool resume) const;
+    /// reused only to resume.
+    [[nodiscard]] std::optional<Result> find(const Case& planned) const;
 
-    /// The task, storing its result as it ends, so that an interrupted run loses only what was
-    /// under way.
-    [[nodiscard]] Task storing(Task task) const;
+    void store(const Case& planned, const Result& result) const;
 
   private:
-    const Cache* cache_;
-    std::string key_;
-    std::string stopped_key_;  ///< For a result that stopped early, which holds for one baseline.
-    bool repeatable_;
+    [[nodiscard]] std::string key(Kind kind, const Job& job) const;
+
+    const TestedBuild& build_;
+    int threads_;
 };
 
 }  // namespace quantgate

@@ -1,15 +1,14 @@
 #include "harness/worker/timesheet.h"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 
-#include <atomic>
+#include <sys/resource.h>
+#include "harness/worker/process.h"
 
 namespace quantgate {
 namespace {
 
-std::atomic<double>* build_seconds = nullptr;  // shared with every worker
+SharedNumber build_seconds;
 
 double cpu_seconds(int whose) {
     rusage usage{};
@@ -20,18 +19,14 @@ double cpu_seconds(int whose) {
 
 }  // namespace
 
-BuildTime::BuildTime() : start_(cpu_seconds(RUSAGE_SELF)) {}
-
-BuildTime::~BuildTime() {
-    if (build_seconds != nullptr) {
-        *build_seconds += cpu_seconds(RUSAGE_SELF) - start_;
-    }
+void open_timesheet() {
+    build_seconds = make_shared_number();
 }
 
-void open_timesheet() {
-    void* memory = mmap(nullptr, sizeof *build_seconds, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    build_seconds = memory == MAP_FAILED ? nullptr : new (memory) std::atomic<double>(0);
+void book_build_time(double seconds) {
+    if (build_seconds != nullptr) {
+        *build_seconds += seconds;
+    }
 }
 
 std::string timesheet() {

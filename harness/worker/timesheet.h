@@ -1,25 +1,15 @@
-// How much CPU time goes to the build's code, and how much to quantgate's.
-
 #pragma once
+
+// How much CPU time goes to the build's code, and how much to quantgate's.
 
 #include <string>
 
 namespace quantgate {
 
-/// Books this process's CPU time to the build for as long as it lives.
-class BuildTime {
-  public:
-    BuildTime();
-    ~BuildTime();
-    BuildTime(const BuildTime&) = delete;
-    BuildTime& operator=(const BuildTime&) = delete;
-
-  private:
-    double start_;
-};
-
-/// Must come before the first worker starts.
+/// Must come before the first fork.
 void open_timesheet();
+
+void book_build_time(double seconds);
 
 /// The split so far, in words.
 std::string timesheet();

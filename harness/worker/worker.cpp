@@ -1,7 +1,5 @@
 #include "harness/worker/worker.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,113 +7,160 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/worker/timesheet.h"
 
 namespace quantgate {
 namespace {
 
-void prepare_environment(const Target& target) {
-    std::vector<std::string> names;
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-        names.emplace_back(*entry, std::string_view(*entry).find('='));
-    }
-    for (const std::string& name : names) {
-        if ((name.starts_with("LLAMA_") || name.starts_with("GGML_")) &&
-            !name.ends_with("_DEVICES")) {
-            unsetenv(name.c_str());
-        }
-    }
-    setenv("GGML_NO_BACKTRACE", "1", 1);  // or an abort starts gdb
+/// For starting, and for a type's grids. IQ1's take about 15 s.
+constexpr unsigned kSetUpTimeLimit = 120;
+
+std::vector<std::string> environment_for(const Target& target) {
     // Grid set-up must start no OpenMP threads, which would not survive the fork. Graphs name their
     // own thread counts, and often have more threads than there are cores.
-    setenv("OMP_NUM_THREADS", "1", 1);
-    setenv("OMP_WAIT_POLICY", "passive", 1);
+    std::map<std::string, std::string> values = {
+        {"OMP_NUM_THREADS", "1"},
+        {"OMP_WAIT_POLICY", "passive"},
+        {"GGML_NO_BACKTRACE", "1"}};  // or an abort starts gdb
     if (target.on_cpu()) {
-        setenv("GGML_DISABLE_VULKAN", "1", 1);  // saves starting a driver in every case
+        values["GGML_DISABLE_VULKAN"] = "1";  // saves starting a driver in every case
     }
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        const std::string name(text.substr(0, text.find('=')));
+        if (!(name.starts_with("LLAMA_") || name.starts_with("GGML_")) ||
+            name.ends_with("_DEVICES")) {
+            values.emplace(name, text.substr(text.find('=') + 1));
+        }
+    }
+    std::vector<std::string> entries;
+    std::ranges::transform(values, std::back_inserter(entries),
+                           [](const auto& entry) { return entry.first + "=" + entry.second; });
+    return entries;
+}
+
+std::vector<std::string> command_for(const Target& target) {
+    std::vector<std::string> command = target.runner;
+    command.push_back(target.program.path);
+    return command;
 }
 
 /// Builds share SONAMEs but not struct layouts: the wrong library would run, and mislead.
-void check_loaded_files(const Build& build) {
-    std::vector<fs::path> loaded;
-    dl_iterate_phdr(
-        [](dl_phdr_info* info, size_t, void* list) {
-            static_cast<std::vector<fs::path>*>(list)->emplace_back(info->dlpi_name);
-            return 0;
-        },
-        &loaded);
-    for (const fs::path& file : loaded) {
-        const std::string name = file.filename();
-        const auto same = [&](const fs::path& library) { return fs::equivalent(library, file); };
+void check_loaded_files(const Build& build, const std::vector<protocol::LoadedFile>& loaded) {
+    for (const protocol::LoadedFile& file : loaded) {
+        const std::string name = fs::path(file.path).filename();
+        const auto same = [&](const fs::path& library) {
+            return fs::equivalent(library, file.path);
+        };
         if ((name.starts_with("libggml") || name.starts_with("libllama.")) &&
             std::ranges::none_of(build.libraries, same)) {
             throw Error("{} was loaded, but is no part of the build {}; check LD_PRELOAD and "
                         "LD_LIBRARY_PATH",
-                        file.string(), build.root.string());
+                        file.path, build.root.string());
         }
     }
 }
 
 }  // namespace
 
-Worker::Worker(const Target& target, Pulse& pulse) : target_(target), pulse_(pulse) {
-    pulse.step("loading the build");
-    prepare_environment(target);
-    void* library = dlopen(target.adapter.path.c_str(), RTLD_NOW | RTLD_GLOBAL);
-    if (library == nullptr) {
-        throw Error("cannot load the build {}: {}", target.build.root.string(), dlerror());
-    }
-    adapter_ =
-        reinterpret_cast<decltype(&quantgate_adapter)>(dlsym(library, "quantgate_adapter"))();
-    adapter_->ggml();
+Worker::Worker(const Target& target) try
+    : target_(target),
+      connection_(command_for(target), environment_for(target),
+                  std::max(target.time_limit, kSetUpTimeLimit)) {
     require_unchanged(target.build.stamps);
+} catch (const Error& error) {
+    throw Error("cannot load the build {}: {}", target.build.root.string(), error.what());
 }
 
-std::string Worker::start_backends() {
-    pulse_.step("starting the device");
-    std::string lines =
-        adapter_->start(target_.build.backend_folder.c_str(), target_.cpu_library.c_str());
+void Worker::prepare(const Type& type) {
+    step("setting up " + type.name);
+    connection_.set_time_limit(std::max(target_.time_limit, kSetUpTimeLimit));
+    connection_.prepare(type.id);
+    book();
+}
+
+void Worker::end_session() {
+    started_ = false;
+    connection_.end_session();
+}
+
+void Worker::book() const {
+    book_build_time(connection_.last_seconds());
+}
+
+std::vector<Device> Worker::start_backends() {
+    step("starting the device");
+    return connection_.call(
+        protocol::StartBackends{target_.build.backend_folder, target_.cpu_library});
+}
+
+std::vector<Device> Worker::list_devices() {
+    std::vector<Device> devices = start_backends();
     for (const auto& [name, path] : target_.build.cpu_variants()) {
-        // ggml asks each variant in the same way; the answer's own code runs on any CPU.
-        void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-        const auto score = reinterpret_cast<int (*)()>(
-            library != nullptr ? dlsym(library, "ggml_backend_score") : nullptr);
-        lines += score != nullptr && score() > 0 ? name + "\tother\ta CPU variant\n" : "";
-        if (library != nullptr) {
-            dlclose(library);
+        if (connection_.call(protocol::ProbeVariant{path})) {
+            devices.push_back({name, false, "a CPU variant"});
         }
-    }
-    return lines;
-}
-
-Adapter& Worker::start() {
-    if (!std::exchange(started_, true)) {
-        pulse_.step("starting the device");
-        const char* lines =
-            adapter_->start(target_.build.backend_folder.c_str(), target_.cpu_library.c_str());
-        if (!adapter_->select(target_.device.c_str())) {
-            if (!target_.cpu_library.empty()) {
-                throw Error("this CPU cannot run {}", target_.cpu_library.filename().string());
-            }
-            std::vector<std::string> names;
-            std::ranges::transform(parse_devices(lines), std::back_inserter(names), &Device::name);
-            throw Error("the build has no device '{}'; it has: {}", target_.device,
-                        names.empty() ? "none, as no CPU backend is beside its libraries"
-                                      : first_few(names, 16));
-        }
-        check_loaded_files(target_.build);
-        require_unchanged(target_.build.stamps);
-    }
-    return *adapter_;
-}
-
-std::vector<Device> parse_devices(const std::string& lines) {
-    std::vector<Device> devices;
-    for (const std::string& line : split(lines, '\n')) {
-        std::vector<std::string> cells = split(line, '\t');
-        cells.resize(3);
-        devices.push_back({cells[0], cells[1] == "gpu", cells[2]});
     }
     return devices;
+}
+
+void Worker::start() {
+    if (std::exchange(started_, true)) {
+        return;
+    }
+    const std::string stage = connection_.stage();
+    const std::vector<Device> devices = start_backends();
+    if (!connection_.call(protocol::SelectDevice{target_.device})) {
+        if (!target_.cpu_library.empty()) {
+            throw Error("this CPU cannot run {}", target_.cpu_library.filename().string());
+        }
+        std::vector<std::string> names;
+        std::ranges::transform(devices, std::back_inserter(names), &Device::name);
+        throw Error("the build has no device '{}'; it has: {}", target_.device,
+                    names.empty() ? "none, as no CPU backend is beside its libraries"
+                                  : first_few(names, 16));
+    }
+    check_loaded_files(target_.build, connection_.call(protocol::ListLoadedFiles()));
+    require_unchanged(target_.build.stamps);
+    step(stage);
+}
+
+Quantized Worker::quantize(const QuantizerCall& call) {
+    return connection_.call(protocol::QuantizeRows{call});
+}
+
+std::vector<char> Worker::encode(const Type& type, std::span<const float> values) {
+    const std::string_view bytes = as_chars(values);
+    return type.id == kF32 ? std::vector<char>(bytes.begin(), bytes.end())
+                           : connection_.call(protocol::Encode{type.id, values});
+}
+
+bool Worker::decode(const Type& type, const char* data, std::span<float> out) {
+    if (type.id == kF32) {
+        std::memcpy(out.data(), data, out.size_bytes());
+        return true;
+    }
+    const std::lock_guard lock(decoding_);
+    const auto most = static_cast<int64_t>(protocol::kBulkValues) / type.block * type.block;
+    bool intact = true;
+    for (int64_t first = 0; first < std::ssize(out); first += most) {
+        const int64_t count = std::min(most, std::ssize(out) - first);
+        const protocol::Decoded decoded = connection_.call(
+            protocol::Dequantize{type.id, {data + type.size_of(first), type.size_of(count)}});
+        std::ranges::copy(decoded.values.first(std::min<size_t>(count, decoded.values.size())),
+                          out.begin() + first);
+        intact &= decoded.guards_intact;
+    }
+    return intact;
+}
+
+std::vector<char> Worker::validate(const Type& type, std::span<const char> data, size_t piece) {
+    return connection_.call(protocol::Validate{type.id, data, piece});
+}
+
+Computed Worker::compute(const Graph& graph) {
+    start();
+    return connection_.call(protocol::Compute{graph});
 }
 
 }  // namespace quantgate

@@ -1,61 +1,71 @@
 #pragma once
 
-#include "harness/adapter/adapter.h"
+#include <mutex>
+
 #include "harness/build/compile.h"
-#include "harness/worker/isolate.h"
+#include "harness/worker/connection.h"
 
 namespace quantgate {
 
-/// What workers run.
+/// A build, and how its workers are started.
 struct Target {
     Build build;
-    CompiledAdapter adapter;
-    const Cache* cache = nullptr;
+    WorkerProgram program;
+    std::vector<std::string> runner;  ///< Words before the program's path.
     std::string device;
-    fs::path cpu_library;  ///< The CPU variant of a GGML_BACKEND_DL build; empty for its best.
-    int threads = 1;       ///< For each task.
-    int all_threads = threads;
-    unsigned time_limit = 0;  ///< Seconds. Unless 0, it replaces every task's own.
+    fs::path cpu_library;     ///< The CPU variant of a GGML_BACKEND_DL build; empty for its best.
+    int threads = 1;          ///< For all workers together.
+    unsigned time_limit = 0;  ///< Seconds. Unless 0, it replaces every job's own.
 
     [[nodiscard]] bool on_cpu() const { return device == "cpu" || device == "blas"; }
 };
 
-struct Device {
-    std::string name;
-    bool gpu = false;
-    std::string description;
-};
+using protocol::Device;
 
-/// Reads what `Worker::start_backends` returns.
-std::vector<Device> parse_devices(const std::string& lines);
-
-/// The build's code, loaded into this process. The driver never makes one.
-class Worker {
+/// The build's code, running in another process.
+class Worker final : public Ggml {
   public:
-    /// Clears the variables that change llama.cpp's results, and checks which files were loaded.
-    Worker(const Target& target, Pulse& pulse);
+    /// Starts it without the variables that change llama.cpp's results.
+    explicit Worker(const Target& target);
 
-    /// Enough for quantizing and decoding blocks. The process may still fork.
-    [[nodiscard]] Ggml& ggml() const { return adapter_->ggml(); }
+    /// Builds the type's look-up grids for all later sessions.
+    void prepare(const Type& type);
 
-    /// Starts the device, after which the process must not fork.
-    Adapter& start();
-    /// Starts every backend in place of that, and lists the devices.
-    std::string start_backends();
+    /// Forgets all since the last time: the device, the model, the state of the heap and any fault.
+    void end_session();
 
-    [[nodiscard]] const Target& target() const { return target_; }
+    /// Starts the target's device, and checks which files were loaded. Computing does so itself.
+    void start();
 
-    /// This task's share of the threads.
-    [[nodiscard]] int threads() const { return target_.threads; }
-    [[nodiscard]] Pulse& pulse() const { return pulse_; }
-    [[nodiscard]] Announce announcer() const {
-        return [this](std::string_view stage) { pulse_.step(stage); };
+    /// Starts every backend in place of that, and lists the devices, CPU variants included.
+    std::vector<Device> list_devices();
+
+    Quantized quantize(const QuantizerCall& call) override;
+    std::vector<char> encode(const Type& type, std::span<const float> values) override;
+    bool decode(const Type& type, const char* data, std::span<float> out) override;
+    std::vector<char> validate(const Type& type, std::span<const char> data, size_t piece) override;
+    Computed compute(const Graph& graph) override;
+
+    /// Any other request, on the started device. Its CPU time is booked to the build.
+    template <typename Request>
+    typename Request::Reply call(const Request& request,
+                                 const Connection::Listener& listener = {}) {
+        start();
+        auto reply = connection_.call(request, listener);
+        book();
+        return reply;
     }
 
+    void step(std::string_view stage) { connection_.step(stage); }
+    [[nodiscard]] Connection& connection() { return connection_; }
+
   private:
+    std::vector<Device> start_backends();
+    void book() const;
+
     const Target& target_;
-    Pulse& pulse_;
-    Adapter* adapter_ = nullptr;
+    Connection connection_;
+    std::mutex decoding_;
     bool started_ = false;
 };
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <future>
 #include <numbers>
 #include <numeric>
-#include <thread>
 
 #include <Eigen/Core>
 
@@ -246,11 +246,12 @@ class Evaluation {
                 work(i);
             }
         };
-        std::vector<std::jthread> helpers;
+        std::vector<std::future<void>> helpers;  // they carry a reader's exception back
         while (std::ssize(helpers) + 1 < std::min<Index>(threads_, count)) {
-            helpers.emplace_back(drain);
+            helpers.push_back(std::async(std::launch::async, drain));
         }
         drain();
+        std::ranges::for_each(helpers, &std::future<void>::get);
     }
 
     [[nodiscard]] bool has(const std::string& name) const { return model_.find(name) != nullptr; }

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "harness/build/folders.h"
+#include "base/folders.h"
 #include "tests/cli/fixture.h"
 
 namespace quantgate {
@@ -69,6 +69,22 @@ TEST_F(Cached, EachLibraryInvalidatesWhatDependsOnIt) {
     EXPECT_EQ(files(), 3);
 }
 
+TEST_F(Cached, CompareFailsOnALossOfQualityAndPassesItsUndoing) {
+    // The kernel's largest table entry falls from 113 to 96. The weights stay as they were.
+    patch("libggml-cpu", kTableEnd, kTableEnd.substr(0, 7) + "\x60");
+    const std::string selection = " --suite models --filter " + kCase + " -c 64 --chunks 16";
+    const Finished worse = gate("compare --before $BUILDS/9222 --after build" + selection);
+    EXPECT_EQ(worse.status, 1);
+    const ReportedCase& preset = worse.cases.at(kCase);
+    EXPECT_EQ(preset.outcome, "regressed");
+    EXPECT_GT(preset.change.at("kld_change_low"), 0);
+    EXPECT_THAT(preset.detail, testing::EndsWith("identical tensors"));
+    EXPECT_EQ(shell(preset.replay).status, 1);
+    EXPECT_EQ(
+        gate("compare --before build --after $BUILDS/9222" + selection).cases.at(kCase).outcome,
+        "improved");
+}
+
 TEST_F(Cached, ANewCommitIdAloneInvalidatesNothing) {
     const std::string commit =
         must(R"(python3 -c 'import ctypes; f = ctypes.CDLL("build/lib/libggml-base.so").ggml_commit
@@ -121,7 +137,7 @@ TEST_F(Cached, EveryDamagedEntryIsDropped) {
     const Finished again = run();
     EXPECT_EQ(again.signature, signature);
     EXPECT_THAT(again.err, HasSubstr("dropping the damaged cache entry"));
-    EXPECT_EQ(std::stoi(must("diff -rq damaged cache/entries | grep -c differ")), entries);
+    EXPECT_EQ(std::stoi(shell("diff -rq damaged cache/entries | grep -c differ").out), entries);
 }
 
 TEST_F(Cached, ConcurrentRunsShareItWhileItIsCleared) {
@@ -147,7 +163,7 @@ TEST_F(Cached, AKilledRunResumes) {
     const std::string sweep =
         "run --suite models --filter 'models/dense/Q[458]_[01]' -c 32 --chunks 4 -t 1";
     must(fmt::format(R"(quantgate {} --out cut & pid=$!
-        until grep -lsqa chunk_budget cache/entries/*; do sleep 0.1; done; kill -9 $pid)",
+        until grep -lsqa kld_mean cache/entries/*; do sleep 0.1; done; kill -9 $pid)",
                      sweep));
     const Finished resumed = gate(sweep);
     EXPECT_THAT(resumed.err, testing::ContainsRegex("[1-5] of 6 cases are in the cache"));

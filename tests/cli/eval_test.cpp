@@ -108,10 +108,10 @@ TEST_F(Cli, EitherToolReadsTheOthersBaseFile) {
 
 TEST_F(Cli, BenchmarksScoreAsLlamaPerplexitysDo) {
     must(kMakeTasks);
-    for (const auto& [quiz, file] :
+    for (const auto& [benchmark, file] :
          std::map<std::string, std::string>{{"hellaswag", "six.txt"}, {"winogrande", "wino.csv"}}) {
         const std::string flags =
-            fmt::format(" -m $REFERENCE/dense.gguf -f {0} --{1} --{1}-tasks 50", file, quiz);
+            fmt::format(" -m $REFERENCE/dense.gguf -f {0} --{1} --{1}-tasks 50", file, benchmark);
         // Its running score, task by task, gives each answer.
         const std::string theirs = must("perplexity" + flags + R"( | awk -F'\t' '$1 ~ /^[0-9]+$/ {
             right = int($1 * $2 / 100 + 0.5); printf (right > last ? "y" : "n"); last = right }')");

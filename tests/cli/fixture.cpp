@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/command.h"
+#include "base/folders.h"
 #include "base/text.h"
-#include "harness/build/compile.h"
-#include "harness/build/folders.h"
 
 namespace quantgate {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 /// until the log is whole. Tests of benchmarks ask for 50 tasks.
 constexpr const char* kPerplexityFunction = R"(perplexity() {
     for attempt in {1..20}; do
-        OMP_NUM_THREADS=1 $BUILDS/9222/bin/llama-perplexity -fa off -t 1 -ngl 0 "$@" &> .log
+        OMP_NUM_THREADS=1 $BUILDS/9222/bin/llama-perplexity -fa off -t 1 -ngl 0 "$@" &> .log || continue
         grep -qP 'Final estimate|Same top p:|^50\t' .log && cat .log && return
     done
     return 1
@@ -83,7 +83,7 @@ Finished Cli::gate(const std::string& arguments, const std::string& plant) const
 }
 
 std::string Cli::must(const std::string& script) const {
-    const Finished finished = shell(script);
+    const Finished finished = shell("set -eo pipefail; shopt -s inherit_errexit\n" + script);
     EXPECT_EQ(finished.status, 0) << script << "\n" << finished.out << finished.err;
     return finished.out;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -52,7 +53,7 @@ class Cli : public testing::Test {
     /// Runs quantgate with a JSON report, on a build with the given fault planted in it.
     [[nodiscard]] Finished gate(const std::string& arguments, const std::string& plant = "") const;
 
-    /// Runs a command that must succeed, and returns its output.
+    /// Runs commands that must each succeed, and returns its output.
     std::string must(const std::string& script) const;
 
     [[nodiscard]] fs::path path(const std::string& name) const { return folder_.path() / name; }

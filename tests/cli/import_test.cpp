@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "harness/baseline/store.h"
-#include "harness/build/folders.h"
+#include "base/folders.h"
+#include "harness/store/store.h"
 #include "tests/cli/fixture.h"
 
 namespace quantgate {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "harness/build/folders.h"
+#include "base/folders.h"
 #include "model/imatrix.h"
 #include "tests/cli/fixture.h"
 
@@ -20,12 +20,19 @@ TEST_F(Cli, AModelAgainstItselfHasNoDivergenceAtAll) {
 }
 
 TEST_F(Cli, ResultsDoNotDependOnThreadsOrTheEnvironment) {
-    const std::string run =
-        "quantgate run --suite models --types Q4_0,q5_k --filter 'models/moe/*_[0SM]' --chunks 2";
-    must(run + " --threads 1 --out one");
-    must("LLAMA_ARG_FLASH_ATTN=1 GGML_CPU_DISABLE_FUSION=1 " + run + " --threads 3 --out three");
-    EXPECT_THAT(must("cut -d, -f1 one/models.csv"), HasSubstr("Q5_K_S"));
-    must("diff -x run.csv one three");
+    // Two cases share ten threads. The plant, which hits from the fifth on, shows that they get
+    // them.
+    const std::string run = "run --suite models --filter models/moe/Q5_0 --chunks 2 --threads ";
+    must("quantgate " + run + "1 --out one");
+    must("LLAMA_ARG_FLASH_ATTN=1 GGML_CPU_DISABLE_FUSION=1 quantgate " + run + "10 --out ten");
+    must("grep Q5_0 one/models.csv; diff -x run.csv one ten");
+    EXPECT_NE(gate(run + "10", "many-threads").signature,
+              gate(run + "1", "many-threads").signature);
+}
+
+TEST_F(Cli, TheNameOfATypeSelectsItsPresets) {
+    EXPECT_EQ(must("quantgate list groups --suite models --types q5_k"),
+              "models/q5_k_m\nmodels/q5_k_s\nmodels/reference\n");
 }
 
 TEST_F(Cli, BlasIsUsedOnlyWhenAskedFor) {
@@ -138,6 +145,7 @@ TEST_F(Cli, ZeroImportanceKills8224ButNot8606) {
 }
 
 TEST_F(Cli, ACalibratedImatrixMatchesPyTorchsAndTravelsWithItsRun) {
+    NEEDS("builds/native");
     const std::string selection =
         " --suite models --model $REFERENCE/dense.gguf --filter '*/Q4_0' --chunks 2";
     must("QUANTGATE_CACHE=first quantgate run --out run" + selection +
@@ -149,9 +157,15 @@ TEST_F(Cli, ACalibratedImatrixMatchesPyTorchsAndTravelsWithItsRun) {
         const auto near = [](float a, float b) { return std::abs(a - b) <= 0.05F * a; };
         EXPECT_TRUE(std::ranges::equal(values, made.at(name), near)) << name;
     }
-    must("rm -r first/imatrices; QUANTGATE_CACHE=first quantgate check --strict --baseline base" +
-         selection);
-    EXPECT_FALSE(fs::exists(path("first/imatrices")));
+    // Another build rounds otherwise, so a second calibration would not give the baseline's values.
+    const auto imatrix_after = [&](const std::string& command) {
+        must("rm -r first; QUANTGATE_CACHE=first quantgate " + command +
+             " --build $BUILDS/native --out again" + selection);
+        return read_file(path("again/imatrices/custom.dat"));
+    };
+    EXPECT_TRUE(imatrix_after("check --baseline base") ==
+                read_file(path("base/imatrices/custom.dat")));
+    EXPECT_FALSE(imatrix_after("run") == read_file(path("base/imatrices/custom.dat")));
 }
 
 struct PlantedChange {

@@ -6,11 +6,11 @@
 #include <functional>
 
 #include "base/error.h"
-#include "harness/baseline/format.h"
-#include "harness/build/folders.h"
+#include "base/folders.h"
 #include "harness/build/symbols.h"
-#include "harness/import/import.h"
-#include "harness/run/suite.h"
+#include "harness/config/suite.h"
+#include "harness/store/format.h"
+#include "harness/store/import.h"
 #include "model/imatrix.h"
 #include "model/kld_file.h"
 #include "model/questions.h"
@@ -110,7 +110,11 @@ std::vector<Parser> parsers(const fs::path& folder) {
          read_file(resource_folder() / "suites/hub.toml") +
              "[[mixes]]\nname='a'\npreset='b'\ntensors=['c=d']\n",
          [](const fs::path& path) { load_suite(path); }},
-        {"elf", read_file(module_folder() / "../libquantgate_stopwatch.so"), symbols_of}};
+        {"elf", read_file(fs::read_symlink("/proc/self/exe").replace_filename("libplants.so")),
+         [](const fs::path& path) {
+             symbols_of(path);
+             loaded_bytes(path);
+         }}};
     const Fields tables = to_tables(run_of({0.1, 0.2}, 'a'));
     for (const auto& [name, content] : tables) {
         write_file(folder / name, content);

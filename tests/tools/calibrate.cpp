@@ -9,8 +9,8 @@
 
 #include <algorithm>
 
-#include "harness/baseline/store.h"
-#include "harness/diff/diff.h"
+#include "harness/judge/diff.h"
+#include "harness/store/store.h"
 #include "quant/random.h"
 
 namespace quantgate {
@@ -24,9 +24,7 @@ Run scored_cases(const fs::path& folder) {
                   [](const auto& entry) { return family_of(entry.first) != "models"; });
     for (auto& [id, result] : run.results) {
         result.tensors.clear();
-        std::erase_if(result.metrics, [](const auto& m) {
-            return !m.first.starts_with("margin") && m.first != "chunk_budget";
-        });
+        result.figures.clear();
     }
     return run;
 }

@@ -8,9 +8,11 @@
 #include <algorithm>
 #include <chrono>
 
-#include "harness/run/provenance.h"
-#include "harness/run/rig.h"
-#include "harness/worker/pool.h"
+#include <fmt/format.h>
+
+#include "base/machine.h"
+#include "harness/run/tested_build.h"
+#include "harness/worker/llama.h"
 #include "model/forward/forward.h"
 
 namespace quantgate {
@@ -22,11 +24,13 @@ double seconds(const std::function<void()>& work) {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-std::string race(Worker& worker, const fs::path& path, int context) {
+std::string race(const Target& target, const fs::path& path, int context) {
     const Gguf model(path);
-    const ForwardPass pass(model, float_reader(model), worker.threads());
-    Llama& llama = worker.start().llama();
-    llama.load(path.c_str(), {.context = context, .threads = worker.threads()});
+    const ForwardPass pass(model, float_reader(model), target.threads);
+    Worker worker(target);
+    worker.connection().set_time_limit(3600);
+    Llama llama(worker);
+    llama.load(path, {.context = context, .threads = target.threads});
     const std::vector<Token> tokens(context, 100);
     std::vector<double> ratios;
     while (ratios.size() < 9) {
@@ -56,13 +60,8 @@ int main(int argc, char** argv) try {
                    ? 0
                    : 2;
     }
-    const Rig rig(find_build(words.at(3)), {});
-    const Task task{.time_limit = 3600, .body = [&](Worker& worker) {
-                        return race(worker, words.at(2), std::stoi(words.at(4)));
-                    }};
-    const Isolated answer = run_tasks(rig.target, {task}, 1, "timing").front();
-    std::fputs((answer.fault ? answer.fault->detail : answer.payload).c_str(), stdout);
-    return answer.fault ? 1 : 0;
+    const TestedBuild build(find_build(words.at(3)), {}, {});
+    fmt::print("{}", race(build.target(), words.at(2), std::stoi(words.at(4))));
 } catch (const std::exception& error) {
     std::fprintf(stderr, "forward: %s\n", error.what());
     return 2;

@@ -1,12 +1,12 @@
-#include "harness/diff/diff.h"
+#include "harness/judge/diff.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "harness/baseline/accept.h"
+#include "harness/judge/paired.h"
 #include "harness/report/report.h"
-#include "harness/stats/paired.h"
+#include "harness/store/accept.h"
 #include "quant/random.h"
 #include "tests/unit/runs.h"
 

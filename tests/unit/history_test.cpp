@@ -1,9 +1,9 @@
-#include "harness/history/history.h"
+#include "harness/judge/history.h"
 
 #include <gmock/gmock.h>
 
+#include "harness/judge/flips.h"
 #include "harness/report/report.h"
-#include "harness/stats/flips.h"
 #include "tests/unit/runs.h"
 
 namespace quantgate {
@@ -15,7 +15,7 @@ History history_of(const std::vector<double>& levels) {
         std::vector<double> klds{1, 2, 3, 4, 5, 6, 7, 8};
         std::ranges::for_each(klds, [&](double& kld) { kld *= 0.001 * levels[i]; });
         Run run = run_of(klds, static_cast<char>('a' + i));
-        run.results.at(kId).metrics["kld_mean"] = levels[i];
+        run.results.at(kId).figures["kld_mean"] = levels[i];
         history.add("night" + std::to_string(i), run);
     }
     return history;
@@ -64,8 +64,8 @@ TEST(Flips, MatchTextbookFigures) {
     const Accuracy accuracy = accuracy_of(std::string(114, kRight) + std::string(286, kWrong));
     EXPECT_NEAR(accuracy.low, 0.242971, 1e-6);
     EXPECT_NEAR(accuracy.high, 0.331120, 1e-6);
-    EXPECT_DOUBLE_EQ(flips_between("yyyyyyyyynyn", "nnnnnnnnnyyn").chance, 11.0 / 1024);
-    EXPECT_EQ(flips_between("yn", "yn").chance, 1);
+    EXPECT_DOUBLE_EQ(flips_between("yyyyyyyyynyn", "nnnnnnnnnyyn").p_value, 11.0 / 1024);
+    EXPECT_EQ(flips_between("yn", "yn").p_value, 1);
 }
 
 TEST(Markdown, ShowsWhatChangedFoldsTheRestAndFitsAComment) {

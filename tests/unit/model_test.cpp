@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "harness/build/folders.h"
+#include "base/folders.h"
 #include "model/corpus.h"
 #include "model/forward/forward.h"
 #include "model/imatrix.h"

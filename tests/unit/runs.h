@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/run/run.h"
+#include "harness/record/run.h"
 
 namespace quantgate {
 
@@ -10,7 +10,8 @@ inline const std::string kId = "models/m/Q4_0";
 inline Run run_of(const std::vector<double>& klds, char letter) {
     Result result{.id = kId,
                   .type = "Q4_0",
-                  .metrics = {{"ppl", 31.25}, {"chunk_budget", 64}, {"delta_p_min", -0.25}}};
+                  .figures = {{"ppl", 31.25}, {"delta_p_min", -0.25}},
+                  .control = {.chunk_budget = 64}};
     result.hashes["logits"] = std::string(64, letter);
     result.tensors["output.weight"] = {"q6_K", std::string(64, 'f'), 0.125};
     for (const double kld : klds) {

@@ -1,12 +1,12 @@
-#include "harness/baseline/store.h"
+#include "harness/store/store.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "base/command.h"
 #include "base/error.h"
-#include "harness/baseline/format.h"
-#include "harness/build/compile.h"
-#include "harness/build/folders.h"
+#include "base/folders.h"
+#include "harness/store/format.h"
 #include "tests/unit/runs.h"
 
 namespace quantgate {
@@ -23,6 +23,7 @@ class Store : public testing::Test {
 
     /// Saves the run again, edits its tables with sed, and loads it.
     quantgate::Run edited(const std::string& script, const std::string& files = "*.csv") {
+        fs::remove_all(place());
         save_run(stored, place());
         EXPECT_EQ(
             run_program({"sh", "-c", R"(cd "$0" && sed -E -i "$1" )" + files, place(), script})
@@ -43,7 +44,7 @@ class Store : public testing::Test {
 
 TEST_F(Store, KeepsEveryValue) {
     const Result result = load_run(place()).results.at(kId);
-    EXPECT_EQ(result.metrics, stored.results[kId].metrics);
+    EXPECT_EQ(result.figures, stored.results[kId].figures);
     EXPECT_EQ(result.warning, stored.results[kId].warning);
     EXPECT_EQ(result.chunks.at(2).kld, 1e-9);
     EXPECT_EQ(result.tensors.at("output.weight").error, 0.125);

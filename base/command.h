@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace quantgate {
+
+struct CommandResult {
+    int status = 0;      ///< 127 if the program was not found; 128 + the signal if it was killed.
+    std::string output;  ///< Standard output and error together.
+};
+
+/// Runs a program found on PATH, without a shell.
+CommandResult run_program(const std::vector<std::string>& arguments);
+
+/// The words as exec takes them. They must outlive the result.
+std::vector<char*> c_strings(const std::vector<std::string>& words);
+
+/// Splits a command as a shell would, with quotes and variables, but runs nothing.
+std::vector<std::string> command_words(const std::string& command);
+
+}  // namespace quantgate

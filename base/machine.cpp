@@ -1,0 +1,49 @@
+#include "base/machine.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include <fmt/chrono.h>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+std::string cpu_info(std::string_view field) {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);) {
+        if (line.starts_with(field)) {
+            return std::string(trim(line.substr(line.find(':') + 1)));
+        }
+    }
+    return "unknown";
+}
+
+}  // namespace
+
+std::string cpu_model() {
+    return cpu_info("model name");
+}
+
+std::string cpu_features() {
+    return cpu_info("flags") != "unknown" ? cpu_info("flags") : cpu_info("Features");  // x86 or Arm
+}
+
+int usable_cores() {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+double memory_bytes() {
+    return static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+           static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+std::string timestamp() {
+    return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)));
+}
+
+}  // namespace quantgate

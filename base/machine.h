@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace quantgate {
+
+std::string cpu_model();
+
+/// The instruction sets that the CPU has, between spaces.
+std::string cpu_features();
+
+/// The cores that this process may use.
+int usable_cores();
+
+double memory_bytes();
+
+/// The time in ISO 8601, in UTC.
+std::string timestamp();
+
+}  // namespace quantgate

@@ -1,0 +1,104 @@
+#include "harness/build/fingerprint.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+
+#include <fmt/ranges.h>
+
+#include "base/machine.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "harness/build/symbols.h"
+
+namespace quantgate {
+namespace {
+
+/// A larger library of a third party's, such as MKL, is known by its file's stamp.
+constexpr size_t kLargeLibrary = 16 * kMiB;
+
+bool starts_with_any(std::string_view name, std::string_view prefixes) {
+    return std::ranges::any_of(split(prefixes, ' '),
+                               [&](const auto& prefix) { return name.starts_with(prefix); });
+}
+
+/// The settings that code with these bytes could read, and those of the usual libraries.
+std::set<std::string> settings_named_in(std::string_view bytes,
+                                        const std::vector<std::string>& environment) {
+    std::set<std::string> found;
+    for (const std::string& entry : environment) {
+        const std::string name = entry.substr(0, entry.find('='));
+        const bool of_the_shell = name == "_" || name.ends_with("PWD") || name == "SHLVL";
+        if (starts_with_any(name, "OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ BLIS_ GLIBC_ MALLOC_") ||
+            (!of_the_shell &&
+             memmem(bytes.data(), bytes.size(), name.c_str(), name.size() + 1) != nullptr)) {
+            found.insert(entry);
+        }
+    }
+    return found;
+}
+
+std::string hash_code(const fs::path& path, const LoadedCode& code,
+                      const std::vector<std::string>& environment) {
+    const std::string name = path.filename();
+    if (!fs::exists(path)) {
+        // Only the runner sees it, so nothing is known to be as it was in any other run.
+        std::random_device random;
+        return fmt::format("{} {}", random(), random());
+    }
+    if (!code.path.empty() && fs::file_size(path) > kLargeLibrary &&
+        !starts_with_any(name, "libllama libggml-base libggml-cpu")) {
+        return stamp_of(path);
+    }
+    std::string bytes = loaded_bytes(path);
+    bytes.replace(code.commit_offset, code.commit_size, code.commit_size, 0);
+    const bool of_the_system = starts_with_any(name, "ld- libc. libm. libstdc++ libgcc");
+    return fmt::format("{} {}", sha256(bytes),
+                       settings_named_in(of_the_system ? "" : bytes, environment));
+}
+
+/// A fork's libllama or libggml-base might call a backend directly. Functions of the C++ library
+/// do not count: any library may hold a copy.
+bool called_by_quantizers(const Build& build, const fs::path& backend) {
+    const std::set<std::string> offered = symbols_of(backend).exported;
+    return std::ranges::any_of(std::array{"libllama.so", "libggml-base.so"}, [&](const char* name) {
+        return std::ranges::any_of(
+            symbols_of(build.library(name)).imported, [&](const std::string& symbol) {
+                return offered.contains(symbol) && !starts_with_any(symbol, "_ZNSt _ZSt _ZNKSt");
+            });
+    });
+}
+
+std::string own_fingerprint() {
+    Dl_info mathematics{};
+    dladdr(dlsym(RTLD_DEFAULT, "exp"), &mathematics);
+    return sha256(cpu_model() + cpu_features() + sha256_of_file("/proc/self/exe") +
+                  sha256_of_file(mathematics.dli_fname));
+}
+
+}  // namespace
+
+Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) {
+    const std::string own = own_fingerprint();
+    std::string quantizing = own + worker.program.sha256;
+    for (const std::string& word : worker.runner) {
+        quantizing +=
+            fmt::format("{:?} {}\n", word, fs::is_regular_file(word) ? stamp_of(word) : "");
+    }
+    std::string backends = worker.device;
+    for (const LoadedCode& code : worker.code) {
+        if (code.path.empty() && !build.is_static()) {
+            continue;  // its bytes would tie the key to the build's folder
+        }
+        const fs::path& path = code.path.empty() ? worker.program.path : code.path;
+        const std::string name = path.filename();
+        const bool backend = name.starts_with("libggml-") && !name.starts_with("libggml-base") &&
+                             !build.is_static() && !called_by_quantizers(build, path);
+        (backend ? backends : quantizing) += sha256(hash_code(path, code, worker.environment));
+    }
+    return {sha256(quantizing), sha256(quantizing + backends), own};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "harness/build/compile.h"
+
+namespace quantgate {
+
+/// Hashes of all that decides what a job computes from given inputs: quantgate's own code, the code
+/// in the worker, the environment variables that this code names, and the CPU.
+struct Fingerprints {
+    std::string quantizing;  ///< Without the backends, which neither quantize nor tokenize.
+    std::string computing;
+    std::string own;  ///< Only quantgate and the CPU: what the independent pass depends on.
+};
+
+/// A file of code in a worker.
+struct LoadedCode {
+    fs::path path;  ///< Empty for the worker itself.
+    /// Where ggml's commit id lies in it, which is no part of what it computes.
+    uint64_t commit_offset = 0;
+    uint64_t commit_size = 0;
+};
+
+/// A worker as it ran, with its device started.
+struct WorkerProcess {
+    WorkerProgram program;
+    std::vector<std::string> runner;
+    std::string device;
+    std::vector<LoadedCode> code;
+    std::vector<std::string> environment;  ///< NAME=VALUE
+};
+
+Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker);
+
+}  // namespace quantgate

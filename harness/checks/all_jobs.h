@@ -1,0 +1,25 @@
+#pragma once
+
+#include <tuple>
+
+#include "harness/checks/discovery.h"
+#include "harness/checks/kernels.h"
+#include "harness/checks/models/benchmarks.h"
+#include "harness/checks/models/calibration.h"
+#include "harness/checks/models/explain.h"
+#include "harness/checks/models/paths.h"
+#include "harness/checks/models/score.h"
+#include "harness/checks/models/tokenizer.h"
+#include "harness/checks/quantizers.h"
+#include "harness/checks/search.h"
+#include "harness/checks/shrink.h"
+#include "harness/checks/timing.h"
+
+namespace quantgate {
+
+using AllJobs = std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, FormatJob, SweepJob,
+                           SearchJob, ShrinkInputJob, ShrinkCallJob, TokenizeJob, RoundTripJob,
+                           CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob,
+                           GenerationJob, BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
+
+}  // namespace quantgate

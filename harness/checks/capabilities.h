@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+
+#include "harness/build/fingerprint.h"
+#include "quant/ggml_api.h"
+
+namespace quantgate {
+
+/// What a build offers.
+struct Capabilities {
+    std::vector<Type> types;
+    std::map<std::string, int> presets;
+    Fingerprints fingerprints;
+    bool shares_memory = false;  ///< With its workers; otherwise bulk data goes through pipes.
+
+    /// Types whose names start as a preset's or type's does, up to the first underscore.
+    [[nodiscard]] std::vector<Type> relatives(const std::string& name) const;
+    /// Of presets, then of types.
+    [[nodiscard]] std::vector<std::string> names() const;
+    [[nodiscard]] const Type& type(int id) const;
+    /// These take any letter case, and refuse an unknown name with a suggestion.
+    [[nodiscard]] const Type& type(const std::string& name) const;
+    [[nodiscard]] std::string preset(const std::string& name) const;
+};
+
+}  // namespace quantgate

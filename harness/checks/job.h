@@ -1,0 +1,64 @@
+#pragma once
+
+// A job is a plain struct that holds all that its answer depends on besides the build. It names the
+// type of its `Answer`, has a `perform` function, and is listed in all_jobs.h.
+
+#include <typeinfo>
+
+#include "harness/cache/cache.h"
+#include "harness/checks/capabilities.h"
+#include "harness/worker/worker.h"
+
+namespace quantgate {
+
+/// Any job, as bytes.
+class Job {
+  public:
+    Job() = default;
+
+    template <typename T>
+    explicit Job(const T& job)
+        : name_(typeid(T).name()), bytes_(wire::encode(job)), hash_(cache_key(name_, job)) {}
+
+    /// Changes with every field, but for where its files lie.
+    [[nodiscard]] const std::string& hash() const { return hash_; }
+    [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] const std::string& bytes() const { return bytes_; }
+
+    template <typename T> [[nodiscard]] std::optional<T> as() const {
+        return name_ == typeid(T).name() ? std::optional(wire::decode<T>(bytes_)) : std::nullopt;
+    }
+
+  private:
+    std::string name_;
+    std::string bytes_;
+    std::string hash_;
+};
+
+/// A job, with what it takes to schedule it.
+struct Task {
+    std::string id;
+    Job job;
+    /// Types whose grids it needs. A worker builds them once, and forks for each job.
+    std::vector<Type> grids;
+    double cost = 1;           ///< Estimated seconds, for the order of work and the ETA.
+    unsigned time_limit = 60;  ///< Seconds for each call into the build.
+};
+
+/// What a job works with. All of it is covered by the fingerprints and the thread counts, which are
+/// the rest of the key of its answer.
+struct Workspace {
+    Worker& worker;
+    const Target& target;
+    const Capabilities& build;
+    const Cache& cache;
+    fs::path scratch;
+    int threads;  ///< This job's share.
+    /// Takes how much of the job is done, from 0 to 1.
+    std::function<void(double)> progress;
+};
+
+/// Performs the job of that name, and returns its encoded answer.
+std::string perform_job(const std::string& name, std::string_view bytes, Workspace& space);
+
+}  // namespace quantgate

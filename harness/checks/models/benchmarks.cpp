@@ -1,0 +1,158 @@
+#include "harness/checks/models/benchmarks.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "harness/judge/flips.h"
+
+namespace quantgate {
+namespace {
+
+/// A choice's tokens. Its score is the mean log-probability of those in [from, to).
+struct Ending {
+    std::vector<Token> tokens;
+    int from = 0;
+    int to = 0;
+};
+
+struct TokenizedTask {
+    std::vector<Ending> endings;
+    int common = 0;  ///< Tokens that all endings start with.
+    /// Where Winogrande scores the choice itself, llama-perplexity takes the second choice's first
+    /// token from the logits that follow the whole first sentence. Published scores have that slip.
+    bool slips = false;
+};
+
+TokenizedTask tokenize_question(Llama& llama, const Question& question) {
+    TokenizedTask task;
+    for (const Choice& choice : question.choices) {
+        const auto tokens = llama.tokenize({}, choice.text).tokens;
+        task.endings.push_back(
+            {{tokens.begin(), tokens.end()}, 0, static_cast<int>(tokens.size())});
+    }
+    const std::vector<Token>& first = task.endings.front().tokens;
+    task.common = static_cast<int>(first.size());
+    for (const Ending& ending : task.endings) {
+        task.common = std::min(
+            task.common,
+            static_cast<int>(std::ranges::mismatch(first, ending.tokens).in1 - first.begin()));
+    }
+    // Winogrande scores what follows the choice, if both sentences leave enough, and not the full
+    // stop.
+    const bool winogrande = !question.choices.front().stem.empty();
+    const bool after_choice = winogrande && std::ranges::all_of(task.endings, [&](const Ending& e) {
+                                  return e.to - task.common > 3;
+                              });
+    for (size_t i = 0; i < task.endings.size(); ++i) {
+        Ending& ending = task.endings[i];
+        ending.from =
+            after_choice
+                ? static_cast<int>(llama.tokenize({}, question.choices[i].stem).tokens.size())
+                : task.common;
+        ending.to -= winogrande && ending.to - ending.from > 1 ? 1 : 0;
+        ending.from = std::max(1, std::min(ending.from, ending.to - 1));
+    }
+    task.slips = winogrande && task.endings.back().from == task.common;
+    return task;
+}
+
+std::vector<double> score_endings(Llama& llama, const TokenizedTask& task) {
+    std::vector<double> scores;
+    int kept = 0;  // of the shared tokens, in the cache
+    std::optional<double> slipped;
+    for (const auto& [tokens, from, to] : task.endings) {
+        kept = std::min(kept, from - 1);
+        const int start = kept > 0 && llama.rewind(kept) ? kept : 0;
+        const bool feeds_slip = task.slips && scores.empty();
+        const int end = feeds_slip ? static_cast<int>(tokens.size()) : to - 1;
+        Logits logits;  // from the position before `from` on
+        if (start < end) {
+            llama.decode(std::span(tokens).subspan(start, end - start), start, from - 1 - start);
+            llama.add_logits(from - 1 - start, end - (from - 1), logits);
+            kept = std::min(task.common, end);
+        }
+        double sum = 0;
+        for (int i = from; i < to; ++i) {
+            sum -= i == from && slipped ? *slipped : nll_of(logits.row(i - from), tokens[i]);
+        }
+        scores.push_back(sum / std::max(1, to - from));
+        if (const Ending& next = task.endings.back(); feeds_slip && next.from < next.to) {
+            slipped = nll_of(logits.row(end - from), next.tokens[next.from]);
+        }
+    }
+    return scores;
+}
+
+}  // namespace
+
+Result perform(const BenchmarkJob& job, Workspace& space) {
+    const OpenModel file(job.file, space);
+    if (!file.offered()) {
+        return not_offered();
+    }
+    Llama llama(space.worker);
+    space.worker.step("tokenizing the tasks");
+    llama.tokenize(job.file.source.path(), " ");
+    std::vector<TokenizedTask> tasks;
+    Sha256 tokens;
+    Settings settings = job.settings;
+    settings.context = 0;
+    for (const Question& question : job.questions) {
+        for (const Ending& ending :
+             tasks.emplace_back(tokenize_question(llama, question)).endings) {
+            tokens.add(ending.tokens);
+            settings.context = std::max(settings.context, ending.to);
+        }
+    }
+    if (settings.context > trained_context_of(file.source()) &&
+        has_learned_positions(file.source())) {
+        throw Error("a task has {} tokens, and the model has positions for {}", settings.context,
+                    trained_context_of(file.source()));
+    }
+    file.load(settings);
+    Result result;
+    Sha256 output;
+    for (size_t i = 0; i < tasks.size(); ++i) {
+        space.worker.step(fmt::format("scoring task {}", i));
+        space.progress(static_cast<double>(i) / static_cast<double>(tasks.size()));
+        const std::vector<double> scores = score_endings(llama, tasks[i]);
+        if (!std::ranges::all_of(scores, [](double score) { return std::isfinite(score); })) {
+            return {.status = Status::fault,
+                    .cause = "non-finite value",
+                    .detail = fmt::format("a logit of task {} is NaN or infinite", i)};
+        }
+        output.add(scores);
+        result.answers += std::cmp_equal(std::ranges::max_element(scores) - scores.begin(),
+                                         job.questions[i].answer)
+                              ? kRight
+                              : kWrong;
+    }
+    const Accuracy accuracy = accuracy_of(result.answers);
+    result.figures = {{"tasks", static_cast<double>(tasks.size())},
+                      {"accuracy", accuracy.estimate},
+                      {"accuracy_low", accuracy.low},
+                      {"accuracy_high", accuracy.high}};
+    result.hashes = {{"tokens", tokens.finish()}, {"output", output.finish()}};
+    return result;
+}
+
+void count_flips(Run& run) {
+    for (auto& [id, result] : run.results) {
+        const auto reference =
+            result.answers.empty()
+                ? run.results.end()
+                : run.results.find(
+                      fmt::format("{}/{}{}", scope_of(id), kReference, id.substr(id.rfind('/'))));
+        if (reference != run.results.end() && reference->first != id &&
+            !reference->second.answers.empty()) {
+            const Flips flips = flips_between(reference->second.answers, result.answers);
+            result.figures["flips_lost"] = flips.lost;
+            result.figures["flips_won"] = flips.won;
+            result.figures["accuracy_base"] = reference->second.figures.at("accuracy");
+        }
+    }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "harness/checks/input_file.h"
+#include "harness/checks/job.h"
+
+namespace quantgate {
+
+/// Has the build make an imatrix, which is answered in the legacy format.
+struct CalibrationJob {
+    using Answer = std::string;
+    InputFile model;
+    std::string text;
+    int context = 0;
+};
+
+std::string perform(const CalibrationJob& job, Workspace& space);
+
+}  // namespace quantgate

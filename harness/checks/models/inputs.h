@@ -1,0 +1,41 @@
+#pragma once
+
+#include "harness/checks/models/reference.h"
+#include "harness/config/suite.h"
+#include "model/questions.h"
+
+namespace quantgate {
+
+/// An existing file, scored as it is.
+struct Upload {
+    InputFile input;
+    std::string type;  ///< The preset that its metadata names.
+};
+
+/// A model's GGUF files, checked and hashed.
+struct ModelSources {
+    InputFile source;
+    std::shared_ptr<const Gguf> gguf;       ///< Of the source.
+    std::map<std::string, Upload> uploads;  ///< By name. With any, nothing is quantized.
+    Reference reference;
+    Fields protocol;  ///< What these fix of it.
+};
+
+/// One model with one corpus, as read from disk before the build has seen either.
+struct ModelInputs {
+    std::string scope;
+    ModelSpec spec;
+    std::string unavailable;  ///< Why the model cannot be read; it matters only if it is selected.
+    ModelSources files;
+    Imatrix imatrix;
+    Settings settings;  ///< For the files under test.
+    std::string text;
+    std::map<std::string, std::vector<Question>> benchmarks;  ///< Empty where the file is missing.
+    Fields protocol;
+};
+
+/// The suite's models, one for each corpus that is scored apart. Checks every input file.
+std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
+                                     const Capabilities& build, std::vector<std::string>& warnings);
+
+}  // namespace quantgate

@@ -1,0 +1,231 @@
+#include "harness/checks/models/plan.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/checks/models/benchmarks.h"
+#include "harness/checks/models/paths.h"
+#include "harness/checks/models/score.h"
+#include "harness/checks/models/tokenizer.h"
+
+namespace quantgate {
+namespace {
+
+/// The paths margin allows for 8-bit activations, which the unquantized model does without.
+constexpr double kUnquantizedShare = 0.1;
+
+void check_names(const ModelSpec& spec, const Suite& suite, const Capabilities& build) {
+    std::vector<std::string> names = build.names();
+    names.insert(names.end(), {"all", kReference});
+    for (const Mix& mix : suite.mixes) {
+        if (std::ranges::count(names, lower(mix.name), lower) > 0) {
+            throw Error("the name '{}' of a mix is taken", mix.name);
+        }
+        names.push_back(mix.name);
+        std::ignore = build.preset(mix.preset);
+        for (const std::string& type : {mix.output, mix.embedding}) {
+            std::ignore = build.type(type.empty() ? "f32" : type);
+        }
+        for (const auto& [pattern, type] : mix.tensors) {
+            std::ignore = build.type(type);
+        }
+    }
+    std::vector<std::string> used;
+    for (const auto& list :
+         {spec.cases.presets, spec.cases.paths, spec.cases.kv_types, spec.cases.benchmarked}) {
+        used.insert(used.end(), list.begin(), list.end());
+    }
+    for (const MarginOverrides* margins : {&spec.margins, &suite.margins}) {
+        for (const auto& [name, unused] : margins->by_type) {
+            used.push_back(name.substr(name.starts_with("kv-") ? 3 : 0));
+        }
+    }
+    for (const std::string& name : used) {
+        if (std::ranges::count(names, name, lower) == 0) {
+            throw Error("the suite names '{}', which is no type or preset of this build{}", name,
+                        suggestion(name, names));
+        }
+    }
+}
+
+bool listed(const std::vector<std::string>& names, const std::string& name) {
+    return std::ranges::count(names, lower(name)) + std::ranges::count(names, "all") > 0;
+}
+
+/// A file under the name that its cases have.
+struct NamedFile {
+    std::string name;
+    std::string type;
+    std::string preset;  ///< Empty for a custom mix.
+    ModelFile file;
+};
+
+class ModelPlanner {
+  public:
+    ModelPlanner(const ModelInputs& model, const Prepared& prepared, const Suite& suite,
+                 const Capabilities& build)
+        : model_(model),
+          prepared_(prepared),
+          suite_(suite),
+          build_(build),
+          megaweights_(model.files.gguf ? megaweights_of(*model.files.gguf) : 0) {}
+
+    std::vector<Case> plan() {
+        const ModelSources& sources = model_.files;
+        const CaseLists& lists = model_.spec.cases;
+        const NamedFile unquantized{kReference, kReference, "", {sources.source}};
+        if (sources.uploads.empty()) {
+            add_reference(unquantized);
+            add("tokenizer", "tokenizer", Kind::tokenizer, Job(RoundTripJob{sources.source}), 0.03);
+        }
+        if (sources.reference.is_computed()) {
+            add_benchmarks(unquantized);
+        }
+        const bool has_text = sources.uploads.empty() || !model_.spec.corpus.files.empty() ||
+                              sources.reference.kld_base;
+        for (const NamedFile& file : files()) {
+            if (has_text) {
+                add_score(file,
+                          sources.reference.from == Reference::From::none ? Kind::perplexity
+                                                                          : Kind::score,
+                          scoring(file));
+            }
+            if (listed(lists.paths, file.name)) {
+                add_check(
+                    file, "paths", Kind::paths,
+                    Job(PathsJob{file.file, prepared_.text, margins(file.name).at(Margin::paths)}),
+                    0.3);
+                add_check(file, "generation", Kind::generation, Job(GenerationJob{file.file}), 0.1);
+            }
+            if (listed(lists.benchmarked, file.name)) {
+                add_benchmarks(file);
+            }
+        }
+        for (const Type& type : build_.types) {
+            if (std::ranges::count(lists.kv_types, lower(type.name)) > 0) {
+                add_kv(type);
+            }
+        }
+        return std::move(cases_);
+    }
+
+  private:
+    /// Uploads, or else the presets that the suite wants and its mixes.
+    [[nodiscard]] std::vector<NamedFile> files() const {
+        const InputFile& source = model_.files.source;
+        std::vector<NamedFile> all;
+        for (const auto& [name, upload] : model_.files.uploads) {
+            all.push_back({name, upload.type, upload.type, {source, upload.input}});
+        }
+        for (const auto& [preset, id] : build_.presets) {
+            if (model_.files.uploads.empty() && listed(model_.spec.cases.presets, preset)) {
+                all.push_back({preset,
+                               preset,
+                               preset,
+                               {source, {}, Mix{.preset = preset}, prepared_.imatrix}});
+            }
+        }
+        for (const Mix& mix : suite_.mixes) {
+            all.push_back({mix.name, mix.name, "", {source, {}, mix, prepared_.imatrix}});
+        }
+        return all;
+    }
+
+    /// The defaults, overridden by the suite's, overridden by the model's.
+    [[nodiscard]] Margins margins(const std::string& name) const {
+        const bool experts =
+            model_.files.gguf && hyperparameter(*model_.files.gguf, "expert_count") > 1;
+        Margins values;
+        for (const MarginRule& rule : kMarginRules) {
+            if (rule.of_models) {
+                values[rule.margin] = experts ? rule.with_experts : rule.usual;
+            }
+        }
+        suite_.margins.apply(name, values);
+        model_.spec.margins.apply(name, values);
+        return values;
+    }
+
+    [[nodiscard]] ScoreJob scoring(const NamedFile& file) const {
+        return {file.file,       file.preset,           prepared_.text,  prepared_.reference,
+                model_.settings, {0, prepared_.chunks}, prepared_.budget};
+    }
+
+    /// `cost` is for a million weights.
+    Case& add(const std::string& name, const std::string& type, Kind kind, const Job& job,
+              double cost) {
+        return cases_.emplace_back(
+            Case{{model_.scope + "/" + name, job, {}, cost * megaweights_, time_limit_for(model_)},
+                 type,
+                 kind});
+    }
+
+    void add_score(const NamedFile& file, Kind kind, const ScoreJob& job) {
+        Case& added = add(file.name, file.type, kind, Job(job), 1);
+        added.margins = margins(file.name);
+        added.scoring = added.task.job;
+    }
+
+    Case& add_check(const NamedFile& file, const std::string& name, Kind kind, const Job& job,
+                    double cost) {
+        Case& added = add(file.name + "/" + name, file.type, kind, job, cost);
+        added.scoring = Job(scoring(file));
+        return added;
+    }
+
+    void add_reference(const NamedFile& file) {
+        ScoreJob job = scoring(file);
+        if (job.settings.key_type == kF16 && job.settings.value_type == kF16) {
+            job.most_kld = margins(kReference).at(Margin::paths) * kUnquantizedShare;
+        }
+        add_score(file, Kind::reference, job);
+    }
+
+    /// The unquantized model with K and V caches of this type.
+    void add_kv(const Type& type) {
+        const NamedFile file{"kv-" + type.name, type.name, "", {model_.files.source}};
+        ScoreJob job = scoring(file);
+        // llama.cpp quantizes V only under flash attention.
+        job.settings = {.context = job.settings.context,
+                        .key_type = type.id,
+                        .value_type = type.id,
+                        .flash_attention = true};
+        add_score(file, Kind::score, job);
+    }
+
+    void add_benchmarks(const NamedFile& file) {
+        for (const auto& [name, questions] : model_.benchmarks) {
+            const Job job =
+                !questions.empty()
+                    ? Job(BenchmarkJob{file.file, model_.settings, questions})
+                    : Job(SkipJob{
+                          model_.spec.benchmarks.at(name).file.filename().string() +
+                          " is not in quantgate's data folder; scripts/fetch-hellaswag gets it"});
+            add_check(file, name, Kind::benchmark, job,
+                      0.03 * static_cast<double>(questions.size()))
+                .margins = {{Margin::accuracy, margins(file.name).at(Margin::accuracy)}};
+        }
+    }
+
+    const ModelInputs& model_;
+    const Prepared& prepared_;
+    const Suite& suite_;
+    const Capabilities& build_;
+    double megaweights_;
+    std::vector<Case> cases_;
+};
+
+}  // namespace
+
+unsigned time_limit_for(const ModelInputs& model) {
+    return 60 + static_cast<unsigned>(model.files.gguf ? 5 * megaweights_of(*model.files.gguf) : 0);
+}
+
+std::vector<Case> plan_model(const ModelInputs& model, const Prepared& prepared, const Suite& suite,
+                             const Capabilities& build) {
+    check_names(model.spec, suite, build);
+    return ModelPlanner(model, prepared, suite, build).plan();
+}
+
+}  // namespace quantgate

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "harness/checks/case.h"
+#include "harness/checks/models/inputs.h"
+
+namespace quantgate {
+
+/// What the build made of a model's inputs. All of the model's cases rest on it.
+struct Prepared {
+    ScoredText text;
+    int chunks = 0;  ///< The protocol's.
+    int budget = 0;  ///< The most that an undecided case may take.
+    std::optional<InputFile> imatrix;
+    Reference reference;
+};
+
+/// Every case of a model; without preparation, they serve only for their ids and margins. Refuses
+/// names in the suite that the build does not know.
+std::vector<Case> plan_model(const ModelInputs& model, const Prepared& prepared, const Suite& suite,
+                             const Capabilities& build);
+
+/// Seconds for one call into the build: a large model's quantization takes hours.
+unsigned time_limit_for(const ModelInputs& model);
+
+}  // namespace quantgate

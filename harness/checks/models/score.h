@@ -1,0 +1,30 @@
+#pragma once
+
+// Scores a file on the corpus, against the reference.
+
+#include "harness/checks/models/reference.h"
+
+namespace quantgate {
+
+/// The baseline's hashes, where matching them ends a case after its first chunks.
+struct EarlyStop {
+    std::string tensors;
+    std::string head;
+};
+
+struct ScoreJob {
+    using Answer = Result;
+    ModelFile file;
+    std::string preset;  ///< What the file is named for; empty for a custom mix.
+    ScoredText text;
+    Reference reference;
+    Settings settings;
+    ChunkRange range;
+    int budget = 0;                  ///< The most chunks that the case may take in all.
+    std::optional<double> most_kld;  ///< More is a fault, whatever the baseline has.
+    std::optional<EarlyStop> early_stop;
+};
+
+Result perform(const ScoreJob& job, Workspace& space);
+
+}  // namespace quantgate

@@ -1,0 +1,126 @@
+#include "harness/checks/models/tensors.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// In a sound mix, a preset's own kind of type holds well over this share of the layers' weights.
+/// Embeddings do not count: they get other types by design, and can be most of a small model.
+constexpr double kLeastNominalShare = 0.25;
+
+/// The types that a preset is named for. IQ2_S is made of iq2_xs, so relatives count, but not
+/// those of another block size: iq4_nl is what IQ4_XS falls back to.
+std::vector<Type> nominal_types(const Capabilities& build, const std::string& preset) {
+    std::vector<Type> types = build.relatives(preset);
+    const auto namesake = std::ranges::find_if(
+        types, [&](const Type& t) { return lower(preset).starts_with(lower(t.name)); });
+    if (namesake != types.end()) {
+        std::erase_if(types, [block = namesake->block](const Type& t) { return t.block != block; });
+    }
+    return types;
+}
+
+/// The importance-weighted root mean square error, as a fraction of the weights' own.
+double tensor_error(const TensorInfo& tensor, const OpenModel& file, const Imatrix& imatrix,
+                    Workspace& space) {
+    const TensorInfo* source = file.source().find(tensor.name);
+    if (source == nullptr || source->shape != tensor.shape) {
+        return 0;
+    }
+    const auto importance = imatrix.find(tensor.name);
+    const int64_t columns = tensor.shape[0];
+    const int64_t rows = tensor.elements / columns;
+    const int64_t at_once = static_cast<int64_t>(protocol::kBulkValues) / columns + 1;
+    std::vector<float> originals;
+    std::vector<float> decodings;
+    const std::vector<float> ones(columns, 1);
+    double signal = 0;
+    double noise = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+        if (row % at_once == 0) {
+            originals.resize(std::min(at_once, rows - row) * columns);
+            decodings.resize(originals.size());
+            source_reader(file.source(), space)(*source, row * columns, originals);
+            file.reader()(tensor, row * columns, decodings);
+        }
+        const float* original = &originals[row % at_once * columns];
+        const float* decoded = &decodings[row % at_once * columns];
+        const int64_t offset = row / tensor.shape[1] % tensor.shape[2] * columns;
+        const float* weights =
+            importance == imatrix.end() ? ones.data() : &importance->second[offset];
+#pragma omp simd reduction(+ : signal, noise)
+        for (int64_t i = 0; i < columns; ++i) {
+            const double gap = decoded[i] - original[i];
+            signal += double{weights[i]} * original[i] * original[i];
+            noise += weights[i] * gap * gap;
+        }
+    }
+    return signal > 0 || !std::isfinite(noise) ? std::sqrt(noise / signal) : 0;
+}
+
+Result count_tensors(const OpenModel& file, const std::string& preset, bool has_source,
+                     Workspace& space) {
+    const std::vector<Type> own_types = nominal_types(space.build, preset);
+    const Imatrix imatrix = file.imatrix();
+    Result result;
+    double bytes = 0;
+    double weights = 0;
+    double in_layers = 0;
+    double nominal = 0;
+    for (const TensorInfo& tensor : file.gguf().tensors()) {
+        const Type& type = space.build.type(static_cast<int>(tensor.type));
+        const std::string_view data = file.gguf().data(tensor, type.size_of(tensor.elements));
+        const double error = tensor_error(tensor, file, imatrix, space);
+        if (!std::isfinite(error)) {
+            result.fail({"non-finite value", fmt::format("{} ({}) decodes to NaN or infinity",
+                                                         tensor.name, type.name)});
+        }
+        result.tensors[tensor.name] = {type.name, sha256(data),
+                                       std::isfinite(error) && has_source ? error : 0};
+        file.gguf().release();
+        file.source().release();
+        bytes += static_cast<double>(data.size());
+        weights += static_cast<double>(tensor.elements);
+        if (tensor.name.starts_with("blk.")) {
+            const auto count = static_cast<double>(tensor.elements);
+            in_layers += count;
+            nominal += std::ranges::count(own_types, type.id, &Type::id) > 0 ? count : 0;
+        }
+    }
+    Sha256 all;
+    for (const auto& [name, tensor] : result.tensors) {
+        all.add(fmt::format("{} {} {}\n", name, tensor.type, tensor.sha256));
+    }
+    result.hashes["tensors"] = all.finish();
+    result.figures = {{"size_bytes", bytes}, {"bits_per_weight", 8 * bytes / weights}};
+    if (!own_types.empty() && nominal < kLeastNominalShare * in_layers) {
+        result.warning = fmt::format(
+            "{:.0f}% of the layers' weights got the preset's own type, so it was hardly tested",
+            100 * nominal / in_layers);
+    }
+    return result;
+}
+
+}  // namespace
+
+Result measure_tensors(const OpenModel& file, const std::string& preset, bool has_source,
+                       Workspace& space) {
+    const std::string key = cache_key("tensors", file.identity(), preset, has_source);
+    if (const auto cached = file.identity() ? space.cache.get(key) : std::nullopt) {
+        return wire::decode<Result>(*cached);
+    }
+    space.worker.step("reading the tensors");
+    Result result = count_tensors(file, preset, has_source, space);
+    if (file.identity() && result.status == Status::ok) {
+        space.cache.put(key, wire::encode(result));
+    }
+    return result;
+}
+
+}  // namespace quantgate

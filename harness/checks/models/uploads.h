@@ -1,0 +1,18 @@
+#pragma once
+
+// Model files that users bring.
+
+#include "harness/checks/models/inputs.h"
+
+namespace quantgate {
+
+/// Refuses a GGUF that is not a language model.
+std::shared_ptr<const Gguf> open_model(const fs::path& path);
+
+InputFile hashed(const Gguf& file);
+
+/// For `eval`: the reference, and the files that must be of the same model.
+ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options,
+                          const Capabilities& build, std::vector<std::string>& warnings);
+
+}  // namespace quantgate

@@ -1,0 +1,70 @@
+#include "harness/checks/quantizers.h"
+
+#include <fmt/format.h>
+
+#include "base/folders.h"
+#include "model/gguf.h"
+#include "quant/quantizer_check.h"
+
+namespace quantgate {
+namespace {
+
+std::map<std::string, std::vector<float>> real_weights() {
+    const Gguf dense(resource_folder() / "model/reference/dense.gguf");
+    const Gguf moe(resource_folder() / "model/reference/moe.gguf");
+    return {{"real-ffn", dense.floats(*dense.find("blk.2.ffn_down.weight"))},
+            {"real-embedding", moe.floats(*moe.find("token_embd.weight"))}};
+}
+
+}  // namespace
+
+Result perform(const QuantizerJob& job, Workspace& space) {
+    if (job.type.needs_importance && job.input.importance.empty()) {
+        return {.status = Status::skipped, .detail = "the type needs an importance matrix"};
+    }
+    const QuantizerFigures figures =
+        check_quantizer(space.worker, job.type, job.input,
+                        [&](std::string_view stage) { space.worker.step(stage); });
+    Result result;
+    if (figures.fault) {
+        result.fail(*figures.fault);
+    } else {
+        result.hashes["output"] = figures.sha256;
+        result.figures = {{"rmse", figures.rmse},
+                          {"max_error", figures.max_error},
+                          {"weighted_rmse", figures.weighted_rmse}};
+    }
+    return result;
+}
+
+Result perform(const FormatJob& job, Workspace& space) {
+    space.worker.step("decoding");
+    return {.hashes = {{"output", format_fingerprint(space.worker, job.type)}}};
+}
+
+Plan plan_quantizers(const std::vector<Type>& types, const Selection& selection) {
+    Plan plan;
+    Sha256 all_inputs;
+    for (const auto& [name, input] : quantizer_inputs(real_weights())) {
+        all_inputs.add(name).add(input.values).add(input.importance);
+        for (const Type& type : types) {
+            const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
+            if (type.id != kF32 && selection.covers(id, type.name)) {
+                const QuantizerJob job{type, fit_to_blocks(input, type.block)};
+                plan.cases.push_back(block_case(id, Kind::quantizer, type, job, 0.01));
+                plan.cases.back().margins = {{Margin::error, error_margin(name)}};
+            }
+        }
+    }
+    for (const Type& type : types) {
+        if (const std::string id = fmt::format("quantizers/{}/format", type.name);
+            selection.covers(id, type.name)) {
+            plan.cases.push_back(block_case(id, Kind::format, type, FormatJob{type}, 0.02));
+            plan.cases.back().task.grids.clear();
+        }
+    }
+    plan.protocol = {{"inputs", all_inputs.finish()}};
+    return plan;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,26 @@
+#pragma once
+
+// The quantizers suite.
+
+#include "harness/checks/case.h"
+#include "quant/inputs.h"
+
+namespace quantgate {
+
+struct QuantizerJob {
+    using Answer = Result;
+    Type type;
+    QuantizerInput input;
+};
+
+struct FormatJob {
+    using Answer = Result;
+    Type type;
+};
+
+Result perform(const QuantizerJob& job, Workspace& space);
+Result perform(const FormatJob& job, Workspace& space);
+
+Plan plan_quantizers(const std::vector<Type>& types, const Selection& selection);
+
+}  // namespace quantgate

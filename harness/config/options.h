@@ -1,0 +1,77 @@
+#pragma once
+
+// What the command line can say, in parts that each have one reader. Empty and zero values leave
+// the choice to the suite.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/corpus.h"
+
+namespace quantgate {
+
+/// Which of the suite's cases to run.
+struct SelectionOptions {
+    std::vector<std::string> types;
+    std::vector<std::string> filters;
+    std::string group;
+    int shard = 0;  ///< From 1.
+    int shards = 0;
+    int one_of = 1;  ///< How many runs like this make up one gate.
+};
+
+/// A multiple-choice benchmark: "hellaswag" or "winogrande".
+struct BenchmarkSpec {
+    fs::path file;
+    int tasks = 0;  ///< 0 for the suite's number, or 400.
+};
+
+/// What replaces or adjusts the suite's models.
+struct ModelOptions {
+    fs::path model;
+    /// For `eval`: existing files, each as FILE or NAME=FILE. `model` is then their reference.
+    std::vector<std::string> uploads;
+    fs::path imatrix;
+    std::vector<fs::path> corpora;
+    std::map<std::string, BenchmarkSpec> benchmarks;
+    TextOptions text;
+    int context = 0;
+    int chunks = 0;  ///< Negative for all that the corpus has.
+};
+
+/// How the build decodes the files under test.
+struct DecodeOptions {
+    int batch = 0;
+    std::optional<int> device_layers;
+    std::string key_type = "f16";
+    std::string value_type = "f16";
+    bool flash_attention = false;
+};
+
+struct ReferenceOptions {
+    std::string source;  ///< "independent" or "build".
+    fs::path kld_base;
+    bool keep_logits = false;
+};
+
+struct SearchOptions {
+    std::optional<int64_t> seed;
+    std::optional<double> seconds;
+};
+
+struct WorkerOptions {
+    std::string device;
+    int threads = 0;
+    unsigned timeout = 0;
+    std::string runner;  ///< A command that starts the worker.
+};
+
+struct CacheOptions {
+    bool disabled = false;
+    bool resume = false;
+    std::optional<double> disk_budget;  ///< GiB.
+};
+
+}  // namespace quantgate

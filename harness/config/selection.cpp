@@ -1,0 +1,46 @@
+#include "harness/config/selection.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// The lower-case names that a word of --types selects. Where no preset has the word's name, as
+/// with q4_K, it selects that type's S, M and L presets too.
+std::vector<std::string> expand_type(const std::string& word,
+                                     const std::vector<std::string>& names) {
+    std::set<std::string> chosen;
+    const bool is_preset = std::ranges::any_of(names, [&](const std::string& name) {
+        return lower(name) == lower(word) && std::isupper(static_cast<unsigned char>(name[0])) != 0;
+    });
+    for (const std::string& name : names) {
+        for (const char* suffix : {"", "_s", "_m", "_l"}) {
+            if (lower(name) == lower(word) + suffix && (*suffix == 0 || !is_preset)) {
+                chosen.insert(lower(name));
+            }
+        }
+    }
+    if (chosen.empty()) {
+        throw Error("the build has no type or preset '{}'{}", word, suggestion(word, names));
+    }
+    return {chosen.begin(), chosen.end()};
+}
+
+}  // namespace
+
+Selection select(const SelectionOptions& options, const std::vector<std::string>& names) {
+    Selection selection{.filters = options.filters,
+                        .group = options.group,
+                        .shard = options.shard,
+                        .shards = options.shards};
+    for (const std::string& word : options.types) {
+        std::ranges::copy(expand_type(word, names), std::back_inserter(selection.types));
+    }
+    return selection;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "harness/config/mix.h"
+#include "harness/config/options.h"
+#include "harness/record/margins.h"
+
+namespace quantgate {
+
+/// The margins that a suite, or one of its models, sets.
+struct MarginOverrides {
+    Margins all;
+    std::map<std::string, Margins> by_type;  ///< By lower-case preset or type.
+
+    void apply(const std::string& type, Margins& margins) const;
+};
+
+/// What a model is scored on.
+struct CorpusSpec {
+    std::vector<fs::path> files;  ///< Joined by an empty line...
+    bool apart = false;           ///< ...or each scored under its own name.
+    TextOptions text;
+    int context = 0;  ///< 0 for 512, or the model's own context if that is shorter.
+    /// The figures cover this many chunks, or as many as the corpus has.
+    int chunks = 32;
+    bool chunks_required = false;  ///< A shorter corpus is an error.
+    /// An undecided case takes further chunks, up to this many in all.
+    int max_chunks = 0;
+};
+
+/// Which presets and types get which cases, in lower case; "all" stands for every one.
+struct CaseLists {
+    std::vector<std::string> presets = {"all"};
+    std::vector<std::string> paths = {"q4_0", "q4_k_m"};  ///< These get a generation case too.
+    std::vector<std::string> kv_types;
+    std::vector<std::string> benchmarked = {"all"};
+};
+
+struct ModelSpec {
+    std::string name;
+    fs::path file;
+    std::vector<std::string> uploads;  ///< With any, nothing is quantized.
+    bool from_command_line = false;
+    fs::path imatrix;  ///< If empty, one is calibrated.
+    /// An imatrix from the command line can fit only one of a suite's models, and so selects it.
+    bool imatrix_selects = false;
+    CorpusSpec corpus;
+    CaseLists cases;
+    std::map<std::string, BenchmarkSpec> benchmarks;
+    MarginOverrides margins;
+};
+
+struct SearchSpec {
+    double seconds = 600;
+    int64_t seed = 1;
+};
+
+/// All that is to be measured, and how.
+struct Suite {
+    std::string name;
+    bool quantizers = false;
+    bool kernels = false;
+    std::optional<SearchSpec> search;
+    std::vector<ModelSpec> models;
+    std::vector<Mix> mixes;
+    MarginOverrides margins;
+    DecodeOptions decode;
+    ReferenceOptions reference;
+    bool early_stop = true;
+};
+
+std::vector<std::string> shipped_suites();
+
+/// Takes the name of a shipped suite, or the path of a TOML file.
+Suite load_suite(const std::string& name_or_path);
+
+/// The suite as the command line adjusts it. With uploads, it is that of `eval`.
+Suite configure_suite(const std::string& name_or_path, const ModelOptions& models,
+                      const DecodeOptions& decode, const ReferenceOptions& reference,
+                      const SearchOptions& search);
+
+}  // namespace quantgate

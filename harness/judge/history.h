@@ -1,0 +1,46 @@
+#pragma once
+
+#include "harness/judge/diff.h"
+
+namespace quantgate {
+
+/// The first run in which a case was no longer as it had been.
+struct Move {
+    std::string id;
+    std::string run;
+    std::string since;  ///< The run that it is judged against.
+    Outcome outcome;
+    bool drift = false;  ///< No single step was beyond the margin.
+    std::string detail;
+};
+
+struct Trend {
+    std::string figure;
+    std::vector<double> values;  ///< By run; NaN where it was not measured.
+};
+
+/// Follows cases through a series of runs. Each is judged against the run in which it last moved,
+/// not the one before, so that small steps add up.
+class History {
+  public:
+    /// Runs come oldest first.
+    void add(const std::string& name, const Run& run);
+
+    [[nodiscard]] bool passed() const;
+
+    std::vector<std::string> runs;
+    std::map<std::string, Trend> trends;  ///< Of scored models, benchmarks and speed.
+    std::vector<Move> moves;
+    std::vector<std::string> notes;
+
+  private:
+    void restart_unlike_scopes(const std::string& name, const Run& run);
+    void follow(const Result& result);
+
+    Run anchors_;
+    Fields anchor_names_;  ///< By case.
+    Run latest_;
+    Fields latest_names_;
+};
+
+}  // namespace quantgate

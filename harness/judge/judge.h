@@ -1,0 +1,31 @@
+// Judges two sound results of one case whose hashes differ.
+#pragma once
+
+#include "harness/judge/diff.h"
+#include "harness/judge/paired.h"
+
+namespace quantgate {
+
+/// The chance that a whole gate fails on a harmless change is held below this.
+constexpr double kFalseAlarmRate = 0.01;
+
+/// `alpha` is this case's share of kFalseAlarmRate. `first_look` is the protocol's chunk count.
+Judgement judge_model(const Result& before, const Result& after, double alpha, size_t first_look);
+
+Judgement judge_quantizer(const Result& before, const Result& after);
+
+/// By KLD where both have it, or else by perplexity; paired where both have chunks.
+Judgement judge_figures(const Result& before, const Result& after, double alpha);
+
+Judgement judge_answers(const Result& before, const Result& after, double alpha);
+
+/// A timing carries its own ratio, as only interleaved ones can be compared.
+Judgement judge_speed(const Result& result);
+
+/// A change as a percentage of `level`, or in nats where that is no more than `floor`.
+std::string change_text(double nats, double level, double floor);
+
+/// Adds a change's five figures to the metrics, under its name.
+void record(Metrics& metrics, const std::string& name, const Change& change);
+
+}  // namespace quantgate

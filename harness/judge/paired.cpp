@@ -1,0 +1,47 @@
+#include "harness/judge/paired.h"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include <boost/math/distributions/students_t.hpp>
+
+namespace quantgate {
+namespace {
+
+double mean(std::span<const double> values) {
+    return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+/// The change of the mean, with the error left once `after` is predicted as `slope * before`.
+Change paired(std::span<const double> before, std::span<const double> after, double slope,
+              double alpha) {
+    const double estimate = mean(after) - mean(before);
+    const auto n = static_cast<double>(before.size());
+    if (n < 2) {
+        constexpr double kUnknown = std::numeric_limits<double>::infinity();
+        return {estimate, kUnknown, -kUnknown, kUnknown, kUnknown};
+    }
+    const double centre = mean(after) - slope * mean(before);
+    double squares = 0;
+    for (size_t i = 0; i < before.size(); ++i) {
+        squares += std::pow(after[i] - slope * before[i] - centre, 2);
+    }
+    const double error = std::sqrt(squares / (n - 1) / n);
+    const boost::math::students_t t(n - 1);
+    const double reach = error * quantile(complement(t, alpha));
+    return {estimate, error, estimate - reach, estimate + reach, reach + error * quantile(t, 0.95)};
+}
+
+}  // namespace
+
+Change paired_difference(std::span<const double> before, std::span<const double> after,
+                         double alpha) {
+    return paired(before, after, 1, alpha);
+}
+
+Change paired_growth(std::span<const double> before, std::span<const double> after, double alpha) {
+    return paired(before, after, mean(before) > 0 ? mean(after) / mean(before) : 1, alpha);
+}
+
+}  // namespace quantgate

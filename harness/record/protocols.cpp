@@ -1,0 +1,91 @@
+#include "harness/record/protocols.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+
+namespace quantgate {
+namespace {
+
+std::string value_of(const Fields& protocol, const std::string& field) {
+    const auto found = protocol.find(field);
+    return found == protocol.end() || found->second == kUnverified ? "" : found->second;
+}
+
+/// The models that a run measured, each with its hash.
+std::vector<std::string> models_of(const Run& run) {
+    std::vector<std::string> models;
+    for (const auto& [scope, protocol] : run.protocols) {
+        if (family_of(scope) == "models") {
+            models.push_back(fmt::format("{} ({})", scope, value_of(protocol, "model")));
+        }
+    }
+    return models;
+}
+
+}  // namespace
+
+std::vector<std::string> differences(const Fields& before, const Fields& after) {
+    Fields all = before;
+    all.insert(after.begin(), after.end());
+    std::vector<std::string> found;
+    for (const auto& [field, unused] : all) {
+        const std::string old_value = value_of(before, field);
+        const std::string new_value = value_of(after, field);
+        // A field is left out where a fault, or an imported source, kept it from being known.
+        if (old_value != new_value && !old_value.empty() && !new_value.empty()) {
+            found.push_back(
+                fmt::format("{} is {} in the baseline and {} here", field, old_value, new_value));
+        }
+    }
+    return found;
+}
+
+bool tokenization_changed(const Fields& before, const Fields& after) {
+    const auto same = [&](const char* field) {
+        return value_of(before, field) == value_of(after, field);
+    };
+    return same("model") && same("corpus") && !value_of(before, "tokens").empty() &&
+           !value_of(after, "tokens").empty() && !(same("tokens") && same("bos"));
+}
+
+void require_comparable(const Run& before, const Run& after) {
+    std::vector<std::string> problems;
+    std::set<std::string> shared_families;
+    for (const auto& [scope, protocol] : after.protocols) {
+        const auto old = before.protocols.find(scope);
+        if (old == before.protocols.end()) {
+            continue;
+        }
+        shared_families.insert(family_of(scope));
+        Fields comparable = protocol;
+        if (tokenization_changed(old->second, protocol)) {
+            for (const char* field : {"tokens", "bos", "chunks"}) {
+                comparable.erase(field);
+            }
+        }
+        for (const std::string& difference : differences(old->second, comparable)) {
+            problems.push_back(fmt::format("{}: {}", scope, difference));
+        }
+    }
+    if (!shared_families.contains("models") && !models_of(before).empty() &&
+        !models_of(after).empty()) {
+        problems.push_back(fmt::format("model is {} in the baseline and {} here",
+                                       fmt::join(models_of(before), ", "),
+                                       fmt::join(models_of(after), ", ")));
+    }
+    if (!problems.empty()) {
+        throw Error(
+            "unlike protocols, so the figures cannot be compared:\n  {}\nMeasure both sides alike: "
+            "use 'quantgate compare', or make a baseline with 'quantgate run' and these options",
+            fmt::join(problems, "\n  "));
+    }
+    // A search needs no baseline.
+    if (shared_families.empty() && after.protocols.size() > after.protocols.count("search")) {
+        throw Error(
+            "the baseline has none of the selected suites, so there is nothing to judge against");
+    }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fault.h"
+#include "harness/record/margins.h"
+#include "model/scoring.h"
+
+namespace quantgate {
+
+using Fields = std::map<std::string, std::string>;
+
+/// What a case measures, which decides how it is judged.
+enum class Kind {
+    quantizer,   ///< One input through one quantizer.
+    format,      ///< Fixed bytes through one decoder.
+    kernel,      ///< A sweep of one operation.
+    search,      ///< Random trials.
+    score,       ///< A file's logits against the reference's.
+    reference,   ///< The same for the unquantized model.
+    perplexity,  ///< A file's logits, with no reference.
+    imported,    ///< Another program's figures.
+    tokenizer,
+    paths,
+    generation,
+    benchmark,
+    speed,
+};
+
+enum class Status {
+    ok,
+    fault,
+    skipped,  ///< The case cannot apply here.
+    absent,   ///< It could not be measured, which fails if the baseline has it.
+};
+
+/// Enough of one chunk for a paired test without stored logits.
+struct ChunkRecord {
+    double nll = 0;  ///< Means over the scored tokens, as are `kld` and `same_top`.
+    double kld = 0;
+    double same_top = 0;
+    double kld_max = 0;
+};
+
+struct TensorRecord {
+    std::string type;
+    std::string sha256;
+    double error = 0;  ///< Importance-weighted RMSE, as a fraction of the weights' size.
+
+    bool operator==(const TensorRecord& other) const {
+        return type == other.type && sha256 == other.sha256;
+    }
+};
+
+using TensorRecords = std::map<std::string, TensorRecord>;
+
+/// How a result was come by, as opposed to what was found.
+struct Control {
+    std::optional<int64_t> chunk_budget;     ///< The most chunks that an undecided case may take.
+    std::optional<int64_t> tokens_compared;  ///< Set if it stopped early.
+    std::optional<int64_t> trial;            ///< The call or the seed that gave a fault.
+    bool lossy = false;                      ///< The reference was a .kld file.
+};
+
+/// One case, as measured.
+struct Result {
+    std::string id;
+    std::string type;
+    Kind kind = Kind::score;
+    Status status = Status::ok;
+    std::string cause;  ///< Of a fault.
+    std::string detail;
+    std::string reason;  ///< Why a fault is accepted; empty if it is not.
+    std::string warning;
+    Metrics figures;
+    Margins margins;
+    Control control;
+    Fields hashes;        ///< sha256 of "tensors", "tokens", "head", "logits" or "output".
+    std::string answers;  ///< For a benchmark, whether each task was answered rightly.
+    /// The protocol's chunks, which `figures` and `hashes` cover, then any further evidence.
+    std::vector<ChunkRecord> chunks;
+    TensorRecords tensors;
+
+    void fail(const Fault& fault) {
+        status = Status::fault;
+        cause = fault.cause;
+        detail = fault.detail;
+    }
+
+    /// Its own margin, or else the default.
+    [[nodiscard]] double margin(Margin which) const;
+
+    /// One field of its first `count` chunks.
+    [[nodiscard]] std::vector<double> per_chunk(double ChunkRecord::*field, size_t count) const;
+};
+
+/// Figures, margins and control under one set of names, as files and reports have them.
+Metrics columns_of(const Result& result);
+
+/// Undoes that for one column.
+void set_column(Result& result, const std::string& name, double value);
+
+}  // namespace quantgate

@@ -1,0 +1,164 @@
+#include "harness/run/tested_build.h"
+
+#include <algorithm>
+
+#include "base/command.h"
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/text.h"
+#include "harness/checks/discovery.h"
+
+namespace quantgate {
+namespace {
+
+struct JobRequest {
+    std::string name;
+    std::string_view bytes;
+    std::vector<Type> grids;
+    unsigned time_limit = 0;
+};
+
+WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path& folder) {
+    const WorkerRecipe recipe = worker_recipe(build);
+    WorkerProgram program{folder / "quantgate-worker", recipe.sources_sha256};
+    if (const std::string key = cache_key("worker", recipe); !cache.fetch(key, program.path)) {
+        compile_worker(build, recipe, program.path);
+        cache.adopt(key, program.path);
+    }
+    return program;
+}
+
+}  // namespace
+
+std::string request_for(const Task& task) {
+    return wire::encode(JobRequest{task.job.name(), task.job.bytes(), task.grids, task.time_limit});
+}
+
+TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
+                         bool prefer_gpu)
+    : cache_(user_cache(cache.disk_budget)),
+      resume_(cache.resume),
+      target_{.build = build,
+              .program = worker_for(build, cache_, scratch_.path()),
+              .runner = command_words(worker.runner),
+              .device = worker.device.empty() ? "cpu" : worker.device,
+              .threads = worker.threads > 0 ? worker.threads : usable_cores(),
+              .time_limit = worker.timeout} {
+    if (cache.disabled) {
+        cache_.trim();
+        cache_ = Cache(scratch_.path() / "entries", cache_.budget());
+    }
+    if (!build.warning.empty()) {
+        warnings_.push_back(build.warning);
+    }
+    if (worker.device.empty() && prefer_gpu) {
+        const std::vector<Device> all = devices();
+        if (const auto gpu = std::ranges::find(all, true, &Device::gpu); gpu != all.end()) {
+            target_.device = lower(gpu->name);
+        } else {
+            warnings_.emplace_back(
+                "-ngl asks for a GPU, and the build finds none; the CPU is used");
+        }
+    }
+    if (const auto variants = build.cpu_variants(); variants.contains(target_.device)) {
+        target_.cpu_library = variants.at(target_.device);
+        target_.device = "cpu";
+    }
+    capabilities_ = wire::decode<Capabilities>(ask(target_, Job(CapabilitiesJob())));
+}
+
+TestedBuild::~TestedBuild() {
+    cache_.trim();
+}
+
+Fields TestedBuild::provenance() const {
+    Fields fields{{"build", target_.build.sha256},
+                  {"cpu", cpu_model()},
+                  {"date", timestamp()},
+                  {"quantgate", QUANTGATE_VERSION}};
+    if (!target_.cpu_library.empty()) {
+        fields["cpu_variant"] = target_.cpu_library.stem();
+    }
+    if (!target_.runner.empty()) {
+        fields["runner"] = fs::path(target_.runner.front()).filename();
+    }
+    return fields;
+}
+
+std::vector<Device> TestedBuild::devices() const {
+    Target target = target_;
+    target.device = "any";
+    target.cpu_library.clear();
+    return wire::decode<std::vector<Device>>(ask(target, Job(DevicesJob())));
+}
+
+std::string TestedBuild::ask(const Target& target, const Job& job) const {
+    Host host(host_starter(target, 1));
+    host.begin(request_for({.job = job}));
+    const auto reply = wire::decode<Reply>(host.collect());
+    if (reply.fault) {
+        throw Error("the build {} does not start on this machine: {}", target.build.root.string(),
+                    reply.fault->detail);
+    }
+    return reply.answer;
+}
+
+std::function<Handler()> TestedBuild::host_starter(int threads) const {
+    return host_starter(target_, threads);
+}
+
+std::function<Handler()> TestedBuild::host_starter(const Target& target, int threads) const {
+    return [this, &target, threads]() -> Handler {
+        return [this, &target, threads, worker = std::shared_ptr<Worker>()](
+                   const std::string& bytes, std::atomic<double>& done) mutable {
+            const auto request = wire::decode<JobRequest>(bytes);
+            if (!worker || !worker->connection().alive()) {
+                worker = std::make_shared<Worker>(target);
+            }
+            Workspace space{*worker,
+                            target,
+                            capabilities_,
+                            cache_,
+                            scratch_.path(),
+                            threads,
+                            [&](double share) { done = share; }};
+            Reply reply;
+            try {
+                for (const Type& type : request.grids) {
+                    worker->prepare(type);
+                }
+                worker->connection().set_time_limit(target.time_limit > 0 ? target.time_limit
+                                                                          : request.time_limit);
+                worker->step("starting");
+                reply.answer = perform_job(request.name, request.bytes, space);
+                worker->end_session();
+            } catch (const BuildFailure& failure) {
+                reply.fault = failure.fault;
+                worker->end_session();
+            }
+            return wire::encode(reply);
+        };
+    };
+}
+
+void TestedBuild::run(const std::vector<Task>& tasks, int workers, const std::string& title,
+                      const std::function<void(size_t, const Reply&)>& finish) const {
+    PoolWork work{
+        .start_host = host_starter(threads_each(workers)),
+        .request = [&](size_t i) { return request_for(tasks[i]); },
+        .finish = [&](size_t i,
+                      const std::string& bytes) { finish(i, wire::decode<Reply>(bytes)); }};
+    for (const Task& task : tasks) {
+        PoolItem& item = work.items.emplace_back(PoolItem{task.id, task.cost});
+        std::ranges::transform(task.grids, std::back_inserter(item.needs), &Type::id);
+    }
+    run_pool(work, workers, title);
+}
+
+Reply TestedBuild::run(const Task& task, const std::string& title) const {
+    Reply reply;
+    run({task}, 1, title, [&](size_t /*task*/, const Reply& only) { reply = only; });
+    return reply;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,112 @@
+#include "harness/store/accept.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/record/protocols.h"
+
+namespace quantgate {
+namespace {
+
+/// Cases of one scope share a protocol, so a new protocol must replace them all.
+void refuse_mixed_protocols(const Run& baseline, const Run& run) {
+    for (const auto& [id, result] : baseline.results) {
+        const std::string scope = scope_of(id);
+        if (!run.protocols.contains(scope) || !baseline.protocols.contains(scope) ||
+            run.results.contains(id) || run.selection.covers(id, result.type)) {
+            continue;
+        }
+        if (const auto unlike = differences(baseline.protocols.at(scope), run.protocols.at(scope));
+            !unlike.empty()) {
+            throw Error(
+                "the run has only some cases of {}, under another protocol ({}). Accept a run of "
+                "all of them, or accept into another folder",
+                scope, fmt::join(unlike, "; "));
+        }
+    }
+}
+
+}  // namespace
+
+Run accept(Run baseline, const Run& run, const std::string& reason) {
+    if (run.results.empty()) {
+        throw Error("the run has no cases to accept");
+    }
+    refuse_mixed_protocols(baseline, run);
+    std::map<std::string, Result> accepted = run.results;
+    std::erase_if(accepted, [](const auto& entry) { return entry.second.kind == Kind::speed; });
+    std::vector<std::string> refused;
+    for (auto& [id, result] : accepted) {
+        const auto old = baseline.results.find(id);
+        if (result.status == Status::fault) {
+            // A reason that the run brings from another baseline holds, unless this one knows
+            // better.
+            if (accepts(baseline, result)) {
+                result.reason = old->second.reason;
+            } else if (result.reason.empty() ||
+                       (old != baseline.results.end() && old->second.status == Status::ok)) {
+                result.reason = trim(reason);
+            }
+            if (result.reason.empty()) {
+                refused.push_back(id);
+            }
+        } else if (result.status == Status::skipped && old != baseline.results.end() &&
+                   old->second.status == Status::fault) {
+            result = old->second;  // this machine cannot tell whether it is fixed
+        } else if (old != baseline.results.end() && old->second.hashes == result.hashes &&
+                   old->second.chunks.size() > result.chunks.size() &&
+                   baseline.protocols[scope_of(id)] == run.protocols.at(scope_of(id))) {
+            result.chunks = old->second.chunks;  // nothing changed, so the further evidence holds
+        }
+    }
+    if (!refused.empty()) {
+        throw Error("the run has faults that the baseline does not accept: {}. Fix them, or accept "
+                    "them with --known REASON",
+                    first_few(refused, 5));
+    }
+
+    std::erase_if(baseline.results, [&](const auto& entry) {
+        return run.selection.covers(entry.first, entry.second.type);
+    });
+    accepted.merge(baseline.results);
+    baseline.results = std::move(accepted);
+    for (const auto& [scope, protocol] : run.protocols) {
+        baseline.protocols[scope] = protocol;
+        const std::string imatrix = imatrix_attachment(scope);
+        baseline.attachments.erase(imatrix);
+        if (run.attachments.contains(imatrix)) {
+            baseline.attachments[imatrix] = run.attachments.at(imatrix);
+        }
+    }
+    baseline.selection = {};
+    for (const auto& [scope, protocol] : baseline.protocols) {
+        baseline.selection.scopes.push_back(scope);
+    }
+    baseline.provenance = run.provenance;
+    baseline.provenance["role"] = "baseline";
+    baseline.provenance.erase("plan");
+    baseline.provenance.erase("one_of");
+    baseline.arguments.clear();
+    baseline.warnings.clear();
+    return baseline;
+}
+
+Run narrow(Run run, const std::vector<std::string>& filters) {
+    if (filters.empty()) {
+        return run;
+    }
+    const Selection wanted{run.selection.scopes, {}, filters};
+    std::erase_if(run.results, [&](const auto& entry) {
+        return !wanted.covers(entry.first, entry.second.type);
+    });
+    std::erase_if(run.protocols, [&](const auto& protocol) {
+        return std::ranges::none_of(run.results, [&](const auto& entry) {
+            return scope_of(entry.first) == protocol.first;
+        });
+    });
+    run.selection = {};  // so that nothing is dropped from the baseline
+    return run;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,301 @@
+#include "harness/store/format.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/table.h"
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+constexpr int kFormat = 1;
+constexpr std::string_view kHashSuffix = "_sha256";
+const Cells kFamilies = {"kernels", "models", "quantizers", "search", "speed"};
+const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
+const Cells kKeyColumns = {"id", "type", "status"};
+/// Only models have the first.
+const Cells kTextColumns = {"answers", "cause", "detail", "reason", "warning"};
+const Cells kRunColumns = {"field", "value"};
+const Cells kProtocolColumns = {"scope", "field", "value"};
+const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};
+const Cells kTensorColumns = {"id", "tensor", "type", "error", "sha256"};
+
+std::string cases_table(const Run& run, const std::string& family) {
+    std::vector<Fields> rows;
+    std::set<std::string> metrics;
+    std::set<std::string> hashes;
+    for (const auto& [id, result] : run.results) {
+        if (family_of(id) != family) {
+            continue;
+        }
+        Fields& row =
+            rows.emplace_back(Fields{{"id", id},
+                                     {"type", result.type},
+                                     {"status", kStatuses[static_cast<size_t>(result.status)]},
+                                     {"answers", result.answers},
+                                     {"cause", result.cause},
+                                     {"detail", result.detail},
+                                     {"reason", result.reason},
+                                     {"warning", result.warning}});
+        for (const auto& [name, value] : columns_of(result)) {
+            row[*metrics.insert(name).first] = fmt::format("{:.12g}", value);
+        }
+        for (const auto& [name, value] : result.hashes) {
+            row[*hashes.insert(name + std::string(kHashSuffix)).first] = value;
+        }
+    }
+    Cells columns = kKeyColumns;
+    columns.insert(columns.end(), metrics.begin(), metrics.end());
+    columns.insert(columns.end(), hashes.begin(), hashes.end());
+    columns.insert(columns.end(), kTextColumns.begin() + (family == "models" ? 0 : 1),
+                   kTextColumns.end());
+    std::string text = csv_line(columns);
+    for (Fields& row : rows) {
+        Cells cells(columns.size());
+        std::ranges::transform(columns, cells.begin(),
+                               [&](const std::string& name) { return row[name]; });
+        text += csv_line(cells);
+    }
+    return text;
+}
+
+/// Format 1 has no column for the kind, which follows from the id. `set_column` marks an import.
+Kind kind_of(const std::string& id, const std::string& type, bool has_reference) {
+    const std::string family = family_of(id);
+    const std::string leaf = leaf_of(id);
+    if (family != "models") {
+        return family == "kernels"  ? Kind::kernel
+               : family == "search" ? Kind::search
+               : family == "speed"  ? Kind::speed
+               : leaf == "format"   ? Kind::format
+                                    : Kind::quantizer;
+    }
+    if (std::ranges::count(id, '/') > 2) {
+        return leaf == "paths"        ? Kind::paths
+               : leaf == "generation" ? Kind::generation
+                                      : Kind::benchmark;
+    }
+    return type == "tokenizer"  ? Kind::tokenizer
+           : type == kReference ? Kind::reference
+           : has_reference      ? Kind::score
+                                : Kind::perplexity;
+}
+
+Result read_case(const Row& row, bool has_reference) {
+    const auto status = std::ranges::find(kStatuses, lower(row.text("status")));
+    if (status == kStatuses.end()) {
+        throw Error("{}: the status '{}' is not one of {}", row.place, row.text("status"),
+                    fmt::join(kStatuses, ", "));
+    }
+    Result result{.id = row.text("id"),
+                  .type = row.text("type"),
+                  .kind = kind_of(row.text("id"), row.text("type"), has_reference),
+                  .status = static_cast<Status>(status - kStatuses.begin()),
+                  .cause = row.text("cause"),
+                  .detail = row.text("detail"),
+                  .reason = row.text("reason"),
+                  .warning = row.text("warning"),
+                  .answers = lower(row.text("answers"))};
+    for (const auto& [column, unused] : row.cells) {
+        if (column.ends_with(kHashSuffix)) {
+            result.hashes[column.substr(0, column.size() - kHashSuffix.size())] =
+                row.sha256(column);
+        } else if (std::ranges::count(kKeyColumns, column) +
+                       std::ranges::count(kTextColumns, column) ==
+                   0) {
+            set_column(result, column, row.number(column));
+        }
+    }
+    // With no hashes on either side, a case would pass as identical. Only a search and a timing
+    // have none.
+    if (result.status == Status::ok && result.hashes.empty() && result.kind != Kind::search &&
+        result.kind != Kind::speed) {
+        throw Error("{}: {} has lost its sha256 columns", row.place, result.id);
+    }
+    return result;
+}
+
+class RunReader {
+  public:
+    explicit RunReader(fs::path folder) : folder_(std::move(folder)) {}
+
+    Run read() {
+        read_summary();
+        for (const Row& row : table("protocols", kProtocolColumns)) {
+            run_.protocols[row.text("scope")][row.text("field")] = row.text("value");
+        }
+        for (const std::string& family : kFamilies) {
+            for (const Row& row : table(family, kKeyColumns)) {
+                if (family_of(row.text("id")) != family ||
+                    !run_.results.emplace(row.text("id"), read_case(row, has_reference(row)))
+                         .second) {
+                    throw Error("{}: the id '{}' is repeated, or does not belong in this file",
+                                row.place, row.text("id"));
+                }
+            }
+        }
+        read_chunks();
+        for (const Row& row : table("tensors", kTensorColumns)) {
+            owner(row).tensors[row.text("tensor")] = {row.text("type"), row.sha256("sha256"),
+                                                      row.number("error")};
+        }
+        return std::move(run_);
+    }
+
+  private:
+    void read_summary() {
+        const std::map<std::string, Cells*> lists = {{"scope", &run_.selection.scopes},
+                                                     {"type", &run_.selection.types},
+                                                     {"filter", &run_.selection.filters},
+                                                     {"warning", &run_.warnings}};
+        double format = 0;
+        for (const Row& row : read_table(folder_ / "run.csv", kRunColumns)) {
+            const std::string field = row.text("field");
+            if (field == "format") {
+                format = row.number("value");
+            } else if (field.starts_with("rows of ")) {
+                counts_[field.substr(8)] = row.number("value");
+            } else if (field == "shard" || field == "shards") {
+                (field == "shard" ? run_.selection.shard : run_.selection.shards) =
+                    static_cast<int>(std::clamp(row.number("value"), 1.0, 1e6));
+            } else if (field == "group") {
+                run_.selection.group = row.text("value");
+            } else if (field == "arguments") {
+                run_.arguments = row.text("value");
+            } else if (lists.contains(field)) {
+                lists.at(field)->push_back(row.text("value"));
+            } else {
+                run_.provenance[field] = row.text("value");
+            }
+        }
+        if (format != kFormat) {
+            throw Error("{} has format {}, and this quantgate reads format {}{}", folder_.string(),
+                        format, kFormat, format > kFormat ? "; upgrade it" : "");
+        }
+    }
+
+    /// A lost row would turn its case into a harmless `new` one, so rows are counted.
+    std::vector<Row> table(const std::string& name, const Cells& columns) {
+        const fs::path file = folder_ / (name + ".csv");
+        if (!counts_.contains(name) && !fs::exists(file)) {
+            return {};
+        }
+        std::vector<Row> rows = read_table(file, columns);
+        if (static_cast<double>(rows.size()) != counts_[name]) {
+            throw Error("{} has {} rows, but run.csv expects {}; restore it, or accept a new run",
+                        file.string(), rows.size(), counts_[name]);
+        }
+        return rows;
+    }
+
+    [[nodiscard]] bool has_reference(const Row& row) const {
+        const auto protocol = run_.protocols.find(scope_of(row.text("id")));
+        return protocol == run_.protocols.end() || !protocol->second.contains("reference") ||
+               protocol->second.at("reference") != "no";
+    }
+
+    Result& owner(const Row& row) {
+        const auto found = run_.results.find(row.text("id"));
+        if (found == run_.results.end()) {
+            throw Error("{}: there is no case '{}'", row.place, row.text("id"));
+        }
+        return found->second;
+    }
+
+    void read_chunks() {
+        std::vector<Row> rows = table("chunks", kChunkColumns);
+        std::ranges::stable_sort(rows, {}, [](const Row& row) { return row.number("chunk"); });
+        for (const Row& row : rows) {
+            std::vector<ChunkRecord>& chunks = owner(row).chunks;
+            if (row.number("chunk") != static_cast<double>(chunks.size())) {
+                throw Error("{}: chunk {} of {} is missing or repeated", row.place, chunks.size(),
+                            row.text("id"));
+            }
+            chunks.push_back({row.number("nll"), row.number("kld"), row.number("same_top"),
+                              row.number("kld_max")});
+        }
+    }
+
+    fs::path folder_;
+    Run run_;
+    Metrics counts_;
+};
+
+std::string summary_table(const Run& run, const std::map<std::string, int64_t>& counts) {
+    std::string text = csv_line(kRunColumns) + csv_line({"format", std::to_string(kFormat)});
+    const auto add = [&](const std::string& field, const Cells& values) {
+        for (const std::string& value : values) {
+            text += value.empty() ? "" : csv_line({field, value});
+        }
+    };
+    for (const auto& [field, value] : run.provenance) {
+        add(field, {value});
+    }
+    add("arguments", {run.arguments});
+    add("scope", run.selection.scopes);
+    add("type", run.selection.types);
+    add("filter", run.selection.filters);
+    add("group", {run.selection.group});
+    if (run.selection.shards > 0) {
+        add("shard", {std::to_string(run.selection.shard)});
+        add("shards", {std::to_string(run.selection.shards)});
+    }
+    add("warning", run.warnings);
+    for (const auto& [name, count] : counts) {
+        add("rows of " + name, {std::to_string(count)});
+    }
+    return text;
+}
+
+}  // namespace
+
+Fields to_tables(const Run& run) {
+    Fields tables{{"protocols", csv_line(kProtocolColumns)},
+                  {"chunks", csv_line(kChunkColumns)},
+                  {"tensors", csv_line(kTensorColumns)}};
+    for (const auto& [scope, protocol] : run.protocols) {
+        for (const auto& [field, value] : protocol) {
+            tables["protocols"] += csv_line({scope, field, value});
+        }
+    }
+    for (const auto& [id, result] : run.results) {
+        const auto brief = [](double value) { return fmt::format("{:.7g}", value); };
+        for (size_t i = 0; const ChunkRecord& c : result.chunks) {
+            tables["chunks"] += csv_line({id, std::to_string(i++), brief(c.nll), brief(c.kld),
+                                          brief(c.same_top), brief(c.kld_max)});
+        }
+        for (const auto& [name, tensor] : result.tensors) {
+            tables["tensors"] += csv_line(
+                {id, name, tensor.type, fmt::format("{:.5g}", tensor.error), tensor.sha256});
+        }
+    }
+    for (const std::string& family : kFamilies) {
+        tables[family] = cases_table(run, family);
+    }
+    Fields files;
+    std::map<std::string, int64_t> counts;
+    for (auto& [name, text] : tables) {
+        if (const int64_t rows = std::ranges::count(text, '\n') - 1; rows > 0) {
+            counts[name] = rows;
+            files[name + ".csv"] = std::move(text);
+        }
+    }
+    files["run.csv"] = summary_table(run, counts);
+    return files;
+}
+
+Run from_tables(const fs::path& folder) {
+    return RunReader(folder).read();
+}
+
+bool is_table_name(const std::string& name) {
+    const auto is = [&](const std::string& table) { return name == table + ".csv"; };
+    return std::ranges::any_of(kFamilies, is) ||
+           std::ranges::any_of(Cells{"run", "protocols", "chunks", "tensors"}, is);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/files.h"
+#include "harness/record/run.h"
+
+namespace quantgate {
+
+/// The run's CSV files by name. docs/formats.md describes them.
+Fields to_tables(const Run& run);
+
+/// The run without its attachments.
+Run from_tables(const fs::path& folder);
+
+/// Whether a file of this name would be one of a run's tables.
+bool is_table_name(const std::string& name);
+
+}  // namespace quantgate

@@ -1,0 +1,89 @@
+#include "harness/store/merge.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+void require_alike(const std::string& name, const Run& shard, const std::string& first_name,
+                   const Run& first) {
+    const auto unlike = [&](std::string_view what) {
+        return Error("{} and {} are unlike shards: their {} differs", first_name, name, what);
+    };
+    if (shard.selection.shards != first.selection.shards) {
+        throw unlike("shard count");
+    }
+    for (const char* field : {"build", "cpu_variant", "quantgate", "suite", "seed"}) {
+        if (Fields(shard.provenance)[field] != Fields(first.provenance)[field]) {
+            throw unlike(field);
+        }
+    }
+    if (shard.selection.types != first.selection.types ||
+        shard.selection.group != first.selection.group ||
+        shard.selection.filters != first.selection.filters ||
+        Fields(shard.provenance)["plan"] != Fields(first.provenance)["plan"]) {
+        throw unlike("selection or protocol");
+    }
+}
+
+void require_all_once(const std::vector<std::pair<std::string, Run>>& shards) {
+    const auto& [first_name, first] = shards.front();
+    std::map<int, std::string> names;
+    for (const auto& [name, shard] : shards) {
+        if (shard.selection.shards == 0) {
+            throw Error("{} is not a shard: it was made without --shard", name);
+        }
+        require_alike(name, shard, first_name, first);
+        if (const auto [other, fresh] = names.emplace(shard.selection.shard, name); !fresh) {
+            throw Error("{} and {} are duplicates: both are shard {}", other->second, name,
+                        other->first);
+        }
+    }
+    std::vector<std::string> missing;
+    for (int number = 1; number <= first.selection.shards; ++number) {
+        missing.insert(missing.end(), names.contains(number) ? 0 : 1, std::to_string(number));
+    }
+    if (!missing.empty()) {
+        throw Error("of {} shards, these are missing: {}", first.selection.shards,
+                    first_few(missing, 20));
+    }
+}
+
+}  // namespace
+
+Run merge_shards(const std::vector<std::pair<std::string, Run>>& shards) {
+    require_all_once(shards);
+    const Run& first = shards.front().second;
+    Run whole{
+        .provenance = first.provenance, .arguments = first.arguments, .selection = first.selection};
+    for (const auto& [name, shard] : shards) {
+        for (const auto& [scope, protocol] : shard.protocols) {
+            if (whole.protocols.emplace(scope, protocol).first->second != protocol) {
+                throw Error("{} is an unlike shard: its protocol of {} differs", name, scope);
+            }
+        }
+        // Every shard of a model also runs its reference. The owner's result counts, but so does
+        // any fault.
+        for (const auto& [id, result] : shard.results) {
+            const auto [kept, fresh] = whole.results.emplace(id, result);
+            if (kept->second.status != Status::fault &&
+                (result.status == Status::fault || shard.selection.covers(id, result.type))) {
+                kept->second = result;
+            }
+        }
+        whole.attachments.insert(shard.attachments.begin(), shard.attachments.end());
+        std::ranges::copy_if(shard.warnings, std::back_inserter(whole.warnings),
+                             [&](const std::string& warning) {
+                                 return std::ranges::count(whole.warnings, warning) == 0;
+                             });
+    }
+    whole.selection.shard = whole.selection.shards = 0;
+    whole.provenance.erase("plan");
+    whole.provenance.erase("one_of");
+    return whole;
+}
+
+}  // namespace quantgate

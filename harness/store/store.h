@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/files.h"
+#include "harness/record/run.h"
+
+namespace quantgate {
+
+/// Whether the folder claims to hold a run.
+bool is_run(const fs::path& folder);
+
+/// Reads a run or a baseline, and refuses one that is not whole.
+Run load_run(const fs::path& folder);
+
+/// When the run was made, as ISO 8601, without reading its cases.
+std::string date_of_run(const fs::path& folder);
+
+/// Throws unless `save_run` may write there: the folder is new, empty or holds a run.
+void check_destination(const fs::path& folder);
+
+/// Replaces the folder's run in one step, keeping any files that are no part of it.
+void save_run(const Run& run, const fs::path& folder);
+
+}  // namespace quantgate

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "base/fault.h"
+#include "harness/worker/channel.h"
+#include "harness/worker/process.h"
+
+namespace quantgate {
+
+/// A running worker, and the driver's side of the protocol. A call throws BuildFailure if the
+/// build dies in it, and so does every later call of that session.
+class Connection {
+  public:
+    /// Gets a callback's number and body, and returns the encoded reply.
+    using Listener = std::function<std::string(uint32_t, std::string_view)>;
+
+    /// `environment` has NAME=VALUE entries. Throws Error unless the worker greets in time.
+    Connection(const std::vector<std::string>& command, const std::vector<std::string>& environment,
+               unsigned time_limit);
+    ~Connection();
+    Connection(const Connection&) = delete;
+    Connection& operator=(const Connection&) = delete;
+
+    /// In a session, which it begins if need be.
+    template <typename Request>
+    typename Request::Reply call(const Request& request, const Listener& listener = {}) {
+        begin_session();
+        return exchange(request, listener);
+    }
+
+    /// Between sessions, so that all later ones have it.
+    void prepare(int type);
+
+    /// The next call finds the worker as it was before the session. Throws if the build died
+    /// after the last call.
+    void end_session();
+
+    /// Names what the following calls do, for the report of a crash or a hang.
+    void step(std::string_view stage) { stage_ = stage; }
+    [[nodiscard]] const std::string& stage() const { return stage_; }
+
+    /// Seconds for each call.
+    void set_time_limit(unsigned seconds) { time_limit_ = seconds; }
+    [[nodiscard]] unsigned time_limit() const { return time_limit_; }
+
+    /// The worker's CPU time in the last call.
+    [[nodiscard]] double last_seconds() const { return last_seconds_; }
+    [[nodiscard]] bool alive() const { return pid_ > 0; }
+    [[nodiscard]] bool shares_memory() const { return shares_memory_; }
+
+  private:
+    struct Pipe {
+        explicit Pipe(std::array<int, 2> ends) : reading(ends[0]), writing(ends[1]) {}
+
+        Descriptor reading;
+        Descriptor writing;
+    };
+
+    template <typename Request>
+    typename Request::Reply exchange(const Request& request, const Listener& listener = {}) {
+        // A failure to send shows on receiving.
+        channel_.send({Frame::request, protocol::Requests::number_of<Request>(), time_limit_},
+                      request);
+        return wire::decode<typename Request::Reply>(await_reply(listener));
+    }
+
+    void begin_session();
+    void await_greeting(const std::string& program);
+    std::string_view await_reply(const Listener& listener);
+    std::pair<FrameHeader, std::string_view> receive();
+    bool transfer(int descriptor, char* bytes, size_t size, bool reading);
+    protocol::Ending stop();
+    [[noreturn]] void fail(const protocol::Ending& ending);
+
+    Log log_;
+    Pipe requests_;
+    Pipe replies_;
+    SharedMemory memory_;
+    Channel channel_;
+    int pid_ = -1;
+    bool shares_memory_ = false;
+    bool in_session_ = false;
+    bool silent_ = false;  ///< The worker let a time limit pass without a word.
+    std::optional<Fault> fault_;
+    std::string stage_ = "loading the build";
+    unsigned time_limit_;
+    double last_seconds_ = 0;
+};
+
+}  // namespace quantgate

@@ -1,0 +1,67 @@
+#pragma once
+
+// The worker: a small program, compiled on first use against the build under test. The files beside
+// this one are the only code that includes llama.h or ggml.h. They need no other library.
+
+#include <chrono>
+
+#include "ggml-backend.h"
+#include "harness/worker/channel.h"
+#include "harness/worker/protocol.h"
+
+namespace quantgate::adapter {
+
+using namespace protocol;
+
+bool serve(const Share& request);
+Done serve(const Prepare& request);
+Description serve(const Describe& request);
+std::vector<LoadedFile> serve(const ListLoadedFiles& request);
+std::vector<Device> serve(const StartBackends& request);
+bool serve(const SelectDevice& request);
+bool serve(const ProbeVariant& request);
+Quantized serve(const QuantizeRows& request);
+double serve(const TimeQuantizer& request);
+std::vector<char> serve(const Encode& request);
+Decoded serve(const Dequantize& request);
+std::vector<char> serve(const Validate& request);
+Computed serve(const Compute& request);
+bool serve(const QuantizeModel& request);
+Tokenized serve(const Tokenize& request);
+std::string serve(const Spell& request);
+bool serve(const EndsGeneration& request);
+Done serve(const LoadModel& request);
+Done serve(const Decode& request);
+double serve(const TimeDecode& request);
+GetLogits::Reply serve(const GetLogits& request);
+bool serve(const Rewind& request);
+
+/// These call the driver back, from one thread at a time.
+Done call_back(const Products& message);
+CachedTensor call_back(const TensorPiece& message);
+Done call_back(const TensorBytes& message);
+
+/// The selected device. For BLAS it is the CPU, as BLAS has no memory of its own.
+ggml_backend_dev_t device();
+
+/// The BLAS device if it was selected, or null.
+ggml_backend_dev_t blas_device();
+
+/// Ends the session. The driver reports the last lines of output as the case's fault.
+[[noreturn]] void fail(const char* what);
+
+inline ggml_type native(int id) {
+    return static_cast<ggml_type>(id);
+}
+
+/// Once to warm up, then timed.
+template <typename Work> double seconds_for(int64_t repeats, Work work) {
+    work();
+    const auto start = std::chrono::steady_clock::now();
+    for (int64_t i = 0; i < repeats; ++i) {
+        work();
+    }
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace quantgate::adapter

@@ -1,0 +1,93 @@
+// ggml's quantizers and decoders.
+
+#include <numeric>
+#include <thread>
+
+#include "harness/worker/program/adapter.h"
+#include "harness/worker/program/poison.h"
+
+namespace quantgate::adapter {
+
+Done serve(const Prepare& request) {
+    ggml_quantize_init(native(request.type));
+    return {};
+}
+
+Quantized serve(const QuantizeRows& request) {
+    const QuantizerCall& call = request.call;
+    const int64_t rows = std::ssize(call.values) / call.columns;
+    Guarded<float> values(call.values, call.fill.buffers);
+    Guarded<float> importance(call.importance, call.fill.buffers);
+    Guarded<char> out(rows * ggml_row_size(native(call.type), call.columns), call.fill.buffers);
+    std::vector<size_t> sizes(rows);
+    const auto quantize = [&](const float* source, int64_t first, int64_t count) {
+        sizes[first] = ggml_quantize_chunk(
+            native(call.type), source, out.inner().data(), first * call.columns, count,
+            call.columns, call.importance.empty() ? nullptr : importance.inner().data());
+    };
+    const auto poisoned = [&](int64_t first, int64_t count) {
+        poison_heap(call.fill.heap);
+        poison_stack(call.fill.stack);
+        quantize(values.inner().data(), first, count);
+    };
+
+    std::vector<std::thread> threads;
+    if (call.order == Order::whole) {
+        poisoned(0, rows);
+    } else if (call.order == Order::after_other_data) {
+        quantize(call.other_data.data(), 0, rows);
+        quantize(values.inner().data(), 0, rows);
+    } else {
+        for (int64_t row = rows - 1; row >= 0; --row) {
+            if (call.order == Order::rows_on_threads) {
+                threads.emplace_back(quantize, values.inner().data(), row, 1);
+            } else {
+                poisoned(row, 1);
+            }
+        }
+    }
+    for (std::thread& thread : threads) {
+        thread.join();
+    }
+    return {{out.inner().begin(), out.inner().end()},
+            std::accumulate(sizes.begin(), sizes.end(), uint64_t{0}),
+            out.intact() && values.intact() && importance.intact(),
+            std::equal(call.values.begin(), call.values.end(), values.inner().begin())};
+}
+
+double serve(const TimeQuantizer& request) {
+    const QuantizerCall& call = request.call;
+    std::vector<char> out(ggml_row_size(native(call.type), std::ssize(call.values)));
+    return seconds_for(request.repeats, [&] {
+        ggml_quantize_chunk(native(call.type), call.values.data(), out.data(), 0,
+                            std::ssize(call.values) / call.columns, call.columns,
+                            call.importance.data());
+    });
+}
+
+std::vector<char> serve(const Encode& request) {
+    std::vector<char> out(ggml_row_size(native(request.type), std::ssize(request.values)));
+    ggml_get_type_traits(native(request.type))
+        ->from_float_ref(request.values.data(), out.data(), std::ssize(request.values));
+    return out;
+}
+
+Decoded serve(const Dequantize& request) {
+    static std::optional<Guarded<float>> kept;  // the reply points into it
+    const ggml_type_traits& traits = *ggml_get_type_traits(native(request.type));
+    Guarded<float>& out =
+        kept.emplace(request.data.size() / traits.type_size * traits.blck_size, kUnwritten);
+    traits.to_float(request.data.data(), out.inner().data(), std::ssize(out.inner()));
+    return {out.inner(), out.intact()};
+}
+
+std::vector<char> serve(const Validate& request) {
+    std::vector<char> valid(request.data.size() / request.piece);
+    for (size_t i = 0; i < valid.size(); ++i) {
+        valid[i] = static_cast<char>(ggml_validate_row_data(
+            native(request.type), &request.data[i * request.piece], request.piece));
+    }
+    return valid;
+}
+
+}  // namespace quantgate::adapter

@@ -1,0 +1,89 @@
+// What the build offers, and the choice of device.
+
+#include "harness/worker/program/adapter.h"
+#include "harness/worker/program/platform.h"
+#include "llama.h"
+
+namespace quantgate::adapter {
+namespace {
+
+ggml_backend_dev_t selected = nullptr;
+ggml_backend_dev_t blas = nullptr;
+
+}  // namespace
+
+Description serve(const Describe& /*request*/) {
+    // The driver lists the llama_ftype enumerators of the build's header in this macro.
+#define QUANTGATE_PRESET(name, enumerator) {#name, enumerator},
+    Description build{.presets = {QUANTGATE_PRESETS}, .environment = platform::environment()};
+    for (int id = 0; id < GGML_TYPE_COUNT; ++id) {
+        // The table has holes, and formats for activations that cannot be decoded.
+        const ggml_type_traits& traits = *ggml_get_type_traits(native(id));
+        if (id == kF32 || (traits.blck_size > 0 && traits.to_float != nullptr)) {
+            build.types.push_back({id, traits.type_name, traits.blck_size,
+                                   static_cast<int64_t>(traits.type_size),
+                                   ggml_quantize_requires_imatrix(native(id)),
+                                   id == kF32 || traits.from_float_ref != nullptr});
+        }
+    }
+    return build;
+}
+
+std::vector<LoadedFile> serve(const ListLoadedFiles& /*request*/) {
+    const auto commit = reinterpret_cast<const char* (*)()>(platform::find_function("ggml_commit"));
+    return platform::loaded_files(commit != nullptr ? commit() : nullptr);
+}
+
+std::vector<Device> serve(const StartBackends& request) {
+    if (!request.cpu_library.empty()) {
+        ggml_backend_load(request.cpu_library.c_str());
+    } else if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) == nullptr) {
+        ggml_backend_load_all_from_path(request.folder.c_str());
+    }
+    std::vector<Device> devices;
+    for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+        ggml_backend_dev_t one = ggml_backend_dev_get(i);
+        const auto kind = ggml_backend_dev_type(one);
+        devices.push_back(
+            {ggml_backend_dev_name(one),
+             kind != GGML_BACKEND_DEVICE_TYPE_CPU && kind != GGML_BACKEND_DEVICE_TYPE_ACCEL,
+             ggml_backend_dev_description(one)});
+    }
+    return devices;
+}
+
+bool serve(const SelectDevice& request) {
+    ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+    ggml_backend_dev_t chosen = ggml_backend_dev_by_name(request.name.c_str());  // in any case
+    if (cpu == nullptr || chosen == nullptr) {
+        return false;
+    }
+    // llama.cpp uses BLAS for large batches whatever its device list says, bypassing the
+    // quantized kernels. Only unloading stops it.
+    for (size_t i = ggml_backend_reg_count(); i-- > 0;) {
+        ggml_backend_reg_t backend = ggml_backend_reg_get(i);
+        if (backend != ggml_backend_dev_backend_reg(cpu) &&
+            backend != ggml_backend_dev_backend_reg(chosen)) {
+            ggml_backend_unload(backend);
+        }
+    }
+    blas = request.name == "blas" ? chosen : nullptr;
+    selected = blas != nullptr ? cpu : chosen;
+    llama_backend_init();
+    return true;
+}
+
+/// ggml asks each variant in the same way; the answer's own code runs on any CPU.
+bool serve(const ProbeVariant& request) {
+    return platform::call_in_library(request.library, "ggml_backend_score") > 0;
+}
+
+ggml_backend_dev_t device() {
+    return selected;
+}
+
+ggml_backend_dev_t blas_device() {
+    return blas;
+}
+
+}  // namespace quantgate::adapter

@@ -1,0 +1,143 @@
+// Serves requests from standard input until that ends.
+//
+// Outside a session it only sets up grids. A session is served by a forked child, which has them
+// for free, and whose crash leaves this process fit for the next one.
+
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+
+#include "harness/worker/program/adapter.h"
+#include "harness/worker/program/platform.h"
+
+namespace quantgate::adapter {
+namespace {
+
+/// What a session's child leaves for its parent to read.
+struct SessionState {
+    bool within_frame;  ///< Were it to die now, nobody could find the next frame.
+    bool left;
+};
+
+Channel channel(platform::read_all, platform::write_all);
+volatile SessionState* session = nullptr;
+
+struct Received {
+    FrameHeader header;
+    std::string_view body;
+};
+
+Received receive() {
+    FrameHeader header;
+    if (channel.receive_header(header)) {
+        session->within_frame = true;
+        if (const auto body = channel.receive_body(header)) {
+            session->within_frame = false;
+            return {header, *body};
+        }
+    }
+    std::_Exit(0);  // the driver has gone
+}
+
+template <typename T> void send(const FrameHeader& header, const T& body) {
+    session->within_frame = true;
+    if (!channel.send(header, body)) {
+        std::_Exit(0);
+    }
+    session->within_frame = false;
+}
+
+template <typename Message> typename Message::Reply ask_driver(const Message& message) {
+    send({Frame::callback, Callbacks::number_of<Message>()}, message);
+    const Received answer = receive();
+    if (answer.header.frame == Frame::leave) {
+        session->left = true;
+        std::_Exit(0);
+    }
+    return wire::decode<typename Message::Reply>(wire::decode<std::string_view>(answer.body));
+}
+
+template <typename Request> void answer(std::string_view body) {
+    const std::clock_t start = std::clock();
+    const typename Request::Reply reply = serve(wire::decode<Request>(body));
+    send({.frame = Frame::reply,
+          .time = static_cast<uint64_t>(std::clock() - start) * 1'000'000 / CLOCKS_PER_SEC},
+         reply);
+}
+
+template <typename... Request> void dispatch(List<Request...> /*all*/, const Received& received) {
+    constexpr std::array kAnswers{answer<Request>...};
+    platform::set_deadline(static_cast<unsigned>(received.header.time));
+    kAnswers.at(received.header.message)(received.body);
+    platform::set_deadline(0);
+}
+
+/// Returns in the child at once, and in the parent when the session is over.
+void begin_session() {
+    session->left = false;
+    const std::optional<Ending> ending = platform::fork_and_wait();
+    if (!ending) {
+        return;
+    }
+    if (session->within_frame) {
+        platform::end_like(*ending);
+    }
+    send({Frame::ended}, *ending);
+    while (!session->left && receive().header.frame != Frame::leave) {
+    }
+}
+
+[[noreturn]] void serve_forever() {
+    platform::take_streams();
+    session = static_cast<SessionState*>(platform::map_shared_memory(sizeof(SessionState)));
+    ggml_free(ggml_init({0, nullptr, true}));  // older builds fill their fp16 table here
+    const std::string greeting = std::string(kGreeting) + std::to_string(kVersion) + "\n";
+    platform::write_all(greeting.data(), greeting.size());
+    while (true) {
+        const Received received = receive();
+        if (received.header.frame == Frame::begin) {
+            begin_session();
+        } else if (received.header.frame == Frame::leave) {
+            session->left = true;
+            std::_Exit(0);
+        } else {
+            dispatch(Requests(), received);
+        }
+    }
+}
+
+}  // namespace
+
+bool serve(const Share& request) {
+    const std::span<char> memory = platform::map_shared_file(request.path, request.size);
+    const bool proven =
+        !memory.empty() && std::memcmp(memory.data(), &request.proof, sizeof request.proof) == 0;
+    channel.share(proven ? memory : std::span<char>());
+    return proven;
+}
+
+Done call_back(const Products& message) {
+    return ask_driver(message);
+}
+
+CachedTensor call_back(const TensorPiece& message) {
+    return ask_driver(message);
+}
+
+Done call_back(const TensorBytes& message) {
+    return ask_driver(message);
+}
+
+void fail(const char* what) {
+    std::fprintf(stderr, "\n%s\n", what);
+    std::_Exit(3);
+}
+
+}  // namespace quantgate::adapter
+
+int main() try { quantgate::adapter::serve_forever(); } catch (const std::exception& escaped) {
+    std::fprintf(stderr, "\nuncaught exception: %s\n", escaped.what());
+    std::_Exit(3);
+} catch (...) {
+    std::_Exit(3);
+}

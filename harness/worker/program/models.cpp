@@ -1,0 +1,248 @@
+// llama.h's API from February 2025 on. Set few fields: their layout and defaults keep changing.
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include <vector>
+
+#include "harness/worker/program/adapter.h"
+#include "llama.h"
+
+namespace quantgate::adapter {
+namespace {
+
+// The worker holds one model at a time.
+llama_model* model = nullptr;
+llama_context* loaded = nullptr;
+Watch watch;
+
+template <typename Context> void clear_cache(Context* context) {
+    if constexpr (requires { llama_get_memory(context); }) {
+        llama_memory_clear(llama_get_memory(context), true);
+    } else if constexpr (requires { llama_kv_self_clear(context); }) {
+        llama_kv_self_clear(context);
+    } else {
+        llama_kv_cache_clear(context);
+    }
+}
+
+template <typename Params> void set_flash_attention(Params& params, bool on) {
+    if constexpr (requires { params.flash_attn_type; }) {
+        using Choice = decltype(params.flash_attn_type);
+        params.flash_attn_type =
+            on ? Choice::LLAMA_FLASH_ATTN_TYPE_ENABLED : Choice::LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    } else {
+        params.flash_attn = on;
+    }
+}
+
+template <typename Params> void set_repack(Params& params, bool on) {
+    if constexpr (requires { params.use_extra_bufts; }) {
+        params.use_extra_bufts = on;
+    }
+}
+
+template <typename Params> void set_offload(Params& params, bool on) {
+    if constexpr (requires { params.op_offload; }) {
+        params.op_offload = on;
+    }
+}
+
+template <typename Context> bool forget_from(Context* context, int position) {
+    if constexpr (requires { llama_get_memory(context); }) {
+        return llama_memory_seq_rm(llama_get_memory(context), 0, position, -1);
+    } else if constexpr (requires { llama_kv_self_clear(context); }) {
+        return llama_kv_self_seq_rm(context, 0, position, -1);
+    } else {
+        return llama_kv_cache_seq_rm(context, 0, position, -1);
+    }
+}
+
+/// The tensor's bytes: its own if the host holds them, or else a copy in `room`.
+const char* contents(const ggml_tensor* tensor, std::vector<char>& room) {
+    if (ggml_backend_buffer_is_host(tensor->buffer)) {
+        return static_cast<const char*>(tensor->data);
+    }
+    room.resize(ggml_nbytes(tensor));
+    ggml_backend_tensor_get(tensor, room.data(), 0, room.size());
+    return room.data();
+}
+
+std::span<const float> row_of(const ggml_tensor* tensor, const char* bytes, int64_t inner,
+                              int64_t outer) {
+    const char* row = &bytes[outer * tensor->nb[2] + inner % tensor->ne[1] * tensor->nb[1]];
+    return {reinterpret_cast<const float*>(row), static_cast<size_t>(tensor->ne[0])};
+}
+
+/// Shows the driver the watched products with the model's own tensors.
+bool observe_node(ggml_tensor* node, bool ask, void* /*unused*/) {
+    const bool routed = node->op == GGML_OP_MUL_MAT_ID;
+    if (ask) {
+        return (routed || node->op == GGML_OP_MUL_MAT) && node->src[1]->type == GGML_TYPE_F32 &&
+               std::string_view(node->src[0]->name).ends_with(".weight") &&
+               std::string_view(node->src[0]->name).starts_with(watch.prefix);
+    }
+    const ggml_tensor* weights = node->src[0];
+    std::array<std::vector<char>, 3> copies;
+    const char* inputs = contents(node->src[1], copies[0]);
+    const char* outputs = watch.outputs ? contents(node, copies[1]) : nullptr;
+    const char* ids = routed ? contents(node->src[2], copies[2]) : nullptr;
+    Products products;
+    const size_t row_size = node->src[1]->ne[0] + (watch.outputs ? node->ne[0] : 0);
+    for (int64_t outer = 0; outer < node->ne[2]; ++outer) {
+        for (int64_t inner = 0; inner < node->ne[1]; ++inner) {
+            auto expert = static_cast<int32_t>(outer * weights->ne[2] / node->ne[2]);
+            if (routed) {
+                const size_t* strides = node->src[2]->nb;
+                std::memcpy(&expert, &ids[outer * strides[1] + inner * strides[0]], sizeof expert);
+            }
+            products.rows.push_back(
+                {weights->name, expert, weights->ne[2], row_of(node->src[1], inputs, inner, outer),
+                 watch.outputs ? row_of(node, outputs, inner, outer) : std::span<const float>()});
+            if (products.rows.size() * row_size >= kBulkValues) {
+                call_back(products);
+                products.rows.clear();
+            }
+        }
+    }
+    call_back(products);
+    return true;
+}
+
+void open_model(const std::string& path, const llama_model_params& params) {
+    llama_free(loaded);
+    loaded = nullptr;
+    llama_model_free(model);
+    model = llama_model_load_from_file(path.c_str(), params);
+    if (model == nullptr) {
+        fail("llama_model_load_from_file failed");
+    }
+}
+
+/// Returns the build's warnings.
+std::string load_vocabulary(const std::string& path) {
+    llama_model_params params = llama_model_default_params();
+    params.vocab_only = true;
+    std::string warnings;
+    llama_log_set(
+        [](ggml_log_level level, const char* line, void* text) {
+            static_cast<std::string*>(text)->append(level == GGML_LOG_LEVEL_WARN ? line : "");
+            std::fputs(line, stderr);
+        },
+        &warnings);
+    open_model(path, params);
+    llama_log_set(nullptr, nullptr);
+    return warnings;
+}
+
+void decode_tokens(std::span<const Token> tokens, int start, int first) {
+    if (start == 0) {
+        clear_cache(loaded);
+    }
+    llama_batch batch = llama_batch_init(static_cast<int32_t>(tokens.size()), 0, 1);
+    for (const Token token : tokens) {
+        const int32_t i = batch.n_tokens++;
+        batch.token[i] = token;
+        batch.pos[i] = start + i;
+        batch.n_seq_id[i] = 1;
+        batch.seq_id[i][0] = 0;
+        batch.logits[i] = static_cast<int8_t>(i >= first);
+    }
+    if (llama_decode(loaded, batch) != 0) {
+        fail("llama_decode failed");
+    }
+    llama_batch_free(batch);
+}
+
+}  // namespace
+
+Tokenized serve(const Tokenize& request) {
+    Tokenized result{.warnings = request.model.empty() ? "" : load_vocabulary(request.model)};
+    const llama_vocab* vocab = llama_model_get_vocab(model);
+    const auto run = [&](size_t room) {
+        result.tokens.resize(room);
+        return llama_tokenize(vocab, request.text.data(), static_cast<int32_t>(request.text.size()),
+                              result.tokens.data(), static_cast<int32_t>(room),
+                              /*add_special=*/true, /*parse_special=*/false);
+    };
+    const int32_t count = run(request.text.size() + 2);
+    result.tokens.resize(count < 0 ? run(-count) : count);
+    result.bos = llama_vocab_get_add_bos(vocab) ? llama_vocab_bos(vocab) : -1;
+    return result;
+}
+
+std::string serve(const Spell& request) {
+    std::string text;
+    std::array<char, 4096> piece{};
+    for (const Token token : request.tokens) {
+        const int32_t size =
+            llama_token_to_piece(llama_model_get_vocab(model), token, piece.data(), piece.size(),
+                                 /*lstrip=*/0, /*special=*/false);
+        text.append(piece.data(), std::max(size, 0));
+    }
+    return text;
+}
+
+bool serve(const EndsGeneration& request) {
+    return llama_vocab_is_eog(llama_model_get_vocab(model), request.token);
+}
+
+Done serve(const LoadModel& request) {
+    static std::array<ggml_backend_dev_t, 2> devices{};  // the model keeps the pointer
+    const Settings& settings = request.settings;
+    const bool offload =
+        !settings.cpu_only && ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
+    devices = {offload ? device() : nullptr, nullptr};
+    llama_model_params model_params = llama_model_default_params();
+    model_params.devices = devices.data();
+    model_params.n_gpu_layers = offload ? settings.device_layers : 0;
+    set_repack(model_params, settings.repack);
+    open_model(request.model, model_params);
+
+    watch = request.watch.value_or(Watch());
+    llama_context_params params = llama_context_default_params();
+    params.n_ctx = params.n_batch = std::max(settings.context, 64);  // older builds need 64
+    params.n_ubatch = std::min<uint32_t>(params.n_batch, std::max(settings.batch, 64));
+    params.n_threads = params.n_threads_batch = settings.threads;
+    params.type_k = native(settings.key_type);
+    params.type_v = native(settings.value_type);
+    params.cb_eval = request.watch ? observe_node : nullptr;
+    set_flash_attention(params, settings.flash_attention);
+    set_offload(params, !settings.cpu_only);
+    loaded = llama_init_from_model(model, params);
+    if (loaded == nullptr) {
+        fail("llama_init_from_model failed");
+    }
+    return {};
+}
+
+Done serve(const Decode& request) {
+    decode_tokens(request.tokens, request.start, request.first);
+    return {};
+}
+
+double serve(const TimeDecode& request) {
+    return seconds_for(request.repeats, [&] {
+        for (int start = 0; start < std::ssize(request.tokens); start += request.step) {
+            decode_tokens(std::span(request.tokens).subspan(start, request.step), start,
+                          request.step - 1);
+            llama_get_logits_ith(loaded, request.step - 1);  // waits for the device
+        }
+    });
+}
+
+GetLogits::Reply serve(const GetLogits& request) {
+    const size_t size = llama_vocab_n_tokens(llama_model_get_vocab(model));
+    GetLogits::Reply rows;
+    for (int i = 0; i < request.count && rows.size() * size < kBulkValues; ++i) {
+        rows.emplace_back(llama_get_logits_ith(loaded, request.first + i), size);
+    }
+    return rows;
+}
+
+bool serve(const Rewind& request) {
+    return forget_from(loaded, request.position);
+}
+
+}  // namespace quantgate::adapter

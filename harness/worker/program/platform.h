@@ -1,0 +1,43 @@
+#pragma once
+
+// All that the worker needs of its operating system.
+
+#include "harness/worker/protocol.h"
+
+namespace quantgate::platform {
+
+/// Keeps standard input and output for the protocol. What the build prints goes to standard error.
+void take_streams();
+bool read_all(char* bytes, size_t size);
+bool write_all(const char* bytes, size_t size);
+
+/// Empty if the file cannot be mapped.
+std::span<char> map_shared_file(const std::string& path, size_t size);
+
+/// Zeroed memory that forked children share.
+void* map_shared_memory(size_t size);
+
+/// Returns nothing in the child, and in the parent how the child ended.
+std::optional<protocol::Ending> fork_and_wait();
+
+/// Ends the process as the child ended.
+[[noreturn]] void end_like(const protocol::Ending& ending);
+
+/// Ends the process after so many seconds; 0 calls that off.
+void set_deadline(unsigned seconds);
+
+std::vector<std::string> environment();
+
+/// `commit` is the string in one of them, or null.
+std::vector<protocol::LoadedFile> loaded_files(const char* commit);
+
+/// A function of the loaded libraries that the worker's own does not hide, or null.
+void* find_function(const char* name);
+
+/// Calls an `int ()` function of a library that is not loaded. 0 if there is none.
+int call_in_library(const std::string& library, const char* name);
+
+/// Gives back the memory of this process's read-only mappings of the file. They stay valid.
+void release_mappings(const std::string& path);
+
+}  // namespace quantgate::platform

@@ -1,0 +1,252 @@
+#pragma once
+
+// What the driver may ask of a worker. Each request names its reply. Where the build reports a
+// failure, the worker ends, and its last words are the case's fault.
+//
+// A span in a message points into the channel's buffer, and lasts until the next message either
+// way. So a request that brings calls back owns its data.
+
+#include <map>
+#include <tuple>
+
+#include "model/llama_api.h"
+#include "quant/ggml_api.h"
+
+namespace quantgate::protocol {
+
+/// A worker's first line is this, then the version. Raise it with any change to this file.
+constexpr std::string_view kGreeting = "quantgate worker, protocol ";
+constexpr int kVersion = 1;
+
+struct Done {};
+
+/// Offers a file for bulk data. The worker takes it if it starts with the proof, which shows that
+/// the two processes see the same memory.
+struct Share {
+    using Reply = bool;
+    std::string path;
+    uint64_t size = 0;
+    uint64_t proof = 0;
+};
+
+/// Builds a type's look-up grids, which takes seconds for some.
+struct Prepare {
+    using Reply = Done;
+    int type = 0;
+};
+
+struct Description {
+    std::vector<Type> types;
+    std::map<std::string, int> presets;
+    std::vector<std::string> environment;  ///< NAME=VALUE
+};
+
+struct Describe {
+    using Reply = Description;
+};
+
+struct LoadedFile {
+    std::string path;  ///< Empty for the worker itself.
+    /// Where ggml's commit id lies in the file, if it does.
+    uint64_t commit_offset = 0;
+    uint64_t commit_size = 0;
+};
+
+struct ListLoadedFiles {
+    using Reply = std::vector<LoadedFile>;
+};
+
+struct Device {
+    std::string name;
+    bool gpu = false;
+    std::string description;
+};
+
+/// Backends do not survive a fork, so this is for a session.
+struct StartBackends {
+    using Reply = std::vector<Device>;
+    std::string folder;       ///< Of a GGML_BACKEND_DL build's backends.
+    std::string cpu_library;  ///< Unless it is empty, the only one to load.
+};
+
+/// Unloads all that the device does not need. False if the build has no such device.
+struct SelectDevice {
+    using Reply = bool;
+    std::string name;
+};
+
+/// Whether this CPU can run a variant of the CPU backend.
+struct ProbeVariant {
+    using Reply = bool;
+    std::string library;
+};
+
+struct QuantizeRows {
+    using Reply = Quantized;
+    QuantizerCall call;
+};
+
+/// Seconds for the repeats together.
+struct TimeQuantizer {
+    using Reply = double;
+    QuantizerCall call;
+    int64_t repeats = 0;
+};
+
+struct Encode {
+    using Reply = std::vector<char>;
+    int type = 0;
+    std::span<const float> values;
+};
+
+struct Decoded {
+    std::span<const float> values;
+    bool guards_intact = true;
+};
+
+struct Dequantize {
+    using Reply = Decoded;
+    int type = 0;
+    std::span<const char> data;
+};
+
+struct Validate {
+    using Reply = std::vector<char>;
+    int type = 0;
+    std::span<const char> data;
+    uint64_t piece = 0;
+};
+
+struct Compute {
+    using Reply = Computed;
+    Graph graph;
+};
+
+/// Types are ggml's ids, and negative ones leave the choice to the preset. False if the build
+/// declares the preset but has no quantizer for it, or predates overrides and is given some.
+struct QuantizeModel {
+    using Reply = bool;
+    std::string source;
+    std::vector<std::string> source_parts;  ///< By their real paths, to find their mappings.
+    std::string target;
+    int preset = 0;
+    bool pure = false;
+    int output_type = -1;
+    int embedding_type = -1;
+    std::vector<std::pair<std::string, int>> overrides;  ///< A pattern, and its type.
+    std::map<std::string, std::vector<float>> imatrix;
+    int threads = 1;
+    bool share_tensors = false;  ///< Call back with TensorPiece and TensorBytes.
+};
+
+struct Tokenize {
+    using Reply = Tokenized;
+    std::string model;  ///< Empty for the last one.
+    std::string_view text;
+};
+
+/// By the vocabulary of the last Tokenize or LoadModel.
+struct Spell {
+    using Reply = std::string;
+    std::span<const Token> tokens;
+};
+
+struct EndsGeneration {
+    using Reply = bool;
+    Token token = 0;
+};
+
+/// Replaces the loaded model. With a watch, decoding calls back with Products.
+struct LoadModel {
+    using Reply = Done;
+    std::string model;
+    Settings settings;
+    std::optional<Watch> watch;
+};
+
+/// Decodes tokens at the positions from `start` on, from an empty cache if that is 0. Tokens
+/// before the one numbered `first` get no logits.
+struct Decode {
+    using Reply = Done;
+    std::vector<Token> tokens;
+    int start = 0;
+    int first = 0;
+};
+
+/// Seconds for decoding the tokens so many times, `step` at once.
+struct TimeDecode {
+    using Reply = double;
+    std::vector<Token> tokens;
+    int step = 1;
+    int64_t repeats = 0;
+};
+
+/// Of the last Decode's tokens: at least one row, and as many as make a message of a fair size.
+struct GetLogits {
+    using Reply = std::vector<std::span<const float>>;
+    int first = 0;
+    int count = 0;
+};
+
+/// Forgets the positions from this one on. False if the architecture cannot.
+struct Rewind {
+    using Reply = bool;
+    int position = 0;
+};
+
+template <typename... Messages> struct List {
+    /// A message's number is its place in its list.
+    template <typename Message> static constexpr uint32_t number_of() {
+        static_assert((std::is_same_v<Message, Messages> || ...));
+        uint32_t number = 0;
+        std::ignore = ((std::is_same_v<Message, Messages> || (++number, false)) || ...);
+        return number;
+    }
+};
+
+using Requests =
+    List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
+         QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, QuantizeModel,
+         Tokenize, Spell, EndsGeneration, LoadModel, Decode, TimeDecode, GetLogits, Rewind>;
+
+struct Products {
+    using Reply = Done;
+    std::vector<Product> rows;
+};
+
+struct CachedTensor {
+    std::string key;
+    std::optional<std::vector<char>> bytes;
+};
+
+/// Values that are about to be quantized. The reply to the last piece says whether that has been
+/// done before.
+struct TensorPiece {
+    using Reply = CachedTensor;
+    int type = 0;
+    int64_t columns = 0;
+    std::span<const float> importance;
+    std::span<const float> values;
+    bool last = true;
+};
+
+struct TensorBytes {
+    using Reply = Done;
+    std::string key;
+    std::span<const char> bytes;
+};
+
+/// What a worker may ask of the driver while it serves a request.
+using Callbacks = List<Products, TensorPiece, TensorBytes>;
+
+/// How a session ended.
+struct Ending {
+    int exit_status = 0;
+    int signal = 0;
+    bool timed_out = false;
+};
+
+/// Bulk data is cut into messages of about this many floats, which stay in the CPU's cache.
+constexpr size_t kBulkValues = size_t{1} << 17;
+
+}  // namespace quantgate::protocol

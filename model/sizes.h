@@ -1,0 +1,21 @@
+#pragma once
+
+// What a language model's metadata says of its size.
+
+#include "model/gguf.h"
+
+namespace quantgate {
+
+/// A value under the architecture's name, such as "block_count".
+std::optional<double> hyperparameter(const Gguf& model, const std::string& name);
+
+size_t vocabulary_of(const Gguf& model);
+double megaweights_of(const Gguf& model);
+
+/// 512 if the file does not say.
+double trained_context_of(const Gguf& model);
+
+/// Whether the model has a table of positions, and so cannot run past its trained context.
+bool has_learned_positions(const Gguf& model);
+
+}  // namespace quantgate

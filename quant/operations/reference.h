@@ -1,0 +1,53 @@
+#pragma once
+
+// What operations build their double-precision results and tolerances from.
+
+#include <Eigen/Core>
+
+#include "quant/operations/operation.h"
+
+namespace quantgate::operations {
+
+using Eigen::Index;
+using Eigen::MatrixXd;  // a column holds one ggml row
+
+constexpr double kSingle = 0x1p-24;  // unit round-offs
+constexpr double kHalf = 0x1p-11;
+constexpr double kBfloat = 0x1p-8;
+
+MatrixXd decode(Ggml& ggml, const Operand& operand);
+
+int32_t id_at(const Operand& ids, Index index);
+
+/// Each value replaced by the largest size in its block. Kernels add a block's scaled integers and
+/// its offset separately, so their rounding follows the block's range, not each weight.
+MatrixXd envelope(const MatrixXd& values, Index block);
+
+/// The relative error of a sum of products. In single precision it is the worst case, a rounding
+/// for each term and some for the scales. In half precision that would excuse anything, so the
+/// roundings are taken to add up as a random walk does.
+double sum_error(Index terms, Arithmetic arithmetic);
+
+/// What each activation may add to a product's error, for a weight of size 1.
+MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithmetic);
+
+/// How far a value may be off when it is only decoded and moved.
+MatrixXd decoding_error(const MatrixXd& values, Index block, Arithmetic arithmetic);
+
+void append(Expectation& to, const MatrixXd& values, const MatrixXd& tolerances);
+
+/// A call's first two operands, as weight matrices and rows of activations.
+struct Factors {
+    Factors(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic);
+
+    Index rows;
+    MatrixXd weights;
+    MatrixXd sizes;
+    MatrixXd activations;
+    MatrixXd slacks;
+};
+
+/// Appends one of the matrices times one row of the activations.
+void append_product(Expectation& to, const Factors& factors, Index matrix, Index row);
+
+}  // namespace quantgate::operations

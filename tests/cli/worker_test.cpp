@@ -1,0 +1,74 @@
+// The worker as a program of its own, and runners.
+
+#include "tests/cli/fixture.h"
+
+namespace quantgate {
+namespace {
+
+const std::string kOfEachKind = " --types q5_0 --filter '*/normal/*' --filter '*/matmul/exact' "
+                                "--filter 'models/dense/Q5_0*' -c 64 --chunks 2";
+
+/// A runner that hides this machine's processes from the worker, as another machine would, greets,
+/// and passes the pipes through programs of its own.
+const std::string kMakeRemote = R"(cat > remote <<'SCRIPT'
+#!/bin/bash
+echo "Welcome. Last login: never"
+python3 -c '
+import os
+while data := os.read(0, 1 << 16):
+    os.write(1, data.replace(b"/proc/", b"/none/"))' | "$@" | cat
+SCRIPT
+chmod +x remote)";
+
+TEST_F(Cli, ARunnerChangesNoResult) {
+    must(kMakeRemote);
+    const std::string signature = gate("run" + kOfEachKind).signature;
+    for (const std::string runner : {"env", "\"env 'A=b c' nice -n 1\"", "./remote"}) {
+        const Finished result = gate("run --runner " + runner + kOfEachKind);
+        EXPECT_EQ(result.signature, signature) << runner << result.err;
+        EXPECT_THAT(result.cases.at("models/dense/Q5_0").replay, HasSubstr("--runner"));
+    }
+    EXPECT_THAT(must("quantgate doctor --runner env"), HasSubstr("in shared memory"));
+    EXPECT_THAT(must("quantgate doctor --runner ./remote"), HasSubstr("through pipes"));
+}
+
+TEST_F(Cli, WhatARunnerDoesToTheWorkerIsSeenPastTheCache) {
+    const std::string check = "check --types q5_0 --filter '*/matmul/exact' --runner ./runner";
+    const auto with_plant = [&](const std::string& plant) {
+        must(fmt::format(
+            R"(printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" LD_PRELOAD=libplants.so QUANTGATE_PLANT={} exec "$@"' $BINARY/tests > runner
+            chmod +x runner)",
+            plant));
+        return gate(check);
+    };
+    EXPECT_EQ(with_plant("none").status, 0);
+    EXPECT_EQ(with_plant("odd-blocks").cases.at("kernels/q5_0/matmul/exact").cause, "wrong result");
+    EXPECT_EQ(with_plant("kernel-crash").cases.at("kernels/q5_0/matmul/exact").cause, "crash");
+}
+
+TEST_F(Cli, ARunnerThatStartsNoWorkerIsNoVerdict) {
+    for (const auto& [runner, words] : std::map<std::string, std::string>{
+             {"no-such-runner", "no-such-runner: No such file"},
+             {"false", "through 'false', did not start: exit status 1"},
+             {"'env | cat'", "not a plain command"},
+             {"\"sh -c 'echo quantgate worker, protocol 99'\"", "speaks protocol 99"}}) {
+        const Finished result = gate("check --suite kernels --runner " + runner);
+        EXPECT_EQ(result.status, 2) << runner;
+        EXPECT_THAT(result.err, HasSubstr(words));
+    }
+}
+
+TEST_F(Cli, TheWorkerNeedsNoLibraryOfQuantgates) {
+    must(
+        R"(printf '#!/bin/sh\nreadelf -d "$1" > "%s/needed"; exec "$@"' "$PWD" > runner; chmod +x runner
+        quantgate doctor --runner ./runner)");
+    EXPECT_THAT(must("grep NEEDED needed"), HasSubstr("libllama"));
+    EXPECT_EQ(
+        shell(
+            "grep NEEDED needed | grep -vE 'lib(llama|ggml|stdc|gcc|[cm]\\.|dl|pthread)|ld-linux'")
+            .out,
+        "");
+}
+
+}  // namespace
+}  // namespace quantgate

@@ -1,0 +1,27 @@
+# An include against the flow must not build. Each probe is compiled as a file of its folder would be.
+function(probe_include folder header expectation)
+  string(MAKE_C_IDENTIFIER "probe_${folder}_${header}" name)
+  file(GENERATE OUTPUT ${name}.cpp CONTENT "#include \"${header}\"\n")
+  set(folders "$<TARGET_PROPERTY:quantgate_${folder},INCLUDE_DIRECTORIES>")
+  add_test(NAME layers.${name} COMMAND_EXPAND_LISTS
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -MM "-I$<JOIN:${folders},;-I>" ${name}.cpp)
+  set_tests_properties(layers.${name} PROPERTIES LABELS unit)
+  if(expectation STREQUAL fails)
+    set_tests_properties(layers.${name} PROPERTIES
+      PASS_REGULAR_EXPRESSION "${header}(: No such file|' file not found)")
+  endif()
+endfunction()
+
+probe_include(run harness/record/run.h builds)
+probe_include(quant harness/record/run.h fails)
+probe_include(model harness/record/run.h fails)
+probe_include(record harness/judge/diff.h fails)
+probe_include(judge harness/store/store.h fails)
+probe_include(store harness/judge/diff.h fails)
+probe_include(report harness/store/store.h fails)
+probe_include(config harness/build/build.h fails)
+probe_include(build harness/cache/cache.h fails)
+probe_include(worker harness/checks/job.h fails)
+probe_include(cache harness/record/run.h fails)
+probe_include(checks harness/run/pool.h fails)
+probe_include(run harness/report/report.h fails)
