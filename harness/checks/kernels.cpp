@@ -67,7 +67,7 @@ Plan plan_kernels(const std::vector<Type>& types, const Selection& selection,
             if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);
                 selection.covers(id, type.name)) {
                 plan.cases.push_back(block_case(id, Kind::kernel, type, SweepJob{type, calls},
-                                                0.004 * static_cast<double>(calls.size())));
+                                                0.003 * static_cast<double>(calls.size())));
             }
         }
     }

@@ -51,7 +51,7 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selection& selection)
             const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
             if (type.id != kF32 && selection.covers(id, type.name)) {
                 const QuantizerJob job{type, fit_to_blocks(input, type.block)};
-                plan.cases.push_back(block_case(id, Kind::quantizer, type, job, 0.01));
+                plan.cases.push_back(block_case(id, Kind::quantizer, type, job, 0.006));
                 plan.cases.back().margins = {{Margin::error, error_margin(name)}};
             }
         }

@@ -183,11 +183,11 @@ Task ModelSetup::ready(const Case& planned, int workers) {
     if (const auto job = task.job.as<ScoreJob>()) {
         extend_reference(job->range.last);
         // Seconds for a million weights, roughly: types with grids are the slow ones to quantize.
-        task.cost = 4e-4 * megaweights * job->text.context * (job->range.last - job->range.first);
+        task.cost = 5e-4 * megaweights * job->text.context * (job->range.last - job->range.first);
         if (job->file.recipe &&
             !build_.cache().has(file_key(job->file, build_.capabilities(), build_.target()))) {
             task.grids = build_.capabilities().relatives(job->file.recipe->preset);
-            task.cost += megaweights * (type.starts_with("IQ") ? 1.5 : 0.2);
+            task.cost += megaweights * (type.starts_with("IQ") ? 0.8 : 0.2);
         }
     }
     return task;

@@ -50,11 +50,17 @@ void wait_a_moment(std::span<pollfd> sockets) {
 class Pool {
   public:
     explicit Pool(const PoolWork& work) : work_(work), items_(work.items) {
+        std::map<std::string, double> set_ups;
         for (size_t i = 0; i < items_.size(); ++i) {
-            waiting_.push_back(i);
-            total_cost_ += items_[i].cost;
+            waiting_[items_[i].need].push_back(i);
+            waiting_cost_[items_[i].need] += items_[i].cost;
+            set_ups[items_[i].need] = items_[i].need_cost;
+            estimate_.add(items_[i].kind, items_[i].cost);
         }
-        waiting_.sort([&](size_t a, size_t b) { return items_[a].cost > items_[b].cost; });
+        for (auto& [need, queue] : waiting_) {
+            queue.sort([&](size_t a, size_t b) { return items_[a].cost > items_[b].cost; });
+            estimate_.add(kSetUp, set_ups[need]);
+        }
     }
 
     void run(size_t hosts, const std::string& title) {
@@ -65,7 +71,7 @@ class Pool {
         while (finished_ < items_.size()) {
             std::vector<pollfd> sockets;
             for (Slot& slot : slots_) {
-                if (!slot.item && !waiting_.empty()) {
+                if (!slot.item) {
                     assign(slot);
                 }
                 sockets.push_back({slot.item ? slot.host.socket() : -1, POLLIN, 0});
@@ -82,55 +88,100 @@ class Pool {
     }
 
   private:
+    using Clock = std::chrono::steady_clock;
+
+    /// The kind of the items that begin with a set-up, which takes most of their time.
+    static constexpr int kSetUp = -1;
+
     struct Slot {
         explicit Slot(const std::function<Handler()>& start) : host(start) {}
 
+        [[nodiscard]] double seconds() const {
+            return std::chrono::duration<double>(Clock::now() - started).count();
+        }
+
         Host host;
+        std::set<std::string> has = {""};
         std::optional<size_t> item;
-        std::set<int> has;
+        int kind = 0;
+        double cost = 0;
+        Clock::time_point started;
     };
 
-    /// The costliest item, passing over those whose needs only another host has while others wait.
+    [[nodiscard]] bool is_set_up(const std::string& need) const {
+        return std::ranges::any_of(slots_,
+                                   [&](const Slot& slot) { return slot.has.contains(need); });
+    }
+
+    /// Greater goes first, and 0 not at all. What only this host can do cheaply comes before what
+    /// any can, which is left to even out the end.
+    [[nodiscard]] std::pair<int, double> urgency(const Slot& slot, const PoolItem& item) const {
+        const double waiting = waiting_cost_.at(item.need);
+        if (item.need.empty()) {
+            return {2, item.cost};
+        }
+        if (slot.has.contains(item.need) || !is_set_up(item.need)) {
+            return {slot.has.contains(item.need) ? 4 : 3, item.need_cost + waiting};
+        }
+        return {waiting > item.need_cost + item.cost ? 1 : 0, waiting};
+    }
+
     void assign(Slot& slot) {
-        const auto elsewhere = [&](int need) {
-            return !slot.has.contains(need) &&
-                   std::ranges::any_of(slots_, [&](const Slot& s) { return s.has.contains(need); });
+        const auto rank = [&](const auto& queue) {
+            return urgency(slot, items_[queue.second.front()]);
         };
-        auto chosen = std::ranges::find_if(
-            waiting_, [&](size_t i) { return std::ranges::none_of(items_[i].needs, elsewhere); });
-        chosen = chosen == waiting_.end() ? waiting_.begin() : chosen;
-        slot.item = *chosen;
-        slot.has.insert(items_[*chosen].needs.begin(), items_[*chosen].needs.end());
-        slot.host.begin(work_.request(*chosen));
-        waiting_.erase(chosen);
+        const auto queue = std::ranges::max_element(waiting_, {}, rank);
+        if (queue == waiting_.end() || rank(*queue).first == 0) {
+            return;
+        }
+        const size_t chosen = queue->second.front();
+        const PoolItem& item = items_[chosen];
+        queue->second.pop_front();
+        if (queue->second.empty()) {
+            waiting_.erase(queue);
+        }
+        waiting_cost_[item.need] -= item.cost;
+        slot.item = chosen;
+        slot.kind = item.kind;
+        slot.cost = item.cost;
+        if (!slot.has.contains(item.need)) {
+            estimate_.add(item.kind, -item.cost);
+            estimate_.add(kSetUp, item.cost + (is_set_up(item.need) ? item.need_cost : 0));
+            slot.kind = kSetUp;
+            slot.cost += item.need_cost;
+            slot.has.insert(item.need);
+        }
+        slot.started = Clock::now();
+        slot.host.begin(work_.request(chosen));
     }
 
     void collect(Slot& slot, size_t item) {
         slot.item.reset();
         work_.finish(item, slot.host.collect());
+        estimate_.finish(slot.kind, slot.cost, slot.seconds());
         ++finished_;
-        finished_cost_ += items_[item].cost;
     }
 
     void report(Progress& progress) const {
-        double cost = finished_cost_;
+        double left = estimate_.seconds_left();
         std::string current;
         for (const Slot& slot : slots_) {
             if (slot.item) {
-                cost += slot.host.done() * items_[*slot.item].cost;
+                left +=
+                    estimate_.correction(slot.kind, slot.cost, slot.seconds(), slot.host.done());
                 current = items_[*slot.item].name;
             }
         }
-        progress.update(finished_, cost / total_cost_, current);
+        progress.update(finished_, left / static_cast<double>(slots_.size()), current);
     }
 
     const PoolWork& work_;
     const std::vector<PoolItem>& items_;
-    std::list<size_t> waiting_;
+    std::map<std::string, std::list<size_t>> waiting_;  ///< By need, the costliest first.
+    std::map<std::string, double> waiting_cost_;
     std::list<Slot> slots_;
     size_t finished_ = 0;
-    double finished_cost_ = 0;
-    double total_cost_ = 0;
+    Estimate estimate_;
 };
 
 }  // namespace

@@ -42,9 +42,12 @@ class Host {
 
 struct PoolItem {
     std::string name;
-    double cost = 1;
-    /// What a host sets up for it and then keeps. Items go where theirs are, if they can.
-    std::vector<int> needs;
+    double cost = 1;  ///< Estimated seconds.
+    /// What a host must set up for it and then keeps, with the seconds that this takes. An item
+    /// waits for the host that has it, unless so much waits that a second set-up pays.
+    std::string need;
+    double need_cost = 0;
+    int kind = 0;  ///< Items of one kind are off their estimates alike.
 };
 
 struct PoolWork {

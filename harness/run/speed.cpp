@@ -99,7 +99,8 @@ void measure_speed(Measurement* before, Measurement& after, std::optional<double
     const double alpha = margin ? kFalseAlarmRate / count : 0.025;
     Progress progress("timing", ours.cases.size());
     for (size_t i = 0; const Case& planned : ours.cases) {
-        progress.update(i, static_cast<double>(i) / count, planned.task.id);
+        progress.update(i, (count - static_cast<double>(i)) * (theirs ? 2.4 : 0.6),
+                        planned.task.id);
         Result& result = after.run().results[planned.task.id] =
             time_case(planned, theirs.get(), ours, alpha);
         if (margin && result.status == Status::ok) {

@@ -18,6 +18,17 @@ struct JobRequest {
     unsigned time_limit = 0;
 };
 
+/// The name of the task's grids, if they are slow to set up, and their seconds. The IQ1 types share
+/// one grid, and a preset needs those of all its relatives.
+std::pair<std::string, double> grids_of(const Task& task) {
+    for (const auto& [stem, seconds] : {std::pair{"iq1", 14.0}, {"iq2", 8.0}}) {
+        if (!task.grids.empty() && task.grids.front().name.starts_with(stem)) {
+            return {stem, seconds};
+        }
+    }
+    return {"", 0};
+}
+
 WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path& folder) {
     const WorkerRecipe recipe = worker_recipe(build);
     WorkerProgram program{folder / "quantgate-worker", recipe.sources_sha256};
@@ -148,9 +159,12 @@ void TestedBuild::run(const std::vector<Task>& tasks, int workers, const std::st
         .request = [&](size_t i) { return request_for(tasks[i]); },
         .finish = [&](size_t i,
                       const std::string& bytes) { finish(i, wire::decode<Reply>(bytes)); }};
+    std::map<std::string, size_t> kinds;
     for (const Task& task : tasks) {
-        PoolItem& item = work.items.emplace_back(PoolItem{task.id, task.cost});
-        std::ranges::transform(task.grids, std::back_inserter(item.needs), &Type::id);
+        const auto [need, need_cost] = grids_of(task);
+        const auto kind =
+            static_cast<int>(kinds.try_emplace(task.job.name(), kinds.size()).first->second);
+        work.items.push_back({task.id, task.cost, need, need_cost, kind});
     }
     run_pool(work, workers, title);
 }

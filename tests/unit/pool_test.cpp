@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "harness/run/progress.h"
 
 namespace quantgate {
 namespace {
@@ -52,13 +53,28 @@ TEST(Pool, TheCostliestGoesFirst) {
         (Answers{{2, "a"}, {0, "b"}, {1, "c"}}));
 }
 
-TEST(Pool, ASecondHostStartsOnWhatTheFirstHasNotSetUp) {
-    // Each host counts its requests, so a "1" is a host's first item.
-    int served = 0;
-    Answers answers = pooled({{"", 9, {1}}, {"", 8, {1}}, {"", 1, {2}}}, 2,
-                             [&](const std::string&) { return std::to_string(++served); });
-    std::ranges::sort(answers);
-    EXPECT_EQ(answers, (Answers{{0, "1"}, {1, "2"}, {2, "1"}}));
+TEST(Pool, ACostlySetUpIsMadeTwiceOnlyIfThatPays) {
+    const auto hosts_used = [](double cost) {
+        std::set<std::string> hosts;
+        for (const auto& [item, id] :
+             pooled(std::vector<PoolItem>(6, {"", cost, "grids", 14}), 2, process_id)) {
+            hosts.insert(id);
+        }
+        return hosts.size();
+    };
+    EXPECT_EQ(hosts_used(1), 1);
+    EXPECT_EQ(hosts_used(10), 2);
+}
+
+TEST(Estimate, EachKindOfWorkGoesAtItsOwnPace) {
+    Estimate estimate;
+    estimate.add(0, 108);
+    estimate.add(1, 50);
+    EXPECT_EQ(estimate.seconds_left(), 158);
+    estimate.finish(0, 8, 28);  // with the two seconds of trust, three times as slow as expected
+    EXPECT_EQ(estimate.seconds_left(), 3 * 100 + 50);
+    EXPECT_EQ(estimate.correction(1, 50, 10, 0), -10);
+    EXPECT_EQ(estimate.correction(1, 50, 10, 0.5), 10 - 50);
 }
 
 TEST(Pool, LeavesNoProcessBehind) {

@@ -95,7 +95,7 @@ class ModelPlanner {
                 add_check(
                     file, "paths", Kind::paths,
                     Job(PathsJob{file.file, prepared_.text, margins(file.name).at(Margin::paths)}),
-                    0.3);
+                    0.45);
                 add_check(file, "generation", Kind::generation, Job(GenerationJob{file.file}), 0.1);
             }
             if (listed(lists.benchmarked, file.name)) {
