@@ -160,7 +160,7 @@ class Race:
             build = (
                 changed_build(self.build, library, self.folder / change) if library else self.build
             )
-            # A build that changes in place needs no new adapter, so this copy's is not timed.
+            # A build that changes in place needs no new worker, so this copy's is not timed.
             run([self.args.quantgate, "list", "types", "--build", build])
             check = self.gate("check", build, "--baseline", baseline, *self.args.option)
             outcomes = [case["outcome"] for case in json.loads(check.out)["cases"]]

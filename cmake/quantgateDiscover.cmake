@@ -14,19 +14,13 @@ execute_process(COMMAND "${program}" list devices ${selection} OUTPUT_VARIABLE d
 string(REGEX MATCHALL "[^\n]+" groups "${groups}")
 string(REGEX MATCHALL "cpu-[^\n]+" variants "${devices}")
 list(LENGTH groups count)
-set(model_groups ${groups})
-list(FILTER model_groups INCLUDE REGEX "^models/")
-list(LENGTH model_groups parts)
-if(parts EQUAL 0)
-  set(parts 1)
-endif()
 
 function(quantgate_add_group name family type labels)
   add_test("${name}" "${program}" check ${selection} --group "${family}/${type}"
-    --threads "${THREADS}" --one-of "${parts}" ${ARGN})
+    --threads "${THREADS}" ${ARGN})
   set_tests_properties("${name}" PROPERTIES
     LABELS "${PREFIX};${family};${type};${labels}" PROCESSORS "${THREADS}"
-    SKIP_REGULAR_EXPRESSION "quantgate: nothing was measured")
+    SKIP_REGULAR_EXPRESSION "quantgate: nothing was measured, as this group cannot apply here")
 endfunction()
 
 if(NOT status EQUAL 0 OR count EQUAL 0)

@@ -26,8 +26,9 @@ struct Settings {
 
 struct Tokenized {
     std::vector<Token> tokens;
-    Token bos = -1;        ///< Negative if the vocabulary asks for none.
-    std::string warnings;  ///< What the build said on loading the vocabulary, a line each.
+    Token bos = -1;              ///< Negative if the vocabulary asks for none.
+    std::vector<Token> special;  ///< The start of a text, its end, and the end of a turn.
+    std::string warnings;        ///< What the build said on loading the vocabulary, a line each.
 };
 
 /// Which products to show while decoding.

@@ -10,7 +10,7 @@ namespace quantgate {
 namespace {
 
 void compare(std::span<const float> result, const Expectation& expected, KernelFigures& figures) {
-    for (size_t i = 0; i < result.size() && !figures.fault; ++i) {
+    for (size_t i = 0; i < result.size(); ++i) {
         const double error = std::abs(result[i] - expected.values[i]);
         if (error <= expected.tolerances[i]) {
             const double used = error > 0 ? error / expected.tolerances[i] : 0;
@@ -20,8 +20,11 @@ void compare(std::span<const float> result, const Expectation& expected, KernelF
         const char* cause = std::bit_cast<int32_t>(result[i]) == -1 ? "unwritten result"
                             : std::isfinite(result[i])              ? "wrong result"
                                                                     : "non-finite value";
-        figures.fault = {cause, fmt::format("value {} is {:.7g}, not {:.7g} ± {:.2g}", i, result[i],
-                                            expected.values[i], expected.tolerances[i])};
+        if (std::ranges::count(figures.faults, cause, &Fault::cause) == 0) {
+            figures.faults.push_back(
+                {cause, fmt::format("value {} is {:.7g}, not {:.7g} ± {:.2g}", i, result[i],
+                                    expected.values[i], expected.tolerances[i])});
+        }
     }
 }
 
@@ -42,11 +45,11 @@ KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithm
         return {.supported = false};
     }
     if (computed.overran) {
-        return {.fault = Fault{"overrun", "the kernel wrote past its result"}};
+        return {.faults = {{"overrun", "the kernel wrote past its result"}}};
     }
     if (computed.result.size() != call.result_type.size_of(call.result_count)) {
-        return {.fault =
-                    Fault{"wrong size", "the result has another shape than its operands call for"}};
+        return {
+            .faults = {{"wrong size", "the result has another shape than its operands call for"}}};
     }
     KernelFigures figures{.result = std::move(computed.result)};
     std::vector<float> result(call.result_count);
@@ -54,8 +57,8 @@ KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithm
     compare(result, operation_named(call.spec.operation).expect(ggml, call, arithmetic), figures);
 
     graph.heap_fill = 0;
-    if (ggml.compute(graph).result != figures.result && !figures.fault) {
-        figures.fault = {"nondeterminism", "the same call gave two results"};
+    if (ggml.compute(graph).result != figures.result) {
+        figures.faults.push_back({"nondeterminism", "the same call gave two results"});
     }
     return figures;
 }

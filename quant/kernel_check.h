@@ -9,7 +9,7 @@ namespace quantgate {
 
 struct KernelFigures {
     bool supported = true;
-    std::optional<Fault> fault;
+    std::vector<Fault> faults;  ///< The first of each cause.
     std::vector<char> result;
     double tolerance_used = 0;  ///< The largest error, as a fraction of its tolerance.
 };

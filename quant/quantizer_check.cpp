@@ -37,15 +37,20 @@ class Check {
                 "non-finite value", "finite weights decode to NaN or infinity");
         require(ggml_.validate(type_, bytes, bytes.size()).at(0) != 0, "invalid row",
                 "ggml_validate_row_data rejects the quantizer's own output");
-        return fault_ ? QuantizerFigures{.fault = fault_} : measure(bytes, decoded);
+        return !faults_.empty() ? QuantizerFigures{.faults = faults_} : measure(bytes, decoded);
     }
 
   private:
-    /// Keeps the first fault: the later ones tend to follow from it.
+    /// Keeps the first fault of each cause.
     void require(bool holds, const char* cause, std::string_view detail) {
-        if (!holds && !fault_) {
-            fault_ = {cause, std::string(detail)};
+        if (!holds && std::ranges::count(faults_, cause, &Fault::cause) == 0) {
+            faults_.push_back({cause, std::string(detail)});
         }
+    }
+
+    /// Once the output is not repeatable, comparing it with another shows nothing more.
+    [[nodiscard]] bool unsteady() const {
+        return std::ranges::count(faults_, "uninitialised read", &Fault::cause) > 0;
     }
 
     Bytes quantize(Fill fill, Order order) {
@@ -64,7 +69,7 @@ class Check {
     void check_fills(const Bytes& bytes) {
         announce_("quantizing what passed with zeroed memory: an uninitialised read");
         for (const uint8_t byte : kFills) {
-            if (fault_ || quantize({byte, byte, byte}, Order::whole) == bytes) {
+            if (unsteady() || quantize({byte, byte, byte}, Order::whole) == bytes) {
                 continue;
             }
             const auto follows = [&](Fill fill, std::string_view what) {
@@ -81,7 +86,7 @@ class Check {
     }
 
     void check_orders(const Bytes& bytes) {
-        const auto same = [&](Order order) { return fault_ || quantize({}, order) == bytes; };
+        const auto same = [&](Order order) { return unsteady() || quantize({}, order) == bytes; };
         announce_("quantizing after other data");
         require(same(Order::after_other_data), "uninitialised read",
                 "the output follows the previous call");
@@ -123,7 +128,7 @@ class Check {
     const Type& type_;
     const QuantizerInput& input_;
     const Announce& announce_;
-    std::optional<Fault> fault_;
+    std::vector<Fault> faults_;
 };
 
 }  // namespace

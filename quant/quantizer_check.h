@@ -9,8 +9,8 @@
 namespace quantgate {
 
 struct QuantizerFigures {
-    std::optional<Fault> fault;  ///< With a fault, the rest is not set.
-    std::string sha256;          ///< Of the quantized bytes.
+    std::vector<Fault> faults;  ///< With any, the rest is not set.
+    std::string sha256;         ///< Of the quantized bytes.
     /// Errors of the decoded values, as fractions of the input's root mean square.
     double rmse = 0;
     double max_error = 0;

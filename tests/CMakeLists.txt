@@ -1,8 +1,10 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(plants SHARED plants/kernels.cpp plants/models.cpp plants/quantizers.cpp)
-target_compile_options(plants PRIVATE -g -gdwarf-4 -fno-exceptions -fno-threadsafe-statics
+add_library(plant_objects STATIC plants/kernels.cpp plants/models.cpp plants/quantizers.cpp)
+set_target_properties(plant_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+add_library(plants SHARED $<TARGET_OBJECTS:plant_objects>)
+target_compile_options(plant_objects PRIVATE -g -gdwarf-4 -fno-exceptions -fno-threadsafe-statics
   -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_options(plants PRIVATE -Wl,--as-needed)
 target_link_libraries(plants PRIVATE ${CMAKE_DL_LIBS})
@@ -51,8 +53,10 @@ add_dependencies(fuzz plants)
 add_test(NAME fuzz COMMAND fuzz)
 set_tests_properties(fuzz PROPERTIES LABELS unit)
 
-# The gate itself, on the default build and through a runner on a native AVX2 one.
+# The gate itself, on the default build, through a runner on a native AVX2 one, and on the newest.
 add_test(NAME gate COMMAND quantgate check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME gate.native WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
   [[exec "$0" check --runner env --build "$(scripts/install-llama native)"]] $<TARGET_FILE:quantgate>)
-set_tests_properties(gate gate.native PROPERTIES LABELS gate RUN_SERIAL ON)
+add_test(NAME gate.current WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
+  [[exec "$0" check --build "$(scripts/install-llama current)"]] $<TARGET_FILE:quantgate>)
+set_tests_properties(gate gate.native gate.current PROPERTIES LABELS gate RUN_SERIAL ON)

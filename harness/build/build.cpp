@@ -244,6 +244,10 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
         }
     }
     build.sha256 = hash.finish();
+    build.api_sha256 =
+        sha256(replace_all(read_file(build.header("llama.h")) + read_file(build.header("ggml.h")),
+                           "\r", ""))
+            .substr(0, 12);
     build.warning = staleness(build, sources);
     return build;
 }

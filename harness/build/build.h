@@ -17,6 +17,8 @@ struct Build {
         stamps;  ///< Of the libraries when they were hashed, by path.
     std::vector<std::string>
         system_libraries;  ///< What a static build links besides, as arguments.
+    /// Of llama.h and ggml.h, shortened. Every build of one version of the source has the same.
+    std::string api_sha256;
     std::string warning;
 
     [[nodiscard]] bool is_static() const { return library("libllama.so").empty(); }

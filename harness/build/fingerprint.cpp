@@ -82,7 +82,7 @@ std::string own_fingerprint() {
 
 Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) {
     const std::string own = own_fingerprint();
-    std::string quantizing = own + worker.program.sha256;
+    std::string quantizing = fmt::format("{} {} {}", own, worker.program.sha256, worker.variables);
     for (const std::string& word : worker.runner) {
         quantizing +=
             fmt::format("{:?} {}\n", word, fs::is_regular_file(word) ? stamp_of(word) : "");

@@ -24,6 +24,7 @@ struct LoadedCode {
 struct WorkerProcess {
     WorkerProgram program;
     std::vector<std::string> runner;
+    std::map<std::string, std::string> variables;  ///< The user's, which count whoever reads them.
     std::string device;
     std::vector<LoadedCode> code;
     std::vector<std::string> environment;  ///< NAME=VALUE

@@ -12,6 +12,8 @@ struct Capabilities {
     std::vector<Type> types;
     std::map<std::string, int> presets;
     Fingerprints fingerprints;
+    /// The part of a run's provenance that only the build can tell.
+    std::map<std::string, std::string> provenance;
     bool shares_memory = false;  ///< With its workers; otherwise bulk data goes through pipes.
 
     /// Types whose names start as a preset's or type's does, up to the first underscore.

@@ -11,8 +11,12 @@ struct Case {
     std::string type;
     Kind kind;
     Margins margins;
+    std::optional<Fault> defect;  ///< Found while planning; it holds whatever the job answers.
     Job scoring;  ///< Of a case that runs a model's file: the job that scores that file.
 };
+
+/// Whether a case of that id and type is selected.
+using Selects = std::function<bool(const std::string& id, const std::string& type)>;
 
 /// The selected cases of one scope.
 struct Plan {

@@ -1,6 +1,58 @@
 #include "harness/checks/discovery.h"
 
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
 namespace quantgate {
+namespace {
+
+/// ggml does not tell a driver's version. The name of the file behind its library's link does, or
+/// else that file's hash.
+std::vector<std::string> drivers_among(const std::vector<LoadedCode>& code) {
+    std::vector<std::string> drivers;
+    for (const LoadedCode& library : code) {
+        const auto is = [name = library.path.filename().string()](const std::string& prefix) {
+            return name.starts_with(prefix);
+        };
+        if (std::ranges::any_of(split("libcuda. libGLX_nvidia libvulkan_ amdvlk libamdhip "
+                                      "libze_intel libigdrcl libmusa.",
+                                      ' '),
+                                is) &&
+            fs::exists(library.path)) {
+            drivers.push_back(fmt::format("{} ({:.8})",
+                                          fs::canonical(library.path).filename().string(),
+                                          sha256_of_file(library.path)));
+        }
+    }
+    return drivers;
+}
+
+std::map<std::string, std::string> provenance_of(const protocol::Description& description,
+                                                 const WorkerProcess& worker) {
+    // These are choices of the build's, which a change may switch off, and not the CPU's.
+    std::vector<std::string> sets = description.cpu_features;
+    std::erase_if(sets, [](const std::string& name) {
+        return std::ranges::count(
+                   split("REPACK AARCH64_REPACK LLAMAFILE OPENMP KLEIDIAI ACCELERATE CPU_HBM", ' '),
+                   name) > 0;
+    });
+    std::map<std::string, std::string> fields{
+        {"instruction_sets", sets.empty() ? "none" : fmt::to_string(fmt::join(sets, " "))}};
+    if (worker.device != "cpu") {
+        fields["device"] = description.device;
+    }
+    if (worker.device != "cpu" && worker.device != "blas") {
+        const std::vector<std::string> drivers = drivers_among(worker.code);
+        fields["driver"] = drivers.empty() ? "unknown" : first_few(drivers, 8);
+        fields["instruction_sets"] += " with " + description.device;
+    }
+    return fields;
+}
+
+}  // namespace
 
 Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
     const Target& target = space.target;
@@ -12,12 +64,13 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
         space.worker.compute({.operands = {square, square}});
     }
     WorkerProcess process{
-        target.program, target.runner, target.device, {}, description.environment};
+        target.program,         target.runner, target.variables, target.device, {},
+        description.environment};
     for (const auto& [path, offset, size] : space.worker.call(protocol::ListLoadedFiles())) {
         process.code.push_back({path, offset, size});
     }
     return {description.types, description.presets, take_fingerprints(target.build, process),
-            space.worker.connection().shares_memory()};
+            provenance_of(description, process), space.worker.connection().shares_memory()};
 }
 
 std::vector<Device> perform(const DevicesJob& /*job*/, Workspace& space) {

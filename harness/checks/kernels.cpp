@@ -1,5 +1,7 @@
 #include "harness/checks/kernels.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "quant/kernel_check.h"
@@ -11,46 +13,49 @@ Arithmetic arithmetic_of(const Target& target) {
     return target.on_cpu() ? Arithmetic::single : Arithmetic::half;
 }
 
-std::optional<Fault> KernelTrials::check(const KernelSpec& spec) try {
+std::vector<Fault> KernelTrials::run(const KernelSpec& spec) try {
     space_.worker.step("making the operands");
     const KernelCall call = make_call(spec, maker_);
     space_.worker.step("computing with " + describe(call));
-    const KernelFigures figures = check_kernel(space_.worker, call, arithmetic_of(space_.target));
-    if (figures.fault) {
-        return Fault{figures.fault->cause,
-                     fmt::format("{}, for {}", figures.fault->detail, describe(call))};
+    KernelFigures figures = check_kernel(space_.worker, call, arithmetic_of(space_.target));
+    for (Fault& fault : figures.faults) {
+        fault.detail += ", for " + describe(call);
     }
     calls_ += figures.supported ? 1 : 0;
     hash_.add(figures.result);
     tolerance_used_ = std::max(tolerance_used_, figures.tolerance_used);
-    return std::nullopt;
+    return figures.faults;
 } catch (const BuildFailure& failure) {
-    return failure.fault;
+    space_.worker.end_session();
+    return {failure.fault};
 }
 
-bool KernelTrials::run(int64_t trial, const KernelSpec& spec) {
-    const std::optional<Fault> fault = check(spec);
-    if (fault) {
-        result_.fail(*fault);
-        result_.control.trial = trial;
-    }
-    return !fault;
-}
-
-Result KernelTrials::finish() {
-    if (result_.status == Status::ok) {
-        result_.figures = {{"calls", calls_}, {"tolerance_used", tolerance_used_}};
-        result_.hashes["output"] = hash_.finish();
-    }
-    return result_;
+Result KernelTrials::summary() const {
+    return {.figures = {{"calls", calls_}, {"tolerance_used", tolerance_used_}},
+            .hashes = {{"output", hash_.finish()}}};
 }
 
 Result perform(const SweepJob& job, Workspace& space) {
     KernelTrials trials(space, job.type);
-    for (int64_t i = 0; i < std::ssize(job.calls) && trials.run(i, job.calls[i]); ++i) {
+    Result faulty;
+    for (int64_t i = 0; i < std::ssize(job.calls); ++i) {
+        for (const Fault& fault : trials.run(job.calls[i])) {
+            faulty.add_fault(i, fault);
+            faulty.control.trial = faulty.faults.front().call;
+        }
+        // Each further hang would cost the whole time limit.
+        if (i + 1 < std::ssize(job.calls) &&
+            (!space.worker.connection().alive() ||
+             std::ranges::count(faulty.faults, "hang", &CallFault::cause) > 0)) {
+            faulty.warning = fmt::format("the sweep's calls after call {} were not run", i);
+            break;
+        }
     }
-    if (!trials.ran_nothing()) {
-        return trials.finish();
+    if (faulty.status == Status::fault) {
+        return faulty;
+    }
+    if (Result sound = trials.summary(); sound.figures.at("calls") > 0) {
+        return sound;
     }
     // Repacking depends on the CPU, but an operation that a device once had must not vanish.
     return job.calls.front().repack
@@ -59,13 +64,13 @@ Result perform(const SweepJob& job, Workspace& space) {
                         .detail = "the device does not support the operation"};
 }
 
-Plan plan_kernels(const std::vector<Type>& types, const Selection& selection,
+Plan plan_kernels(const std::vector<Type>& types, const Selects& selects,
                   const std::string& device) {
     Plan plan{.protocol = {{"device", device}}};
     for (const Type& type : types) {
         for (const auto& [name, calls] : kernel_sweeps(type)) {
             if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);
-                selection.covers(id, type.name)) {
+                selects(id, type.name)) {
                 plan.cases.push_back(block_case(id, Kind::kernel, type, SweepJob{type, calls},
                                                 0.003 * static_cast<double>(calls.size())));
             }

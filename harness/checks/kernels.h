@@ -15,7 +15,7 @@ struct SweepJob {
 
 Result perform(const SweepJob& job, Workspace& space);
 
-Plan plan_kernels(const std::vector<Type>& types, const Selection& selection,
+Plan plan_kernels(const std::vector<Type>& types, const Selects& selects,
                   const std::string& device);
 
 Arithmetic arithmetic_of(const Target& target);
@@ -25,19 +25,15 @@ class KernelTrials {
   public:
     KernelTrials(Workspace& space, const Type& type) : space_(space), maker_(space.worker, type) {}
 
-    /// Returns false at a fault.
-    bool run(int64_t trial, const KernelSpec& spec);
+    /// Returns the call's faults. After a crash, the next call has a fresh session.
+    std::vector<Fault> run(const KernelSpec& spec);
 
-    Result finish();
-
-    [[nodiscard]] bool ran_nothing() const { return calls_ == 0 && result_.status == Status::ok; }
+    /// Of the sound calls.
+    [[nodiscard]] Result summary() const;
 
   private:
-    std::optional<Fault> check(const KernelSpec& spec);
-
     Workspace& space_;
     OperandMaker maker_;
-    Result result_;
     Sha256 hash_;
     double calls_ = 0;
     double tolerance_used_ = 0;

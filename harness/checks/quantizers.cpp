@@ -26,9 +26,10 @@ Result perform(const QuantizerJob& job, Workspace& space) {
         check_quantizer(space.worker, job.type, job.input,
                         [&](std::string_view stage) { space.worker.step(stage); });
     Result result;
-    if (figures.fault) {
-        result.fail(*figures.fault);
-    } else {
+    for (const Fault& fault : figures.faults) {
+        result.add_fault(0, fault);
+    }
+    if (figures.faults.empty()) {
         result.hashes["output"] = figures.sha256;
         result.figures = {{"rmse", figures.rmse},
                           {"max_error", figures.max_error},
@@ -42,14 +43,14 @@ Result perform(const FormatJob& job, Workspace& space) {
     return {.hashes = {{"output", format_fingerprint(space.worker, job.type)}}};
 }
 
-Plan plan_quantizers(const std::vector<Type>& types, const Selection& selection) {
+Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
     Plan plan;
     Sha256 all_inputs;
     for (const auto& [name, input] : quantizer_inputs(real_weights())) {
         all_inputs.add(name).add(input.values).add(input.importance);
         for (const Type& type : types) {
             const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
-            if (type.id != kF32 && selection.covers(id, type.name)) {
+            if (type.id != kF32 && selects(id, type.name)) {
                 const QuantizerJob job{type, fit_to_blocks(input, type.block)};
                 plan.cases.push_back(block_case(id, Kind::quantizer, type, job, 0.006));
                 plan.cases.back().margins = {{Margin::error, error_margin(name)}};
@@ -58,7 +59,7 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selection& selection)
     }
     for (const Type& type : types) {
         if (const std::string id = fmt::format("quantizers/{}/format", type.name);
-            selection.covers(id, type.name)) {
+            selects(id, type.name)) {
             plan.cases.push_back(block_case(id, Kind::format, type, FormatJob{type}, 0.02));
             plan.cases.back().task.grids.clear();
         }

@@ -21,6 +21,6 @@ struct FormatJob {
 Result perform(const QuantizerJob& job, Workspace& space);
 Result perform(const FormatJob& job, Workspace& space);
 
-Plan plan_quantizers(const std::vector<Type>& types, const Selection& selection);
+Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects);
 
 }  // namespace quantgate

@@ -1,14 +1,27 @@
 #include "harness/checks/search.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include <fmt/format.h>
 
 #include "harness/checks/kernels.h"
-#include "harness/checks/quantizers.h"
 #include "quant/kernel_sweeps.h"
+#include "quant/quantizer_check.h"
 
 namespace quantgate {
+namespace {
+
+std::vector<Fault> try_quantizer(const Type& type, int64_t trial, Worker& worker) try {
+    return check_quantizer(worker, type, searched_input(type, trial),
+                           [&](std::string_view stage) { worker.step(stage); })
+        .faults;
+} catch (const BuildFailure& failure) {
+    worker.end_session();
+    return {failure.fault};
+}
+
+}  // namespace
 
 QuantizerInput searched_input(const Type& type, int64_t trial) {
     Random random(trial, type.name);
@@ -24,36 +37,35 @@ Result perform(const SearchJob& job, Workspace& space) {
     const auto deadline =
         std::chrono::steady_clock::now() + std::chrono::duration<double>(job.spec.seconds);
     KernelTrials kernels(space, job.type);
+    Result result;
     int64_t count = 0;
     do {
         const int64_t trial = job.spec.seed + count++;
-        Result result;
-        try {
-            if (job.of == SearchJob::Of::quantizer) {
-                result = perform(QuantizerJob{job.type, searched_input(job.type, trial)}, space);
-            } else if (!kernels.run(trial, searched_call(job.type, trial))) {
-                result = kernels.finish();
+        for (const Fault& fault : job.of == SearchJob::Of::kernels
+                                      ? kernels.run(searched_call(job.type, trial))
+                                      : try_quantizer(job.type, trial, space.worker)) {
+            const bool known = std::ranges::count(job.known_causes, fault.cause) > 0;
+            if (!known || result.status == Status::ok) {
+                result.fail(fault);
+                result.control.trial = trial;
             }
-        } catch (const BuildFailure& failure) {
-            result.fail(failure.fault);
+            if (!known) {
+                return result;
+            }
         }
-        if (result.status == Status::fault) {
-            result.control.trial = trial;
-            return result;
-        }
-    } while (std::chrono::steady_clock::now() < deadline);
-    return {.figures = {{"trials", static_cast<double>(count)}}};
+    } while (std::chrono::steady_clock::now() < deadline && space.worker.connection().alive());
+    result.figures["trials"] = static_cast<double>(count);
+    return result;
 }
 
-Plan plan_search(const std::vector<Type>& types, const Selection& selection,
-                 const std::string& device, SearchSpec spec, int workers) {
+Plan plan_search(const std::vector<Type>& types, const Selects& selects, const std::string& device,
+                 SearchSpec spec, int workers) {
     std::vector<std::pair<std::string, SearchJob>> jobs;
     for (const Type& type : types) {
         for (const auto& [name, of] : {std::pair{"kernels", SearchJob::Of::kernels},
                                        {"quantizer", SearchJob::Of::quantizer}}) {
             const std::string id = fmt::format("search/{}/{}", type.name, name);
-            if ((type.id != kF32 || of == SearchJob::Of::kernels) &&
-                selection.covers(id, type.name)) {
+            if ((type.id != kF32 || of == SearchJob::Of::kernels) && selects(id, type.name)) {
                 jobs.push_back({id, {type, of}});
             }
         }

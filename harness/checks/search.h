@@ -9,20 +9,21 @@
 
 namespace quantgate {
 
-/// Runs trials from the seed on, until time is up or one has a fault.
+/// Runs trials from the seed on, until time is up or one has a fault that is not known.
 struct SearchJob {
     using Answer = Result;
     enum class Of { quantizer, kernels };
     Type type;
     Of of = Of::quantizer;
     SearchSpec spec;
+    std::vector<std::string> known_causes;
 };
 
 Result perform(const SearchJob& job, Workspace& space);
 
 /// The cases share the time, `workers` of them at once.
-Plan plan_search(const std::vector<Type>& types, const Selection& selection,
-                 const std::string& device, SearchSpec spec, int workers);
+Plan plan_search(const std::vector<Type>& types, const Selects& selects, const std::string& device,
+                 SearchSpec spec, int workers);
 
 /// Trial n draws everything from the seed n.
 QuantizerInput searched_input(const Type& type, int64_t trial);

@@ -10,6 +10,7 @@
 #include "harness/checks/quantizers.h"
 #include "harness/checks/search.h"
 #include "quant/kernel_check.h"
+#include "quant/quantizer_check.h"
 #include "quant/reproducer.h"
 #include "quant/shrink.h"
 
@@ -22,19 +23,19 @@ class Attempts {
   public:
     Attempts(Worker& worker, std::string cause) : worker_(worker), cause_(std::move(cause)) {}
 
-    bool fail_alike(const std::function<std::string()>& check) const {
+    bool fail_alike(const std::function<std::vector<Fault>()>& check) const {
         if (cause_ == "hang" || std::chrono::steady_clock::now() > deadline_) {
             return false;
         }
         worker_.end_session();
-        std::string cause;
+        std::vector<Fault> faults;
         try {
-            cause = check();
+            faults = check();
         } catch (const BuildFailure& failure) {
-            cause = failure.fault.cause;
+            faults = {failure.fault};
         }
         worker_.end_session();
-        return cause == cause_;
+        return std::ranges::count(faults, cause_, &Fault::cause) > 0;
     }
 
   private:
@@ -53,9 +54,8 @@ std::string with_skeleton(const std::string& data, const char* skeleton) {
 Reproducer perform(const ShrinkInputJob& job, Workspace& space) {
     const Attempts attempts(space.worker, job.cause);
     const QuantizerInput least = shrink(job.input, job.type, [&](const QuantizerInput& candidate) {
-        return attempts.fail_alike([&] {
-            return perform(QuantizerJob{job.type, candidate}, space).cause;
-        });
+        return attempts.fail_alike(
+            [&] { return check_quantizer(space.worker, job.type, candidate, [](auto) {}).faults; });
     });
     return {fmt::format("{} x {} values, {} of them not zero, {} importance", least.rows(),
                         least.columns,
@@ -70,9 +70,8 @@ Reproducer perform(const ShrinkCallJob& job, Workspace& space) {
     const Attempts attempts(space.worker, job.cause);
     const auto fails = [&](const KernelSpec& candidate) {
         const KernelCall call = make_call(candidate, maker);
-        return attempts.fail_alike([&] {
-            return check_kernel(space.worker, call, arithmetic).fault.value_or(Fault()).cause;
-        });
+        return attempts.fail_alike(
+            [&] { return check_kernel(space.worker, call, arithmetic).faults; });
     };
     const KernelCall least = make_call(shrink(job.spec, fails), maker);
     const Expectation expected =

@@ -6,6 +6,7 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/cli/baselines.h"
 #include "harness/cli/stored.h"
 #include "harness/record/protocols.h"
 #include "harness/run/follow_up.h"
@@ -16,19 +17,30 @@ namespace quantgate {
 namespace {
 
 /// Commands that judge no baseline still take its word on which faults are known.
-Run known_faults(const Request& request) {
-    const fs::path folder = baseline_folder(request);
-    return request.baseline.empty() && !is_run(folder) ? Run() : load_run(folder);
+Run known_faults(const Request& request, const TestedBuild& build) {
+    Run known = choose_baseline(request.baseline, build).run;
+    if (request.baseline.empty() && !own_baseline({}).empty()) {
+        known.results.merge(nearest_shipped(build).run.results);
+    }
+    return known;
 }
 
-/// Saves the run, if asked to, once it has been judged: a run that judges nothing is not stored.
-Diff conclude(const Request& request, const Run* before, Run& run, const std::string& command) {
-    run.arguments = trim(measuring_flags(request));
-    Diff diff = diff_runs(before, run, diff_options(request, command));
-    if (!request.out.empty()) {
-        save_run(run, request.out);
+DiffOptions options_for(const Request& request, const TestedBuild& build,
+                        const std::string& command) {
+    DiffOptions options = diff_options(request, command);
+    if (request.report.bisect) {
+        options.existing_types = {kReference, "tokenizer"};
+        const auto add = [&](const std::string& name) {
+            options.existing_types->insert(lower(name));
+        };
+        std::ranges::for_each(build.capabilities().names(), add);
     }
-    return diff;
+    return options;
+}
+
+Diff conclude(const Request& request, Diff diff, Run& run) {
+    run.arguments = trim(measuring_flags(request));
+    return store_judged(request, std::move(diff), run);
 }
 
 /// Adds the explanation of the request's case, if it names one of a model.
@@ -46,11 +58,8 @@ Diff explained(Diff diff, const Request& request, const Run& before, Measurement
     return diff;
 }
 
-/// A stored run, a signature and an explanation each stand for every token.
-Depth depth_of(const Request& request, bool has_baseline) {
-    const bool may_stop =
-        has_baseline && !request.strict && request.out.empty() && request.word.empty();
-    return request.options.full ? Depth::budget : may_stop ? Depth::early_stop : Depth::protocol;
+Depth depth_of(const Request& request) {
+    return request.options.full ? Depth::budget : Depth::protocol;
 }
 
 void require_valgrind(const MeasureOptions& options) {
@@ -104,38 +113,56 @@ Suite suite_of(const MeasureOptions& options) {
 
 Diff run_command(const Request& request) {
     check_out(request);
-    const Run known = known_faults(request);
     const TestedBuild build = open_build(request.build, request.options);
+    const Run known = known_faults(request, build);
     Measurement measurement(build, suite_of(request.options), request.options.selection,
-                            depth_of(request, false), request.baseline.empty() ? nullptr : &known);
+                            depth_of(request), request.baseline.empty() ? nullptr : &known);
+    measurement.require_each_selects();
     measurement.measure(known);
     write_reproducers(measurement, request.options.valgrind);
     time_if_asked(request, nullptr, measurement);
-    return conclude(request, nullptr, measurement.run(), "run" + measuring_flags(request));
+    Run& run = measurement.run();
+    return conclude(
+        request, diff_runs(nullptr, run, diff_options(request, "run" + measuring_flags(request))),
+        run);
 }
 
 Diff check_command(const Request& request) {
-    const Run baseline = load_run(baseline_folder(request));
     check_out(request);
     const TestedBuild build = open_build(request.build, request.options);
+    ChosenBaseline chosen = choose_baseline(request.baseline, build);
+    Run& baseline = chosen.run;
     Measurement measurement(build, suite_of(request.options), request.options.selection,
-                            depth_of(request, true), &baseline);
-    if (!measurement.run().protocols.empty()) {
-        require_comparable(baseline, measurement.run());
+                            depth_of(request), &baseline);
+    measurement.require_each_selects();
+    Run& run = measurement.run();
+    if (request.baseline.empty() && !own_baseline({}).empty()) {
+        std::vector<std::string> ids;
+        std::ranges::transform(measurement.cases(), std::back_inserter(ids),
+                               [](const Case& c) { return c.task.id; });
+        fill_from_shipped(baseline, build, ids, run);
+    }
+    if (!run.protocols.empty()) {
+        require_comparable(baseline, run);
     }
     measurement.measure(baseline);
     write_reproducers(measurement, request.options.valgrind);
     settle(baseline, nullptr, measurement);
     time_if_asked(request, nullptr, measurement);
-    const Diff diff =
-        conclude(request, &baseline, measurement.run(),
-                 "check" + measuring_flags(request) + path_flag("baseline", request.baseline));
-    return explained(diff, request, baseline, measurement);
+    Diff diff = diff_runs(
+        &baseline, run,
+        options_for(request, build,
+                    "check" + measuring_flags(request) + path_flag("baseline", request.baseline)));
+    diff = explained(std::move(diff), request, baseline, measurement);
+    allow_for_version(chosen,
+                      "quantgate compare --before BUILD_WITHOUT_IT" +
+                          path_flag("after", build.target().build.root),
+                      diff);
+    return conclude(request, std::move(diff), run);
 }
 
 Diff compare_command(const Request& request) {
     check_out(request);
-    const Run known = known_faults(request);
     const MeasureOptions& options = request.options;
     const TestedBuild old_build =
         open_build({request.before.folder, request.before.headers.empty() ? request.build.headers
@@ -148,13 +175,14 @@ Diff compare_command(const Request& request) {
     }
     // A type that only one side has is still a type.
     const Suite suite = suite_of(options);
-    const Depth depth = depth_of(request, true);
+    const Depth depth = depth_of(request);
     Measurement before(old_build, suite, options.selection, depth, nullptr,
                        new_build.capabilities().names());
     Measurement after(new_build, suite, options.selection, depth, &before.run(),
                       old_build.capabilities().names());
-    before.measure(known);
-    after.measure(known);
+    after.require_each_selects(&before);
+    before.measure(known_faults(request, old_build));
+    after.measure(known_faults(request, new_build));
     write_reproducers(after, request.options.valgrind);
     settle(before.run(), &before, after);
     time_if_asked(request, &before, after);
@@ -162,12 +190,16 @@ Diff compare_command(const Request& request) {
         after.run().warnings.emplace_back(
             "--before and --after have the same libraries and headers");
     }
-    const Diff diff =
-        conclude(request, &before.run(), after.run(),
-                 "compare" + path_flag("before", request.before.folder) +
-                     path_flag("before-headers", request.before.headers) +
-                     path_flag("after", new_build.target().build.root) + selection_flags(request));
-    return explained(diff, request, before.run(), after);
+    DiffOptions judging = options_for(request, new_build,
+                                      "compare" + path_flag("before", request.before.folder) +
+                                          path_flag("before-headers", request.before.headers) +
+                                          path_flag("after", new_build.target().build.root) +
+                                          selection_flags(request));
+    judging.one_machine = true;
+    return conclude(
+        request,
+        explained(diff_runs(&before.run(), after.run(), judging), request, before.run(), after),
+        after.run());
 }
 
 Diff eval_command(const Request& given) {
@@ -184,7 +216,9 @@ Diff eval_command(const Request& given) {
     const std::optional<Run> baseline =
         request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
     const TestedBuild build = open_build(request.build, request.options);
-    Measurement measurement(build, suite_of(options), options.selection, Depth::protocol, nullptr);
+    Measurement measurement(build, suite_of(options), options.selection, Depth::protocol,
+                            baseline ? &*baseline : nullptr);
+    measurement.require_each_selects();
     if (baseline) {
         require_comparable(*baseline, measurement.run());
     }
@@ -193,8 +227,10 @@ Diff eval_command(const Request& given) {
     }
     measurement.measure({});
     time_if_asked(request, nullptr, measurement);
-    return conclude(request, baseline ? &*baseline : nullptr, measurement.run(),
-                    "eval" + measuring_flags(request) + path_flag("baseline", request.baseline));
+    const DiffOptions judging = diff_options(
+        request, "eval" + measuring_flags(request) + path_flag("baseline", request.baseline));
+    return conclude(request, diff_runs(baseline ? &*baseline : nullptr, measurement.run(), judging),
+                    measurement.run());
 }
 
 Diff explain_command(const Request& request) {

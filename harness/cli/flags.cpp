@@ -1,5 +1,7 @@
 #include "harness/cli/flags.h"
 
+#include <regex>
+
 #include "base/table.h"
 #include "base/text.h"
 #include "harness/config/suite.h"
@@ -83,10 +85,9 @@ void add_shard(CLI::App& command, MeasureOptions& options) {
         .add_option("--group", options.selection.group, "Only this line of 'quantgate list groups'")
         ->type_name("SUITE/TYPE")
         ->transform(lower);
-    command
-        .add_option("--one-of", options.selection.one_of,
-                    "This is one of N runs that share one gate's false alarm rate")
-        ->check(CLI::Range(1, kMost));
+    // A case's share of the false alarm rate follows from the suite, so this has nothing left to
+    // do.
+    command.add_option("--one-of", "Accepted for older scripts")->check(CLI::Range(1, kMost));
 }
 
 }  // namespace
@@ -144,11 +145,26 @@ void add_disk_budget(CLI::App& command, MeasureOptions& options) {
         ->check(up_to(1e6));
 }
 
-void add_runner(CLI::App& command, MeasureOptions& options) {
+void add_worker(CLI::App& command, MeasureOptions& options) {
     command
         .add_option("--runner", options.worker.runner,
                     "Start the worker through this command, such as an emulator")
         ->type_name("COMMAND");
+    const auto set_variables = [&options](const std::vector<std::string>& words) {
+        for (const std::string& word : words) {
+            if (!std::regex_search(word.substr(0, 256), std::regex(R"(^[A-Za-z_]\w*=)"))) {
+                throw CLI::ValidationError("--env", "expected NAME=VALUE");
+            }
+            options.worker.variables[word.substr(0, word.find('='))] =
+                word.substr(word.find('=') + 1);
+        }
+    };
+    command
+        .add_option_function<std::vector<std::string>>(
+            "--env", set_variables,
+            "Give the build a variable, as part of the protocol; may be repeated")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
 }
 
 void add_build(CLI::App& command, Request& request) {
@@ -180,7 +196,7 @@ void add_scoring(CLI::App& command, Request& request) {
     command.add_option("--chunks", options.models.chunks, "Chunks to score; -1 for all")
         ->check((CLI::Range(1, kMost) | CLI::Range(-1, -1)).description("N"));
     add_compute_path(command, options);
-    add_runner(command, options);
+    add_worker(command, options);
     command
         .add_option("--reference-logits", options.reference.source,
                     "From quantgate's own forward pass, or the build's unquantized run")
@@ -235,6 +251,7 @@ void add_output(CLI::App& command, Request& request) {
                     "In text and md: this preset against F16 and its neighbours in size")
         ->type_name("PRESET")
         ->excludes(scoreboard);
+    command.add_flag("--verbose", request.report.verbose, "In text: every table and every finding");
     command.add_flag("--strict", request.strict,
                      "Also fail on 'changed' and 'improved': no functional change");
     command.add_flag("--bisect", request.report.bisect,

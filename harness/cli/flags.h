@@ -18,7 +18,8 @@ CLI::Validator up_to(double most);
 
 void add_filter(CLI::App& command, MeasureOptions& options);
 void add_encoding(CLI::App& command, MeasureOptions& options);
-void add_runner(CLI::App& command, MeasureOptions& options);
+/// --runner and --env.
+void add_worker(CLI::App& command, MeasureOptions& options);
 void add_disk_budget(CLI::App& command, MeasureOptions& options);
 /// --build, its --headers, and --baseline.
 void add_build(CLI::App& command, Request& request);

@@ -8,6 +8,7 @@
 #include "base/folders.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "harness/cli/baselines.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/stored.h"
 #include "harness/run/measurement.h"
@@ -21,10 +22,10 @@ using Names = std::vector<std::string>;
 
 /// Ids with their types: those that `check` would judge, the baseline's lost ones among them.
 Fields selected_cases(const Request& request, const TestedBuild& tested) {
-    const fs::path folder = baseline_folder(request);
-    const Run baseline = is_run(folder) ? load_run(folder) : Run();
+    const Run baseline = choose_baseline(request.baseline, tested).run;
     Measurement measurement(tested, suite_of(request.options), request.options.selection,
                             Depth::protocol, &baseline);
+    measurement.require_each_selects();
     Fields cases;
     for (const Case& planned : measurement.cases()) {
         cases[planned.task.id] = planned.type;
@@ -125,6 +126,8 @@ Printed doctor_command(const Request& request) {
         }
         line("compiler", version.output.substr(0, version.output.find('\n')));
     });
+    fs::path shipped;
+    bool fits = true;
     examine("build", [&] {
         const Build build = find_build(request.build.folder, request.build.headers);
         line("build", fmt::format("{} ({}, {:.12})", build.root.string(),
@@ -138,14 +141,23 @@ Printed doctor_command(const Request& request) {
         for (const Device& device : tested.devices()) {
             line("device", lower(device.name) + ": " + device.description);
         }
+        const ChosenBaseline nearest = nearest_shipped(tested);
+        shipped = nearest.folder;
+        fits = nearest.fits;
         for (const std::string& warning : tested.warnings()) {
             line("note", warning);
         }
     });
     examine("baseline", [&] {
-        const fs::path folder = baseline_folder(request);
+        const fs::path own = own_baseline(request.baseline);
+        const fs::path folder = !own.empty()      ? own
+                                : shipped.empty() ? shipped_baselines().front()
+                                                  : shipped;
         line("baseline",
-             fmt::format("{}: {} cases", folder.string(), load_run(folder).results.size()));
+             fmt::format("{}: {} cases{}", folder.string(), load_run(folder).results.size(),
+                         own.empty() && !fits
+                             ? "; it is of another version of llama.cpp, so use 'quantgate compare'"
+                             : ""));
     });
     examine("cache", [&] {
         const Scratch writable;

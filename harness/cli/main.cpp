@@ -34,7 +34,8 @@ std::string render(const Diff& diff, const Request& request) {
                     : request.report.new_type.empty()
                         ? tables_of(diff)
                         : new_type_tables(diff, request.report.new_type),
-                    !request.report.scoreboard && request.report.new_type.empty(), wants_colour()};
+                    !request.report.scoreboard && request.report.new_type.empty(), wants_colour(),
+                    request.report.verbose};
     return request.report.format == "md" ? markdown_report(diff, view) : text_report(diff, view);
 }
 
@@ -80,6 +81,9 @@ class Program {
         CLI::App& command = *app_.add_subcommand(name, help)->callback([this, body] {
             take_tasks_from_corpus(request_.options.models);
             const Diff diff = body(request_);
+            if (!diff.inconclusive.empty()) {
+                throw Error("{}", diff.inconclusive);
+            }
             print(render(diff, request_), diff.passed ? kPass : kFail);
         });
         add_output(command, request_);
@@ -163,14 +167,17 @@ class Program {
         CLI::App& import =
             judging("import", "Make a run of llama-perplexity logs or CSV tables", import_command);
         add_paths(import, "files", request_.inputs, "FILE", "Logs or tables")->required();
-        import.add_option("--name", request_.name,
-                          "A single result's case; custom/PRESET pairs it with one of eval's");
+        import.add_option(
+            "--name", request_.name,
+            "A single result's case; MODEL/ names the model; custom/PRESET pairs it with eval's");
         import
             .add_option("-c,--ctx", request_.options.models.context,
                         "The context, where the source does not state it")
             ->check(CLI::PositiveNumber);
         import.add_option("--chunks", request_.options.models.chunks, "The chunks, likewise")
             ->check(CLI::PositiveNumber);
+        import.add_option("--date", request_.date, "When the figures were measured, for 'history'")
+            ->type_name("YYYY-MM-DD");
         add_encoding(import, request_.options);
         add_filter(import, request_.options);
         add_path(import, "--out", request_.out, "RUN", "Store the run in this folder");
@@ -221,7 +228,7 @@ class Program {
         CLI::App& doctor = inspecting(
             "doctor", "Examine the build, the CPU, the devices and the cache", doctor_command);
         add_build(doctor, request_);
-        add_runner(doctor, request_.options);
+        add_worker(doctor, request_.options);
 
         CLI::App& cache = inspecting("cache", "Show, trim or clear the cache", cache_command);
         add_choice(cache, "action", {"show", "trim", "clear"}, "Default: show");

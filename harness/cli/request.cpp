@@ -48,6 +48,9 @@ std::string selection_flags(const Request& request) {
         flags +=
             path_flag(name.c_str(), benchmark.file) + count_flag(name + "-tasks", benchmark.tasks);
     }
+    for (const auto& [name, value] : options.worker.variables) {
+        flags += flag("env", fmt::format("{}={}", name, value));
+    }
     const auto unless = [](const std::string& text, const char* usual) {
         return text == usual ? "" : text;
     };

@@ -31,6 +31,7 @@ struct ReportOptions {
     std::string new_type;
     bool bisect = false;
     bool timings = false;
+    bool verbose = false;
 };
 
 /// A parsed command line. Only the commands see it whole.
@@ -45,6 +46,7 @@ struct Request {
     std::string word;  ///< The id of a case to explain, or what to list or do.
     std::string known;
     std::string name;
+    std::string date;
     bool kld_reading = false;
     bool speed = false;
     std::optional<double> speed_gate;  ///< Percent.

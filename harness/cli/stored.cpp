@@ -4,9 +4,11 @@
 #include <sys/file.h>
 
 #include "base/error.h"
-#include "base/folders.h"
 #include "base/text.h"
+#include "harness/cli/baselines.h"
+#include "harness/judge/conclusive.h"
 #include "harness/store/accept.h"
+#include "harness/store/chronology.h"
 #include "harness/store/import.h"
 #include "harness/store/merge.h"
 #include "harness/store/store.h"
@@ -32,10 +34,13 @@ Diff judge_stored(const Request& request, const Run* before, const Run& after) {
 
 }  // namespace
 
-fs::path baseline_folder(const Request& request) {
-    return !request.baseline.empty() ? request.baseline
-           : is_run("baselines")     ? "baselines"
-                                     : resource_folder() / "baselines";
+Diff store_judged(const Request& request, Diff diff, Run& run) {
+    const bool measured = !diff.inconclusive.starts_with("nothing was measured");
+    if (!request.out.empty() && measured) {
+        run.verdict = verdict_of(diff);
+        save_run(run, request.out);
+    }
+    return diff;
 }
 
 void check_out(const Request& request) {
@@ -43,7 +48,7 @@ void check_out(const Request& request) {
         return;
     }
     check_destination(request.out);
-    const fs::path baseline = baseline_folder(request);
+    const fs::path baseline = own_baseline(request.baseline);
     const auto is_baseline = [&] {
         std::error_code ignored;
         return fs::equivalent(request.out, baseline, ignored) ||
@@ -62,7 +67,12 @@ DiffOptions diff_options(const Request& request, const std::string& command) {
 
 Diff diff_command(const Request& request) {
     const Run before = load_run(request.baseline);
-    return judge_stored(request, &before, load_run(request.run));
+    const Run after = load_run(request.run);
+    Diff diff = judge_stored(request, &before, after);
+    if (diff.passed) {
+        diff.inconclusive = lost_verdict(diff, after);
+    }
+    return diff;
 }
 
 Diff import_command(const Request& request) {
@@ -83,14 +93,14 @@ Diff import_command(const Request& request) {
     for (const fs::path& file : request.inputs) {
         command += " " + shell_word(fs::absolute(file).string());
     }
-    const Run run = import_files(request.inputs, options.models.text, stated, request.name);
+    Run run = import_files(request.inputs, options.models.text, stated, request.name);
     DiffOptions judging = diff_options(request, command);
     judging.filters = options.selection.filters;
-    Diff diff = diff_runs(nullptr, run, judging);
-    if (!request.out.empty()) {
-        save_run(run, request.out);
+    if (!request.date.empty()) {
+        parse_date(request.date, "--date");
+        run.provenance["measured"] = request.date;
     }
-    return diff;
+    return store_judged(request, diff_runs(nullptr, run, judging), run);
 }
 
 Diff merge_command(const Request& request) {
@@ -99,32 +109,23 @@ Diff merge_command(const Request& request) {
     for (const fs::path& folder : request.inputs) {
         shards.emplace_back(folder, load_run(folder));
     }
-    const Run run = merge_shards(shards);
+    Run run = merge_shards(shards);
     const std::optional<Run> baseline =
         request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
-    Diff diff = judge_stored(request, baseline ? &*baseline : nullptr, run);
-    if (!request.out.empty()) {
-        save_run(run, request.out);
-    }
-    return diff;
+    return store_judged(request, judge_stored(request, baseline ? &*baseline : nullptr, run), run);
 }
 
 History read_history(const fs::path& folder) {
-    std::vector<std::pair<std::string, fs::path>> dated;
-    std::error_code ignored;
-    for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-        if (is_run(entry)) {
-            dated.emplace_back(date_of_run(entry), entry);
-        }
-    }
-    if (dated.size() < 2) {
-        throw Error("a history needs two runs or more, each in a folder of its own; {} has {}",
-                    folder.string(), dated.size());
-    }
-    std::ranges::sort(dated);
+    const Series series = find_series(folder);
     History history;
-    for (const auto& [date, path] : dated) {
+    for (const fs::path& path : series.runs) {
         history.add(path.filename(), load_run(path));
+    }
+    if (!series.note.empty()) {
+        history.notes.push_back(series.note);
+    }
+    if (history.passed() && !history.inconclusive.empty()) {
+        throw Error("{}", history.inconclusive);
     }
     return history;
 }

@@ -7,8 +7,8 @@
 
 namespace quantgate {
 
-/// --baseline, or the working folder's baselines/, or else the shipped one.
-fs::path baseline_folder(const Request& request);
+/// Saves the run with its verdict, if asked to and if it measured anything.
+Diff store_judged(const Request& request, Diff diff, Run& run);
 
 /// Refuses a bad --out before any time is spent.
 void check_out(const Request& request);
@@ -19,7 +19,7 @@ DiffOptions diff_options(const Request& request, const std::string& command);
 Diff diff_command(const Request& request);
 Diff import_command(const Request& request);
 Diff merge_command(const Request& request);
-/// Reads every run in the folder, by date and then by name.
+/// Reads every run in the folder, oldest first.
 History read_history(const fs::path& folder);
 
 /// Returns what it did, in words.

@@ -24,6 +24,7 @@ void adjust(ModelSpec& model, const ModelOptions& options) {
         corpus.chunks_required = options.chunks > 0;
         corpus.chunks = corpus.max_chunks = options.chunks > 0 ? options.chunks : INT_MAX;
     }
+    corpus.max_chunks = corpus.max_chunks > 0 ? corpus.max_chunks : 8 * corpus.chunks;
     for (const auto& [name, given] : options.benchmarks) {
         BenchmarkSpec& own = model.benchmarks[name];
         own = {given.file.empty() ? own.file : given.file,

@@ -19,7 +19,6 @@ struct SelectionOptions {
     std::string group;
     int shard = 0;  ///< From 1.
     int shards = 0;
-    int one_of = 1;  ///< How many runs like this make up one gate.
 };
 
 /// A multiple-choice benchmark: "hellaswag" or "winogrande".
@@ -65,7 +64,8 @@ struct WorkerOptions {
     std::string device;
     int threads = 0;
     unsigned timeout = 0;
-    std::string runner;  ///< A command that starts the worker.
+    std::string runner;                            ///< A command that starts the worker.
+    std::map<std::string, std::string> variables;  ///< For the build's environment.
 };
 
 struct CacheOptions {

@@ -43,4 +43,26 @@ Selection select(const SelectionOptions& options, const std::vector<std::string>
     return selection;
 }
 
+void require_each_selects(const SelectionOptions& options, const std::vector<std::string>& names,
+                          const Fields& cases) {
+    const std::vector<std::string> types = select(options, names).types;
+    std::vector<std::string> ids;
+    std::set<std::string> selected_types;
+    for (const auto& [id, type] : cases) {
+        if (types.empty() || std::ranges::count(types, lower(type)) > 0) {
+            ids.push_back(id);
+        }
+        selected_types.insert(matches_any(options.filters, id) ? lower(type) : "");
+    }
+    require_each_matches(options.filters, ids);
+    for (const std::string& word : options.types) {
+        if (std::ranges::none_of(expand_type(word, names), [&](const std::string& type) {
+                return selected_types.contains(type);
+            })) {
+            throw Error("no case matches --types {} in this suite{}", shell_word(word),
+                        options.filters.empty() ? "" : " and these filters");
+        }
+    }
+}
+
 }  // namespace quantgate

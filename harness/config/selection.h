@@ -8,4 +8,9 @@ namespace quantgate {
 /// The options' selection, as yet without scopes. `names` are all that --types may mean.
 Selection select(const SelectionOptions& options, const std::vector<std::string>& names);
 
+/// Throws if a word of --types, or a filter, selects none of these ids with their types. Groups and
+/// shards do not count: they are parts of a selection.
+void require_each_selects(const SelectionOptions& options, const std::vector<std::string>& names,
+                          const Fields& cases);
+
 }  // namespace quantgate

@@ -180,7 +180,8 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
     for (const toml::node* node : section.list("mixes")) {
         suite.mixes.push_back(read_mix(section, *node));
     }
-    section.flag("early_stop", suite.early_stop);
+    bool ignored = false;  // no case stops early
+    section.flag("early_stop", ignored);
     read_margins(section, suite.margins);
     section.finish();
 }

@@ -23,7 +23,7 @@ struct CorpusSpec {
     /// The figures cover this many chunks, or as many as the corpus has.
     int chunks = 32;
     bool chunks_required = false;  ///< A shorter corpus is an error.
-    /// An undecided case takes further chunks, up to this many in all.
+    /// An undecided case takes further chunks, up to this many in all; 0 for 8 times `chunks`.
     int max_chunks = 0;
 };
 
@@ -65,7 +65,6 @@ struct Suite {
     MarginOverrides margins;
     DecodeOptions decode;
     ReferenceOptions reference;
-    bool early_stop = true;
 };
 
 std::vector<std::string> shipped_suites();

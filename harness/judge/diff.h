@@ -1,46 +1,44 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <set>
 
 #include "harness/record/explanation.h"
 #include "harness/record/run.h"
 
 namespace quantgate {
 
-/// Worst first, which is the order of reports.
-enum class Outcome {
-    fault,
-    regressed,
-    missing,
-    improved,
-    changed,
-    known,
-    fresh,
-    skipped,
-    identical
-};
-
-/// As reports spell it: `fresh` is "new".
-std::string_view name_of(Outcome outcome);
-
 struct Judgement {
     Outcome outcome = Outcome::fresh;
     std::string detail;
     Metrics change;          ///< The paired statistics behind the outcome.
     bool undecided = false;  ///< More chunks could still move the outcome either way.
+    /// What a pass does not show of this case, as "KIND: particulars"; empty if it shows all.
+    std::string unchecked;
 };
 
 struct JudgedCase : Judgement {
-    Result result;  ///< For a case that this run lacks, only the id and the type.
+    Result result;  ///< For a case that this run lacks, only the id, the type and the kind.
     std::optional<Result> before;
     std::string replay;
     bool fails = false;
 };
 
+/// A case, or a whole scope, of which a pass shows less than it seems to.
+struct Unchecked {
+    std::string id;
+    std::string why;
+};
+
 /// Everything that reports show.
 struct Diff {
     bool passed = true;
+    /// Why there is no verdict though nothing failed, which is exit status 2. Empty if there is
+    /// one.
+    std::string inconclusive;
     std::vector<JudgedCase> cases;  ///< Sorted by id.
+    std::vector<Unchecked> unchecked;
     Fields provenance;
     Fields baseline_provenance;  ///< Empty without a baseline.
     std::map<std::string, Fields> protocols;
@@ -54,13 +52,20 @@ enum class Unselected { omit, list };
 
 struct DiffOptions {
     bool strict = false;
+    /// Both sides were built to be compared, so whatever the second cannot do, it has lost.
+    bool one_machine = false;
+    /// In a bisection, the build's types and presets in lower case. It predates any others.
+    std::optional<std::set<std::string>> existing_types;
     Unselected unselected = Unselected::omit;
     std::vector<std::string> filters;  ///< Globs on the ids to report; none means all.
     std::string replay;                ///< The command that a case's filter is added to.
 };
 
-/// Judges `after` against `before`, or alone if that is null. Throws if it cannot be judged.
+/// Judges `after` against `before`, or alone if that is null. Throws if they cannot be compared.
 Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options);
+
+/// What to store with the run, so that no later reading of it contradicts this verdict.
+Verdict verdict_of(const Diff& diff);
 
 /// For each undecided case, how many chunks its next look should have: twice as many, or as many
 /// as its budget and `available` allow. Cases that can get no more are left out.

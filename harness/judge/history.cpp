@@ -4,16 +4,24 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include "harness/judge/conclusive.h"
+#include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 
 namespace quantgate {
 namespace {
 
-std::map<std::string, Judgement> judgements(Run before, const Run& after) {
+/// Takes the run by value, so that its own verdict can be kept apart from these.
+Diff judged_against(Run before, Run after) {
     before.protocols.insert(after.protocols.begin(),
                             after.protocols.end());  // scopes new in this run
+    after.verdict.failures.clear();
+    return diff_runs(&before, after, {});
+}
+
+std::map<std::string, Judgement> by_id(const Diff& diff) {
     std::map<std::string, Judgement> found;
-    for (const JudgedCase& judged : diff_runs(&before, after, {}).cases) {
+    for (const JudgedCase& judged : diff.cases) {
         found[judged.result.id] = static_cast<const Judgement&>(judged);
     }
     return found;
@@ -49,13 +57,47 @@ void History::follow(const Result& result) {
     }
 }
 
+/// A run may have failed on more chunks than its neighbours have, or against a baseline that is
+/// better than any of them.
+void History::add_own_verdict(const std::string& name, const Run& run) {
+    for (const auto& [id, failure] : run.verdict.failures) {
+        const auto told = [&, &id = id](const Move& move) {
+            return move.id == id && move.run == name && move.fails;
+        };
+        if (!failing_.contains(id) && std::ranges::none_of(moves, told)) {
+            moves.push_back({id, name, "", failure.outcome, false,
+                             "as judged when it was measured: " + failure.detail, true});
+        }
+    }
+    std::erase_if(failing_, [&](const std::string& id) { return run.results.contains(id); });
+    for (const auto& [id, failure] : run.verdict.failures) {
+        failing_.insert(id);
+    }
+    if (run.verdict.word == "error" && inconclusive.empty()) {
+        inconclusive = name + " could not be judged when it was measured";
+    }
+}
+
 void History::add(const std::string& name, const Run& run) {
     runs.push_back(name);
     restart_unlike_scopes(name, run);
-    const auto steps = judgements(latest_, run);
-    for (const auto& [id, judgement] : judgements(anchors_, run)) {
+    const Diff step_diff = judged_against(latest_, run);
+    const auto steps = by_id(step_diff);
+    for (const JudgedCase& judged : step_diff.cases) {
+        if (judged.undecided && !run.verdict.failures.contains(judged.result.id)) {
+            unchecked.push_back(
+                {judged.result.id, fmt::format("{} (at {})", judged.unchecked, name)});
+        }
+    }
+    for (const std::string& why :
+         {lost_verdict(step_diff, run), unknown_model(step_diff, latest_, run)}) {
+        inconclusive =
+            inconclusive.empty() && !why.empty() ? fmt::format("{}: {}", name, why) : inconclusive;
+    }
+    for (const auto& [id, judgement] : by_id(judged_against(anchors_, run))) {
         const auto now = run.results.find(id);
-        if (now == run.results.end() || now->second.status != Status::skipped) {
+        if (now == run.results.end() || now->second.status != Status::skipped ||
+            judgement.outcome == Outcome::missing) {
             const Result& result = latest_.results[id] =
                 now != run.results.end() ? now->second
                                          : Result{.id = id,
@@ -63,8 +105,10 @@ void History::add(const std::string& name, const Run& run) {
                                                   .kind = anchors_.results.at(id).kind,
                                                   .status = Status::absent};
             const bool anchored = anchors_.results.contains(id);
-            const bool old_fault = anchored && result.status == Status::fault &&
-                                   anchors_.results.at(id).cause == result.cause;
+            const bool old_fault =
+                anchored && result.status == Status::fault &&
+                anchors_.results.at(id).status == Status::fault &&
+                !fault_beyond(anchors_.results.at(id), result, same_kernels(anchors_, run));
             const bool accepted = result.status == Status::fault && !result.reason.empty();
             // A step can be beyond the margin while the way from the anchor is not.
             const Judgement& step = steps.contains(id) ? steps.at(id) : judgement;
@@ -88,14 +132,15 @@ void History::add(const std::string& name, const Run& run) {
     for (const auto& [scope, protocol] : run.protocols) {
         anchors_.protocols[scope] = latest_.protocols[scope] = protocol;
     }
+    anchors_.provenance = latest_.provenance = run.provenance;
+    add_own_verdict(name, run);
     for (auto& [id, trend] : trends) {
         trend.values.resize(runs.size(), NAN);
     }
 }
 
 bool History::passed() const {
-    return std::ranges::none_of(moves,
-                                [](const Move& move) { return move.outcome <= Outcome::missing; });
+    return std::ranges::none_of(moves, [](const Move& move) { return move.fails; });
 }
 
 }  // namespace quantgate

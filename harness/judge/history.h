@@ -12,6 +12,7 @@ struct Move {
     Outcome outcome;
     bool drift = false;  ///< No single step was beyond the margin.
     std::string detail;
+    bool fails = is_loss(outcome);
 };
 
 struct Trend {
@@ -32,15 +33,20 @@ class History {
     std::map<std::string, Trend> trends;  ///< Of scored models, benchmarks and speed.
     std::vector<Move> moves;
     std::vector<std::string> notes;
+    std::vector<Unchecked> unchecked;
+    /// Why there is no verdict if nothing got worse; empty if there is one.
+    std::string inconclusive;
 
   private:
     void restart_unlike_scopes(const std::string& name, const Run& run);
+    void add_own_verdict(const std::string& name, const Run& run);
     void follow(const Result& result);
 
     Run anchors_;
     Fields anchor_names_;  ///< By case.
     Run latest_;
     Fields latest_names_;
+    std::set<std::string> failing_;  ///< The cases whose last run failed them.
 };
 
 }  // namespace quantgate

@@ -14,6 +14,12 @@ Judgement judge_model(const Result& before, const Result& after, double alpha, s
 
 Judgement judge_quantizer(const Result& before, const Result& after);
 
+/// Holds each path to what rounding cost the baseline's.
+Judgement judge_paths(const Result& before, const Result& after);
+
+/// Any file gets better by getting larger, so growth past the margin overrules the judgement.
+Judgement with_size(const Result& before, const Result& after, Judgement judgement);
+
 /// By KLD where both have it, or else by perplexity; paired where both have chunks.
 Judgement judge_figures(const Result& before, const Result& after, double alpha);
 

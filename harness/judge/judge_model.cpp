@@ -138,6 +138,22 @@ std::string tensor_changes(const Result& before, const Result& after) {
 
 }  // namespace
 
+Judgement with_size(const Result& before, const Result& after, Judgement judgement) {
+    const double old_bits = value_or(before.figures, "bits_per_weight", NAN);
+    const double bits = value_or(after.figures, "bits_per_weight", NAN);
+    // Two logs of unlike presets are compared on purpose.
+    const bool meant = before.type != after.type &&
+                       (before.kind == Kind::imported || after.kind == Kind::imported);
+    if (bits > old_bits * (1 + after.margin(Margin::size)) && !meant) {
+        judgement.detail =
+            fmt::format("the size grew by {:.1f}%, from {:.2f} to {:.2f} bits a weight; {}",
+                        100 * (bits / old_bits - 1), old_bits, bits, judgement.detail);
+        judgement.change["size_change"] = bits / old_bits - 1;
+        regress(judgement, "");
+    }
+    return judgement;
+}
+
 std::string change_text(double nats, double level, double floor) {
     return level > floor ? fmt::format("{:+.2f}%", 100 * nats / level)
                          : fmt::format("{:+.2g}", nats);

@@ -20,6 +20,7 @@ enum class Margin {
     ppl,
     accuracy,
     paths,
+    size,
     error,
     speed
 };
@@ -32,7 +33,8 @@ struct MarginRule {
     double usual;
     /// For a mixture of experts, where rounding can send one token to another expert.
     double with_experts = usual;
-    bool of_models = true;  ///< Only those can be set in a suite.
+    bool of_models = true;      ///< Only those can be set in a suite.
+    bool always_stored = true;  ///< Otherwise a result has it only where a suite sets it.
 };
 
 /// In nats, unless they say otherwise.
@@ -46,6 +48,8 @@ constexpr std::array kMarginRules = {
     MarginRule{Margin::ppl, "ppl", 0.002},           // in ln PPL, where there is no KLD
     MarginRule{Margin::accuracy, "accuracy", 0.01},  // a fraction of all tasks
     MarginRule{Margin::paths, "paths", 0.2, 0.3},    // between two ways of running one file
+    // A fraction of the baseline's bits per weight.
+    MarginRule{.margin = Margin::size, .name = "size", .usual = 0.005, .always_stored = false},
     // A fraction of a quantizer's error, and one of a rate. Without its own, speed only reports.
     MarginRule{.margin = Margin::error, .name = "error", .usual = 0.02, .of_models = false},
     MarginRule{.margin = Margin::speed,

@@ -30,9 +30,15 @@ std::vector<std::string> differences(const Fields& before, const Fields& after) 
     Fields all = before;
     all.insert(after.begin(), after.end());
     std::vector<std::string> found;
+    // A measured run without the field had no variables.
+    const auto variables = [](const Fields& protocol) {
+        return protocol.contains("env") || field_of(protocol, "model") == kUnverified
+                   ? field_of(protocol, "env")
+                   : "unset";
+    };
     for (const auto& [field, unused] : all) {
-        const std::string old_value = value_of(before, field);
-        const std::string new_value = value_of(after, field);
+        const std::string old_value = field == "env" ? variables(before) : value_of(before, field);
+        const std::string new_value = field == "env" ? variables(after) : value_of(after, field);
         // A field is left out where a fault, or an imported source, kept it from being known.
         if (old_value != new_value && !old_value.empty() && !new_value.empty()) {
             found.push_back(
@@ -46,8 +52,11 @@ bool tokenization_changed(const Fields& before, const Fields& after) {
     const auto same = [&](const char* field) {
         return value_of(before, field) == value_of(after, field);
     };
-    return same("model") && same("corpus") && !value_of(before, "tokens").empty() &&
-           !value_of(after, "tokens").empty() && !(same("tokens") && same("bos"));
+    const auto differs = [&](const char* field) {
+        return !same(field) && !value_of(before, field).empty() && !value_of(after, field).empty();
+    };
+    return same("model") && same("corpus") &&
+           (differs("tokens") || differs("bos") || differs("special_tokens"));
 }
 
 void require_comparable(const Run& before, const Run& after) {
@@ -61,7 +70,7 @@ void require_comparable(const Run& before, const Run& after) {
         shared_families.insert(family_of(scope));
         Fields comparable = protocol;
         if (tokenization_changed(old->second, protocol)) {
-            for (const char* field : {"tokens", "bos", "chunks"}) {
+            for (const char* field : {"tokens", "bos", "special_tokens", "chunks"}) {
                 comparable.erase(field);
             }
         }

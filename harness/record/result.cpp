@@ -8,7 +8,7 @@ namespace quantgate {
 namespace {
 
 constexpr std::array kCounts = {std::pair{"chunk_budget", &Control::chunk_budget},
-                                std::pair{"tokens_compared", &Control::tokens_compared},
+
                                 std::pair{"trial", &Control::trial}};
 
 std::string column_of(Margin margin) {
@@ -16,6 +16,13 @@ std::string column_of(Margin margin) {
 }
 
 }  // namespace
+
+void Result::add_fault(int64_t call, const Fault& fault) {
+    if (status != Status::fault) {
+        fail(fault);
+    }
+    faults.push_back({call, fault.cause, fault.detail});
+}
 
 double Result::margin(Margin which) const {
     return margins.contains(which) ? margins.at(which) : rule_of(which).usual;

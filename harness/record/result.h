@@ -14,6 +14,15 @@ namespace quantgate {
 
 using Fields = std::map<std::string, std::string>;
 
+/// Empty if there is no such field.
+inline std::string field_of(const Fields& fields, const std::string& name) {
+    return fields.contains(name) ? fields.at(name) : "";
+}
+
+inline double value_or(const Metrics& metrics, const std::string& name, double otherwise) {
+    return metrics.contains(name) ? metrics.at(name) : otherwise;
+}
+
 /// What a case measures, which decides how it is judged.
 enum class Kind {
     quantizer,   ///< One input through one quantizer.
@@ -58,12 +67,18 @@ struct TensorRecord {
 
 using TensorRecords = std::map<std::string, TensorRecord>;
 
+/// One of a case's faults. A case goes on after a fault, so that a known one hides no other.
+struct CallFault {
+    int64_t call = 0;  ///< Its place among the case's calls, paths or prompts.
+    std::string cause;
+    std::string detail;  ///< Not stored.
+};
+
 /// How a result was come by, as opposed to what was found.
 struct Control {
-    std::optional<int64_t> chunk_budget;     ///< The most chunks that an undecided case may take.
-    std::optional<int64_t> tokens_compared;  ///< Set if it stopped early.
-    std::optional<int64_t> trial;            ///< The call or the seed that gave a fault.
-    bool lossy = false;                      ///< The reference was a .kld file.
+    std::optional<int64_t> chunk_budget;  ///< The most chunks that an undecided case may take.
+    std::optional<int64_t> trial;         ///< The call or the seed that gave a fault.
+    bool lossy = false;                   ///< The reference was a .kld file.
 };
 
 /// One case, as measured.
@@ -84,6 +99,12 @@ struct Result {
     /// The protocol's chunks, which `figures` and `hashes` cover, then any further evidence.
     std::vector<ChunkRecord> chunks;
     TensorRecords tensors;
+    std::vector<CallFault> faults;  ///< May be empty if `cause` says it all.
+
+    [[nodiscard]] bool measured() const { return status == Status::ok || status == Status::fault; }
+
+    /// Records one of several faults. The first stands for them all.
+    void add_fault(int64_t call, const Fault& fault);
 
     void fail(const Fault& fault) {
         status = Status::fault;

@@ -4,19 +4,34 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "quant/random.h"
 
 namespace quantgate {
 
+bool matches_any(const std::vector<std::string>& globs, const std::string& id) {
+    return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) {
+               return fnmatch(glob.c_str(), id.c_str(), FNM_CASEFOLD) == 0;
+           });
+}
+
+void require_each_matches(const std::vector<std::string>& globs,
+                          const std::vector<std::string>& ids) {
+    for (const std::string& glob : globs) {
+        if (std::ranges::none_of(ids, [one = std::vector{glob}](const std::string& id) {
+                return matches_any(one, id);
+            })) {
+            throw Error("no case matches --filter {}{}", shell_word(glob),
+                        glob.size() < 200 ? suggestion(glob, ids) : "");
+        }
+    }
+}
+
 bool Selection::covers(const std::string& id, const std::string& type) const {
-    const auto matches = [&](const std::string& glob) {
-        return fnmatch(glob.c_str(), id.c_str(), FNM_CASEFOLD) == 0;
-    };
     return std::ranges::count(scopes, scope_of(id)) > 0 &&
            (types.empty() || std::ranges::count(types, lower(type)) > 0) &&
-           (filters.empty() || std::ranges::any_of(filters, matches)) &&
-           (group.empty() || group == group_of(id, type)) &&
+           matches_any(filters, id) && (group.empty() || group == group_of(id, type)) &&
            (shards == 0 || Random(0, scope_of(id) + "/" + lower(type)).between(1, shards) == shard);
 }
 
@@ -38,12 +53,6 @@ std::string leaf_of(const std::string& id) {
 
 std::string imatrix_attachment(const std::string& scope) {
     return "imatrices/" + scope.substr(scope.find('/') + 1) + ".dat";
-}
-
-bool accepts(const Run& baseline, const Result& result) {
-    const auto found = baseline.results.find(result.id);
-    return found != baseline.results.end() && found->second.status == Status::fault &&
-           found->second.cause == result.cause && !found->second.reason.empty();
 }
 
 }  // namespace quantgate

@@ -4,6 +4,51 @@
 
 namespace quantgate {
 
+/// Worst first, which is the order of reports.
+enum class Outcome {
+    fault,
+    regressed,
+    missing,
+    improved,
+    changed,
+    known,
+    fresh,
+    skipped,
+    identical
+};
+
+/// As reports spell them: `fresh` is "new".
+constexpr std::array<std::string_view, 9> kOutcomeNames = {
+    "fault", "regressed", "missing", "improved", "changed", "known", "new", "skipped", "identical"};
+
+inline std::string_view name_of(Outcome outcome) {
+    return kOutcomeNames.at(static_cast<size_t>(outcome));
+}
+
+/// Whether it fails even without --strict.
+inline bool is_loss(Outcome outcome) {
+    return outcome <= Outcome::missing;
+}
+
+struct Failure {
+    Outcome outcome = Outcome::fault;
+    std::string against;  ///< A digest of the baseline's result.
+    std::string detail;
+};
+
+/// What the command that made a run said of it.
+struct Verdict {
+    std::string word;  ///< "pass", "fail" or "error". The first release stored none.
+    std::map<std::string, Failure> failures;  ///< By id.
+};
+
+/// Whether the id matches one of the globs, in any letter case, or there are none.
+bool matches_any(const std::vector<std::string>& globs, const std::string& id);
+
+/// Throws if a glob matches none of the ids: what it was meant for would go unchecked.
+void require_each_matches(const std::vector<std::string>& globs,
+                          const std::vector<std::string>& ids);
+
 /// The cases that a run was asked for, whether or not the build had them.
 struct Selection {
     std::vector<std::string> scopes;
@@ -25,6 +70,7 @@ struct Run {
     std::map<std::string, Result> results;    ///< By id.
     Fields attachments;  ///< Calibrated imatrices and reproducers, by relative path.
     std::vector<std::string> warnings;
+    Verdict verdict;
 };
 
 /// Stands for the unquantized model where a preset is expected.
@@ -32,6 +78,9 @@ inline const std::string kReference = "reference";
 
 /// A protocol's value where an imported source does not state it.
 inline const std::string kUnverified = "unverified";
+
+/// The instruction sets of a baseline whose kernel cases come from unlike builds.
+inline const std::string kMixed = "mixed";
 
 /// The first part of an id: "models", "quantizers", "kernels", "search" or "speed".
 std::string family_of(const std::string& id);
@@ -47,8 +96,5 @@ std::string leaf_of(const std::string& id);
 
 /// The attachment that holds a model's calibrated imatrix.
 std::string imatrix_attachment(const std::string& scope);
-
-/// Whether `baseline` accepts the fault of `result`: the same case and cause, with a reason.
-bool accepts(const Run& baseline, const Result& result);
 
 }  // namespace quantgate

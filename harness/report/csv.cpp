@@ -1,6 +1,7 @@
 #include <set>
 
 #include "base/table.h"
+#include "harness/report/digest.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
@@ -13,7 +14,9 @@ std::string csv_report(const Diff& diff) {
                                                {"type", judged.result.type},
                                                {"outcome", std::string(name_of(judged.outcome))},
                                                {"detail", judged.detail},
-                                               {"replay", judged.replay}});
+                                               {"replay", judged.replay},
+                                               {"unchecked", judged.unchecked},
+                                               {"warning", judged.result.warning}});
         const auto add = [&](const std::string& prefix, const Metrics& metrics) {
             for (const auto& [name, number] : metrics) {
                 row[*figures.insert(prefix + name).first] = fmt::format("{:.12g}", number);
@@ -30,6 +33,10 @@ std::string csv_report(const Diff& diff) {
     }
     std::vector<std::string> columns{"id", "type", "outcome", "detail", "replay"};
     columns.insert(columns.end(), figures.begin(), figures.end());
+    columns.insert(columns.end(), {"unchecked", "warning", "notes"});
+    if (!rows.empty()) {  // a row is a case, so what holds for the whole run goes in the first
+        rows.front()["notes"] = fmt::to_string(fmt::join(all_warnings(diff), " | "));
+    }
     std::string text = csv_line(columns);
     for (Fields& row : rows) {
         std::vector<std::string> cells;

@@ -71,7 +71,63 @@ std::string verdict_line(const Diff& diff) {
     for (const auto& [outcome, count] : counts) {
         parts.push_back(fmt::format("{} {}", count, name_of(outcome)));
     }
-    return fmt::format("{}: {}", diff.passed ? "PASS" : "FAIL", fmt::join(parts, ", "));
+    const auto undecided = std::ranges::count(diff.cases, true, &JudgedCase::undecided);
+    return fmt::format(
+        "{}: {}{}{}", diff.passed ? "PASS" : "FAIL", fmt::join(parts, ", "),
+        diff.unchecked.empty() ? "" : fmt::format("; {} unchecked", diff.unchecked.size()),
+        undecided == 0 ? "" : fmt::format(", {} of them undecided", undecided));
+}
+
+std::string checked_line(const Diff& diff) {
+    std::map<std::string, double> counts;
+    for (const JudgedCase& judged : diff.cases) {
+        const Result& result = judged.result;
+        if (result.measured() && judged.unchecked.empty()) {
+            ++counts[scored(judged) ? "scored" : family_of(result.id)];
+            counts["calls"] += value_or(result.figures, "calls", 0);
+            counts["tokens"] += value_or(result.figures, "tokens", 0);
+        }
+    }
+    Cells parts;
+    for (const auto& [key, words] :
+         {std::pair<const char*, std::string>{"quantizers", "quantizer cases"},
+          {"kernels", fmt::format("kernel sweeps of {} calls", counts["calls"])},
+          {"scored",
+           counts["tokens"] > 0 ? fmt::format("files on {} tokens", counts["tokens"]) : "results"},
+          {"models", "other model cases"},
+          {"search", "searches"},
+          {"speed", "timings"}}) {
+        if (counts[key] > 0) {
+            parts.push_back(fmt::format("{} {}", counts[key], words));
+        }
+    }
+    return parts.empty() ? "nothing in full" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked, bool by_kind) {
+    struct Group {
+        Cells ids;
+        std::set<std::string> reasons;
+    };
+    std::map<std::string, Group, std::greater<>> groups;  // "undecided" comes before "skipped"
+    for (const auto& [id, why] : unchecked) {
+        Group& group = groups[by_kind ? why.substr(0, why.find(':')) : why];
+        group.ids.push_back(id);
+        group.reasons.insert(why);
+    }
+    Cells lines;
+    for (const auto& [key, group] : groups) {
+        Cells particulars;
+        for (const std::string& why : group.reasons) {
+            particulars.emplace_back(trim(why.substr(why.find(':') + 1)));
+        }
+        const size_t shown = std::min<size_t>(particulars.size(), 2);
+        lines.push_back(fmt::format(
+            "{} {}: {}{} ({})", group.ids.size(), key.substr(0, key.find(':')),
+            fmt::join(std::span(particulars).first(shown), "; "),
+            shown < particulars.size() ? "; ..." : "", first_few(group.ids, by_kind ? 1 : 4)));
+    }
+    return lines;
 }
 
 std::string provenance_line(const Diff& diff) {
@@ -79,14 +135,27 @@ std::string provenance_line(const Diff& diff) {
         diff.baseline_provenance.empty()
             ? "no baseline"
             : "against build " + field(diff.baseline_provenance, "build", 12);
+    std::string machine = field(diff.provenance, "cpu");
+    for (const auto& [name, words] : {std::pair{"cpu_variant", " as "},
+                                      {"device", " with "},
+                                      {"driver", ", driver "},
+                                      {"runner", ", through "}}) {
+        machine += diff.provenance.contains(name) ? words + diff.provenance.at(name) : "";
+    }
     return fmt::format("build {}, {}, on {}; signature {}", field(diff.provenance, "build", 12),
-                       baseline, field(diff.provenance, "cpu"), diff.signature);
+                       baseline, machine, diff.signature);
 }
 
 std::string protocol_line(const Fields& protocol) {
+    const auto unless = [&](const char* name, const char* usual, const char* form) {
+        const std::string text = field_of(protocol, name);
+        return text.empty() || text == usual ? "" : fmt::format(fmt::runtime(form), text);
+    };
     return fmt::format(
-        "{} chunks of {} tokens on {}, {} reference; model {}, corpus {}, imatrix {}",
+        "{} chunks of {} tokens on {}{}{}{}, {} reference; model {}, corpus {}, imatrix {}",
         field(protocol, "chunks"), field(protocol, "context"), field(protocol, "device"),
+        unless("kv_types", "f16", ", {} KV cache"),
+        unless("flash_attention", "off", ", flash attention {}"), unless("env", "", ", with {}"),
         field(protocol, "reference", 19), field(protocol, "model", 8), field(protocol, "corpus", 8),
         field(protocol, "imatrix", 8));
 }
@@ -126,6 +195,17 @@ std::vector<std::string> all_warnings(const Diff& diff) {
         }
     }
     std::vector<std::string> warnings = diff.warnings;
+    // A model's heading has these, and the other suites have no heading.
+    for (const auto& [scope, protocol] : diff.protocols) {
+        if (family_of(scope) != "models" &&
+            (protocol.contains("env") ||
+             (protocol.contains("device") && protocol.at("device") != "cpu"))) {
+            warnings.push_back(
+                fmt::format("{} ran{}{}", scope,
+                            protocol.contains("device") ? " on " + protocol.at("device") : "",
+                            protocol.contains("env") ? " with " + protocol.at("env") : ""));
+        }
+    }
     for (const auto& [text, ids] : by_text) {
         warnings.push_back(fmt::format("{}: {}", first_few(ids, 6), text));
     }

@@ -20,9 +20,16 @@ inline bool told_by_table(const JudgedCase& judged) {
     return judged.outcome == Outcome::changed && !judged.fails && scored(judged);
 }
 
-/// "PASS: 70 identical, 2 known".
+/// "PASS: 70 identical, 2 known; 2 unchecked".
 std::string verdict_line(const Diff& diff);
 std::string provenance_line(const Diff& diff);
+/// What was measured, in counts.
+std::string checked_line(const Diff& diff);
+
+/// A line for each reason, with the cases that it holds for. `by_kind` joins reasons of one kind.
+std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked,
+                                         bool by_kind = false);
+
 std::string protocol_line(const Fields& protocol);
 
 /// A heading, then lines that start with two spaces.

@@ -34,6 +34,9 @@ Cells move_lines(const History& history) {
             lines.push_back(move.run + ": more moved; --format json lists them all");
         }
     }
+    for (const std::string& line : unchecked_lines(history.unchecked, true)) {
+        lines.push_back("unchecked: " + line);
+    }
     lines.insert(lines.end(), history.notes.begin(), history.notes.end());
     return lines;
 }

@@ -46,10 +46,14 @@ std::string html_findings(const Diff& diff) {
          diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
         items += "<li>" + xml(line) + "</li>\n";
     }
+    items += "<li><b class=faint>checked</b> " + xml(checked_line(diff)) + "</li>\n";
+    for (const std::string& line : unchecked_lines(diff.unchecked)) {
+        items += "<li><b class=faint>unchecked</b> " + xml(line) + "</li>\n";
+    }
     for (const std::string& warning : all_warnings(diff)) {
         items += "<li><b class=faint>note</b> " + xml(warning) + "</li>\n";
     }
-    return items.empty() ? "" : "<ul>" + items + "</ul>\n";
+    return "<ul>" + items + "</ul>\n";
 }
 
 }  // namespace

@@ -25,6 +25,9 @@ Json case_json(const JudgedCase& judged) {
             json[name] = text;
         }
     }
+    if (judged.undecided) {
+        json["undecided"] = true;
+    }
     if (judged.before && judged.outcome != Outcome::identical) {
         json["before"] = columns_of(*judged.before);
         json["change"] = judged.change;
@@ -39,6 +42,14 @@ Json case_json(const JudgedCase& judged) {
         }
     }
     return json;
+}
+
+Json unchecked_json(const std::vector<Unchecked>& unchecked) {
+    Json list = Json::array();
+    for (const auto& [id, why] : unchecked) {
+        list.push_back({{"id", id}, {"why", why}});
+    }
+    return list;
 }
 
 Json explanation_json(const Explanation& e) {
@@ -78,6 +89,7 @@ std::string json_report(const Diff& diff) {
                 {"baseline_provenance", diff.baseline_provenance},
                 {"protocols", diff.protocols},
                 {"warnings", diff.warnings},
+                {"unchecked", unchecked_json(diff.unchecked)},
                 {"cases", Json::array()}};
     for (const JudgedCase& judged : diff.cases) {
         report["cases"].push_back(case_json(judged));
@@ -89,14 +101,21 @@ std::string json_report(const Diff& diff) {
 }
 
 std::string json_error(const std::string& message) {
-    return dump(
-        {{"format", kFormat}, {"verdict", "error"}, {"error", message}, {"cases", Json::array()}});
+    return dump({{"format", kFormat},
+                 {"verdict", "error"},
+                 {"error", message},
+                 {"unchecked", Json::array()},
+                 {"cases", Json::array()}});
 }
 
 std::string history_json(const History& history) {
-    Json report{{"format", kFormat},        {"verdict", history.passed() ? "pass" : "fail"},
-                {"runs", history.runs},     {"moves", Json::array()},
-                {"trends", Json::object()}, {"notes", history.notes}};
+    Json report{{"format", kFormat},
+                {"verdict", history.passed() ? "pass" : "fail"},
+                {"runs", history.runs},
+                {"moves", Json::array()},
+                {"trends", Json::object()},
+                {"notes", history.notes},
+                {"unchecked", unchecked_json(history.unchecked)}};
     for (const Move& move : history.moves) {
         report["moves"].push_back({{"id", move.id},
                                    {"run", move.run},

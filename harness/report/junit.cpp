@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "harness/report/digest.h"
 #include "harness/report/report.h"
 #include "harness/report/svg.h"
 
@@ -23,14 +24,27 @@ std::string junit_report(const Diff& diff) {
             ++failures;
             cases += fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
                                  name_of(judged.outcome), message, xml(judged.replay));
-        } else if (judged.outcome == Outcome::skipped || judged.outcome == Outcome::known) {
+        } else if (judged.outcome == Outcome::skipped || judged.outcome == Outcome::known ||
+                   judged.undecided) {
             ++skipped;
-            cases += fmt::format(R"(<skipped message="{}"/>)", message);
+            cases += fmt::format(R"(<skipped message="{}{}"/>)",
+                                 judged.undecided ? "undecided, " : "", message);
         } else {
             cases += fmt::format("<system-out>{}</system-out>", message);
         }
+        if (!judged.unchecked.empty()) {
+            cases += fmt::format("<system-err>unchecked: {}</system-err>", xml(judged.unchecked));
+        }
         cases += "</testcase>\n";
     }
+    std::string notes = xml(verdict_line(diff)) + "\n";
+    for (const std::string& line : unchecked_lines(diff.unchecked)) {
+        notes += "unchecked: " + xml(line) + "\n";
+    }
+    for (const std::string& warning : all_warnings(diff)) {
+        notes += "note: " + xml(warning) + "\n";
+    }
+    cases += "<system-err>" + notes + "</system-err>\n";
     const std::string counts = fmt::format(
         R"(name="quantgate" tests="{}" failures="{}" errors="0")", diff.cases.size(), failures);
     return fmt::format(

@@ -55,6 +55,10 @@ void add_findings(const Diff& diff, Parts& parts) {
         parts.open.push_back(fmt::format("{}- {}\n", line.starts_with(' ') ? "  " : "",
                                          markdown_escape(std::string(trim(line)))));
     }
+    parts.open.push_back("- checked: " + markdown_escape(checked_line(diff)) + "\n");
+    for (const std::string& line : unchecked_lines(diff.unchecked)) {
+        parts.open.push_back("- unchecked: " + markdown_escape(line) + "\n");
+    }
     for (size_t i = 0; const std::string& warning : all_warnings(diff)) {
         (i++ < diff.warnings.size() ? parts.open : parts.folded)
             .push_back("- note: " + markdown_escape(warning) + "\n");

@@ -10,6 +10,7 @@ struct View {
     std::vector<Table> tables;
     bool by_case = true;  ///< The tables are those of `tables_of`.
     bool colour = false;
+    bool verbose = false;
 };
 
 std::string text_report(const Diff& diff, const View& view);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "harness/judge/judge.h"
 #include "harness/report/digest.h"
@@ -45,16 +47,41 @@ void add_table(std::vector<Table>& tables, Table table) {
     }
 }
 
+/// The case with its figures taken over the chunks that its change was judged on, where those are
+/// more than the protocol's. A row would otherwise show a fall beside a rise.
+JudgedCase as_paired(JudgedCase judged) {
+    const auto count = static_cast<size_t>(value_or(judged.change, "chunks", 0));
+    for (Result* result : {&judged.result, &judged.before.value()}) {
+        const auto mean = [&](double ChunkRecord::*field) {
+            const std::vector<double> values = result->per_chunk(field, count);
+            return std::reduce(values.begin(), values.end()) / static_cast<double>(count);
+        };
+        for (const auto& [name, figure] : {std::pair{"ppl", std::exp(mean(&ChunkRecord::nll))},
+                                           {"kld_mean", mean(&ChunkRecord::kld)},
+                                           {"same_top", mean(&ChunkRecord::same_top)}}) {
+            if (result->figures.contains(name)) {
+                result->figures[name] = figure;
+            }
+        }
+    }
+    return judged;
+}
+
 std::vector<Cells> model_rows(const Diff& diff, const std::string& scope) {
     std::vector<Cells> rows{{"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top",
-                             "KLD change", "detectable"}};
-    for (const JudgedCase* judged : scored_cases(diff, scope)) {
-        const Cells change = change_cells(judged->change);
+                             "KLD change", "detectable", "chunks"}};
+    const double usual =
+        parse_number(field_of(diff.protocols.at(scope), "chunks")).value_or(INFINITY);
+    for (const JudgedCase* original : scored_cases(diff, scope)) {
+        const double chunks = value(original->change, "chunks");
+        const JudgedCase judged = chunks > usual ? as_paired(*original) : *original;
+        const Cells change = change_cells(judged.change);
         rows.push_back(row_start(
-            *judged, {figure(*judged, "bits_per_weight", "{:.2f}"),
-                      figure(*judged, "ppl", "{:#.6g}"), figure(*judged, "kld_mean", "{:#.4g}"),
-                      figure(*judged, "same_top", "{:.2f}%", 100), change[0], change[1]}));
-        rows[0][6] = judged->change.contains("nll_margin") ? "PPL change" : rows[0][6];
+            judged,
+            {figure(judged, "bits_per_weight", "{:.2f}"), figure(judged, "ppl", "{:#.6g}"),
+             figure(judged, "kld_mean", "{:#.4g}"), figure(judged, "same_top", "{:.2f}%", 100),
+             change[0], change[1], chunks > usual ? shown(chunks, "{}") : ""}));
+        rows[0][6] = judged.change.contains("nll_margin") ? "PPL change" : rows[0][6];
     }
     return rows;
 }
@@ -157,7 +184,7 @@ std::vector<const JudgedCase*> weight_cases(const Diff& diff, const std::string&
 }  // namespace
 
 double value(const Metrics& metrics, const std::string& name) {
-    return metrics.contains(name) ? metrics.at(name) : NAN;
+    return value_or(metrics, name, NAN);
 }
 
 bool scored(const JudgedCase& judged) {

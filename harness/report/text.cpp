@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -39,34 +40,140 @@ std::string aligned(const std::vector<Cells>& rows) {
     return text;
 }
 
-std::string text_report(const Diff& diff, const View& view) {
-    std::string text;
-    const auto line = [&](const std::string& content) { text += one_line(content) + "\n"; };
-    for (const Table& table : view.tables) {
-        line(table.title + ": " + table.caption);
-        text += aligned(table.rows) + "\n";
+namespace {
+
+/// Lines under a label.
+class Page {
+  public:
+    explicit Page(const View& view) : view_(view) {}
+
+    void line(std::string_view label, const std::string& content,
+              Outcome colour = Outcome::changed) {
+        text += painted(fmt::format("{:<10}", label), colour, view_) + one_line(content) + "\n";
     }
-    // Worst last, where a terminal shows it.
-    std::vector<Finding> list = findings(diff);
-    std::reverse(list.begin(), list.end());
-    for (const Finding& finding : list) {
-        const JudgedCase& judged = *finding.example;
-        text += painted(fmt::format("{:<10}", name_of(judged.outcome)), judged.outcome, view);
-        line(
-            fmt::format("{}{}{}", finding.title, judged.detail.empty() ? "" : ": ", judged.detail));
-        if (judged.fails || judged.outcome == Outcome::known) {
-            line("          replay: " + judged.replay);
+
+    /// Up to `most` of them, and a count of the rest.
+    void lines(std::string_view label, const Cells& all, size_t most) {
+        const size_t shown = all.size() > most ? most - 1 : all.size();
+        for (size_t i = 0; i < shown; ++i) {
+            line(label, all[i]);
+        }
+        if (shown < all.size()) {
+            line(label, fmt::format("{} more; --verbose shows them", all.size() - shown));
         }
     }
-    if (diff.explanation) {
-        std::ranges::for_each(explanation_lines(*diff.explanation), line);
+
+    void finding(const Finding& finding) {
+        const JudgedCase& judged = *finding.example;
+        line(name_of(judged.outcome),
+             fmt::format("{}{}{}", finding.title, judged.detail.empty() ? "" : ": ", judged.detail),
+             judged.outcome);
+        if (judged.fails || judged.outcome == Outcome::known) {
+            line("", "replay: " + judged.replay);
+        }
     }
-    for (const std::string& warning : all_warnings(diff)) {
-        line("note      " + warning);
+
+    std::string text;
+
+  private:
+    const View& view_;
+};
+
+/// The command that names the tensors behind a model's loss, where its replay can be made into one.
+std::string explain_command(const JudgedCase& judged) {
+    const std::string& replay = judged.replay;
+    const bool possible =
+        judged.result.kind == Kind::score && judged.outcome == Outcome::regressed &&
+        (replay.starts_with("quantgate check ") || replay.starts_with("quantgate compare ")) &&
+        replay.find(" --before-headers ") == std::string::npos &&
+        replay.find(" --speed") == std::string::npos;
+    const size_t flags = replay.find(' ', replay.find(' ') + 1);
+    return !possible ? ""
+                     : "quantgate explain " + shell_word(judged.result.id) +
+                           replay.substr(flags, replay.rfind(" --filter ") - flags);
+}
+
+/// How many cases have the outcome, and the one that says most: the largest move in KLD, if any.
+std::string summary_of(const Diff& diff, Outcome outcome) {
+    const auto size = [](const JudgedCase& c) {
+        return std::abs(value_or(c.change, "kld_change", 0)) / value_or(c.change, "kld_margin", 1);
+    };
+    const JudgedCase* example = nullptr;
+    size_t count = 0;
+    for (const JudgedCase& judged : diff.cases) {
+        if (judged.outcome == outcome && !judged.fails) {
+            ++count;
+            example = example == nullptr || size(judged) > size(*example) ? &judged : example;
+        }
     }
-    text += text.empty() || text.ends_with("\n\n") ? "" : "\n";
-    line(provenance_line(diff));
-    return text +
+    return example == nullptr
+               ? ""
+               : fmt::format("{}{}: {}",
+                             count == 1
+                                 ? ""
+                                 : fmt::format("{} cases, {} ", count,
+                                               size(*example) > 0 ? "most of all" : "such as"),
+                             example->result.id, example->detail);
+}
+
+void add_failures(const Diff& diff, size_t most, Page& page) {
+    size_t count = 0;
+    for (const Finding& finding : findings(diff)) {
+        if (finding.example->fails && ++count <= most) {
+            page.finding(finding);
+            if (const std::string next = explain_command(*finding.example);
+                !next.empty() && !diff.explanation) {
+                page.line("", "cause:  " + next);
+            }
+        }
+    }
+    if (count > most) {
+        page.line("", fmt::format("{} more failures; --verbose shows them", count - most));
+    }
+    for (const std::string& line :
+         diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
+        page.text += one_line(line) + "\n";
+    }
+    page.text += page.text.empty() ? "" : "\n";
+}
+
+}  // namespace
+
+std::string text_report(const Diff& diff, const View& view) {
+    // Without a baseline, and for users' own files, the tables are what was asked for.
+    const std::string suite = field_of(diff.provenance, "suite");
+    const bool tables = view.verbose || !view.by_case || diff.baseline_provenance.empty() ||
+                        suite == "eval" || suite == "import";
+    const auto most = [&](size_t lines) {
+        return view.verbose || diff.baseline_provenance.empty() ? SIZE_MAX : lines;
+    };
+    Page page(view);
+    add_failures(diff, view.verbose ? SIZE_MAX : 8, page);
+    Cells headings;
+    for (const Table& table : view.tables) {
+        if (tables || table.title == "speed") {
+            page.text +=
+                one_line(table.title + ": " + table.caption) + "\n" + aligned(table.rows) + "\n";
+        } else if (table.caption != "benchmarks") {
+            headings.push_back(table.title + ": " + table.caption);
+        }
+    }
+    page.line("checked", checked_line(diff));
+    page.lines("", headings, 2);
+    for (const Finding& finding : view.verbose ? findings(diff) : std::vector<Finding>()) {
+        if (!finding.example->fails && finding.example->outcome != Outcome::skipped) {
+            page.finding(finding);
+        }
+    }
+    for (const Outcome outcome : {Outcome::improved, Outcome::changed}) {
+        if (const std::string summary = summary_of(diff, outcome);
+            !summary.empty() && !view.verbose) {
+            page.line(name_of(outcome), summary, outcome);
+        }
+    }
+    page.lines("unchecked", unchecked_lines(diff.unchecked, !view.verbose), most(4));
+    page.lines("note", all_warnings(diff), most(4));
+    return page.text + one_line(provenance_line(diff)) + "\n" +
            painted(verdict_line(diff), diff.passed ? Outcome::improved : Outcome::fault, view) +
            "\n";
 }

@@ -25,9 +25,13 @@ std::string run_valgrind(const TestedBuild& build, const fs::path& source) {
         return "the reproducer did not compile: " + one_line(compiled.output.substr(0, 300));
     }
     fmt::print(stderr, "running {} under valgrind\n", source.filename().string());
-    const CommandResult result =
-        run_program({"timeout", "3600", "env", "GGML_NO_BACKTRACE=1", "valgrind", "-q",
-                     "--exit-on-first-error=yes", "--error-exitcode=99", binary});
+    command = {"timeout", "3600", "env", "GGML_NO_BACKTRACE=1"};
+    for (const auto& [name, value] : build.target().variables) {
+        command.push_back(fmt::format("{}={}", name, value));
+    }
+    command.insert(command.end(),
+                   {"valgrind", "-q", "--exit-on-first-error=yes", "--error-exitcode=99", binary});
+    const CommandResult result = run_program(command);
     std::vector<std::string> lines;
     for (const std::string& line : split(result.output, '\n')) {
         const size_t text = line.find("== ");  // lines start with ==PID==

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/folders.h"
+#include "base/text.h"
 #include "harness/checks/kernels.h"
 #include "harness/checks/models/benchmarks.h"
 #include "harness/checks/quantizers.h"
 #include "harness/checks/search.h"
 #include "harness/config/selection.h"
+#include "harness/record/faults.h"
 #include "harness/run/result_cache.h"
 
 namespace quantgate {
@@ -29,18 +30,18 @@ void add_selectable_names(const Suite& suite, const std::vector<ModelInputs>& mo
     }
 }
 
-Result result_of(const std::string& id, const Reply& reply) {
-    Result result = reply.fault ? Result() : wire::decode<Result>(reply.answer);
-    if (reply.fault) {
-        result.fail(*reply.fault);
+/// Gives a fault the reason that accepts it, or else puts forward the part of it that is new.
+void apply_known(const Run& known, const Run& run, Result& result) {
+    const Result* accepted = known_fault(known, result.id);
+    if (result.status != Status::fault || accepted == nullptr) {
+        return;
     }
-    // A full disk is no fault of the build's.
-    for (const char* sign : {"iostream error", "No space left"}) {
-        if (result.status == Status::fault && result.detail.find(sign) != std::string::npos) {
-            throw Error("{} could not write to {}; is the disk full?", id, cache_folder().string());
-        }
+    if (const auto beyond = fault_beyond(*accepted, result, same_kernels(known, run))) {
+        result.fail({beyond->cause, beyond->detail});
+        result.control.trial = result.control.trial ? std::optional(beyond->call) : std::nullopt;
+    } else {
+        result.reason = accepted->reason;
     }
-    return result;
 }
 
 }  // namespace
@@ -49,39 +50,74 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
                          const SelectionOptions& selection, Depth depth, const Run* baseline,
                          std::vector<std::string> other_names)
     : build_(build),
-      depth_(depth == Depth::early_stop && !suite.early_stop ? Depth::protocol : depth),
-      baseline_(baseline),
+      depth_(depth),
+      options_(selection),
+      names_(std::move(other_names)),
       run_{.provenance = build.provenance(), .warnings = build.warnings()} {
     const Capabilities& offered = build.capabilities();
     const std::vector<ModelInputs> models =
         read_models(suite, build.target(), offered, run_.warnings);
-    std::vector<std::string> names = offered.names();
-    std::ranges::move(other_names, std::back_inserter(names));
-    add_selectable_names(suite, models, baseline, names);
-    run_.selection = select(selection, names);
+    std::ranges::move(offered.names(), std::back_inserter(names_));
+    add_selectable_names(suite, models, baseline, names_);
+    run_.selection = select(selection, names_);
     run_.provenance["suite"] = suite.name;
 
     for (const ModelInputs& model : models) {
-        add(model, suite);
+        add(model, suite, baseline);
     }
+    const Selects selected = [this](const std::string& id, const std::string& type) {
+        return selects(id, type);
+    };
     const std::string& device = build.target().device;
     if (suite.quantizers) {
-        add("quantizers", [&] { return plan_quantizers(offered.types, run_.selection); });
+        add("quantizers", [&] { return plan_quantizers(offered.types, selected); });
     }
     if (suite.kernels) {
-        add("kernels", [&] { return plan_kernels(offered.types, run_.selection, device); });
+        add("kernels", [&] { return plan_kernels(offered.types, selected, device); });
     }
     if (const std::optional<SearchSpec>& search = suite.search) {
-        add("search", [&] {
-            return plan_search(offered.types, run_.selection, device, *search, most_workers());
-        });
+        add("search",
+            [&] { return plan_search(offered.types, selected, device, *search, most_workers()); });
         run_.provenance["seed"] = std::to_string(search->seed);
     }
     if (selection.shards > 0) {
         run_.provenance["plan"] = plan_.add(std::array{depth == Depth::budget}).finish();
     }
-    if (const int parts = std::max(selection.shards, selection.one_of); parts > 1) {
-        run_.provenance["one_of"] = std::to_string(parts);
+    run_.provenance["scored_in_suite"] = std::to_string(
+        model_cases_[Kind::score] + model_cases_[Kind::reference] + model_cases_[Kind::perplexity]);
+    run_.provenance["benchmarks_in_suite"] = std::to_string(model_cases_[Kind::benchmark]);
+    std::vector<std::string> variables;
+    for (const auto& [name, value] : build.target().variables) {
+        variables.push_back(fmt::format("{}={}", name, shell_word(value)));
+    }
+    for (auto& [scope, protocol] : run_.protocols) {
+        if (!variables.empty()) {
+            protocol["env"] = one_line(fmt::to_string(fmt::join(variables, " ")));
+        }
+    }
+    const Run none;
+    for (const auto& [id, result] : (baseline != nullptr ? *baseline : none).results) {
+        if (std::ranges::count(run_.selection.scopes, scope_of(id)) > 0) {
+            whole_suite_.emplace(id, result.type);
+        }
+    }
+}
+
+bool Measurement::selects(const std::string& id, const std::string& type) {
+    whole_suite_[id] = type;
+    return run_.selection.covers(id, type);
+}
+
+void Measurement::require_each_selects(const Measurement* other) const {
+    Fields cases = other != nullptr ? other->whole_suite_ : Fields();
+    cases.insert(whole_suite_.begin(), whole_suite_.end());
+    quantgate::require_each_selects(options_, names_, cases);
+}
+
+void Measurement::require_unchanged() const {
+    quantgate::require_unchanged(build_.target().build.stamps);
+    for (const auto& [scope, setup] : models_) {
+        setup.require_unchanged();
     }
 }
 
@@ -95,13 +131,15 @@ void Measurement::add(const std::string& scope, const std::function<Plan()>& pla
     std::ranges::move(plan.cases, std::back_inserter(cases_));
 }
 
-void Measurement::add(const ModelInputs& model, const Suite& suite) {
+void Measurement::add(const ModelInputs& model, const Suite& suite, const Run* baseline) {
     run_.selection.scopes.push_back(model.scope);
-    const auto selected = [&](const Case& c) { return run_.selection.covers(c.task.id, c.type); };
+    const auto selected = [&](const Case& c) { return selects(c.task.id, c.type); };
     const std::vector<Case> all = plan_model(model, {}, suite, build_.capabilities());
     plan_.add(cache_key(model.protocol, model.spec.corpus.chunks, model.spec.corpus.max_chunks));
     for (const Case& planned : all) {
         plan_.add(cache_key(planned.task.id, planned.margins));
+        whole_suite_[planned.task.id] = planned.type;
+        ++model_cases_[planned.kind];
     }
     if (std::ranges::none_of(all, selected)) {
         return;
@@ -113,7 +151,7 @@ void Measurement::add(const ModelInputs& model, const Suite& suite) {
     // Planned again, now that the chunks are known. Every figure rests on the reference's case of
     // its kind, so that comes along.
     const ModelSetup& setup =
-        models_.try_emplace(model.scope, build_, model, baseline_, run_).first->second;
+        models_.try_emplace(model.scope, build_, model, baseline, run_).first->second;
     const std::vector<Case> planned =
         plan_model(model, setup.prepared(), suite, build_.capabilities());
     std::ranges::copy_if(planned, std::back_inserter(cases_), [&](const Case& c) {
@@ -161,61 +199,47 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
     if (reused > 0) {
         fmt::print(stderr, "{}: {} of {} cases are in the cache\n", title, reused, cases.size());
     }
-    // Each is stored as it ends, so that an interrupted run loses only what was under way.
-    build_.run(tasks, workers, title, [&](size_t task, const Reply& reply) {
-        cache.store(cases[pending[task]],
-                    results[pending[task]] = result_of(tasks[task].id, reply));
-    });
+    try {
+        // Each is stored as it ends, so that an interrupted run loses only what was under way.
+        build_.run(tasks, workers, title, [&](size_t task, const Reply& reply) {
+            require_unchanged();
+            Result& result = results[pending[task]];
+            if (reply.fault) {
+                result.fail(*reply.fault);
+            } else {
+                cache.store(cases[pending[task]], result = wire::decode<Result>(reply.answer));
+            }
+        });
+    } catch (const Error&) {
+        require_unchanged();  // a file overwritten under a job is the likelier cause
+        throw;
+    }
     for (size_t i = 0; i < cases.size(); ++i) {
         results[i].id = cases[i].task.id;
         results[i].type = cases[i].type;
         results[i].kind = cases[i].kind;
         results[i].margins = cases[i].margins;
+        if (const std::optional<Fault>& defect = cases[i].defect;
+            defect && results[i].status == Status::ok) {
+            const double ppl = value_or(results[i].figures, "ppl", 0);
+            results[i].fail({defect->cause,
+                             defect->detail + (ppl > 0 ? fmt::format("; PPL {:#.6g}", ppl) : "")});
+        }
     }
     return results;
 }
 
-void Measurement::allow_early_stop(Case& planned) const {
-    const std::string& id = planned.task.id;
-    auto job = planned.task.job.as<ScoreJob>();
-    const auto old = baseline_->results.find(id);
-    const auto protocol = baseline_->protocols.find(scope_of(id));
-    if (!job || old == baseline_->results.end() || protocol == baseline_->protocols.end()) {
-        return;
-    }
-    // Under other margins, the baseline's own figures might be a fault.
-    const Result& result = old->second;
-    if (result.status == Status::ok && result.hashes.contains("head") &&
-        result.hashes.contains("tensors") && protocol->second == run_.protocols.at(scope_of(id)) &&
-        std::ranges::includes(result.margins, planned.margins)) {
-        job->early_stop = {result.hashes.at("tensors"), result.hashes.at("head")};
-        planned.task.job = Job(*job);
-    }
-}
-
-void Measurement::finish_early_stop(Result& result) const {
-    const Result& old = baseline_->results.at(result.id);
-    result.figures.insert(old.figures.begin(), old.figures.end());
-    result.control.chunk_budget = old.control.chunk_budget;
-    result.hashes = old.hashes;
-    result.chunks = old.chunks;
-    result.detail = fmt::format(
-        "stopped early: the weights and the first {} of {} tokens' logits have the baseline's bits",
-        result.control.tokens_compared.value_or(0), result.figures["tokens"]);
-}
-
 void Measurement::measure(const Run& known) {
-    if (depth_ == Depth::early_stop && baseline_ != nullptr) {
-        std::ranges::for_each(cases_, [&](Case& planned) { allow_early_stop(planned); });
+    for (Case& planned : cases_) {
+        const Result* accepted = known_fault(known, planned.task.id);
+        if (auto search = planned.task.job.as<SearchJob>(); search && accepted != nullptr) {
+            search->known_causes = causes_of(*accepted);
+            planned.task.job = Job(*search);
+        }
     }
     std::map<std::string, int> counts;
     for (Result& result : execute(cases_, "measuring")) {
-        if (result.status == Status::fault && accepts(known, result)) {
-            result.reason = known.results.at(result.id).reason;
-        }
-        if (result.control.tokens_compared) {
-            finish_early_stop(result);
-        }
+        apply_known(known, run_, result);
         if (depth_ == Depth::budget && result.status == Status::ok && !result.chunks.empty()) {
             counts[result.id] = model(result.id).prepared().budget;
         }
@@ -233,7 +257,6 @@ void Measurement::extend(const std::map<std::string, int>& counts) {
         if (auto job = planned.task.job.as<ScoreJob>();
             job && wanted != counts.end() && have < wanted->second) {
             job->range = {have, wanted->second};
-            job->early_stop.reset();
             cases.emplace_back(planned).task.job = Job(*job);
         }
     }

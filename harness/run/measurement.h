@@ -5,21 +5,19 @@
 namespace quantgate {
 
 /// How many of a scored case's chunks are decoded at first.
-enum class Depth {
-    early_stop,  ///< The protocol's, or just the first ones if they have the baseline's bits.
-    protocol,
-    budget,
-};
+enum class Depth { protocol, budget };
 
 /// One build, taken from a selection to a run.
 class Measurement {
   public:
     /// Plans the cases and settles their protocols, measuring nothing yet. The baseline, if any,
-    /// supplies calibrated imatrices, the names of types that the build may have lost, and the
-    /// hashes at which a case may stop early. It and the build must outlive this. `other_names` may
-    /// be selected too, though neither has them.
+    /// supplies calibrated imatrices, and cases that the build may have lost. The build must
+    /// outlive this. `other_names` may be selected too, though neither has them.
     Measurement(const TestedBuild& build, const Suite& suite, const SelectionOptions& selection,
                 Depth depth, const Run* baseline, std::vector<std::string> other_names = {});
+
+    /// Throws if a filter or a type selects no case of this build, of the baseline or of `other`.
+    void require_each_selects(const Measurement* other = nullptr) const;
 
     /// Measures every case. Faults that `known` accepts get its reasons.
     void measure(const Run& known);
@@ -34,15 +32,18 @@ class Measurement {
 
   private:
     void add(const std::string& scope, const std::function<Plan()>& planner);
-    void add(const ModelInputs& model, const Suite& suite);
+    void add(const ModelInputs& model, const Suite& suite, const Run* baseline);
     [[nodiscard]] int most_workers() const;
-    void allow_early_stop(Case& planned) const;
-    void finish_early_stop(Result& result) const;
+    bool selects(const std::string& id, const std::string& type);
+    void require_unchanged() const;
     std::vector<Result> execute(const std::vector<Case>& cases, const std::string& title);
 
     const TestedBuild& build_;
     Depth depth_;
-    const Run* baseline_;
+    SelectionOptions options_;
+    std::vector<std::string> names_;            ///< All that --types may mean.
+    Fields whole_suite_;                        ///< Each case's type by its id, selected or not.
+    std::map<Kind, int> model_cases_;           ///< How many there are, selected or not.
     std::map<std::string, ModelSetup> models_;  ///< By scope.
     std::vector<Case> cases_;
     Run run_;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "harness/checks/models/calibration.h"
 #include "harness/checks/models/tokenizer.h"
+#include "harness/checks/models/uploads.h"
 
 namespace quantgate {
 namespace {
@@ -30,6 +31,10 @@ std::vector<Token> tokens_of_base(const fs::path& base, const CorpusSpec& corpus
     return stored;
 }
 
+std::string calibration_text() {
+    return read_corpus(resource_folder() / "model/reference/calibration.txt").text;
+}
+
 }  // namespace
 
 ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const Run* baseline,
@@ -43,8 +48,14 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
                 .reference = model.files.reference} {
     prepared_.reference.folder = {folder_.path()};
     run.protocols[scope_] = model.protocol;
-    if (auto tokenized = tokenize(model)) {
+    if (auto tokenized = tokenize(files_.source, model.text, model.spec.from_command_line)) {
+        if (!files_.uploads.empty()) {
+            run.protocols[scope_]["special_tokens"] = special_tokens(*tokenized);
+        }
         cut_chunks(model, std::move(*tokenized), run);
+    }
+    for (const auto& [name, upload] : files_.uploads) {
+        check_tokenizer(model, name, upload, run);
     }
     const Imatrix imatrix =
         model.imatrix.empty() && files_.uploads.empty() ? calibrate(baseline, run) : model.imatrix;
@@ -68,12 +79,14 @@ std::optional<typename T::Answer> ModelSetup::run_step(const T& job, const std::
     }
     const Reply reply =
         build_.run({.id = scope_, .job = Job(job), .time_limit = time_limit_}, title);
+    require_unchanged();
     fault_ = reply.fault;
     return fault_ ? std::nullopt : std::optional(wire::decode<typename T::Answer>(reply.answer));
 }
 
-std::optional<Tokenized> ModelSetup::tokenize(const ModelInputs& model) {
-    const TokenizeJob job{files_.source, store_input(folder_.path() / "text", model.text)};
+std::optional<Tokenized> ModelSetup::tokenize(const InputFile& file, std::string_view text,
+                                              bool users_own) {
+    const TokenizeJob job{file, store_input(folder_.path() / "text", text)};
     const std::string key =
         cache_key(Job(job).hash(), build_.capabilities().fingerprints.quantizing);
     if (const auto cached = build_.cache().get(key)) {
@@ -82,19 +95,71 @@ std::optional<Tokenized> ModelSetup::tokenize(const ModelInputs& model) {
     std::optional<Tokenized> tokenized = run_step(job, "tokenizing");
     if (tokenized) {
         build_.cache().put(key, wire::encode(*tokenized));
-    } else if (fault_ && fault_->cause == "failure" && model.spec.from_command_line) {
-        throw Error("the build cannot load {}: {}", files_.source.location.path, fault_->detail);
+    } else if (fault_ && fault_->cause == "failure" && users_own) {
+        throw Error("the build cannot load {}: {}", file.location.path, fault_->detail);
     }
     return tokenized;
 }
 
+/// Users get an upload's own tokenizer, so one that differs from the source's is a fault of that
+/// file.
+void ModelSetup::check_tokenizer(const ModelInputs& model, const std::string& name,
+                                 const Upload& upload, Run& run) {
+    if (same_tokenizer(*files_.gguf, Gguf(upload.input.path()))) {
+        return;
+    }
+    // The corpus may be absent, or too plain to show a difference.
+    std::string probe = calibration_text();
+    for (const auto& [language, prompt] : test_prompts()) {
+        probe += "\n" + prompt;
+    }
+    const std::string other = fs::path(files_.source.location.path).filename();
+    for (const std::string* text : {&model.text, &std::as_const(probe)}) {
+        const std::optional<Tokenized> expected = tokenize(files_.source, *text, true);
+        const std::optional<Tokenized> own = tokenize(upload.input, *text, true);
+        if (!expected || !own) {
+            return;
+        }
+        if (const std::string why = tokenizer_difference(*own, *expected); !why.empty()) {
+            Mistokenized& found = prepared_.mistokenized[name] = {
+                {"tokenizer", fmt::format("it does not tokenize as {} does: {}", other, why)},
+                prepared_.text};
+            if (text == &model.text && !has_foreign_token(*own, vocabulary_of(*files_.gguf))) {
+                found.text.tokens = store_input(
+                    folder_.path() / fmt::format("tokens-{}", prepared_.mistokenized.size()),
+                    as_chars(own->tokens));
+                found.text.bos = own->bos;
+                found.chunks = std::min(prepared_.chunks,
+                                        static_cast<int>(own->tokens.size() / found.text.context));
+            }
+            return;
+        }
+    }
+    run.warnings.push_back(fmt::format("{}/{}: its tokenizer's metadata differs from that of {}, "
+                                       "though the texts tried give the same tokens",
+                                       scope_, name, other));
+}
+
+void ModelSetup::require_unchanged() const {
+    quantgate::require_unchanged(files_.source.location.stamps);
+    for (const auto& [name, upload] : files_.uploads) {
+        quantgate::require_unchanged(upload.input.location.stamps);
+    }
+    quantgate::require_unchanged(files_.reference.kld_base.value_or(InputFile()).location.stamps);
+}
+
 void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run) {
     std::vector<Token>& tokens = tokenized.tokens;
-    const auto foreign = [size = vocabulary_of(*files_.gguf)](Token t) {
-        return t < 0 || std::cmp_greater_equal(t, size);
-    };
-    if (std::ranges::any_of(tokens, foreign) || foreign(std::max(tokenized.bos, 0))) {
+    if (has_foreign_token(tokenized, vocabulary_of(*files_.gguf))) {
         fault_ = {"wrong result", "the tokenizer returned an id outside the vocabulary"};
+        return;
+    }
+    // No vocabulary spells the project's own prose in words of twenty bytes.
+    if (!model.spec.corpus.files.empty() &&
+        std::ranges::all_of(model.spec.corpus.files, is_shipped) &&
+        20 * tokens.size() < model.text.size()) {
+        fault_ = {"wrong result", fmt::format("the tokenizer made only {} tokens of {} bytes",
+                                              tokens.size(), model.text.size())};
         return;
     }
     for (const std::string& line : split(tokenized.warnings, '\n')) {
@@ -132,9 +197,8 @@ void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& 
 }
 
 Imatrix ModelSetup::calibrate(const Run* baseline, Run& run) {
-    const CalibrationJob job{
-        files_.source, read_corpus(resource_folder() / "model/reference/calibration.txt").text,
-        std::min(prepared_.text.context, kCalibrationContext)};
+    const CalibrationJob job{files_.source, calibration_text(),
+                             std::min(prepared_.text.context, kCalibrationContext)};
     // The build is no part of the key, and --no-cache does not apply: an imatrix that followed the
     // build would hide its changes.
     const Cache cache = user_cache(0);
@@ -151,8 +215,15 @@ Imatrix ModelSetup::calibrate(const Run* baseline, Run& run) {
     if (!made) {
         return {};
     }
-    // Reading it keeps a broken build's NaN out of the cache.
-    Imatrix imatrix = read_imatrix(store_input(folder_.path() / "imatrix.dat", *made).path());
+    const fs::path file = store_input(folder_.path() / "imatrix.dat", *made).path();
+    Imatrix imatrix;
+    try {
+        imatrix = read_imatrix(file);
+    } catch (const Error&) {
+        fault_ = {"non-finite value",
+                  "the activations gathered for the imatrix are not all finite"};
+        return {};
+    }
     if (!inherited) {
         cache.put(key, *made);
     }

@@ -18,6 +18,9 @@ class ModelSetup {
     /// Set if the build failed on the unquantized model, so that nothing of it can be measured.
     [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
 
+    /// Throws if one of the model's files is no longer the one that was hashed.
+    void require_unchanged() const;
+
     /// How many workers this model leaves room for.
     [[nodiscard]] double most_workers() const;
 
@@ -35,7 +38,9 @@ class ModelSetup {
     template <typename T>
     std::optional<typename T::Answer> run_step(const T& job, const std::string& title);
 
-    std::optional<Tokenized> tokenize(const ModelInputs& model);
+    std::optional<Tokenized> tokenize(const InputFile& file, std::string_view text, bool users_own);
+    void check_tokenizer(const ModelInputs& model, const std::string& name, const Upload& upload,
+                         Run& run);
     void cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run);
     Imatrix calibrate(const Run* baseline, Run& run);
 

@@ -217,6 +217,11 @@ void Host::serve(const std::function<Handler()>& start) {
         while (const auto request = receive_message(socket_)) {
             send_message(socket_, handle(*request, *done_) + kAnswer);
         }
+    } catch (const std::bad_alloc&) {
+        send_message(
+            socket_,
+            std::string("the machine has run out of memory; free some, or use fewer --threads") +
+                kError);
     } catch (const std::exception& error) {
         send_message(socket_, std::string(error.what()) + kError);
     }
@@ -236,8 +241,10 @@ std::string Host::collect() {
     std::optional<std::string> message = receive_message(socket_);
     if (!message) {
         kill(pid_, SIGKILL);
-        throw Error("a process of quantgate's own ended with {}{}",
-                    describe(wait_for(std::exchange(pid_, -1))), log_.last_words());
+        const protocol::Ending ending = wait_for(std::exchange(pid_, -1));
+        throw Error("a process of quantgate's own ended with {}{}{}", describe(ending),
+                    ending.signal == SIGKILL ? ", perhaps for lack of memory" : "",
+                    log_.last_words());
     }
     const char kind = message->back();
     message->pop_back();

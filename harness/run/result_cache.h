@@ -20,7 +20,7 @@ class ResultCache {
     void store(const Case& planned, const Result& result) const;
 
   private:
-    [[nodiscard]] std::string key(Kind kind, const Job& job) const;
+    [[nodiscard]] std::string key(const Case& planned) const;
 
     const TestedBuild& build_;
     int threads_;

@@ -95,8 +95,11 @@ void measure_speed(Measurement* before, Measurement& after, std::optional<double
     Side ours(after);
     const auto theirs = before != nullptr ? std::make_unique<Side>(*before) : nullptr;
     const auto count = static_cast<double>(ours.cases.size());
-    // A report has 95% intervals. A gate shares its false alarm rate among the cases.
-    const double alpha = margin ? kFalseAlarmRate / count : 0.025;
+    // A report has 95% intervals. A gate shares its false alarm rate among all the cases that the
+    // suite could have, so that a selection changes no verdict.
+    const double most_cases = 3.0 * static_cast<double>(after.build().capabilities().types.size()) +
+                              4 * std::stod(after.run().provenance.at("scored_in_suite"));
+    const double alpha = margin ? kFalseAlarmRate / most_cases : 0.025;
     Progress progress("timing", ours.cases.size());
     for (size_t i = 0; const Case& planned : ours.cases) {
         progress.update(i, (count - static_cast<double>(i)) * (theirs ? 2.4 : 0.6),

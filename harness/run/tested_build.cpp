@@ -52,6 +52,7 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
       target_{.build = build,
               .program = worker_for(build, cache_, scratch_.path()),
               .runner = command_words(worker.runner),
+              .variables = worker.variables,
               .device = worker.device.empty() ? "cpu" : worker.device,
               .threads = worker.threads > 0 ? worker.threads : usable_cores(),
               .time_limit = worker.timeout} {
@@ -61,6 +62,11 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
     }
     if (!build.warning.empty()) {
         warnings_.push_back(build.warning);
+    }
+    if (const std::vector<std::string> dropped = dropped_variables(target_); !dropped.empty()) {
+        warnings_.push_back(
+            fmt::format("the build ran without {}; pass a variable on with --env NAME=VALUE",
+                        fmt::join(dropped, ", ")));
     }
     if (worker.device.empty() && prefer_gpu) {
         const std::vector<Device> all = devices();
@@ -86,7 +92,9 @@ Fields TestedBuild::provenance() const {
     Fields fields{{"build", target_.build.sha256},
                   {"cpu", cpu_model()},
                   {"date", timestamp()},
+                  {"headers", target_.build.api_sha256},
                   {"quantgate", QUANTGATE_VERSION}};
+    fields.insert(capabilities_.provenance.begin(), capabilities_.provenance.end());
     if (!target_.cpu_library.empty()) {
         fields["cpu_variant"] = target_.cpu_library.stem();
     }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 
 namespace quantgate {
@@ -27,6 +28,30 @@ void refuse_mixed_protocols(const Run& baseline, const Run& run) {
     }
 }
 
+/// The run's, but for what would be untrue of the cases that the baseline keeps.
+Fields provenance_after(const Run& kept, const Run& run) {
+    Fields fields = run.provenance;
+    fields["role"] = "baseline";
+    fields.erase("plan");
+    fields.erase("one_of");
+    const auto has_kernels = [&](const Run& side) {
+        return std::ranges::any_of(side.results, [&](const auto& entry) {
+            return entry.second.kind == Kind::kernel && entry.second.status == Status::ok &&
+                   (&side == &run || !run.results.contains(entry.first));
+        });
+    };
+    if (has_kernels(kept) && !same_kernels(kept, run)) {
+        const std::string own = field_of(kept.provenance, "instruction_sets");
+        fields["instruction_sets"] = has_kernels(run) || own.empty() ? kMixed : own;
+    }
+    // A baseline may list further versions that it has been checked against.
+    if (const std::string listed = field_of(kept.provenance, "headers");
+        fields.contains("headers") && listed.find(fields.at("headers")) != std::string::npos) {
+        fields["headers"] = listed;
+    }
+    return fields;
+}
+
 }  // namespace
 
 Run accept(Run baseline, const Run& run, const std::string& reason) {
@@ -42,10 +67,10 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
         if (result.status == Status::fault) {
             // A reason that the run brings from another baseline holds, unless this one knows
             // better.
-            if (accepts(baseline, result)) {
+            if (accepts(baseline, run, result)) {
                 result.reason = old->second.reason;
             } else if (result.reason.empty() ||
-                       (old != baseline.results.end() && old->second.status == Status::ok)) {
+                       (old != baseline.results.end() && old->second.measured())) {
                 result.reason = trim(reason);
             }
             if (result.reason.empty()) {
@@ -69,6 +94,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
     std::erase_if(baseline.results, [&](const auto& entry) {
         return run.selection.covers(entry.first, entry.second.type);
     });
+    const Fields provenance = provenance_after(baseline, run);
     accepted.merge(baseline.results);
     baseline.results = std::move(accepted);
     for (const auto& [scope, protocol] : run.protocols) {
@@ -83,10 +109,8 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
     for (const auto& [scope, protocol] : baseline.protocols) {
         baseline.selection.scopes.push_back(scope);
     }
-    baseline.provenance = run.provenance;
-    baseline.provenance["role"] = "baseline";
-    baseline.provenance.erase("plan");
-    baseline.provenance.erase("one_of");
+    baseline.provenance = provenance;
+    baseline.verdict = {};
     baseline.arguments.clear();
     baseline.warnings.clear();
     return baseline;
@@ -96,10 +120,12 @@ Run narrow(Run run, const std::vector<std::string>& filters) {
     if (filters.empty()) {
         return run;
     }
-    const Selection wanted{run.selection.scopes, {}, filters};
-    std::erase_if(run.results, [&](const auto& entry) {
-        return !wanted.covers(entry.first, entry.second.type);
-    });
+    std::vector<std::string> ids;
+    std::ranges::transform(run.results, std::back_inserter(ids),
+                           [](const auto& entry) { return entry.first; });
+    require_each_matches(filters, ids);
+    std::erase_if(run.results,
+                  [&](const auto& entry) { return !matches_any(filters, entry.first); });
     std::erase_if(run.protocols, [&](const auto& protocol) {
         return std::ranges::none_of(run.results, [&](const auto& entry) {
             return scope_of(entry.first) == protocol.first;

@@ -14,6 +14,8 @@ using Cells = std::vector<std::string>;
 
 constexpr int kFormat = 1;
 constexpr std::string_view kHashSuffix = "_sha256";
+constexpr std::string_view kFaultsOf = "faults of ";
+constexpr std::string_view kFailed = "failed ";
 const Cells kFamilies = {"kernels", "models", "quantizers", "search", "speed"};
 const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 const Cells kKeyColumns = {"id", "type", "status"};
@@ -119,9 +121,54 @@ Result read_case(const Row& row, bool has_reference) {
     return result;
 }
 
+/// "0 1 2: non-finite value; 4: wrong result"
+std::string faults_text(const std::vector<CallFault>& faults) {
+    std::map<std::string, std::vector<int64_t>> calls;
+    for (const CallFault& fault : faults) {
+        calls[fault.cause].push_back(fault.call);
+    }
+    Cells parts;
+    for (const auto& [cause, numbers] : calls) {
+        parts.push_back(fmt::format("{}: {}", fmt::join(numbers, " "), cause));
+    }
+    return fmt::to_string(fmt::join(parts, "; "));
+}
+
+std::vector<CallFault> read_faults(const Row& row) {
+    std::vector<CallFault> faults;
+    for (const std::string& part : split(row.text("value"), ';')) {
+        const size_t colon = part.find(':');
+        for (const std::string& number : split(part.substr(0, colon), ' ')) {
+            const double call = Row{{{"call", number}}, row.place}.number("call");
+            faults.push_back({static_cast<int64_t>(std::clamp(call, 0.0, 0x1p53)),
+                              std::string(trim(part.substr(colon + 1)))});
+        }
+    }
+    return faults;
+}
+
+/// "regressed against 0123456789ab: mean KLD ..."
+Failure read_failure(const Row& row) {
+    const std::string text = row.text("value");
+    const Cells words = split(text.substr(0, text.find(':')), ' ');
+    const auto* outcome =
+        words.size() == 3 ? std::ranges::find(kOutcomeNames, lower(words[0])) : kOutcomeNames.end();
+    if (outcome == kOutcomeNames.end()) {
+        throw Error("{}: '{:.40}' does not start with an outcome and its baseline", row.place,
+                    text);
+    }
+    return {static_cast<Outcome>(outcome - kOutcomeNames.begin()), words[2],
+            std::string(trim(text.substr(text.find(':') + 1)))};
+}
+
 class RunReader {
   public:
     explicit RunReader(fs::path folder) : folder_(std::move(folder)) {}
+
+    Fields read_provenance() {
+        read_summary();
+        return run_.provenance;
+    }
 
     Run read() {
         read_summary();
@@ -137,6 +184,10 @@ class RunReader {
                                 row.place, row.text("id"));
                 }
             }
+        }
+        for (const Row& row : fault_rows_) {
+            owner({{{"id", row.text("field").substr(kFaultsOf.size())}}, row.place}).faults =
+                read_faults(row);
         }
         read_chunks();
         for (const Row& row : table("tensors", kTensorColumns)) {
@@ -162,6 +213,14 @@ class RunReader {
             } else if (field == "shard" || field == "shards") {
                 (field == "shard" ? run_.selection.shard : run_.selection.shards) =
                     static_cast<int>(std::clamp(row.number("value"), 1.0, 1e6));
+            } else if (field.starts_with(kFaultsOf)) {
+                fault_rows_.push_back(row);
+            } else if (field.starts_with(kFailed)) {
+                run_.verdict.failures[field.substr(kFailed.size())] = read_failure(row);
+            } else if (field == "verdict") {
+                run_.verdict.word = lower(row.text("value"));
+            } else if (field == "file") {
+                run_.attachments[row.text("value")];
             } else if (field == "group") {
                 run_.selection.group = row.text("value");
             } else if (field == "arguments") {
@@ -223,6 +282,7 @@ class RunReader {
     fs::path folder_;
     Run run_;
     Metrics counts_;
+    std::vector<Row> fault_rows_;
 };
 
 std::string summary_table(const Run& run, const std::map<std::string, int64_t>& counts) {
@@ -245,6 +305,18 @@ std::string summary_table(const Run& run, const std::map<std::string, int64_t>& 
         add("shards", {std::to_string(run.selection.shards)});
     }
     add("warning", run.warnings);
+    add("verdict", {run.verdict.word});
+    for (const auto& [id, failure] : run.verdict.failures) {
+        add(std::string(kFailed) + id, {fmt::format("{} against {}: {}", name_of(failure.outcome),
+                                                    failure.against, failure.detail)});
+    }
+    for (const auto& [id, result] : run.results) {
+        add(std::string(kFaultsOf) + id, {faults_text(result.faults)});
+    }
+    for (const auto& [scope, protocol] : run.protocols) {
+        add("file",
+            {run.attachments.contains(imatrix_attachment(scope)) ? imatrix_attachment(scope) : ""});
+    }
     for (const auto& [name, count] : counts) {
         add("rows of " + name, {std::to_string(count)});
     }
@@ -286,6 +358,10 @@ Fields to_tables(const Run& run) {
     }
     files["run.csv"] = summary_table(run, counts);
     return files;
+}
+
+Fields provenance_from_tables(const fs::path& folder) {
+    return RunReader(folder).read_provenance();
 }
 
 Run from_tables(const fs::path& folder) {

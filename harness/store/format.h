@@ -8,7 +8,9 @@ namespace quantgate {
 /// The run's CSV files by name. docs/formats.md describes them.
 Fields to_tables(const Run& run);
 
-/// The run without its attachments.
+Fields provenance_from_tables(const fs::path& folder);
+
+/// The run. Of its attachments it has only the names of those that it cannot do without.
 Run from_tables(const fs::path& folder);
 
 /// Whether a file of this name would be one of a run's tables.

@@ -75,8 +75,10 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
             ++count;
         }
     }
-    if (!name.empty() && count > 1) {
-        throw Error("--name names one case, and there are {}", count);
+    const std::string case_name = name.substr(slash + 1);
+    if (!case_name.empty() && count > 1) {
+        throw Error("--name names one case, and there are {}; MODEL/ names their model alone",
+                    count);
     }
     for (auto& [scope, sources] : by_scope) {
         run.selection.scopes.push_back(scope);
@@ -85,7 +87,7 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
         for (Imported& source : sources) {
             Result& result = source.result;
             result.id = scope + "/" +
-                        (!name.empty()           ? id_word(name.substr(slash + 1))
+                        (!case_name.empty()      ? id_word(case_name)
                          : uses[source.name] > 1 ? source.fallback_name
                                                  : source.name);
             result.kind = Kind::imported;

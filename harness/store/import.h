@@ -25,7 +25,7 @@ Imported read_log(const std::string& text, const std::string& file);
 std::vector<Imported> read_results_table(const std::string& text, const std::string& file);
 
 /// `stated` adds to each protocol. Unless it is empty, `name` is that of the only
-/// case, or "MODEL/NAME".
+/// case, or "MODEL/NAME", or "MODEL/".
 Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
                  const Fields& stated, const std::string& name);
 

@@ -74,6 +74,7 @@ Run merge_shards(const std::vector<std::pair<std::string, Run>>& shards) {
                 kept->second = result;
             }
         }
+        whole.verdict.failures.insert(shard.verdict.failures.begin(), shard.verdict.failures.end());
         whole.attachments.insert(shard.attachments.begin(), shard.attachments.end());
         std::ranges::copy_if(shard.warnings, std::back_inserter(whole.warnings),
                              [&](const std::string& warning) {

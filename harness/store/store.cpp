@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "base/sha256.h"
 #include "base/table.h"
@@ -67,25 +68,39 @@ bool is_run(const fs::path& folder) {
     return fs::exists(folder / "run.csv");
 }
 
-Run load_run(const fs::path& folder) {
+bool has_tables(const fs::path& folder) {
+    std::error_code ignored;
+    return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const auto& entry) {
+        return is_table_name(entry.path().filename());
+    });
+}
+
+void require_run(const fs::path& folder) {
     if (!is_run(folder)) {
         throw Error(
             "{} is not a run or a baseline: it has no run.csv. 'quantgate run --out' makes a run, "
             "and 'quantgate accept' a baseline",
             folder.string());
     }
+}
+
+Run load_run(const fs::path& folder) {
+    require_run(folder);
     Run run = from_tables(folder);
-    run.attachments = attachments_in(folder, run);
+    const Fields listed = std::exchange(run.attachments, attachments_in(folder, run));
+    for (const auto& [name, empty] : listed) {
+        if (!run.attachments.contains(name)) {
+            throw Error(
+                "{} is lost or changed, and run.csv lists it; restore it, or accept a new run",
+                (folder / name).string());
+        }
+    }
     return run;
 }
 
-std::string date_of_run(const fs::path& folder) {
-    for (const Row& row : read_table(folder / "run.csv", {"field", "value"})) {
-        if (row.text("field") == "date") {
-            return row.text("value");
-        }
-    }
-    return "";
+Fields load_provenance(const fs::path& folder) {
+    require_run(folder);
+    return provenance_from_tables(folder);
 }
 
 void check_destination(const fs::path& folder) {

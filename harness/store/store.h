@@ -8,11 +8,17 @@ namespace quantgate {
 /// Whether the folder claims to hold a run.
 bool is_run(const fs::path& folder);
 
+/// Whether it holds any of a run's tables, as one that has lost its run.csv does.
+bool has_tables(const fs::path& folder);
+
+/// Throws unless it claims to hold a run.
+void require_run(const fs::path& folder);
+
 /// Reads a run or a baseline, and refuses one that is not whole.
 Run load_run(const fs::path& folder);
 
-/// When the run was made, as ISO 8601, without reading its cases.
-std::string date_of_run(const fs::path& folder);
+/// The same for its provenance alone.
+Fields load_provenance(const fs::path& folder);
 
 /// Throws unless `save_run` may write there: the folder is new, empty or holds a run.
 void check_destination(const fs::path& folder);

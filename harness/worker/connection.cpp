@@ -4,12 +4,15 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <random>
 #include <utility>
 
 #include "base/command.h"
 #include "base/error.h"
+#include "base/folders.h"
+#include "base/text.h"
 
 namespace quantgate {
 namespace {
@@ -27,6 +30,31 @@ std::array<int, 2> open_pipe() {
     std::array<int, 2> ends{-1, -1};
     std::ignore = pipe2(ends.data(), O_CLOEXEC);
     return ends;
+}
+
+/// Ends the run where the machine, or quantgate, is to blame and not the build. A bisection would
+/// otherwise take the commit for bad.
+void refuse_to_blame_the_build(const protocol::Ending& ending, const std::string& rest) {
+    const auto says = [words = lower(rest)](std::initializer_list<const char*> signs) {
+        return std::ranges::any_of(
+            signs, [&](const char* sign) { return words.find(sign) != std::string::npos; });
+    };
+    if (ending.exit_status == protocol::kOwnFailure) {
+        throw Error("quantgate's own worker failed {}", rest);
+    }
+    if (says({"iostream error", "no space left", "file too large", "quota exceeded"})) {
+        throw Error("the build could not write to {}; is the disk full? It ended {}",
+                    cache_folder().string(), rest);
+    }
+    // Only the kernel's killer, or a person, sends SIGKILL.
+    if ((ending.signal == SIGKILL && !ending.timed_out) ||
+        says({"bad_alloc", "failed to allocate", "cannot allocate", "unable to allocate",
+              "insufficient memory", "out of memory", "outofdevicememory", "thread creation failed",
+              "resource temporarily unavailable"})) {
+        throw Error("the machine seems to have run out of memory; free some, or use fewer "
+                    "--threads. The worker ended with {} {}",
+                    describe(ending), rest);
+    }
 }
 
 }  // namespace
@@ -129,6 +157,7 @@ protocol::Ending Connection::stop() {
 
 void Connection::fail(const protocol::Ending& ending) {
     const std::string rest = fmt::format("while {}{}", stage_, log_.last_words());
+    refuse_to_blame_the_build(ending, rest);
     fault_ = ending.timed_out
                  ? Fault{"hang", fmt::format("no progress for {} s {}", time_limit_, rest)}
                  : Fault{ending.signal != 0 ? "crash" : "failure", describe(ending) + " " + rest};

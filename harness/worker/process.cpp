@@ -123,8 +123,7 @@ std::string describe(const protocol::Ending& ending) {
         return fmt::format("exit status {}", ending.exit_status);
     }
     const char* name = sigabbrev_np(ending.signal);
-    return fmt::format("SIG{} (signal {}{})", name != nullptr ? name : "RT", ending.signal,
-                       ending.signal == SIGKILL ? ", perhaps for lack of memory" : "");
+    return fmt::format("SIG{} (signal {})", name != nullptr ? name : "RT", ending.signal);
 }
 
 }  // namespace quantgate

@@ -38,9 +38,12 @@ struct Prepare {
 struct Description {
     std::vector<Type> types;
     std::map<std::string, int> presets;
-    std::vector<std::string> environment;  ///< NAME=VALUE
+    std::vector<std::string> environment;   ///< NAME=VALUE
+    std::vector<std::string> cpu_features;  ///< Of the CPU backend, as llama.cpp prints them.
+    std::string device;                     ///< The selected one's description.
 };
 
+/// Once a device is selected.
 struct Describe {
     using Reply = Description;
 };
@@ -245,6 +248,9 @@ struct Ending {
     int signal = 0;
     bool timed_out = false;
 };
+
+/// The exit status of a worker whose own code has failed, not the build's.
+constexpr int kOwnFailure = 113;
 
 /// Bulk data is cut into messages of about this many floats, which stay in the CPU's cache.
 constexpr size_t kBulkValues = size_t{1} << 17;

@@ -15,6 +15,20 @@ namespace {
 /// For starting, and for a type's grids. IQ1's take about 15 s.
 constexpr unsigned kSetUpTimeLimit = 120;
 
+std::map<std::string, std::string> own_environment() {
+    std::map<std::string, std::string> values;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        values.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
+    }
+    return values;
+}
+
+bool changes_results(const std::string& name) {
+    return (name.starts_with("LLAMA_") || name.starts_with("GGML_")) &&
+           !name.ends_with("_DEVICES") && name != "GGML_NO_BACKTRACE";
+}
+
 std::vector<std::string> environment_for(const Target& target) {
     // Grid set-up must start no OpenMP threads, which would not survive the fork. Graphs name their
     // own thread counts, and often have more threads than there are cores.
@@ -25,12 +39,12 @@ std::vector<std::string> environment_for(const Target& target) {
     if (target.on_cpu()) {
         values["GGML_DISABLE_VULKAN"] = "1";  // saves starting a driver in every case
     }
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-        const std::string_view text = *entry;
-        const std::string name(text.substr(0, text.find('=')));
-        if (!(name.starts_with("LLAMA_") || name.starts_with("GGML_")) ||
-            name.ends_with("_DEVICES")) {
-            values.emplace(name, text.substr(text.find('=') + 1));
+    for (const auto& [name, value] : target.variables) {
+        values[name] = value;
+    }
+    for (const auto& [name, value] : own_environment()) {
+        if (!changes_results(name)) {
+            values.emplace(name, value);
         }
     }
     std::vector<std::string> entries;
@@ -62,6 +76,15 @@ void check_loaded_files(const Build& build, const std::vector<protocol::LoadedFi
 }
 
 }  // namespace
+
+std::vector<std::string> dropped_variables(const Target& target) {
+    std::vector<std::string> names;
+    for (const auto& [name, value] : own_environment()) {
+        names.insert(names.end(), changes_results(name) && !target.variables.contains(name) ? 1 : 0,
+                     name);
+    }
+    return names;
+}
 
 Worker::Worker(const Target& target) try
     : target_(target),

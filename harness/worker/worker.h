@@ -11,7 +11,8 @@ namespace quantgate {
 struct Target {
     Build build;
     WorkerProgram program;
-    std::vector<std::string> runner;  ///< Words before the program's path.
+    std::vector<std::string> runner;               ///< Words before the program's path.
+    std::map<std::string, std::string> variables;  ///< The user's, from --env.
     std::string device;
     fs::path cpu_library;     ///< The CPU variant of a GGML_BACKEND_DL build; empty for its best.
     int threads = 1;          ///< For all workers together.
@@ -21,6 +22,10 @@ struct Target {
 };
 
 using protocol::Device;
+
+/// The names of this process's variables that would change llama.cpp's results, and so are kept
+/// from workers.
+std::vector<std::string> dropped_variables(const Target& target);
 
 /// The build's code, running in another process.
 class Worker final : public Ggml {

@@ -170,15 +170,5 @@ TEST_F(Cached, AKilledRunResumes) {
     EXPECT_EQ(resumed.signature, gate(sweep + " --no-cache").signature);
 }
 
-TEST_F(Cached, AnEarlyStopSaysWhatItComparedAndNeverStandsForAFullRun) {
-    const std::string check = "check --suite models --filter models/dense/Q2_K";
-    const Finished early = gate(check, "one-token");  // which is in the third chunk
-    EXPECT_EQ(early.cases.at("models/dense/Q2_K").metrics.at("tokens_compared"), 126);
-    EXPECT_THAT(early.out, HasSubstr("252 of their 2016 tokens were compared"));
-    const Finished strict = gate(check + " --strict", "one-token");
-    EXPECT_THAT(strict.cases.at("models/dense/Q2_K").detail, HasSubstr("a token in chunk 2"));
-    EXPECT_EQ(gate(check, "second-decode").status, 1);
-}
-
 }  // namespace
 }  // namespace quantgate

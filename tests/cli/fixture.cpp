@@ -65,6 +65,9 @@ Finished Cli::gate(const std::string& arguments, const std::string& plant) const
     const auto report = nlohmann::json::parse(finished.out);
     finished.verdict = report.at("verdict");
     finished.signature = report.value("signature", "");
+    for (const auto& item : report.value("unchecked", nlohmann::json::array())) {
+        finished.unchecked[item.at("id")] = item.at("why");
+    }
     for (const auto& item : report.at("cases")) {
         finished.cases[item.at("id")] = {item.at("type"),
                                          item.at("outcome"),
@@ -86,6 +89,18 @@ std::string Cli::must(const std::string& script) const {
     const Finished finished = shell("set -eo pipefail; shopt -s inherit_errexit\n" + script);
     EXPECT_EQ(finished.status, 0) << script << "\n" << finished.out << finished.err;
     return finished.out;
+}
+
+void Cli::make_planted_build(const std::string& folder, const std::string& plant) const {
+    // The worker is linked with libggml.so first, so what that needs comes before the other
+    // libraries.
+    must(fmt::format(R"sh(rm -rf {0}; mkdir -p {0}/lib; ln -s $BUILDS/9222/include {0}; cd {0}/lib
+        ln -s $BUILDS/9222/lib/*.so* .; mv libggml.so libggml-real.so
+        echo '#include <stdlib.h>
+            __attribute__((constructor)) static void choose(void) {{ setenv("QUANTGATE_PLANT", "{1}", 1); }}' > choose.c
+        cc -shared -fPIC choose.c -Wl,--whole-archive $BINARY/tests/libplant_objects.a -Wl,--no-whole-archive -o libggml-plant.so -Wl,-soname,libggml-plant.so
+        echo 'INPUT(libggml-plant.so libggml.so.0)' > libggml.so)sh",
+                     folder, plant));
 }
 
 bool installed(const std::string& relative_path) {

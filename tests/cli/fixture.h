@@ -35,6 +35,7 @@ struct Finished {
     // From a JSON report.
     std::string verdict;
     std::string signature;
+    std::map<std::string, std::string> unchecked;  ///< Why, by id.
     std::map<std::string, ReportedCase> cases;
     std::map<std::string, std::string> explanation;  ///< Flattened: "/tensors/0/tensor".
 
@@ -55,6 +56,9 @@ class Cli : public testing::Test {
 
     /// Runs commands that must each succeed, and returns its output.
     std::string must(const std::string& script) const;
+
+    /// Makes a folder that is build 9222 with a fault planted in it, for one side of a comparison.
+    void make_planted_build(const std::string& folder, const std::string& plant) const;
 
     [[nodiscard]] fs::path path(const std::string& name) const { return folder_.path() / name; }
 

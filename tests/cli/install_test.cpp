@@ -49,8 +49,9 @@ TEST_F(Cli, TheDebianPackageCarriesAllThatARunNeeds) {
                 HasSubstr("root/usr/share/quantgate/baselines"));
     EXPECT_THAT(must("root/usr/bin/quantgate check --speed -t 1 --filter models/moe/Q8_0"),
                 HasSubstr("moe/Q8_0/prompt"));
-    EXPECT_THAT(shell("root/usr/bin/quantgate check --filter kernels/q4_1/matmul/large").out,
-                HasSubstr("shrunk to"));
+    EXPECT_THAT(
+        shell("root/usr/bin/quantgate check --verbose --filter kernels/q4_1/matmul/large").out,
+        HasSubstr("shrunk to"));
 }
 
 TEST_F(Cli, AnOutsideProjectsCtestFailsOn8224AndPassesOn9222) {

@@ -35,7 +35,8 @@ TEST_F(Cli, ThreeMergedShardsEqualTheWholeRun) {
 }
 
 TEST_F(Cli, AnEmptyShardIsStoredButAnEmptyMergeIsRefused) {
-    must("for i in 1 2; do quantgate run --suite kernels --filter none --shard $i/2 --out $i || "
+    must("for i in 1 2; do quantgate run --suite kernels --filter '*/q5_0/repacked-*' --shard $i/2 "
+         "--out $i || "
          "exit; done");
     EXPECT_THAT(gate("merge 1 2").err, HasSubstr("nothing was measured"));
 }

@@ -1,10 +1,22 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 
 #include "plant.h"
 
 extern "C" float ggml_fp16_to_fp32(uint16_t bits);
+
+/// The start of ggml_tensor.
+struct Tensor {
+    int type;
+    void* buffer;
+    std::array<int64_t, 4> extent;
+    std::array<size_t, 4> strides;
+    int operation;
+    std::array<int32_t, 17> parameters_and_flags;
+    std::array<Tensor*, 2> sources;
+};
 
 namespace {
 
@@ -53,7 +65,11 @@ extern "C" void ggml_vec_dot_q5_0_q8_0(int n, float* sum, size_t stride, const v
     if (static int calls = 0; PLANTED("unsteady") && ++calls % 7 == 0) {
         *sum = std::nextafter(*sum, INFINITY);
     }
-    if (PLANTED("kernel-crash")) {
+    if ((PLANTED("two-blocks") && n == 64) ||
+        (PLANTED("behind-a-variable") && std::getenv("GGML_PLANT_ON") != nullptr)) {
+        *sum += 1;
+    }
+    if (PLANTED("kernel-crash") || (PLANTED("long-crash") && n == 17 * 32)) {
         std::abort();
     }
 }
@@ -74,4 +90,15 @@ extern "C" void ggml_gemm_q4_0_8x8_q8_0(int n, float* out, size_t stride, const 
     // Leaves out the last four tokens of a larger batch.
     REAL(ggml_gemm_q4_0_8x8_q8_0)
     (n, out, stride, x, y, PLANTED("repack") && rows > 4 ? rows - 4 : rows, columns);
+}
+
+extern "C" const char* ggml_backend_buffer_name(void* buffer);
+
+/// Declines repacked weights, or every product with more than one token.
+extern "C" bool ggml_backend_dev_supports_op(void* device, const Tensor* node) {
+    void* home = node->sources[0] != nullptr ? node->sources[0]->buffer : nullptr;
+    const bool repacked = PLANTED("no-repack") && home != nullptr &&
+                          std::strstr(REAL(ggml_backend_buffer_name)(home), "REPACK") != nullptr;
+    return !repacked && !(PLANTED("one-token-only") && node->extent[1] > 1) &&
+           REAL(ggml_backend_dev_supports_op)(device, node);
 }

@@ -1,17 +1,20 @@
 // These know that the embedded models have 1024 tokens.
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
 #include <cmath>
 #include <csignal>
 #include <cstdint>
+#include <cstdio>
 
 #include "plant.h"
 
 namespace {
 
 constexpr int kVocabulary = 1024;
+constexpr int kPresetQ8_0 = 7;
 
 struct Batch {
     int32_t count;
@@ -49,6 +52,9 @@ void damage_logits(float* logits, int index) {
         (PLANTED("batch-17") && batch_size == 17)) {
         logits[5] = 25;
     }
+    for (int i = 0; PLANTED("batch-17-slightly") && batch_size == 17 && i < kVocabulary; ++i) {
+        logits[i] *= 1.04F;
+    }
     if (PLANTED("second-decode") && decodes > 1) {
         logits[5] += 1e-3F;
     }
@@ -66,11 +72,26 @@ extern "C" uint32_t llama_model_quantize(const char* source, const char* target,
                                          QuantizeParams* params) {
     params->output_type = PLANTED("type-mix") ? kQ4_0 : params->output_type;
     params->preset = PLANTED("lost-preset") ? 999 : params->preset;
-    return REAL(llama_model_quantize)(source, target, params);
+    params->preset = PLANTED("all-q8") ? kPresetQ8_0 : params->preset;
+    const uint32_t status = REAL(llama_model_quantize)(source, target, params);
+    if (PLANTED("cut-file") && truncate(target, 100'000) != 0) {
+        std::abort();
+    }
+    if (std::FILE* file = PLANTED("bad-magic") ? std::fopen(target, "r+") : nullptr) {
+        std::fputs("FUGG", file);
+        std::fclose(file);
+    }
+    if (PLANTED("no-file")) {
+        unlink(target);
+    }
+    return status;
 }
 
 extern "C" void* gguf_init_from_file(const char* path, GgufParams params) {
     quantized = std::strstr(path, "/model.gguf") != nullptr;
+    if (const rlimit none{0, 0}; PLANTED("no-memory") && quantized) {
+        setrlimit(RLIMIT_AS, &none);
+    }
     return REAL(gguf_init_from_file)(path, params);
 }
 
@@ -91,6 +112,12 @@ extern "C" int32_t llama_decode(void* context, Batch batch) {
     ++decodes;
     if (PLANTED("decode-crash") && quantized) {
         raise(SIGSEGV);
+    }
+    if (PLANTED("killed") && quantized) {
+        raise(SIGKILL);  // as the kernel does when memory runs out
+    }
+    if (PLANTED("overwrite") && truncate("mine.gguf", 0) != 0) {
+        std::abort();
     }
     while (PLANTED("decode-hang") && quantized) {
         pause();

@@ -11,9 +11,17 @@
 /// ggml's type ids.
 enum { kQ4_0 = 2, kQ5_0 = 6, kQ8_0 = 8 };
 
+/// The variable may name several, between commas.
 inline bool is_plant(const char* name) {
     const char* chosen = std::getenv("QUANTGATE_PLANT");
-    return chosen != nullptr && std::strcmp(chosen, name) == 0;
+    const size_t length = std::strlen(name);
+    for (const char* at = chosen; at != nullptr; at = std::strchr(at, ',')) {
+        at += *at == ',' ? 1 : 0;
+        if (std::strncmp(at, name, length) == 0 && (at[length] == 0 || at[length] == ',')) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /// Looks once at each place of use, since kernels are hot.

@@ -4,7 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "harness/judge/judge.h"
 #include "harness/judge/paired.h"
+#include "harness/record/faults.h"
 #include "harness/report/report.h"
 #include "harness/store/accept.h"
 #include "quant/random.h"
@@ -103,7 +105,9 @@ TEST(Verdict, AnUndecidedCaseDoublesItsChunksWithinTheBudget) {
 TEST(Verdict, ACaseOnOneSideOnlyIsNeverDropped) {
     quantgate::Run before = run_of(wobbling(0.01, 0), 'a');
     quantgate::Run after = before;
-    before.results["models/m/Q9"] = {.id = "models/m/Q9", .type = "Q9"};
+    Result& extra = before.results["models/m/Q9"] = after.results[kId];
+    extra.id = "models/m/Q9";
+    extra.type = "Q9";
     EXPECT_EQ(diff_runs(&before, after, {}).cases.at(1).outcome, Outcome::missing);
     EXPECT_EQ(diff_runs(&after, before, {}).cases.at(1).outcome, Outcome::fresh);
     after.selection.types = {"q4_0"};
@@ -125,6 +129,17 @@ TEST(Accept, AKnownFaultNeedsNoNewReasonUnlessItComesBack) {
     EXPECT_THROW(accept(run_of({}, 'a'), run, ""), Error);
 }
 
+TEST(Accept, ARecordWithoutCallsKnowsEachSymptomOfItsOneCall) {
+    Result known{.id = kId, .control = {.trial = 1}};
+    known.fail({"unwritten result", ""});
+    known.faults.clear();
+    Result now = known;
+    now.faults = {{1, "unwritten result"}, {1, "wrong result"}, {6, "wrong result"}};
+    EXPECT_FALSE(fault_beyond(known, now, true));
+    now.faults.erase(now.faults.begin() + 1);
+    EXPECT_TRUE(fault_beyond(known, now, true));
+}
+
 TEST(Accept, RefusesToMixProtocols) {
     quantgate::Run baseline = run_of(wobbling(0.01, 0), 'a');
     baseline.results["models/m/Q9"] = {.id = "models/m/Q9", .type = "Q9"};
@@ -142,6 +157,30 @@ TEST(Reports, TextFromABuildStaysText) {
                 testing::HasSubstr(R"(&lt;img src=x\> \| \*\*bold\*\* @&#8203;team \# heading)"));
     EXPECT_EQ(text_report(diff, {}).find('\033'), std::string::npos);
     EXPECT_THAT(json_report(diff), testing::HasSubstr(R"(\u001b[2J �)"));
+}
+
+TEST(Reports, ARowShowsTheChunksThatItsChangeWasJudgedOn) {
+    // The KLD falls over the protocol's 8 chunks, and rises over all 16.
+    quantgate::Run before = run_of(wobbling(0.01, 0, 16), 'a');
+    Values klds = wobbling(0.009, 0);
+    klds.resize(16, 0.013);
+    quantgate::Run after = run_of(klds, 'b');
+    before.results[kId].figures["kld_mean"] = 0.01;
+    after.results[kId].figures["kld_mean"] = 0.009;
+    EXPECT_THAT(tables_of(diff_runs(&before, after, {})).at(0).rows.at(1),
+                testing::IsSupersetOf({"0.01000 → 0.01100", "16"}));
+}
+
+TEST(Paths, TokensSentToAnotherExpertRaiseNoAlarm) {
+    const Result before{.figures = {{"kld_pieces", 0}, {"kld_full_context", 4e-5}}};
+    const auto outcome = [&](double rerouted) {
+        return judge_paths(before, {.figures = {{"kld_pieces", 0.05},
+                                                {"rerouted_kld_pieces", rerouted},
+                                                {"kld_full_context", 4e-5}}})
+            .outcome;
+    };
+    EXPECT_EQ(outcome(0.0499), Outcome::changed);
+    EXPECT_EQ(outcome(0.04), Outcome::regressed);
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ TEST(JobKeys, FollowSettingsAndContentButNotPaths) {
     };
     const std::string key = Job(job).hash();
     EXPECT_NE(key, key_after([](ScoreJob& j) { j.settings.cpu_only = true; }));
-    EXPECT_NE(key, key_after([](ScoreJob& j) { j.early_stop = EarlyStop(); }));
+    EXPECT_NE(key, key_after([](ScoreJob& j) { j.most_kld = 0; }));
     EXPECT_NE(key, key_after([](ScoreJob& j) { j.file.source.sha256 = "1235"; }));
     EXPECT_EQ(key, key_after([](ScoreJob& j) { j.file.source.location.path = "b.gguf"; }));
 }

@@ -93,6 +93,8 @@ inline Result random_result(const KindSample& sample, Random& random) {
         result.cause = random.one_in(2) ? "crash" : "hang";
         result.reason = texts.at(random.between(0, 1));
         result.control.trial = random.between(0, 1 << 30);
+        result.faults = {{0, "crash"}, {random.between(1, 47), "crash"}, {3, "hang"}};
+        result.faults.resize(random.between(0, 3));
     } else if (result.status == Status::ok) {
         if (sample.hash != nullptr) {
             result.hashes[sample.hash] =
@@ -111,7 +113,9 @@ inline Run random_run(Random& random) {
         const std::string scope = scope_of(sample->id);
         if (sample->kind != Kind::speed && !run.protocols.contains(scope)) {
             run.protocols[scope] = {
-                {"chunks", "8"}, {"reference", sample->kind == Kind::perplexity ? "no" : "build"}};
+                {"chunks", "8"},
+                {"hellaswag", "40 tasks"},
+                {"reference", sample->kind == Kind::perplexity ? "no" : "build"}};
             run.selection.scopes.push_back(scope);
         }
     }

@@ -84,11 +84,16 @@ TEST(Scratch, RefusesWorkThatTheDiskCannotHold) {
 }
 
 TEST(Shipped, BaselinesAreAsQuantgateWritesThem) {
-    const fs::path folder = resource_folder() / "baselines";
-    const Fields tables = to_tables(load_run(folder));
-    EXPECT_GE(tables.size(), 7);
-    for (const auto& [name, text] : tables) {
-        EXPECT_TRUE(read_file(folder / name) == text) << name;
+    for (const auto& entry : fs::recursive_directory_iterator(resource_folder() / "baselines")) {
+        if (entry.path().filename() != "run.csv") {
+            continue;
+        }
+        const fs::path folder = entry.path().parent_path();
+        const Fields tables = to_tables(load_run(folder));
+        EXPECT_GE(tables.size(), 7);
+        for (const auto& [name, text] : tables) {
+            EXPECT_TRUE(read_file(folder / name) == text) << folder / name;
+        }
     }
 }
 

@@ -94,7 +94,7 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
     }
     Llama llama(space.worker);
     space.worker.step("tokenizing the tasks");
-    llama.tokenize(job.file.source.path(), " ");
+    llama.tokenize(file.gguf().paths().front(), " ");
     std::vector<TokenizedTask> tasks;
     Sha256 tokens;
     Settings settings = job.settings;

@@ -1,5 +1,11 @@
 #include "harness/checks/models/model_file.h"
 
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/folders.h"
+#include "base/text.h"
+
 namespace quantgate {
 namespace {
 
@@ -41,7 +47,35 @@ WeightReader build_reader(const Gguf& file, Workspace& space) {
     };
 }
 
+/// A file that the build has just written, and said that it had, is the build's fault if it cannot
+/// be read.
+void require_sound(const fs::path& path, const Gguf& source, const Capabilities& build) try {
+    const Gguf file(path);
+    check_tensors(file, build);
+    if (const std::string why = unlike(source, file); !why.empty()) {
+        throw Error("{} is not a quant of its source: {}", path.string(), why);
+    }
+} catch (const Error& error) {
+    if (fs::space(path.parent_path()).available < kMiB) {
+        throw Error("the build could not write to {}; is the disk full?", cache_folder().string());
+    }
+    const std::string what = replace_all(error.what(), path.string(), "the file");
+    throw BuildFailure({"corrupt file", "llama_model_quantize reported success, but " +
+                                            what.substr(0, what.find(';'))});
+}
+
 }  // namespace
+
+void check_tensors(const Gguf& file, const Capabilities& build) {
+    for (const TensorInfo& tensor : file.tensors()) {
+        const auto type = std::ranges::find(build.types, static_cast<int>(tensor.type), &Type::id);
+        if (type == build.types.end()) {
+            throw Error("{} has a tensor of type {}, which the build does not know: {}",
+                        file.paths().front().string(), tensor.type, tensor.name);
+        }
+        std::ignore = file.data(tensor, type->size_of(tensor.elements));
+    }
+}
 
 std::string file_key(const ModelFile& file, const Capabilities& build, const Target& target) {
     return cache_key("file", file, build.fingerprints.quantizing, target.threads);
@@ -61,6 +95,7 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
             return;
         }
         require_unchanged(file.source.location.stamps);
+        require_sound(path, source_, space.build);
         identity_ = space.cache.adopt(key, path);
         if (fs::file_size(path) >
             space.cache.budget() / 1000) {  // smaller ones wait for the run's end

@@ -19,6 +19,9 @@ struct ModelFile {
     std::optional<InputFile> imatrix;
 };
 
+/// Refuses truncated files, and types that the build lacks.
+void check_tensors(const Gguf& file, const Capabilities& build);
+
 /// The cache key of the file: all that its bytes depend on. Any share of the threads may make it.
 std::string file_key(const ModelFile& file, const Capabilities& build, const Target& target);
 

@@ -37,6 +37,22 @@ Logits second_opinion(const OpenModel& file, std::span<const Token> tokens, int 
     return llama.logits_of(tokens, first, {129});
 }
 
+/// The part of a mean KLD that comes from tokens far above the usual, as where rounding tips the
+/// choice of an expert. That befalls few tokens, so only the worst quarter can count.
+double rerouted_kld(const Logits& expected, const Logits& logits) {
+    std::vector<double> klds(expected.rows());
+    for (size_t i = 0; i < klds.size(); ++i) {
+        klds[i] = score_token(expected.row(i), logits.row(i), 0).kld;
+    }
+    std::ranges::sort(klds);
+    const size_t worst = klds.size() - klds.size() / 4;
+    double sum = 0;
+    for (size_t i = worst; i < klds.size(); ++i) {
+        sum += klds[i] > std::max(1e-3, 10 * klds[worst - 1]) ? klds[i] : 0;
+    }
+    return sum / static_cast<double>(klds.size());
+}
+
 /// The corpus, repeated if need be, up to the context that the model was trained on.
 std::vector<Token> full_context(const ScoredText& text, const Gguf& model) {
     const auto length =
@@ -76,19 +92,26 @@ Result perform(const PathsJob& job, Workspace& space) {
     if (!file.offered()) {
         return not_offered();
     }
+    const bool has_experts = hyperparameter(file.source(), "expert_count") > 1;
     Result result;
     Sha256 hash;
+    int64_t number = 0;
     const auto compare = [&](const std::string& name, const Logits& expected,
                              const Logits& logits) {
         const double kld = mean_kld(expected, logits);
         hash.add(logits.values);
         if (kld <= job.most_kld) {
             result.figures["kld_" + name] = kld;
-        } else if (result.status == Status::ok) {
-            result.fail({std::isfinite(kld) ? "paths disagree" : "non-finite value",
-                         fmt::format("the path '{}' has a mean KLD of {:.3g}; the bound is {}",
-                                     name, kld, job.most_kld)});
+            if (const double part = has_experts ? rerouted_kld(expected, logits) : 0; part > 0) {
+                result.figures["rerouted_kld_" + name] = part;
+            }
+        } else {
+            result.add_fault(number,
+                             {std::isfinite(kld) ? "paths disagree" : "non-finite value",
+                              fmt::format("the path '{}' has a mean KLD of {:.3g}; the bound is {}",
+                                          name, kld, job.most_kld)});
         }
+        ++number;
     };
     const auto decode = [&](const Path& path, std::span<const Token> tokens, int first) {
         Settings settings = path.settings;
@@ -131,7 +154,8 @@ Result perform(const GenerationJob& job, Workspace& space) {
     }
     Result result;
     Sha256 hash;
-    for (const auto& [language, prompt] : test_prompts()) {
+    for (int64_t number = -1; const auto& [language, prompt] : test_prompts()) {
+        ++number;
         space.worker.step("tokenizing a prompt");
         std::vector<Token> tokens =
             Llama(space.worker).tokenize(job.file.source.path(), prompt).tokens;
@@ -139,10 +163,11 @@ Result perform(const GenerationJob& job, Workspace& space) {
         Llama llama = file.load({.context = length + static_cast<int>(kGeneratedTokens)});
         space.worker.step(fmt::format("generating from the {} prompt", language));
         if (length == 0 || !generate(llama, tokens)) {
-            result.fail(
+            result.add_fault(
+                number,
                 {length == 0 ? "empty generation" : "non-finite value",
                  fmt::format("the {} prompt gives no tokens, or non-finite logits", language)});
-            return result;
+            continue;
         }
         const auto generated = std::span(tokens).subspan(length);
         hash.add(generated);
@@ -161,11 +186,11 @@ Result perform(const GenerationJob& job, Workspace& space) {
                 std::ranges::max(expected.row(i)) - expected.row(i)[generated[i]] > 0.7F ? 1 : 0;
         }
         if (2 * disputed > generated.size()) {
-            result.fail(
+            result.add_fault(
+                number,
                 {empty ? "empty generation" : "collapsed generation",
                  fmt::format("the {} prompt gives {}, which the reference does not", language,
                              empty ? "nothing" : "one or two tokens over and over")});
-            return result;
         }
     }
     result.hashes["output"] = hash.finish();

@@ -138,7 +138,7 @@ class ModelPlanner {
             model_.files.gguf && hyperparameter(*model_.files.gguf, "expert_count") > 1;
         Margins values;
         for (const MarginRule& rule : kMarginRules) {
-            if (rule.of_models) {
+            if (rule.of_models && rule.always_stored) {
                 values[rule.margin] = experts ? rule.with_experts : rule.usual;
             }
         }
@@ -148,8 +148,21 @@ class ModelPlanner {
     }
 
     [[nodiscard]] ScoreJob scoring(const NamedFile& file) const {
-        return {file.file,       file.preset,           prepared_.text,  prepared_.reference,
-                model_.settings, {0, prepared_.chunks}, prepared_.budget};
+        ScoreJob job{file.file,       file.preset,           prepared_.text,  prepared_.reference,
+                     model_.settings, {0, prepared_.chunks}, prepared_.budget};
+        if (const auto own = prepared_.mistokenized.find(file.name);
+            own != prepared_.mistokenized.end() && own->second.chunks > 0 &&
+            job.reference.from == Reference::From::none) {
+            job.text = own->second.text;
+            job.range.last = job.budget = own->second.chunks;
+        }
+        return job;
+    }
+
+    [[nodiscard]] std::optional<Fault> defect_of(const NamedFile& file) const {
+        const auto own = prepared_.mistokenized.find(file.name);
+        return own == prepared_.mistokenized.end() ? std::nullopt
+                                                   : std::optional(own->second.fault);
     }
 
     /// `cost` is for a million weights.
@@ -165,12 +178,14 @@ class ModelPlanner {
         Case& added = add(file.name, file.type, kind, Job(job), 1);
         added.margins = margins(file.name);
         added.scoring = added.task.job;
+        added.defect = defect_of(file);
     }
 
     Case& add_check(const NamedFile& file, const std::string& name, Kind kind, const Job& job,
                     double cost) {
         Case& added = add(file.name + "/" + name, file.type, kind, job, cost);
         added.scoring = Job(scoring(file));
+        added.defect = defect_of(file);
         return added;
     }
 

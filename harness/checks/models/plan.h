@@ -5,6 +5,14 @@
 
 namespace quantgate {
 
+/// An upload that does not tokenize as the source does.
+struct Mistokenized {
+    Fault fault;
+    /// Its own tokens, and their chunks. Only where there is no reference is it scored on them.
+    ScoredText text;
+    int chunks = 0;
+};
+
 /// What the build made of a model's inputs. All of the model's cases rest on it.
 struct Prepared {
     ScoredText text;
@@ -12,6 +20,7 @@ struct Prepared {
     int budget = 0;  ///< The most that an undecided case may take.
     std::optional<InputFile> imatrix;
     Reference reference;
+    std::map<std::string, Mistokenized> mistokenized;  ///< By the upload's name.
 };
 
 /// Every case of a model; without preparation, they serve only for their ids and margins. Refuses

@@ -10,7 +10,7 @@
 namespace quantgate {
 namespace {
 
-/// The chunks behind the "head" hash. The second is there for faults that spare the first decode.
+/// The chunks behind the "head" hash.
 constexpr int kHeadChunks = 2;
 
 ChunkRecord record_of(std::span<const TokenScore> scores) {
@@ -27,15 +27,12 @@ ChunkRecord record_of(std::span<const TokenScore> scores) {
     return record;
 }
 
-/// Decodes chunks, and returns the hash of their logits.
-std::string hash_chunks(const ChunkDecoder& decoder, int count) {
+std::string hash_first_chunk(const ChunkDecoder& decoder) {
     Sha256 hash;
-    for (int index = 0; index < count; ++index) {
-        decoder.decode(index, [&](const Logits& rows, int /*first*/) {
-            hash.add(rows.values);
-            return true;
-        });
-    }
+    decoder.decode(0, [&](const Logits& rows, int /*first*/) {
+        hash.add(rows.values);
+        return true;
+    });
     return hash.finish();
 }
 
@@ -82,7 +79,7 @@ std::optional<Fault> score(const ScoreJob& job, const ChunkDecoder& decoder, Wor
         records.push_back(record_of(std::span(scores).last(row)));
         hashes.push_back(all.finish());
     }
-    if (job.range.first == 0 && hash_chunks(decoder, 1) != hashes.front()) {
+    if (job.range.first == 0 && hash_first_chunk(decoder) != hashes.front()) {
         return Fault{"nondeterminism", "chunk 0 gave other logits when decoded again"};
     }
     result.chunks = records;
@@ -109,15 +106,8 @@ Result perform(const ScoreJob& job, Workspace& space) {
     file.load(job.settings);
     const Chunks chunks = read_chunks(job.text, job.range.last);
     const ChunkDecoder decoder{space.worker, chunks, job.text.batch, file.source()};
-    const bool may_stop = job.early_stop && chunks.count > kHeadChunks &&
-                          job.early_stop->tensors == result.hashes.at("tensors");
-    const std::string head = may_stop ? hash_chunks(decoder, kHeadChunks) : "";
-    if (may_stop && head == job.early_stop->head) {
-        result.control.tokens_compared = kHeadChunks * chunks.scored();
-    } else if (const auto fault = score(job, decoder, space, result)) {
+    if (const auto fault = score(job, decoder, space, result)) {
         result.fail(*fault);
-    } else if (may_stop && head != result.hashes.at("head")) {
-        result.fail({"nondeterminism", "the first chunks gave other logits when decoded again"});
     } else if (job.most_kld && result.figures.at("kld_mean") > *job.most_kld) {
         result.fail(
             {"wrong result", fmt::format("the build's unquantized run has a mean KLD of {:.3g} "

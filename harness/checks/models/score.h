@@ -6,12 +6,6 @@
 
 namespace quantgate {
 
-/// The baseline's hashes, where matching them ends a case after its first chunks.
-struct EarlyStop {
-    std::string tensors;
-    std::string head;
-};
-
 struct ScoreJob {
     using Answer = Result;
     ModelFile file;
@@ -22,7 +16,6 @@ struct ScoreJob {
     ChunkRange range;
     int budget = 0;                  ///< The most chunks that the case may take in all.
     std::optional<double> most_kld;  ///< More is a fault, whatever the baseline has.
-    std::optional<EarlyStop> early_stop;
 };
 
 Result perform(const ScoreJob& job, Workspace& space);

@@ -1,5 +1,8 @@
 #include "harness/checks/models/tokenizer.h"
 
+#include <algorithm>
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "harness/worker/llama.h"
@@ -12,6 +15,33 @@ const Fields& test_prompts() {
                                    {"Chinese", "请用一句话介绍一下中国的历史。"},
                                    {"emoji", "🦙🚀 Good news, everyone! 🎉"}};
     return prompts;
+}
+
+bool has_foreign_token(const Tokenized& text, size_t vocabulary) {
+    const auto foreign = [&](Token token) {
+        return token < 0 || std::cmp_greater_equal(token, vocabulary);
+    };
+    return std::ranges::any_of(text.tokens, foreign) || foreign(std::max(text.bos, 0));
+}
+
+std::string special_tokens(const Tokenized& text) {
+    return fmt::format("BOS {}, EOS {}, EOT {}", text.special.at(0), text.special.at(1),
+                       text.special.at(2));
+}
+
+std::string tokenizer_difference(const Tokenized& own, const Tokenized& expected) {
+    if (own.special != expected.special) {
+        return fmt::format("it has {}, not {}", special_tokens(own), special_tokens(expected));
+    }
+    if (own.bos != expected.bos) {
+        return own.bos < 0 ? "it starts a text without BOS" : "it starts a text with BOS";
+    }
+    return own.tokens == expected.tokens
+               ? ""
+               : fmt::format(
+                     "one text gives {} tokens, not {}, which differ from token {} on",
+                     own.tokens.size(), expected.tokens.size(),
+                     std::ranges::mismatch(own.tokens, expected.tokens).in1 - own.tokens.begin());
 }
 
 Tokenized perform(const TokenizeJob& job, Workspace& space) {
@@ -35,14 +65,16 @@ Result perform(const RoundTripJob& job, Workspace& space) {
     Llama llama(space.worker);
     Result result;
     Sha256 hash;
-    for (const auto& [name, text] : texts) {
+    for (int64_t number = 0; const auto& [name, text] : texts) {
         space.worker.step(fmt::format("tokenizing the {} text", name));
         const auto tokens = llama.tokenize(job.model.path(), text).tokens;
         hash.add(tokens);
         // SentencePiece puts a space in front.
         if (const std::string back = llama.spell(tokens); back != text && back != " " + text) {
-            result.fail({"round trip", fmt::format("the {} text comes back as {:?}", name, back)});
+            result.add_fault(
+                number, {"round trip", fmt::format("the {} text comes back as {:?}", name, back)});
         }
+        ++number;
     }
     result.hashes["output"] = hash.finish();
     return result;

@@ -10,18 +10,6 @@
 namespace quantgate {
 namespace {
 
-/// Refuses truncated files, and types that the build lacks.
-void check_tensors(const Gguf& file, const Capabilities& build) {
-    for (const TensorInfo& tensor : file.tensors()) {
-        const auto type = std::ranges::find(build.types, static_cast<int>(tensor.type), &Type::id);
-        if (type == build.types.end()) {
-            throw Error("{} has a tensor of type {}, which the build does not know: {}",
-                        file.paths().front().string(), tensor.type, tensor.name);
-        }
-        std::ignore = file.data(tensor, type->size_of(tensor.elements));
-    }
-}
-
 std::string preset_of(const Gguf& file, const Capabilities& build) {
     for (const auto& [name, id] : build.presets) {
         if (file.number("general.file_type") == id) {
@@ -100,6 +88,15 @@ std::shared_ptr<const Gguf> open_model(const fs::path& path) {
     return file;
 }
 
+bool same_tokenizer(const Gguf& a, const Gguf& b) {
+    const auto same = [&](const std::string& key) {
+        return !key.starts_with("tokenizer.ggml.") ||
+               (a.number(key) == b.number(key) && a.text(key) == b.text(key) &&
+                a.array_bytes(key) == b.array_bytes(key));
+    };
+    return std::ranges::all_of(a.keys(), same) && std::ranges::all_of(b.keys(), same);
+}
+
 InputFile hashed(const Gguf& file) {
     Location location{file.paths().front()};
     for (const fs::path& part : file.paths()) {
@@ -128,11 +125,6 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
                         files.gguf->paths().front().string(), why);
         }
         check_tensors(*file, build);
-        if (const char* key = "tokenizer.ggml.pre"; file->text(key) != files.gguf->text(key)) {
-            warnings.push_back(fmt::format(
-                "{} names another pre-tokenizer ('{}'); it is scored on the reference's tokens",
-                path.string(), file->text(key)));
-        }
         given.push_back({equals == std::string::npos ? "" : word.substr(0, equals),
                          {{{path}}, preset_of(*file, build)}});
     }

@@ -9,6 +9,9 @@ namespace quantgate {
 /// Refuses a GGUF that is not a language model.
 std::shared_ptr<const Gguf> open_model(const fs::path& path);
 
+/// Whether their tokenizers' metadata is the same.
+bool same_tokenizer(const Gguf& a, const Gguf& b);
+
 InputFile hashed(const Gguf& file);
 
 /// For `eval`: the reference, and the files that must be of the same model.

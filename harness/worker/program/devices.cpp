@@ -26,6 +26,17 @@ Description serve(const Describe& /*request*/) {
                                    id == kF32 || traits.from_float_ref != nullptr});
         }
     }
+    build.device = ggml_backend_dev_description(blas != nullptr ? blas : selected);
+    ggml_backend_reg_t cpu =
+        ggml_backend_dev_backend_reg(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
+    const auto features = reinterpret_cast<ggml_backend_get_features_t>(
+        ggml_backend_reg_get_proc_address(cpu, "ggml_backend_get_features"));
+    for (const auto* feature = features != nullptr ? features(cpu) : nullptr;
+         feature != nullptr && feature->name != nullptr; ++feature) {
+        build.cpu_features.push_back(feature->name + (std::strcmp(feature->value, "1") == 0
+                                                          ? ""
+                                                          : "=" + std::string(feature->value)));
+    }
     return build;
 }
 

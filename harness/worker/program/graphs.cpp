@@ -35,7 +35,7 @@ ggml_tensor* build_node(ggml_context* ctx, const Graph& graph,
         __VA_ARGS__                    \
     }
     QUANTGATE_OPERATIONS
-    fail("unknown operation");
+    std::_Exit(kOwnFailure);  // no such operation
 }
 
 /// Runs the graph with its first operand in a buffer of type `home`.
@@ -57,6 +57,9 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
     const ggml_backend_buffer_ptr weights(
         ggml_backend_alloc_ctx_tensors_from_buft(first.get(), home));
     ggml_backend_dev_t runner = blas_device() != nullptr ? blas_device() : device();
+    if (!weights && !graph.repack && ggml_backend_dev_supports_op(runner, node)) {
+        fail("failed to allocate the operands");
+    }
     if (!weights || !ggml_backend_dev_supports_op(runner, node)) {
         return {};
     }

@@ -57,9 +57,16 @@ template <typename Message> typename Message::Reply ask_driver(const Message& me
     return wire::decode<typename Message::Reply>(wire::decode<std::string_view>(answer.body));
 }
 
+template <typename Request> Request read_request(std::string_view body) try {
+    return wire::decode<Request>(body);
+} catch (const std::length_error& error) {
+    std::fprintf(stderr, "\n%s\n", error.what());
+    std::_Exit(kOwnFailure);
+}
+
 template <typename Request> void answer(std::string_view body) {
     const std::clock_t start = std::clock();
-    const typename Request::Reply reply = serve(wire::decode<Request>(body));
+    const typename Request::Reply reply = serve(read_request<Request>(body));
     send({.frame = Frame::reply,
           .time = static_cast<uint64_t>(std::clock() - start) * 1'000'000 / CLOCKS_PER_SEC},
          reply);

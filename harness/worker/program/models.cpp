@@ -169,6 +169,7 @@ Tokenized serve(const Tokenize& request) {
     const int32_t count = run(request.text.size() + 2);
     result.tokens.resize(count < 0 ? run(-count) : count);
     result.bos = llama_vocab_get_add_bos(vocab) ? llama_vocab_bos(vocab) : -1;
+    result.special = {llama_vocab_bos(vocab), llama_vocab_eos(vocab), llama_vocab_eot(vocab)};
     return result;
 }
 

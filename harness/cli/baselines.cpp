@@ -1,0 +1,132 @@
+#include "harness/cli/baselines.h"
+
+#include <algorithm>
+
+#include "base/folders.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "harness/record/faults.h"
+#include "harness/record/protocols.h"
+#include "harness/store/store.h"
+
+namespace quantgate {
+namespace {
+
+/// Whether it was made with, or has been checked against, the build's headers.
+bool is_of_version(const fs::path& baseline, const TestedBuild& build) {
+    return field_of(load_provenance(baseline), "headers").find(build.target().build.api_sha256) !=
+           std::string::npos;
+}
+
+/// How many types only one of the two has.
+size_t distance(const fs::path& baseline, const TestedBuild& build) {
+    std::set<std::string> types;
+    for (const Row& row : read_table(baseline / "kernels.csv", {"type"})) {
+        types.insert(row.text("type"));
+    }
+    const std::vector<Type>& own = build.capabilities().types;
+    return own.size() + types.size() - 2 * std::ranges::count_if(own, [&](const Type& type) {
+                                           return types.contains(type.name);
+                                       });
+}
+
+std::optional<fs::path> shipped_for(const TestedBuild& build) {
+    const std::vector<fs::path> all = shipped_baselines();
+    const auto found = std::ranges::find_if(
+        all, [&](const fs::path& folder) { return is_of_version(folder, build); });
+    return found == all.end() ? std::nullopt : std::optional(*found);
+}
+
+}  // namespace
+
+fs::path own_baseline(const fs::path& given) {
+    std::error_code ignored;
+    const bool local = has_tables("baselines") &&
+                       !fs::equivalent("baselines", resource_folder() / "baselines", ignored);
+    return given.empty() && local ? "baselines" : given;
+}
+
+std::vector<fs::path> shipped_baselines() {
+    std::set<fs::path> folders{resource_folder() / "baselines"};
+    for (const auto& entry : fs::directory_iterator(*folders.begin())) {
+        if (has_tables(entry)) {
+            folders.insert(entry);
+        }
+    }
+    return {folders.begin(), folders.end()};
+}
+
+ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build) {
+    if (const fs::path own = own_baseline(given); !own.empty()) {
+        return {own, load_run(own)};
+    }
+    return nearest_shipped(build);
+}
+
+ChosenBaseline nearest_shipped(const TestedBuild& build) {
+    if (const auto fitting = shipped_for(build)) {
+        return {*fitting, load_run(*fitting)};
+    }
+    const fs::path nearest = std::ranges::min(
+        shipped_baselines(), {}, [&](const fs::path& folder) { return distance(folder, build); });
+    return {nearest, load_run(nearest), false};
+}
+
+void fill_from_shipped(Run& baseline, const TestedBuild& build,
+                       const std::vector<std::string>& planned, Run& run) {
+    const auto lacks = [&](const std::string& id) { return !baseline.results.contains(id); };
+    const auto folder = std::ranges::any_of(planned, lacks) ? shipped_for(build) : std::nullopt;
+    if (!folder) {
+        return;
+    }
+    const Run shipped = load_run(*folder);
+    size_t count = 0;
+    for (const std::string& id : planned) {
+        const std::string scope = scope_of(id);
+        if (lacks(id) && shipped.results.contains(id) &&
+            differences(shipped.protocols.at(scope), run.protocols.at(scope)).empty()) {
+            baseline.results[id] = shipped.results.at(id);
+            baseline.protocols.emplace(scope, shipped.protocols.at(scope));
+            if (family_of(id) == "kernels" && !same_kernels(shipped, baseline)) {
+                baseline.provenance["instruction_sets"] = kMixed;
+            }
+            ++count;
+        }
+    }
+    if (count > 0) {
+        run.warnings.push_back(fmt::format(
+            "baselines/ lacks {} of the cases, which are judged against the shipped baseline",
+            count));
+    }
+}
+
+void allow_for_version(const ChosenBaseline& baseline, const std::string& compare_command,
+                       Diff& diff) {
+    if (baseline.fits) {
+        return;
+    }
+    const std::string advice = "no shipped baseline is of this version of llama.cpp, so a "
+                               "difference may be upstream's own. "
+                               "To judge your change alone, run: " +
+                               compare_command;
+    std::vector<std::string> losses;
+    for (const JudgedCase& judged : diff.cases) {
+        // No version may have a fault, or decode stored bytes otherwise.
+        if (judged.fails &&
+            (judged.outcome == Outcome::fault || judged.outcome == Outcome::missing ||
+             judged.result.kind == Kind::format)) {
+            losses.clear();
+            break;
+        }
+        if (judged.fails) {
+            losses.push_back(fmt::format("{} ({})", judged.result.id, judged.detail));
+        }
+    }
+    diff.warnings.insert(diff.warnings.begin(), advice);
+    if (!losses.empty()) {
+        diff.inconclusive = fmt::format("{}\nAgainst {}, these differ: {}", advice,
+                                        baseline.folder.string(), first_few(losses, 3));
+    }
+}
+
+}  // namespace quantgate

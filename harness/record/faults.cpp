@@ -1,0 +1,63 @@
+#include "harness/record/faults.h"
+
+#include <algorithm>
+
+namespace quantgate {
+
+bool same_kernels(const Run& before, const Run& after) {
+    const std::string old_sets = field_of(before.provenance, "instruction_sets");
+    const std::string new_sets = field_of(after.provenance, "instruction_sets");
+    if (!old_sets.empty() && !new_sets.empty()) {
+        return old_sets == new_sets && old_sets != kMixed;
+    }
+    // The first release did not record them, and its baselines may hold cases of several builds.
+    return !before.provenance.contains("role") &&
+           field_of(before.provenance, "cpu") == field_of(after.provenance, "cpu") &&
+           field_of(before.provenance, "cpu_variant") == field_of(after.provenance, "cpu_variant");
+}
+
+std::vector<std::string> causes_of(const Result& result) {
+    std::vector<std::string> causes{result.cause};
+    for (const CallFault& fault : result.faults) {
+        causes.insert(causes.end(), std::ranges::count(causes, fault.cause) == 0 ? 1 : 0,
+                      fault.cause);
+    }
+    return causes;
+}
+
+std::optional<CallFault> fault_beyond(const Result& known, const Result& result, bool by_call) {
+    std::vector<std::string> causes = causes_of(known);
+    if (std::ranges::count(causes, result.cause) == 0) {
+        return CallFault{result.control.trial.value_or(0), result.cause, result.detail};
+    }
+    // A record without a list of calls has only the first symptom of its first faulty call.
+    for (const CallFault& fault : result.faults) {
+        if (known.faults.empty() && fault.call == known.control.trial) {
+            causes.push_back(fault.cause);
+        }
+    }
+    for (const CallFault& fault : result.faults) {
+        const auto same = [&](const CallFault& old) {
+            return old.call == fault.call && old.cause == fault.cause;
+        };
+        if (by_call && !known.faults.empty() ? std::ranges::none_of(known.faults, same)
+                                             : std::ranges::count(causes, fault.cause) == 0) {
+            return fault;
+        }
+    }
+    return std::nullopt;
+}
+
+const Result* known_fault(const Run& baseline, const std::string& id) {
+    const auto found = baseline.results.find(id);
+    const bool known = found != baseline.results.end() && found->second.status == Status::fault &&
+                       !found->second.reason.empty();
+    return known ? &found->second : nullptr;
+}
+
+bool accepts(const Run& baseline, const Run& run, const Result& result) {
+    const Result* known = known_fault(baseline, result.id);
+    return known != nullptr && !fault_beyond(*known, result, same_kernels(baseline, run));
+}
+
+}  // namespace quantgate

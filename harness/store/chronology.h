@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace quantgate {
+
+/// Seconds since 1970 of a date such as 2026-03-01, 2026-3-1 4:00 or 2026-03-01T04:00:00+02:00.
+/// Without a zone it is UTC. Throws on any other form, with `place` in the message.
+int64_t parse_date(const std::string& text, const std::string& place);
+
+struct Series {
+    std::vector<fs::path> runs;  ///< Oldest first.
+    std::string note;            ///< Set if that order rests on the folders' names.
+};
+
+/// The runs in a folder. Throws unless there are two or more, and their order is known.
+Series find_series(const fs::path& folder);
+
+}  // namespace quantgate
