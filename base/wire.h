@@ -120,7 +120,7 @@ struct Writer {
             write(value.first);
             write(value.second);
         } else if (!(Unkeyed<T> && for_key)) {
-            with_fields(value, [this](const auto&... fields) { (write(fields), ...); });
+            with_fields(value, [&](const auto&... fields) { (write(fields), ...); });
         }
     }
 };
@@ -155,7 +155,7 @@ struct Reader {
             read(value.first);
             read(value.second);
         } else {
-            with_fields(value, [this](auto&... fields) { (read(fields), ...); });
+            with_fields(value, [&](auto&... fields) { (read(fields), ...); });
         }
     }
 

@@ -9,10 +9,10 @@ namespace {
 
 /// Paths differ by how they round activations. The baseline's worst path shows what that costs this
 /// file, and other kernels move it by a small factor. docs/statistics.md has the measurements.
-constexpr double kFactor = 5;
+constexpr double kPathFactor = 5;
 
 /// In nats. Unquantized files round nothing but the KV cache, which flash attention does otherwise.
-constexpr double kFloor = 1e-5;
+constexpr double kPathFloor = 1e-5;
 
 /// A path's mean KLD without the tokens that rounding sent to other experts.
 double steady_kld(const Result& result, const std::string& name) {
@@ -27,7 +27,8 @@ Judgement judge_paths(const Result& before, const Result& after) {
         level = std::max(level, name.starts_with("kld_") ? steady_kld(before, name) : 0);
     }
     for (const auto& [name, kld] : after.figures) {
-        if (name.starts_with("kld_") && steady_kld(after, name) > kFactor * level + kFloor) {
+        if (name.starts_with("kld_") &&
+            steady_kld(after, name) > kPathFactor * level + kPathFloor) {
             return {
                 Outcome::regressed,
                 fmt::format(

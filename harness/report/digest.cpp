@@ -89,18 +89,23 @@ std::string checked_line(const Diff& diff) {
         }
     }
     Cells parts;
-    for (const auto& [key, words] :
-         {std::pair<const char*, std::string>{"quantizers", "quantizer cases"},
-          {"kernels", fmt::format("kernel sweeps of {} calls", counts["calls"])},
-          {"scored",
-           counts["tokens"] > 0 ? fmt::format("files on {} tokens", counts["tokens"]) : "results"},
-          {"models", "other model cases"},
-          {"search", "searches"},
-          {"speed", "timings"}}) {
+    const auto add = [&](const char* key, const char* one, const char* many,
+                         const std::string& extent = "") {
         if (counts[key] > 0) {
-            parts.push_back(fmt::format("{} {}", counts[key], words));
+            parts.push_back(
+                fmt::format("{} {}{}", counts[key], counts[key] == 1 ? one : many, extent));
         }
+    };
+    add("quantizers", "quantizer case", "quantizer cases");
+    add("kernels", "kernel sweep", "kernel sweeps", fmt::format(" of {} calls", counts["calls"]));
+    if (counts["tokens"] > 0) {
+        add("scored", "file", "files", fmt::format(" on {} tokens", counts["tokens"]));
+    } else {
+        add("scored", "result", "results");
     }
+    add("models", "other model case", "other model cases");
+    add("search", "search", "searches");
+    add("speed", "timing", "timings");
     return parts.empty() ? "nothing in full" : fmt::to_string(fmt::join(parts, ", "));
 }
 

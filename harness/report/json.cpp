@@ -7,7 +7,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kFormat = 1;
+constexpr int kReportFormat = 1;
 
 std::string dump(const Json& report) {
     // A build's last words need not be UTF-8.
@@ -82,7 +82,7 @@ Json explanation_json(const Explanation& e) {
 }  // namespace
 
 std::string json_report(const Diff& diff) {
-    Json report{{"format", kFormat},
+    Json report{{"format", kReportFormat},
                 {"verdict", diff.passed ? "pass" : "fail"},
                 {"signature", diff.signature},
                 {"provenance", diff.provenance},
@@ -101,7 +101,7 @@ std::string json_report(const Diff& diff) {
 }
 
 std::string json_error(const std::string& message) {
-    return dump({{"format", kFormat},
+    return dump({{"format", kReportFormat},
                  {"verdict", "error"},
                  {"error", message},
                  {"unchecked", Json::array()},
@@ -109,7 +109,7 @@ std::string json_error(const std::string& message) {
 }
 
 std::string history_json(const History& history) {
-    Json report{{"format", kFormat},
+    Json report{{"format", kReportFormat},
                 {"verdict", history.passed() ? "pass" : "fail"},
                 {"runs", history.runs},
                 {"moves", Json::array()},

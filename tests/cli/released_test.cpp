@@ -105,8 +105,8 @@ std::vector<std::string> every_option() {
         "explain models/custom/Q8_0 --baseline a --out e" + one + selection + output,
         "explain models/custom/Q8_0" + two + custom,
         "eval --reference $MODEL --quant q.gguf --out f" + one + scoring + output,
-        "eval -m $MODEL --save-all-logits base.kld -f $TEXT -c 32 --chunks 2 -t 1 -b 32 -ngl 0 "
-        "-ctk f16 -ctv f16 -fa off",
+        "eval -m $MODEL --save-all-logits base.kld -f $TEXT -c 32 --chunks 2 -t 1 -b 32 -ngl 0 " +
+            std::string("-ctk f16 -ctv f16 -fa off"),
         "eval --model q.gguf --kl-divergence --kl-divergence-base base.kld --out g" + small,
         "eval --model q.gguf --kl-divergence --kl-divergence-base base.kld --baseline g" + small +
             other,

@@ -24,7 +24,7 @@ TEST_F(Cli, ARunnerChangesNoResult) {
     must(kMakeRemote);
     const std::string signature = gate("run" + kOfEachKind).signature;
     for (const std::string runner : {"env", "\"env 'A=b c' nice -n 1\"", "./remote"}) {
-        const Finished result = gate("run --runner " + runner + kOfEachKind);
+        const Finished result = gate(fmt::format("run --runner {}{}", runner, kOfEachKind));
         EXPECT_EQ(result.signature, signature) << runner << result.err;
         EXPECT_THAT(result.cases.at("models/dense/Q5_0").replay, HasSubstr("--runner"));
     }
