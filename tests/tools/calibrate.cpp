@@ -77,10 +77,10 @@ double total_kld(const Result& result) {
 
 void count_detections(const Run& before, const Run& after, int gates) {
     for (const auto& [id, result] : after.results) {
-        const Result& old = before.results.at(id);
-        if (result.hashes == old.hashes) {
+        if (!before.results.contains(id) || result.hashes == before.results.at(id).hashes) {
             continue;
         }
+        const Result& old = before.results.at(id);
         // Only mean KLD rises, so that no other test can help.
         Run risen = before;
         Result& changed = risen.results[id];
