@@ -18,4 +18,7 @@ double memory_bytes();
 /// The time in ISO 8601, in UTC.
 std::string timestamp();
 
+/// From now on, this process reuses large blocks instead of faulting them in anew each time.
+void keep_freed_memory();
+
 }  // namespace quantgate

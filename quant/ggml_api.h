@@ -21,15 +21,30 @@ struct Type {
     bool has_plain_encoder = false;
 
     [[nodiscard]] size_t size_of(int64_t values) const { return values / block * bytes; }
+    /// Whether a value takes fewer than 16 bits.
+    [[nodiscard]] bool is_quantized() const { return bytes < 2 * block; }
 };
 
 /// Type ids that the GGUF format fixes.
 constexpr int kF32 = 0;
 constexpr int kF16 = 1;
+constexpr int kQ40 = 2;
+constexpr int kQ41 = 3;
+constexpr int kQ51 = 7;
+constexpr int kQ80 = 8;
+constexpr int kQ81 = 9;
+constexpr int kQ8K = 15;
 constexpr int kI32 = 26;
+constexpr int kI64 = 27;
+constexpr int kBf16 = 30;
 
 inline Type f32_type() {
     return {.id = kF32, .bytes = sizeof(float)};
+}
+
+/// F16 or BF16.
+inline Type half_type(int id) {
+    return {.id = id, .bytes = 2};
 }
 
 /// What memory holds before a quantizer is called.
@@ -60,12 +75,19 @@ struct Quantized {
 };
 
 using Extent = std::array<int64_t, 4>;
+/// Bytes from one row, matrix and sequence to the next.
+using Strides = std::array<int64_t, 3>;
 
 struct OperandView {
     int type = kF32;
     Extent extent{};
     std::span<const char> data;
+    Strides strides{};  ///< Unless they are 0, the operand is a view of the data.
 };
+
+/// An operation of this name is the ggml_op that its first parameter numbers, put straight on the
+/// operands with no options, and with a result of the first operand's extent.
+constexpr const char* kBareOperation = "bare";
 
 /// One operation, to be run as a ggml graph.
 struct Graph {
@@ -82,8 +104,8 @@ struct Graph {
 struct Computed {
     bool supported = false;
     bool overran = false;
-    std::vector<char> result;
-    double seconds = 0;  ///< Of the repeats together.
+    std::vector<char> result;  ///< If the node is a view, the whole tensor that it lies in.
+    double seconds = 0;        ///< Of the repeats together.
 };
 
 /// Results are prefilled with this byte, which is NaN in every float format.

@@ -114,6 +114,17 @@ std::map<std::string, QuantizerInput> quantizer_inputs(
     return inputs;
 }
 
+QuantizerInput bulk_input(bool with_importance) {
+    constexpr int64_t kColumns = 4096;
+    const Pattern weights = [](Random& r, int64_t i) {
+        const float x = r.bell();
+        return i / kColumns % 2 == 0 ? x : x / (2 * std::sqrt(r.uniform() + 0x1p-5F));
+    };
+    return {kColumns, generate("bulk", 32 * kColumns, weights, kTypical),
+            generate("ordinary", with_importance ? kColumns : 0, importance_shapes().at("ordinary"),
+                     1)};
+}
+
 double error_margin(const std::string& name) {
     // At exp-20 and exp-26, scales are fp16 denormals of a few bits.
     constexpr std::array kRough = {"constant/", "sparse/", "outliers/",

@@ -24,6 +24,11 @@ constexpr int64_t kInputColumns = 512;
 std::map<std::string, QuantizerInput> quantizer_inputs(
     const std::map<std::string, std::vector<float>>& real);
 
+/// Enough ordinary weights, in rows of a real model's length, that tipped ties cancel out and a
+/// small loss shows.
+QuantizerInput bulk_input(bool with_importance);
+constexpr double kBulkMargin = 0.001;
+
 /// How far the weighted error of that input may rise, as a fraction. Other rounding, as from fused
 /// multiply-add, tips a quantizer's near ties. Where a few values decide the error, that moves it
 /// by up to a quarter; elsewhere by under 1%.

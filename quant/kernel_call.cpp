@@ -36,20 +36,45 @@ void fill_group(Random& random, Operands operands, std::span<float> group) {
     }
 }
 
+/// `make` draws the different rows.
+template <typename Make>
+Operand recurring(Random& random, const Shape& shape, const Extent& extent, Make make) {
+    const int64_t rows = count_of(extent) / extent[0];
+    if (shape.distinct == 0 || rows <= shape.distinct) {
+        return make(extent);
+    }
+    const Operand few = make(Extent{extent[0], shape.distinct, 1, 1});
+    const size_t size = few.type.size_of(extent[0]);
+    Operand all{few.type, extent, {}};
+    all.data.reserve(rows * size);
+    for (int64_t row = 0; row < rows; ++row) {
+        const char* start = &few.data[random.next() % shape.distinct * size];
+        all.data.insert(all.data.end(), start, start + size);
+    }
+    return all;
+}
+
 }  // namespace
+
+Layout Shape::layout(int operand) const {
+    int digits = layouts;
+    for (int i = 0; i < operand; ++i) {
+        digits /= 3;
+    }
+    return static_cast<Layout>(digits % 3);
+}
 
 std::string describe(const KernelCall& call) {
     std::vector<std::string> operands;
     for (const Operand& operand : call.operands) {
-        operands.push_back(fmt::to_string(fmt::join(std::span(operand.extent).first(3), "x")));
+        constexpr std::array kLayouts = {"", " padded", " interleaved"};
+        operands.push_back(fmt::format(
+            "{}{}", fmt::join(std::span(operand.extent).first(operand.extent[3] > 1 ? 4 : 3), "x"),
+            kLayouts.at(static_cast<size_t>(operand.layout))));
     }
     return fmt::format("operands {} on {} thread{}{}", fmt::join(operands, ", "),
                        call.spec.shape.threads, call.spec.shape.threads == 1 ? "" : "s",
                        call.remark);
-}
-
-int64_t count_of(const Extent& extent) {
-    return extent[0] * extent[1] * extent[2] * extent[3];
 }
 
 Operand activations(Random& random, Operands operands, const Extent& extent) {
@@ -65,6 +90,14 @@ Operand activations(Random& random, Operands operands, const Extent& extent) {
         }
     }
     return plain(kF32, extent, values);
+}
+
+Operand activations(Random& random, const KernelSpec& spec, const Extent& extent, int nth) {
+    Operand operand = recurring(random, spec.shape, extent, [&](const Extent& some) {
+        return activations(random, spec.operands, some);
+    });
+    operand.layout = spec.shape.layout(nth);
+    return operand;
 }
 
 int64_t OperandMaker::columns(const Shape& shape) const {
@@ -138,7 +171,8 @@ const OperandMaker::Pool& OperandMaker::quantized_blocks(Operands operands) {
 }
 
 Operand OperandMaker::draw(Random& random, Operands operands, const Extent& extent) {
-    const bool raw = operands == Operands::exact || operands == Operands::repeated;
+    const bool raw = operands == Operands::exact || operands == Operands::repeated ||
+                     operands == Operands::skipped;
     const Pool& pool = !raw              ? quantized_blocks(operands)
                        : random_.empty() ? random_blocks()
                                          : random_;
@@ -155,8 +189,27 @@ Operand OperandMaker::draw(Random& random, Operands operands, const Extent& exte
 }
 
 Operand OperandMaker::weights(Random& random, const KernelSpec& spec) {
-    return draw(random, spec.operands == Operands::large ? Operands::ordinary : spec.operands,
-                {columns(spec.shape), spec.shape.rows, spec.shape.batches, 1});
+    const Shape& shape = spec.shape;
+    const Operands kind = spec.operands == Operands::large ? Operands::ordinary : spec.operands;
+    Operand operand =
+        recurring(random, shape, {columns(shape), shape.rows, shape.batches, shape.sequences},
+                  [&](const Extent& some) { return draw(random, kind, some); });
+    operand.layout = spec.repack ? Layout::contiguous : shape.layout(0);
+    return operand;
+}
+
+Operand OperandMaker::encoded(const Type& type, Operand floats) {
+    std::vector<float> values(count_of(floats.extent));
+    ggml_.decode(floats.type, floats.data.data(), values);
+    floats.type = type;
+    floats.data = ggml_.encode(type, values);
+    return floats;
+}
+
+OperandMaker& OperandMaker::other(const Type& type) {
+    const auto found =
+        std::ranges::find(others_, type.id, [](const OperandMaker& one) { return one.type_.id; });
+    return found != others_.end() ? *found : others_.emplace_back(ggml_, type);
 }
 
 }  // namespace quantgate

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
-#include "quant/ggml_api.h"
+#include "quant/layout.h"
 #include "quant/random.h"
 
 namespace quantgate {
@@ -16,6 +17,7 @@ enum class Operands {
     extreme,   ///< Both at the ends of their ranges, where 16-bit sums saturate.
     large,     ///< Activations, or attention's values, of 3000: sums pass fp16's 65504.
     repeated,  ///< As `exact`, with a token naming one expert twice.
+    skipped,   ///< As `exact`, with expert ids of -1.
 };
 
 /// The sizes of one call. An operation may give them meanings of its own.
@@ -26,8 +28,15 @@ struct Shape {
     int batches = 1;  ///< Weight matrices: the third dimension, or experts.
     int group = 1;    ///< Activation matrices for each of them, or experts used by a token.
     int threads = 1;
-    int variant = 0;  ///< 1 for skewed expert ids, or attention with a soft cap.
-    int tail = 0;     ///< Further values in a row, for types without blocks.
+    int variant = 0;    ///< Options of the operation, such as skewed expert ids or a soft cap.
+    int tail = 0;       ///< Further values in a row, for types without blocks.
+    int sequences = 1;  ///< The fourth dimension.
+    int layouts = 0;    ///< The operands' layouts, as the digits of a number in base 3.
+    /// Unless it is 0, an operand has at most so many different rows, which recur at random. The
+    /// reference for a large product then needs only the products of those.
+    int distinct = 0;
+
+    [[nodiscard]] Layout layout(int operand) const;
 };
 
 /// All that determines a call's bytes.
@@ -37,12 +46,6 @@ struct KernelSpec {
     bool repack = false;
     Shape shape;
     uint64_t seed = 0;
-};
-
-struct Operand {
-    Type type;
-    Extent extent{};
-    std::vector<char> data;
 };
 
 struct KernelCall {
@@ -57,9 +60,6 @@ struct KernelCall {
 /// The sizes that matter to the kernel, in words.
 std::string describe(const KernelCall& call);
 
-/// The number of values in it.
-int64_t count_of(const Extent& extent);
-
 /// An operand of a type without blocks.
 template <typename T> Operand plain(int type, const Extent& extent, const std::vector<T>& values) {
     const std::string_view bytes = as_chars(values);
@@ -69,6 +69,9 @@ template <typename T> Operand plain(int type, const Extent& extent, const std::v
 /// In F32. One power of two scales each run of 256 values, the longest block of an activation
 /// format.
 Operand activations(Random& random, Operands operands, const Extent& extent);
+
+/// The same for a call, with its share of different rows, as its nth operand.
+Operand activations(Random& random, const KernelSpec& spec, const Extent& extent, int nth);
 
 /// Draws operands of one type. Blocks come from pools, so that a sweep quantizes only once.
 class OperandMaker {
@@ -82,8 +85,15 @@ class OperandMaker {
 
     Operand draw(Random& random, Operands operands, const Extent& extent);
 
-    /// The shape's matrices. Against large activations they are ordinary.
+    /// The shape's matrices, as a call's first operand. Against large activations they are
+    /// ordinary.
     Operand weights(Random& random, const KernelSpec& spec);
+
+    /// An F32 operand in another type, by the build's scalar encoder.
+    Operand encoded(const Type& type, Operand floats);
+
+    /// The maker of a second type in the same call.
+    OperandMaker& other(const Type& type);
 
   private:
     using Pool = std::vector<char>;
@@ -96,6 +106,7 @@ class OperandMaker {
     Type type_;
     Pool random_;
     std::map<Operands, Pool> quantized_;
+    std::list<OperandMaker> others_;
 };
 
 }  // namespace quantgate

@@ -37,8 +37,14 @@ KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithm
                 .threads = call.spec.shape.threads,
                 .repack = call.spec.repack,
                 .heap_fill = 0xff};
+    std::list<Storage> storages;
     for (const Operand& operand : call.operands) {
-        graph.operands.push_back({operand.type.id, operand.extent, operand.data});
+        OperandView view{operand.type.id, operand.extent, operand.data};
+        if (operand.layout != Layout::contiguous) {
+            view.data = storages.emplace_back(lay_out(operand)).data;
+            view.strides = storages.back().strides;
+        }
+        graph.operands.push_back(view);
     }
     Computed computed = ggml.compute(graph);
     if (!computed.supported) {

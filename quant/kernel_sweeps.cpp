@@ -5,13 +5,14 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "quant/operations/operation.h"
 
 namespace quantgate {
 namespace {
 
 const char* name_of(Operands operands) {
-    constexpr std::array kNames = {"exact", "ordinary", "extreme", "large", "repeated"};
+    constexpr std::array kNames = {"exact", "ordinary", "extreme", "large", "repeated", "skipped"};
     return kNames.at(static_cast<size_t>(operands));
 }
 
@@ -43,21 +44,26 @@ Shape nth_shape(uint64_t n, const Type& type) {
 
 }  // namespace
 
-std::map<std::string, std::vector<KernelSpec>> kernel_sweeps(const Type& type) {
+std::map<std::string, std::vector<KernelSpec>> kernel_sweeps(const Type& type,
+                                                             std::string_view header) {
     std::map<std::string, std::vector<KernelSpec>> sweeps;
     for (const Operation& operation : kernel_operations()) {
         const auto add = [&](const Sweep& sweep, bool repack) {
-            const std::string name = fmt::format("{}{}/{}", repack ? "repacked-" : "",
-                                                 operation.name, name_of(sweep.operands));
+            const std::string name = fmt::format(
+                "{}{}/{}", repack ? "repacked-" : "", replace_all(operation.name, "_", "-"),
+                sweep.name != nullptr ? sweep.name : name_of(sweep.operands));
             for (uint64_t n = 0; n < sweep.calls; ++n) {
                 KernelSpec spec{operation.name, sweep.operands, repack, nth_shape(n, type), n};
-                operation.adjust_swept(spec, type);
+                (sweep.adjust != nullptr ? sweep.adjust : operation.adjust_swept)(spec, type);
                 spec.shape.rows = repack ? repackable(spec.shape.rows) : spec.shape.rows;
                 sweeps[name].push_back(spec);
             }
         };
-        for (const Sweep& sweep :
-             operation.applies(type) ? operation.sweeps : std::vector<Sweep>()) {
+        for (const Sweep& sweep : operation.sweeps) {
+            if (!operation.applies(type) || header.find(operation.needs) == std::string::npos ||
+                header.find(sweep.needs) == std::string::npos) {
+                continue;
+            }
             add(sweep, false);
             if (operation.repacks && type.block > 1) {
                 add(sweep, true);
@@ -71,16 +77,13 @@ KernelSpec random_spec(Random& random, const Type& type) {
     std::vector<std::pair<const Operation*, Operands>> choices;
     for (const Operation& operation : kernel_operations()) {
         for (const Sweep& sweep : operation.sweeps) {
-            choices.emplace_back(&operation, sweep.operands);
+            if (sweep.name == nullptr && operation.applies(type) &&
+                sweep.operands <= Operands::extreme) {
+                choices.emplace_back(&operation, sweep.operands);
+            }
         }
     }
-    const Operation* operation = nullptr;
-    Operands operands{};
-    do {
-        std::tie(operation, operands) = choices[random.next() % choices.size()];
-    } while (!operation->applies(type) || operands == Operands::large ||
-             operands == Operands::repeated);
-
+    const auto [operation, operands] = choices[random.next() % choices.size()];
     KernelSpec spec{.operation = operation->name,
                     .operands = operands,
                     .repack = operation->repacks && random.one_in(3),
@@ -93,6 +96,9 @@ KernelSpec random_spec(Random& random, const Type& type) {
                               .variant = random.between(0, 1),
                               .tail = random.between(0, 31)},
                     .seed = random.next()};
+    if (!spec.repack && random.one_in(3)) {
+        spec.shape.layouts = random.between(0, 26);
+    }
     operation->adjust_random(spec.shape, random);
     spec.shape.rows = spec.repack ? repackable(spec.shape.rows) : spec.shape.rows;
     return spec;

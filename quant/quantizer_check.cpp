@@ -29,6 +29,15 @@ class Check {
         const Bytes bytes = quantize({}, Order::whole);
         check_fills(bytes);
         check_orders(bytes);
+        return conclude(bytes);
+    }
+
+    QuantizerFigures run_once(bool plain) {
+        return conclude(plain ? ggml_.encode(type_, input_.values) : quantize({}, Order::whole));
+    }
+
+  private:
+    QuantizerFigures conclude(const Bytes& bytes) {
         announce_("decoding");
         std::vector<float> decoded(input_.values.size());
         require(ggml_.decode(type_, bytes.data(), decoded), "overrun",
@@ -40,7 +49,6 @@ class Check {
         return !faults_.empty() ? QuantizerFigures{.faults = faults_} : measure(bytes, decoded);
     }
 
-  private:
     /// Keeps the first fault of each cause.
     void require(bool holds, const char* cause, std::string_view detail) {
         if (!holds && std::ranges::count(faults_, cause, &Fault::cause) == 0) {
@@ -136,6 +144,11 @@ class Check {
 QuantizerFigures check_quantizer(Ggml& ggml, const Type& type, const QuantizerInput& input,
                                  const Announce& announce) {
     return Check(ggml, type, input, announce).run();
+}
+
+QuantizerFigures measure_quantizer(Ggml& ggml, const Type& type, const QuantizerInput& input,
+                                   bool plain) {
+    return Check(ggml, type, input, [](std::string_view) {}).run_once(plain);
 }
 
 std::string format_fingerprint(Ggml& ggml, const Type& type) {

@@ -21,6 +21,11 @@ struct QuantizerFigures {
 QuantizerFigures check_quantizer(Ggml& ggml, const Type& type, const QuantizerInput& input,
                                  const Announce& announce);
 
+/// Quantizes the input once, by ggml_quantize_chunk or else by the plain encoder that fills KV
+/// caches.
+QuantizerFigures measure_quantizer(Ggml& ggml, const Type& type, const QuantizerInput& input,
+                                   bool plain);
+
 /// Hashes the type's id, its block layout and what it decodes fixed bytes to.
 std::string format_fingerprint(Ggml& ggml, const Type& type);
 

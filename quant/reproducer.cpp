@@ -43,13 +43,16 @@ std::string reproducer_data(const KernelCall& call, const Expectation& expected,
         call.operands.size(), call.result_type.id, call.spec.shape.threads, call.spec.repack,
         c_string(device), replace_all(operation_named(call.spec.operation).graph, "\n", " \\\n"));
     text += array<float>("float parameters", call.parameters);
-    std::string table =
-        "static const struct { int type; long long ne[4]; const void* data; } operands[] = {\n";
+    std::string table = "static const struct { int type; long long ne[4], nb[3], stored; "
+                        "const void* data; } operands[] = {\n";
     for (size_t i = 0; i < call.operands.size(); ++i) {
         const Operand& operand = call.operands[i];
-        text += array<char>(fmt::format("unsigned char operand{}", i), operand.data);
-        table += fmt::format("    {{{}, {{{}}}, operand{}}},\n", operand.type.id,
-                             fmt::join(operand.extent, ", "), i);
+        const Storage stored =
+            operand.layout == Layout::contiguous ? Storage{operand.data} : lay_out(operand);
+        text += array<char>(fmt::format("unsigned char operand{}", i), stored.data);
+        table += fmt::format("    {{{}, {{{}}}, {{{}}}, {}, operand{}}},\n", operand.type.id,
+                             fmt::join(operand.extent, ", "), fmt::join(stored.strides, ", "),
+                             stored.data.size() / operand.type.bytes * operand.type.block, i);
     }
     return text + table + "};\n" + array<double>("double expected", expected.values) +
            array<double>("double tolerance", expected.tolerances);

@@ -61,9 +61,10 @@ QuantizerInput shrink(QuantizerInput input, const Type& type,
 }
 
 KernelSpec shrink(KernelSpec spec, const std::function<bool(const KernelSpec&)>& fails) {
-    for (int Shape::*size : {&Shape::threads, &Shape::variant, &Shape::batches, &Shape::group,
-                             &Shape::tokens, &Shape::rows, &Shape::tail, &Shape::blocks}) {
-        const int least = size == &Shape::variant || size == &Shape::tail ? 0 : 1;
+    for (int Shape::*size :
+         {&Shape::threads, &Shape::variant, &Shape::layouts, &Shape::sequences, &Shape::batches,
+          &Shape::group, &Shape::tokens, &Shape::rows, &Shape::tail, &Shape::blocks}) {
+        const int least = Shape().*size;
         for (int value = least; value < spec.shape.*size; value += value < 8 ? 1 : value) {
             KernelSpec smaller = spec;
             smaller.shape.*size = value;

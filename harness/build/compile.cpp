@@ -26,11 +26,14 @@ std::string presets_macro(const Build& build) {
     return macro + "\n";
 }
 
-std::string operations_macro() {
+std::string operations_macro(const Build& build) {
+    const std::string header = read_file(build.header("ggml.h"));
     std::string macro = "#define QUANTGATE_OPERATIONS";
     for (const Operation& operation : kernel_operations()) {
-        macro +=
-            fmt::format(" QUANTGATE_OPERATION({}, {})", operation.name, one_line(operation.graph));
+        if (header.find(operation.needs) != std::string::npos) {
+            macro += fmt::format(" QUANTGATE_OPERATION({}, {})", operation.name,
+                                 one_line(operation.graph));
+        }
     }
     return macro + "\n";
 }
@@ -44,7 +47,7 @@ std::vector<std::string> compiler() {
 
 WorkerRecipe worker_recipe(const Build& build) {
     const fs::path root = resource_folder();
-    WorkerRecipe recipe{.source = presets_macro(build) + operations_macro(),
+    WorkerRecipe recipe{.source = presets_macro(build) + operations_macro(build),
                         .compiler = compiler(),
                         .flags = {"-std=c++20", "-O1", "-w", "-pthread", "-I" + root.string()},
                         .libraries = build.is_static() ? build.sha256 : ""};

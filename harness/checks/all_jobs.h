@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "harness/checks/discovery.h"
+#include "harness/checks/files/file_job.h"
 #include "harness/checks/kernels.h"
 #include "harness/checks/models/benchmarks.h"
 #include "harness/checks/models/calibration.h"
@@ -13,13 +14,15 @@
 #include "harness/checks/quantizers.h"
 #include "harness/checks/search.h"
 #include "harness/checks/shrink.h"
+#include "harness/checks/survey.h"
 #include "harness/checks/timing.h"
 
 namespace quantgate {
 
-using AllJobs = std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, FormatJob, SweepJob,
-                           SearchJob, ShrinkInputJob, ShrinkCallJob, TokenizeJob, RoundTripJob,
-                           CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob,
-                           GenerationJob, BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
+using AllJobs =
+    std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, BulkJob, FormatJob, SweepJob,
+               SurveyJob, FileJob, SearchJob, ShrinkInputJob, ShrinkCallJob, TokenizeJob,
+               RoundTripJob, CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob,
+               GenerationJob, BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
 
 }  // namespace quantgate

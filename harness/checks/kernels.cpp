@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "base/machine.h"
+#include "harness/checks/survey.h"
 #include "quant/kernel_check.h"
 #include "quant/kernel_sweeps.h"
 
@@ -36,6 +38,7 @@ Result KernelTrials::summary() const {
 }
 
 Result perform(const SweepJob& job, Workspace& space) {
+    keep_freed_memory();
     KernelTrials trials(space, job.type);
     Result faulty;
     for (int64_t i = 0; i < std::ssize(job.calls); ++i) {
@@ -64,11 +67,20 @@ Result perform(const SweepJob& job, Workspace& space) {
                         .detail = "the device does not support the operation"};
 }
 
-Plan plan_kernels(const std::vector<Type>& types, const Selects& selects,
-                  const std::string& device) {
-    Plan plan{.protocol = {{"device", device}}};
+Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target) {
+    Plan plan{.protocol = {{"device", target.device}}};
+    const std::string header = read_file(target.build.header("ggml.h"));
     for (const Type& type : types) {
-        for (const auto& [name, calls] : kernel_sweeps(type)) {
+        if (const std::string id = fmt::format("kernels/{}/operations", type.name);
+            type.id == kQ80 && selects(id, type.name)) {
+            // Its trials are malformed on purpose, which a GPU's driver may not survive.
+            plan.cases.push_back(
+                target.device != "cpu"
+                    ? block_case(id, Kind::survey, type,
+                                 SkipJob{"only the CPU is asked for its operations"}, 0)
+                    : block_case(id, Kind::survey, type, SurveyJob{type}, 1));
+        }
+        for (const auto& [name, calls] : kernel_sweeps(type, header)) {
             if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);
                 selects(id, type.name)) {
                 plan.cases.push_back(block_case(id, Kind::kernel, type, SweepJob{type, calls},

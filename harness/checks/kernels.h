@@ -15,8 +15,7 @@ struct SweepJob {
 
 Result perform(const SweepJob& job, Workspace& space);
 
-Plan plan_kernels(const std::vector<Type>& types, const Selects& selects,
-                  const std::string& device);
+Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target);
 
 Arithmetic arithmetic_of(const Target& target);
 

@@ -16,15 +16,7 @@ std::map<std::string, std::vector<float>> real_weights() {
             {"real-embedding", moe.floats(*moe.find("token_embd.weight"))}};
 }
 
-}  // namespace
-
-Result perform(const QuantizerJob& job, Workspace& space) {
-    if (job.type.needs_importance && job.input.importance.empty()) {
-        return {.status = Status::skipped, .detail = "the type needs an importance matrix"};
-    }
-    const QuantizerFigures figures =
-        check_quantizer(space.worker, job.type, job.input,
-                        [&](std::string_view stage) { space.worker.step(stage); });
+Result result_of(const QuantizerFigures& figures) {
     Result result;
     for (const Fault& fault : figures.faults) {
         result.add_fault(0, fault);
@@ -36,6 +28,23 @@ Result perform(const QuantizerJob& job, Workspace& space) {
                           {"weighted_rmse", figures.weighted_rmse}};
     }
     return result;
+}
+
+}  // namespace
+
+Result perform(const QuantizerJob& job, Workspace& space) {
+    if (job.type.needs_importance && job.input.importance.empty()) {
+        return {.status = Status::skipped, .detail = "the type needs an importance matrix"};
+    }
+    return result_of(check_quantizer(space.worker, job.type, job.input,
+                                     [&](std::string_view stage) { space.worker.step(stage); }));
+}
+
+Result perform(const BulkJob& job, Workspace& space) {
+    const QuantizerInput input = bulk_input(job.way == BulkJob::Way::ordinary);
+    space.worker.step("quantizing");
+    return result_of(measure_quantizer(space.worker, job.type, fit_to_blocks(input, job.type.block),
+                                       job.way == BulkJob::Way::plain));
 }
 
 Result perform(const FormatJob& job, Workspace& space) {
@@ -58,6 +67,17 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
         }
     }
     for (const Type& type : types) {
+        for (const auto& [name, way, applies] :
+             {std::tuple{"none", BulkJob::Way::none, !type.needs_importance},
+              {"ordinary", BulkJob::Way::ordinary, true},
+              {"plain", BulkJob::Way::plain, type.has_plain_encoder}}) {
+            if (const std::string id = fmt::format("quantizers/{}/bulk/{}", type.name, name);
+                type.id != kF32 && applies && selects(id, type.name)) {
+                plan.cases.push_back(
+                    block_case(id, Kind::quantizer, type, BulkJob{type, way}, 0.2));
+                plan.cases.back().margins = {{Margin::error, kBulkMargin}};
+            }
+        }
         if (const std::string id = fmt::format("quantizers/{}/format", type.name);
             selects(id, type.name)) {
             plan.cases.push_back(block_case(id, Kind::format, type, FormatJob{type}, 0.02));

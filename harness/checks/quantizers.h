@@ -13,12 +13,20 @@ struct QuantizerJob {
     QuantizerInput input;
 };
 
+struct BulkJob {
+    using Answer = Result;
+    enum class Way { none, ordinary, plain };  ///< The importance, or else the plain encoder.
+    Type type;
+    Way way = Way::none;
+};
+
 struct FormatJob {
     using Answer = Result;
     Type type;
 };
 
 Result perform(const QuantizerJob& job, Workspace& space);
+Result perform(const BulkJob& job, Workspace& space);
 Result perform(const FormatJob& job, Workspace& space);
 
 Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects);

@@ -43,6 +43,20 @@ Selection select(const SelectionOptions& options, const std::vector<std::string>
     return selection;
 }
 
+void select_mixes(const std::vector<Mix>& mixes, Selection& selection) {
+    const auto selected = [&](const std::string& name) {
+        return std::ranges::count(selection.types, lower(name)) > 0;
+    };
+    for (const Mix& mix : mixes) {
+        if (!selected(mix.name) &&
+            (selected(mix.preset) || selected(mix.output) || selected(mix.embedding) ||
+             std::ranges::any_of(mix.tensors,
+                                 [&](const auto& rule) { return selected(rule.second); }))) {
+            selection.types.push_back(lower(mix.name));
+        }
+    }
+}
+
 void require_each_selects(const SelectionOptions& options, const std::vector<std::string>& names,
                           const Fields& cases) {
     const std::vector<std::string> types = select(options, names).types;

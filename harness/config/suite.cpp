@@ -155,8 +155,9 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
     for (const std::string& name : section.texts("include")) {
         read_suite(locate(name, file.parent_path()), suite, seen, depth + 1);
     }
-    for (auto [key, enabled] :
-         {std::pair{"quantizers", &suite.quantizers}, {"kernels", &suite.kernels}}) {
+    for (auto [key, enabled] : {std::pair{"quantizers", &suite.quantizers},
+                                {"kernels", &suite.kernels},
+                                {"files", &suite.files}}) {
         if (const toml::node* node = section.take(key)) {
             section.inner(*node).finish();
             *enabled = true;

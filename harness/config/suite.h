@@ -59,6 +59,7 @@ struct Suite {
     std::string name;
     bool quantizers = false;
     bool kernels = false;
+    bool files = false;
     std::optional<SearchSpec> search;
     std::vector<ModelSpec> models;
     std::vector<Mix> mixes;

@@ -53,6 +53,9 @@ class Judge {
         if (judgement.undecided) {
             judgement.unchecked = "undecided: " + lack_of_chunks(*old, result);
         }
+        if (result.kind == Kind::survey && result.status == Status::ok && !result.detail.empty()) {
+            judgement.unchecked = "no sweep: " + result.detail;
+        }
         // The run may have seen more of its baseline than is at hand now.
         const auto stored = after_.verdict.failures.find(result.id);
         if (stored != after_.verdict.failures.end() && is_loss(stored->second.outcome) &&
@@ -101,7 +104,7 @@ class Judge {
                                  : not_compared(Outcome::changed, detail, "cut short: " + detail);
         }
         if (old->hashes == result.hashes && !retokenized(result)) {
-            return {Outcome::identical, result.detail};
+            return {Outcome::identical, result.kind == Kind::file ? "" : result.detail};
         }
         return judge_change(*old, result);
     }
@@ -208,6 +211,10 @@ class Judge {
                 return judge_answers(old, result, benchmark_alpha_);
             case Kind::speed:
                 return judge_speed(result);
+            case Kind::survey:
+                return {Outcome::changed, "other operations take quantized data"};
+            case Kind::file:
+                return judge_file(old, result);
             case Kind::kernel:
             case Kind::search:
             case Kind::generation:

@@ -38,6 +38,8 @@ enum class Kind {
     generation,
     benchmark,
     speed,
+    survey,  ///< The operations on quantized data that have no sweep.
+    file,    ///< What llama_model_quantize makes of a skeleton.
 };
 
 enum class Status {

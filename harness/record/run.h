@@ -82,7 +82,7 @@ inline const std::string kUnverified = "unverified";
 /// The instruction sets of a baseline whose kernel cases come from unlike builds.
 inline const std::string kMixed = "mixed";
 
-/// The first part of an id: "models", "quantizers", "kernels", "search" or "speed".
+/// The first part of an id: "models", "quantizers", "kernels", "files", "search" or "speed".
 std::string family_of(const std::string& id);
 
 /// The part of an id that has one protocol: "models/NAME", or else the family.

@@ -82,7 +82,7 @@ std::string checked_line(const Diff& diff) {
     std::map<std::string, double> counts;
     for (const JudgedCase& judged : diff.cases) {
         const Result& result = judged.result;
-        if (result.measured() && judged.unchecked.empty()) {
+        if (result.measured() && judged.unchecked.empty() && result.kind != Kind::survey) {
             ++counts[scored(judged) ? "scored" : family_of(result.id)];
             counts["calls"] += value_or(result.figures, "calls", 0);
             counts["tokens"] += value_or(result.figures, "tokens", 0);
@@ -98,6 +98,7 @@ std::string checked_line(const Diff& diff) {
     };
     add("quantizers", "quantizer case", "quantizer cases");
     add("kernels", "kernel sweep", "kernel sweeps", fmt::format(" of {} calls", counts["calls"]));
+    add("files", "skeleton file", "skeleton files");
     if (counts["tokens"] > 0) {
         add("scored", "file", "files", fmt::format(" on {} tokens", counts["tokens"]));
     } else {

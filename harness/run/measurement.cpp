@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/checks/files/plan.h"
 #include "harness/checks/kernels.h"
 #include "harness/checks/models/benchmarks.h"
 #include "harness/checks/quantizers.h"
@@ -60,6 +61,7 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
     std::ranges::move(offered.names(), std::back_inserter(names_));
     add_selectable_names(suite, models, baseline, names_);
     run_.selection = select(selection, names_);
+    select_mixes(suite.mixes, run_.selection);
     run_.provenance["suite"] = suite.name;
 
     for (const ModelInputs& model : models) {
@@ -73,7 +75,10 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
         add("quantizers", [&] { return plan_quantizers(offered.types, selected); });
     }
     if (suite.kernels) {
-        add("kernels", [&] { return plan_kernels(offered.types, selected, device); });
+        add("kernels", [&] { return plan_kernels(offered.types, selected, build.target()); });
+    }
+    if (suite.files) {
+        add("files", [&] { return plan_files(offered, selected, build.target()); });
     }
     if (const std::optional<SearchSpec>& search = suite.search) {
         add("search",

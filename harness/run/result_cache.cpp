@@ -4,7 +4,7 @@ namespace quantgate {
 namespace {
 
 bool only_quantizes(Kind kind) {
-    return kind == Kind::quantizer || kind == Kind::format;
+    return kind == Kind::quantizer || kind == Kind::format || kind == Kind::file;
 }
 
 }  // namespace
@@ -13,7 +13,8 @@ std::string ResultCache::key(const Case& planned) const {
     const Kind kind = planned.kind;
     const Fingerprints& code = build_.capabilities().fingerprints;
     // Checks of blocks name their own threads.
-    const bool own_threads = only_quantizes(kind) || kind == Kind::kernel || kind == Kind::search;
+    const bool own_threads = only_quantizes(kind) || kind == Kind::kernel || kind == Kind::search ||
+                             kind == Kind::survey;
     return cache_key(planned.task.job.hash(),
                      only_quantizes(kind) ? code.quantizing : code.computing,
                      build_.target().time_limit,

@@ -16,7 +16,7 @@ constexpr int kFormat = 1;
 constexpr std::string_view kHashSuffix = "_sha256";
 constexpr std::string_view kFaultsOf = "faults of ";
 constexpr std::string_view kFailed = "failed ";
-const Cells kFamilies = {"kernels", "models", "quantizers", "search", "speed"};
+const Cells kFamilies = {"files", "kernels", "models", "quantizers", "search", "speed"};
 const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 const Cells kKeyColumns = {"id", "type", "status"};
 /// Only models have the first.
@@ -70,7 +70,8 @@ Kind kind_of(const std::string& id, const std::string& type, bool has_reference)
     const std::string family = family_of(id);
     const std::string leaf = leaf_of(id);
     if (family != "models") {
-        return family == "kernels"  ? Kind::kernel
+        return family == "kernels"  ? (leaf == "operations" ? Kind::survey : Kind::kernel)
+               : family == "files"  ? Kind::file
                : family == "search" ? Kind::search
                : family == "speed"  ? Kind::speed
                : leaf == "format"   ? Kind::format

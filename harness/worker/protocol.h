@@ -16,7 +16,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 struct Done {};
 
@@ -41,6 +41,7 @@ struct Description {
     std::vector<std::string> environment;   ///< NAME=VALUE
     std::vector<std::string> cpu_features;  ///< Of the CPU backend, as llama.cpp prints them.
     std::string device;                     ///< The selected one's description.
+    std::vector<std::string> operations;    ///< The name of each ggml_op.
 };
 
 /// Once a device is selected.
@@ -125,6 +126,28 @@ struct Compute {
     Graph graph;
 };
 
+struct MetadataOverride {
+    enum class Kind { integer, real, flag, text };  ///< In llama.h's order.
+    std::string key;
+    Kind kind = Kind::text;
+    double number = 0;
+    std::string text;
+};
+
+/// The rest of llama_model_quantize's parameters. One that the build lacks is left out.
+struct QuantizeOptions {
+    bool leave_output = false;
+    bool only_copy = false;
+    bool requantize = false;
+    bool keep_split = false;
+    bool dry_run = false;
+    std::vector<int32_t> pruned;  ///< Layers.
+    std::vector<MetadataOverride> metadata;
+    uint64_t buffer = 0;      ///< Bytes for a tensor's rows; 0 for the build's default.
+    bool blank = false;       ///< Write zeros in place of running the quantizers.
+    bool may_refuse = false;  ///< Any reported failure is a reply of false.
+};
+
 /// Types are ggml's ids, and negative ones leave the choice to the preset. False if the build
 /// declares the preset but has no quantizer for it, or predates overrides and is given some.
 struct QuantizeModel {
@@ -140,6 +163,7 @@ struct QuantizeModel {
     std::map<std::string, std::vector<float>> imatrix;
     int threads = 1;
     bool share_tensors = false;  ///< Call back with TensorPiece and TensorBytes.
+    QuantizeOptions options;
 };
 
 struct Tokenize {

@@ -1,84 +1,14 @@
-// Flash attention with K and V of the type. A row is a cached position, and a batch a K/V head.
+// The sweeps of flash attention with K and V of the type.
 
-#include <algorithm>
-#include <cmath>
-
-#include "quant/operations/reference.h"
+#include "quant/operations/attention_call.h"
 
 namespace quantgate::operations {
 namespace {
 
-/// Causal, as at the end of a prompt. Older builds need its rows padded to a multiple of 64.
-Operand causal_mask(const Shape& shape) {
-    constexpr uint16_t kMinusInfinity = 0xfc00;
-    const Extent extent{shape.rows, (shape.tokens + 63) / 64 * int64_t{64}, 1, 1};
-    std::vector<uint16_t> mask(count_of(extent), kMinusInfinity);
-    for (int64_t token = 0; token < shape.tokens; ++token) {
-        const int64_t visible = std::max<int64_t>(1, shape.rows - shape.tokens + token + 1);
-        std::fill_n(mask.begin() + token * shape.rows, visible, 0);
-    }
-    return plain(kF16, extent, mask);
-}
-
-KernelCall make_attention(const KernelSpec& spec, OperandMaker& maker, Random& random) {
-    const Shape& shape = spec.shape;
-    const int64_t columns = maker.columns(shape);
-    const Extent queries{columns, shape.tokens, int64_t{shape.batches} * shape.group, 1};
-    const Extent cache{columns, shape.rows, shape.batches, 1};
-    const bool large = spec.operands == Operands::large;
-    const bool capped = shape.variant == 1;
-    return {.operands = {activations(random, Operands::exact, queries),
-                         maker.draw(random, Operands::ordinary, cache),
-                         maker.draw(random, large ? Operands::large : Operands::ordinary, cache),
-                         causal_mask(shape)},
-            .result_count = count_of(queries),
-            .parameters = {2 / std::sqrt(static_cast<float>(columns)), capped ? 2.0F : 0.0F},
-            .remark = capped ? " with a soft cap" : ""};
-}
-
-Expectation expect_attention(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic) {
-    const Shape& shape = call.spec.shape;
-    const double scale = call.parameters[0];
-    const double cap = call.parameters[1];
-    const Type& type = call.operands[1].type;
-    const MatrixXd queries = decode(ggml, call.operands[0]);
-    const MatrixXd slacks = slack(queries, Operands::exact, arithmetic);
-    const MatrixXd keys = decode(ggml, call.operands[1]);
-    const MatrixXd key_sizes = envelope(keys, type.block);
-    const MatrixXd values = decode(ggml, call.operands[2]);
-    // ggml's CPU kernel sums F16 values in half precision.
-    const Arithmetic summing = type.id == kF16 ? Arithmetic::half : arithmetic;
-    Expectation result;
-    for (Index token = 0; token < shape.tokens; ++token) {
-        const Index visible = std::max<Index>(1, shape.rows - shape.tokens + token + 1);
-        for (Index head = 0; head < Index{shape.batches} * shape.group; ++head) {
-            const Index first = head / shape.group * shape.rows;
-            const Index query = head * shape.tokens + token;
-            Eigen::ArrayXd scores =
-                keys.middleCols(first, visible).transpose() * queries.col(query) * scale;
-            if (cap > 0) {
-                scores = cap * (scores / cap).tanh();
-            }
-            Eigen::VectorXd weights = (scores - scores.maxCoeff()).exp();
-            weights /= weights.sum();
-            // An error in the scores changes each weight by at most twice as large a fraction. The
-            // numerator and the denominator are a sum each.
-            const double score_error =
-                (key_sizes.middleCols(first, visible).transpose() * slacks.col(query)).maxCoeff() *
-                scale;
-            const auto mixed = values.middleCols(first, visible);
-            append(result, mixed * weights,
-                   mixed.cwiseAbs().rowwise().maxCoeff() *
-                       (2 * score_error + 2 * sum_error(visible, summing)));
-        }
-    }
-    return result;
-}
-
-void adjust_swept_attention(KernelSpec& spec, const Type& type) {
+void adjust_attention(KernelSpec& spec, const Type& type) {
     const Nth nth{spec.seed};
     Shape& shape = spec.shape;
-    shape.blocks = nth({64, 128, 64}) / static_cast<int>(std::max<int64_t>(type.block, 32));
+    shape.blocks = blocks_for(nth({64, 128, 64}), type);
     shape.rows = nth({256, 1, 512, 33, 64, 127, 31});
     shape.tokens = nth({1, 3, 1, 64, 17, 65, 32, 2});
     shape.group = nth({1, 4, 2, 2});
@@ -86,24 +16,134 @@ void adjust_swept_attention(KernelSpec& spec, const Type& type) {
     shape.tail = 0;
 }
 
+/// Few tokens, many tokens, and one token over a long cache have a kernel each. Each of them meets
+/// each option, with counts of heads that are no powers of two.
+void adjust_options(KernelSpec& spec, const Type& type) {
+    const Nth nth{spec.seed};
+    spec.shape = {.blocks = blocks_for(64, type),
+                  .rows = nth({256, 140, 600}),
+                  .tokens = nth({3, 70, 1}),
+                  .batches = nth({3, 2, 1, 2}),
+                  .group = nth({2, 3, 5, 1, 3}),
+                  .threads = nth({1, 2, 3, 1, 7}),
+                  .variant = Nth{spec.seed / 3}({kAlibi, kUnmasked, kSlidingWindow,
+                                                 kSoftCap | kAlibi, kSoftCap | kUnmasked})};
+}
+
+/// As llama.cpp passes its cache and queries, with a sequence for each stream.
+void adjust_attention_views(KernelSpec& spec, const Type& type) {
+    adjust_options(spec, type);
+    const Nth nth{spec.seed};
+    spec.shape.layouts = nth({8, 8, 8, 4, 5, 7, 2});
+    spec.shape.sequences = nth({2, 3, 1, 1, 2});
+    spec.shape.group = nth({2, 1});
+    spec.shape.variant = nth({0, kSlidingWindow, 0, kAlibi});
+}
+
+void adjust_mixed(KernelSpec& spec, const Type& type) {
+    adjust_options(spec, type);
+    spec.shape.tokens = Nth{spec.seed}({3, 64, 1, 2});
+    spec.shape.group = 1;
+    spec.shape.variant = spec.seed % 2 == 0 ? kOtherValues : kOtherKeys;
+}
+
+/// The heads of Phi, Gemma, and DeepSeek with and without latent attention.
+void adjust_heads(KernelSpec& spec, const Type& type) {
+    const Nth nth{spec.seed};
+    const int length = nth({80, 96, 256, 512, 192, 576, 112});
+    spec.shape = {.blocks = blocks_for(length, type),
+                  .rows = spec.seed < 7 ? 512 : 70,
+                  .tokens = spec.seed < 7 ? nth({1, 1, 2}) : 64,
+                  .group = 2,
+                  .threads = nth({1, 2, 3}),
+                  .variant = length == 192 || length == 576 ? kShorterValues : 0,
+                  .tail = length % 32};
+}
+
+void adjust_attention_edges(KernelSpec& spec, const Type& type) {
+    spec.shape = {.blocks = blocks_for(64, type),
+                  .rows = nth_edge(spec.seed),
+                  .tokens = nth_edge((spec.seed * 7 + 4) % 23),
+                  .threads = Nth{spec.seed}({1, 2, 1, 3})};
+}
+
+/// Long caches, and a long prompt.
+void adjust_attention_production(KernelSpec& spec, const Type& type) {
+    const Nth nth{spec.seed};
+    spec.shape = {.blocks = blocks_for(nth({64, 128, 64, 64}), type),
+                  .rows = nth({8192, 2049, 4096, 64}),
+                  .tokens = nth({1, 1, 5, 2048}),
+                  .group = nth({2, 4, 1, 1}),
+                  .threads = nth({2, 19, 1, 2}),
+                  .variant = nth({0, kSlidingWindow, 0, kUnmasked})};
+}
+
+void adjust_sinks(KernelSpec& spec, const Type& type) {
+    adjust_options(spec, type);
+    spec.shape.variant = Nth{spec.seed / 3}({0, kSlidingWindow});
+}
+
 void adjust_random_attention(Shape& shape, Random& random) {
     shape.blocks = random_size(random, 2, 4);
     shape.rows = random_size(random, 130, 1100);
+    shape.variant = random.between(0, kShorterValues - 1);
     shape.tail = 0;
+}
+
+/// KV caches need blocks no longer than a head, and an encoder that needs no grid.
+bool can_be_cached(const Type& type) {
+    return type.block <= 64 && type.has_plain_encoder;
 }
 
 }  // namespace
 
 Operation attention() {
-    return {.graph = R"(
-    return accumulate_in_f32(
-        ggml_flash_attn_ext(ctx, in[0], in[1], in[2], in[3], parameters[0], 0, parameters[1]));)",
-            .sweeps = {{Operands::exact, 14}, {Operands::large, 4}},
+    return {.checks = "FLASH_ATTN_EXT",
+            .graph = R"(
+    return accumulate_in_f32(ggml_flash_attn_ext(ctx, in[0], in[1], in[2],
+        parameters[3] == 0 ? in[3] : NULL, parameters[0], parameters[2], parameters[1]));)",
+            .sweeps = {{Operands::exact, 14},
+                       {Operands::large, 4},
+                       {Operands::exact, 15, "options", adjust_options},
+                       {Operands::exact, 9, "views", adjust_attention_views, kSinceAugust2025},
+                       {Operands::exact, 6, "mixed", adjust_mixed},
+                       {Operands::exact, 14, "heads", adjust_heads, kSinceAugust2025},
+                       {Operands::exact, kEdges, "edges", adjust_attention_edges},
+                       {Operands::exact, 4, "production", adjust_attention_production}},
             .make = make_attention,
             .expect = expect_attention,
-            // KV caches need blocks no longer than a head, and an encoder that needs no grid.
-            .applies = [](const Type& type) { return type.block <= 64 && type.has_plain_encoder; },
-            .adjust_swept = adjust_swept_attention,
+            .applies = can_be_cached,
+            .adjust_swept = adjust_attention,
+            .adjust_random = adjust_random_attention};
+}
+
+Operation sinks() {
+    return {.checks = "FLASH_ATTN_EXT",
+            .graph = R"(
+    struct ggml_tensor* node = ggml_flash_attn_ext(ctx, in[0], in[1], in[2],
+        parameters[3] == 0 ? in[3] : NULL, parameters[0], parameters[2], parameters[1]);
+    ggml_flash_attn_ext_add_sinks(node, in[4]);
+    return accumulate_in_f32(node);)",
+            .sweeps = {{Operands::exact, 6}},
+            .make = make_sinks,
+            .expect = expect_attention,
+            .needs = "ggml_flash_attn_ext_add_sinks",
+            .applies = can_be_cached,
+            .adjust_swept = adjust_sinks,
+            .adjust_random = adjust_random_attention};
+}
+
+Operation attention_rows() {
+    return {.checks = "FLASH_ATTN_EXT",
+            .graph = R"(
+    return accumulate_in_f32(ggml_flash_attn_ext_rows(ctx, in[0], in[1], in[2], in[3], in[4],
+        parameters[0], parameters[2], parameters[1]));)",
+            .sweeps = {{Operands::exact, 6}},
+            .make = make_attention_rows,
+            .expect = expect_attention,
+            .needs = "ggml_flash_attn_ext_rows",
+            .applies = can_be_cached,
+            .adjust_swept = adjust_attention_views,
             .adjust_random = adjust_random_attention};
 }
 

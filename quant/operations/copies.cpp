@@ -16,7 +16,8 @@ KernelCall copy_to(const Type& type, const Operand& source) {
 Expectation permuted(const Shape& shape, const MatrixXd& values, const MatrixXd& tolerances) {
     Expectation result;
     for (Index i = 0; i < values.cols(); ++i) {
-        const Index row = i % shape.batches * shape.rows + i / shape.batches;
+        const Index within = i % (Index{shape.batches} * shape.rows);
+        const Index row = i - within + within % shape.batches * shape.rows + within / shape.batches;
         append(result, values.col(row), tolerances.col(row));
     }
     return result;
@@ -28,22 +29,27 @@ Expectation expect_copy(Ggml& ggml, const KernelCall& call, Arithmetic arithmeti
                     decoding_error(values, call.operands[0].type.block, arithmetic));
 }
 
-/// As close as the scalar encoder comes. At a tie either neighbour is, but for the rounding of the
-/// fp16 scale.
 Expectation expect_store(Ggml& ggml, const KernelCall& call, Arithmetic /*arithmetic*/) {
     const MatrixXd values = decode(ggml, call.operands[0]);
-    const Eigen::MatrixXf floats = values.cast<float>();
-    const Operand encoded{
-        call.result_type, call.operands[0].extent,
-        ggml.encode(call.result_type, {floats.data(), static_cast<size_t>(floats.size())})};
-    return permuted(call.spec.shape, values,
-                    (decode(ggml, encoded) - values).cwiseAbs() +
-                        envelope(values, call.result_type.block) * 4 * kHalf);
+    return permuted(call.spec.shape, values, encoding_error(ggml, call.result_type, values));
 }
 
+/// Variants 2 and 3 store F16 and BF16.
 KernelCall make_store(const KernelSpec& spec, OperandMaker& maker, Random& random) {
-    const Extent extent{maker.columns(spec.shape), spec.shape.rows, spec.shape.batches, 1};
-    return copy_to(maker.type(), activations(random, spec.operands, extent));
+    const Shape& shape = spec.shape;
+    const Operand source = activations(
+        random, spec, {maker.columns(shape), shape.rows, shape.batches, shape.sequences}, 0);
+    return copy_to(maker.type(),
+                   shape.variant < 2
+                       ? source
+                       : maker.encoded(half_type(shape.variant == 2 ? kF16 : kBf16), source));
+}
+
+void adjust_store_views(KernelSpec& spec, const Type& type) {
+    adjust_views(spec, type);
+    spec.shape.blocks = Nth{spec.seed}({1, 2});
+    spec.shape.rows = std::min(spec.shape.rows, 5);
+    spec.shape.variant = Nth{spec.seed}({0, 2, 3, 0});
 }
 
 KernelCall make_load(const KernelSpec& spec, OperandMaker& maker, Random& random) {
@@ -57,19 +63,29 @@ KernelCall make_copy(const KernelSpec& spec, OperandMaker& maker, Random& random
 }  // namespace
 
 Operation store() {
-    return {.graph = kPermutedCopy,
-            .sweeps = {{Operands::ordinary, 6}},
-            .make = make_store,
-            .expect = expect_store,
-            .applies = [](const Type& type) { return type.has_plain_encoder; }};
+    return {
+        .checks = "CPY",
+        .graph = kPermutedCopy,
+        .sweeps = {{Operands::ordinary, 6}, {Operands::ordinary, 8, "views", adjust_store_views}},
+        .make = make_store,
+        .expect = expect_store,
+        .applies = [](const Type& type) { return type.has_plain_encoder; }};
 }
 
 Operation load() {
-    return {kPermutedCopy, {{Operands::exact, 6}}, make_load, expect_copy};
+    return {"CPY",
+            kPermutedCopy,
+            {{Operands::exact, 6}, {Operands::exact, 6, "views", adjust_views}},
+            make_load,
+            expect_copy};
 }
 
 Operation copy() {
-    return {kPermutedCopy, {{Operands::exact, 6}}, make_copy, expect_copy};
+    return {"CPY DUP",
+            kPermutedCopy,
+            {{Operands::exact, 6}, {Operands::exact, 6, "views", adjust_views}},
+            make_copy,
+            expect_copy};
 }
 
 }  // namespace quantgate::operations

@@ -1,42 +1,138 @@
-// Weight matrices times activations, with broadcast batches.
+// Weight matrices times activations, with broadcast batches and sequences.
 
-#include "quant/operations/reference.h"
+#include "quant/operations/products.h"
 
 namespace quantgate::operations {
 namespace {
 
 KernelCall make_matmul(const KernelSpec& spec, OperandMaker& maker, Random& random) {
     const Shape& shape = spec.shape;
-    const int64_t matrices = int64_t{shape.batches} * shape.group;
-    return {.operands = {maker.weights(random, spec),
-                         activations(random, spec.operands,
-                                     {maker.columns(shape), shape.tokens, matrices, 1})},
-            .result_count = matrices * shape.rows * shape.tokens};
+    KernelSpec of_weights = spec;
+    if (shape.variant % 2 == 1) {  // sequences share their weights
+        of_weights.shape.sequences = shape.sequences % 2 == 0 ? shape.sequences / 2 : 1;
+    }
+    const Extent inputs{maker.columns(shape), shape.tokens, int64_t{shape.batches} * shape.group,
+                        shape.sequences};
+    return {.operands = {maker.weights(random, of_weights), activations(random, spec, inputs, 1)},
+            .result_count = count_of(inputs) / inputs[0] * shape.rows};
 }
 
 Expectation expect_matmul(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic) {
-    const Factors factors(ggml, call, arithmetic);
+    const Shape& shape = call.spec.shape;
+    const Index sharing = shape.sequences / call.operands[0].extent[3];
+    Products products(ggml, call, arithmetic);
     Expectation result;
-    for (Index i = 0; i < factors.activations.cols(); ++i) {
-        append_product(result, factors, i / call.spec.shape.tokens / call.spec.shape.group, i);
+    for (Index row = 0; row < call.result_count / shape.rows; ++row) {
+        const Index matrix = row / shape.tokens / shape.group;
+        products.append(
+            result, matrix / shape.batches / sharing * shape.batches + matrix % shape.batches, row);
     }
     return result;
+}
+
+/// Only single matrices are repacked.
+void adjust_matmul(KernelSpec& spec, const Type& /*type*/) {
+    if (spec.repack) {
+        spec.shape.group *= spec.shape.sequences;
+        spec.shape.batches = spec.shape.sequences = 1;
+    }
+}
+
+void adjust_matmul_views(KernelSpec& spec, const Type& type) {
+    adjust_views(spec, type);
+    spec.shape.group = Nth{spec.seed}({2, 1, 1, 3, 2, 1, 2});
+    spec.shape.distinct = 61;
+    adjust_matmul(spec, type);
+}
+
+/// Rows and tokens each take every edge, paired in two ways. Then the length of a row takes them.
+void adjust_matmul_edges(KernelSpec& spec, const Type& type) {
+    const uint64_t n = spec.seed;
+    Shape& shape = spec.shape;
+    shape.batches = shape.group = 1;
+    shape.distinct = 37;
+    if (n < 2 * kEdges) {
+        shape.blocks = type.block > 64 ? Nth{n}({1, 1, 2, 1}) : Nth{n}({1, 2, 5, 3, 4, 8, 1});
+        shape.rows = nth_edge(n);
+        shape.tokens = nth_edge(n < kEdges ? 7 * n + 11 : 11 * n + 3);
+        shape.threads = Nth{n}({1, 2, 1, 3, 1, 2, 7});
+    } else {
+        const int values = type.block > 1 ? 32 * nth_edge(n) : nth_edge(n + 9);
+        shape.blocks = blocks_for(values, type);
+        shape.tail = values % 32;
+    }
+}
+
+void adjust_matmul_production(KernelSpec& spec, const Type& type) {
+    struct Sizes {
+        int columns, rows, tokens, threads;
+    };
+    constexpr std::array<Sizes, 12> kSizes = {{{4096, 1024, 1, 2},
+                                               {14336, 128, 1, 4},
+                                               {14336, 48, 9, 2},
+                                               {2880, 2880, 2, 3},
+                                               {256, 14336, 8, 2},
+                                               {4096, 128, 16, 8},
+                                               {4096, 128, 67, 2},
+                                               {14336, 32, 36, 1},
+                                               {256, 128, 2048, 2},
+                                               {512, 512, 512, 1},
+                                               {256, 1040, 515, 2},
+                                               {256, 4096, 260, 4}}};
+    const auto [columns, rows, tokens, threads] = kSizes.at(spec.seed);
+    spec.shape = {.blocks = blocks_for(columns, type),
+                  .rows = rows,
+                  .tokens = tokens,
+                  .threads = threads,
+                  .distinct = 23};
+}
+
+/// The format that the CPU's dot products want for the activations of these weights.
+int activation_type(const Type& type, int variant) {
+    if (type.block == 1) {
+        return type.id == kF16 || type.id == kBf16 ? type.id : variant % 2 == 0 ? kF16 : kBf16;
+    }
+    return type.block == 256 ? kQ8K : type.id == kQ41 || type.id == kQ51 ? kQ81 : kQ80;
+}
+
+/// The activations are cast first. With layouts, heads and tokens are swapped before and after, so
+/// that the product gets an interleaved view.
+KernelCall make_cast_matmul(const KernelSpec& spec, OperandMaker& maker, Random& random) {
+    KernelCall call = make_matmul(spec, maker, random);
+    call.parameters = {static_cast<float>(activation_type(maker.type(), spec.shape.variant)),
+                       spec.shape.layout(1) == Layout::interleaved ? 1.0F : 0.0F};
+    return call;
 }
 
 }  // namespace
 
 Operation matmul() {
-    return {.graph = "return ggml_mul_mat(ctx, in[0], in[1]);",
+    return {.checks = "MUL_MAT",
+            .graph = "return ggml_mul_mat(ctx, in[0], in[1]);",
             .sweeps = {{Operands::exact, 48},
                        {Operands::ordinary, 10},
                        {Operands::extreme, 10},
-                       {Operands::large, 6}},
+                       {Operands::large, 6},
+                       {Operands::exact, 27, "views", adjust_matmul_views},
+                       {Operands::exact, 2 * kEdges + 21, "edges", adjust_matmul_edges},
+                       {Operands::exact, 12, "production", adjust_matmul_production}},
             .make = make_matmul,
             .expect = expect_matmul,
             .repacks = true,
-            .adjust_swept = [](KernelSpec& spec, const Type&) {
-                spec.shape.batches = spec.repack ? 1 : spec.shape.batches;
-            }};
+            .adjust_swept = adjust_matmul};
+}
+
+Operation cast_matmul() {
+    return {.checks = "MUL_MAT",
+            .graph = R"(
+    const enum ggml_type type = (enum ggml_type)(int)parameters[0];
+    if (parameters[1] == 0) return ggml_mul_mat(ctx, in[0], ggml_cast(ctx, in[1], type));
+    struct ggml_tensor* cast = ggml_cast(ctx, ggml_permute(ctx, in[1], 0, 2, 1, 3), type);
+    return ggml_mul_mat(ctx, in[0], ggml_permute(ctx, cast, 0, 2, 1, 3));)",
+            .sweeps = {{Operands::exact, 9, "views", adjust_matmul_views}},
+            .make = make_cast_matmul,
+            .expect = expect_matmul,
+            .needs = kSinceAugust2025};
 }
 
 }  // namespace quantgate::operations

@@ -2,6 +2,7 @@
 
 // A kernel operation is one file in this folder and one entry in table.cpp.
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -21,9 +22,20 @@ struct Expectation {
 struct Sweep {
     Operands operands;
     uint64_t calls;
+    /// A sweep with a name sets its own shapes, and the search does not draw from it. The others
+    /// are named for their operands.
+    const char* name = nullptr;
+    void (*adjust)(KernelSpec&, const Type&) = nullptr;
+    const char* needs = "";  ///< As an operation's.
 };
 
+/// For what older builds lack with no sign of it in ggml.h: a name that came after it.
+constexpr const char* kSinceAugust2025 = "ggml_flash_attn_ext_add_sinks";
+constexpr const char* kSinceDecember2026 = "GGML_OP_SIGMOID_BACK";
+
 struct Operation {
+    /// The names that ggml_op_name gives to the operations that it checks, between spaces.
+    const char* checks;
     /// C statements that return its ggml node, from `ctx`, the operands `in`, `result_type` and
     /// `parameters`. Both the worker and the reproducers are compiled from them.
     const char* graph;
@@ -33,7 +45,8 @@ struct Operation {
     /// The result in double precision, from the operands' original bytes.
     Expectation (*expect)(Ggml&, const KernelCall&, Arithmetic);
 
-    bool repacks = false;  ///< Each sweep runs again with the first operand repacked.
+    const char* needs = "";  ///< Words that ggml.h must have, or the build lacks the operation.
+    bool repacks = false;    ///< Each sweep runs again with the first operand repacked.
     bool (*applies)(const Type&) = [](const Type&) { return true; };
     /// Change the usual shapes of a sweep, whose nth call has the seed n, and of the search.
     void (*adjust_swept)(KernelSpec&, const Type&) = [](KernelSpec&, const Type&) {};
@@ -56,6 +69,25 @@ struct Nth {
         return sizes.begin()[n % sizes.size()];
     }
 };
+
+/// Sizes below, at and above each power of two from 2 to 1024, in turn.
+constexpr uint64_t kEdges = 30;
+inline int nth_edge(uint64_t n) {
+    return (2 << n % kEdges / 3) + static_cast<int>(n % 3) - 1;
+}
+
+/// A shape's blocks for rows of at most so many values, or else for one block.
+inline int blocks_for(int values, const Type& type) {
+    return std::max(1, values / static_cast<int>(std::max<int64_t>(type.block, 32)));
+}
+
+/// Gives the nth call of a sweep sequences, and its operands each mixture of layouts in turn.
+inline void adjust_views(KernelSpec& spec, const Type& /*type*/) {
+    const Nth nth{spec.seed};
+    spec.shape.layouts = nth({2, 8, 1, 4, 6, 5, 3, 7, 0});
+    spec.shape.batches = nth({2, 3, 2, 1, 2});
+    spec.shape.sequences = nth({2, 1, 3, 4});
+}
 
 /// From 1 to `usual`, and now and then to `most`.
 inline int random_size(Random& random, int usual, int most) {

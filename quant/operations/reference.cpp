@@ -5,7 +5,7 @@
 namespace quantgate::operations {
 
 MatrixXd decode(Ggml& ggml, const Operand& operand) {
-    Eigen::MatrixXf values(operand.extent[0], operand.extent[1] * operand.extent[2]);
+    Eigen::MatrixXf values(operand.extent[0], count_of(operand.extent) / operand.extent[0]);
     ggml.decode(operand.type, operand.data.data(),
                 {values.data(), static_cast<size_t>(values.size())});
     return values.cast<double>();
@@ -13,7 +13,7 @@ MatrixXd decode(Ggml& ggml, const Operand& operand) {
 
 int32_t id_at(const Operand& ids, Index index) {
     int32_t id = 0;
-    std::memcpy(&id, &ids.data[index * sizeof id], sizeof id);
+    std::memcpy(&id, &ids.data[index * ids.type.bytes], sizeof id);
     return id;
 }
 
@@ -38,9 +38,15 @@ double sum_error(Index terms, Arithmetic arithmetic) {
 MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithmetic) {
     // Equal terms all round the same way, so for them half precision gets its worst case too.
     const bool alike = operands == Operands::extreme || operands == Operands::large;
-    const double relative = alike && arithmetic == Arithmetic::half
-                                ? static_cast<double>(activations.rows() + 16) * kHalf
-                                : sum_error(activations.rows(), arithmetic);
+    const auto terms = static_cast<double>(activations.rows());
+    double relative = sum_error(activations.rows(), arithmetic);
+    if (alike && arithmetic == Arithmetic::half) {
+        relative = (terms + 16) * kHalf;
+    } else if (!alike) {
+        // In a row of thousands, the worst case would excuse the loss of a whole block.
+        relative = std::min(relative, 8 * (std::sqrt(terms) + 4) *
+                                          (arithmetic == Arithmetic::half ? kHalf : kSingle));
+    }
     MatrixXd result = activations.cwiseAbs() * relative;
     if (operands == Operands::ordinary || operands == Operands::large) {
         // Half a step of the coarsest 8-bit format, and the rounding of BF16 or of an fp16 scale.
@@ -55,20 +61,13 @@ void append(Expectation& to, const MatrixXd& values, const MatrixXd& tolerances)
                          tolerances.data() + tolerances.size());
 }
 
-void append_product(Expectation& to, const Factors& factors, Index matrix, Index row) {
-    const auto of = [&](const MatrixXd& all) {
-        return all.middleCols(matrix * factors.rows, factors.rows).transpose();
-    };
-    append(to, of(factors.weights) * factors.activations.col(row),
-           of(factors.sizes) * factors.slacks.col(row));
+MatrixXd encoding_error(Ggml& ggml, const Type& type, const MatrixXd& values) {
+    const Eigen::MatrixXf floats = values.cast<float>();
+    const Operand encoded{type,
+                          {values.rows(), values.cols(), 1, 1},
+                          ggml.encode(type, {floats.data(), static_cast<size_t>(floats.size())})};
+    return (decode(ggml, encoded) - values).cwiseAbs() + envelope(values, type.block) * 4 * kHalf;
 }
-
-Factors::Factors(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic)
-    : rows(call.spec.shape.rows),
-      weights(decode(ggml, call.operands[0])),
-      sizes(envelope(weights, call.operands[0].type.block)),
-      activations(decode(ggml, call.operands[1])),
-      slacks(slack(activations, call.spec.operands, arithmetic)) {}
 
 MatrixXd decoding_error(const MatrixXd& values, Index block, Arithmetic arithmetic) {
     return envelope(values, block) * (arithmetic == Arithmetic::single ? 4 * kSingle : 4 * kHalf);

@@ -17,6 +17,7 @@ constexpr double kBfloat = 0x1p-8;
 
 MatrixXd decode(Ggml& ggml, const Operand& operand);
 
+/// Of I32 or I64 ids.
 int32_t id_at(const Operand& ids, Index index);
 
 /// Each value replaced by the largest size in its block. Kernels add a block's scaled integers and
@@ -34,20 +35,10 @@ MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithm
 /// How far a value may be off when it is only decoded and moved.
 MatrixXd decoding_error(const MatrixXd& values, Index block, Arithmetic arithmetic);
 
+/// How far a value may be off once it is stored in the type: as far as the scalar encoder puts it.
+/// At a tie either neighbour is, but for the rounding of the fp16 scale.
+MatrixXd encoding_error(Ggml& ggml, const Type& type, const MatrixXd& values);
+
 void append(Expectation& to, const MatrixXd& values, const MatrixXd& tolerances);
-
-/// A call's first two operands, as weight matrices and rows of activations.
-struct Factors {
-    Factors(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic);
-
-    Index rows;
-    MatrixXd weights;
-    MatrixXd sizes;
-    MatrixXd activations;
-    MatrixXd slacks;
-};
-
-/// Appends one of the matrices times one row of the activations.
-void append_product(Expectation& to, const Factors& factors, Index matrix, Index row);
 
 }  // namespace quantgate::operations

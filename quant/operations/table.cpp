@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "quant/operations/operation.h"
 
-// The search draws from this order, so add at the end, or stored seeds give other trials.
 #define QUANTGATE_EACH_OPERATION(ENTRY) \
     ENTRY(matmul)                       \
     ENTRY(experts)                      \
@@ -11,7 +10,18 @@
     ENTRY(store)                        \
     ENTRY(load)                         \
     ENTRY(copy)                         \
-    ENTRY(attention)
+    ENTRY(attention)                    \
+    ENTRY(sinks)                        \
+    ENTRY(attention_rows)               \
+    ENTRY(cast_matmul)                  \
+    ENTRY(scatter)                      \
+    ENTRY(scatter_half)                 \
+    ENTRY(window)                       \
+    ENTRY(flatten)                      \
+    ENTRY(concat)                       \
+    ENTRY(add)                          \
+    ENTRY(outer)                        \
+    ENTRY(indexer)
 
 namespace quantgate {
 

@@ -59,7 +59,12 @@ TEST(Shrinking, BringsEachSizeDownAsFarAsItFails) {
 
 TEST(Sweeps, EveryOperationOfTheTableHasACaseAndRepackedRowsComeInEights) {
     std::set<std::string> swept;
-    for (const auto& [name, calls] : kernel_sweeps({.block = 32, .has_plain_encoder = true})) {
+    std::string header;
+    for (const Operation& operation : kernel_operations()) {
+        header += operation.needs;
+    }
+    for (const auto& [name, calls] :
+         kernel_sweeps({.id = kQ80, .block = 32, .bytes = 34, .has_plain_encoder = true}, header)) {
         for (const KernelSpec& call : calls) {
             swept.insert(call.operation);
             EXPECT_EQ(call.repack, name.starts_with("repacked-"));
@@ -67,7 +72,9 @@ TEST(Sweeps, EveryOperationOfTheTableHasACaseAndRepackedRowsComeInEights) {
         }
     }
     EXPECT_EQ(swept.size(), kernel_operations().size());
-    EXPECT_FALSE(kernel_sweeps({.block = 256}).contains("attention/exact"));
+    EXPECT_FALSE(kernel_sweeps({.block = 256}, header).contains("attention/exact"));
+    EXPECT_FALSE(
+        kernel_sweeps({.block = 32, .has_plain_encoder = true}, "").contains("scatter/ordinary"));
 }
 
 /// The default build's ggml.

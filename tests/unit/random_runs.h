@@ -41,6 +41,10 @@ inline std::optional<KindSample> sample_of(Kind kind) {
             return {{kind, "models/m/Q4_0/generation", "Q4_0", "output"}};
         case Kind::benchmark:
             return {{kind, "models/m/Q4_0/hellaswag", "Q4_0", "output"}};
+        case Kind::survey:
+            return {{kind, "kernels/q8_0/operations", "q8_0", "output"}};
+        case Kind::file:
+            return {{kind, "files/dense/Q4_0", "Q4_0", "types"}};
         case Kind::speed:
             return {{kind, "speed/q4_0/matmul", "q4_0", nullptr}};
     }

@@ -51,7 +51,7 @@ TEST(AnyTwoRuns, GiveEveryCaseAnOutcomeThatEveryReportCanShow) {
     }
     for (const Kind kind :
          {Kind::quantizer, Kind::format, Kind::score, Kind::reference, Kind::perplexity,
-          Kind::imported, Kind::tokenizer, Kind::paths, Kind::benchmark}) {
+          Kind::imported, Kind::tokenizer, Kind::paths, Kind::benchmark, Kind::file}) {
         EXPECT_TRUE(seen[kind].contains(Outcome::regressed)) << static_cast<int>(kind);
     }
 }

@@ -2,10 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/folders.h"
-#include "base/text.h"
-
 namespace quantgate {
 namespace {
 
@@ -47,35 +43,16 @@ WeightReader build_reader(const Gguf& file, Workspace& space) {
     };
 }
 
-/// A file that the build has just written, and said that it had, is the build's fault if it cannot
-/// be read.
-void require_sound(const fs::path& path, const Gguf& source, const Capabilities& build) try {
-    const Gguf file(path);
-    check_tensors(file, build);
-    if (const std::string why = unlike(source, file); !why.empty()) {
-        throw Error("{} is not a quant of its source: {}", path.string(), why);
+/// llama.h declares these presets for converted files, and llama_model_quantize does not offer
+/// them. So the layers get the type by an override.
+std::optional<Mix> substitute_for(const Mix& recipe) {
+    if (!recipe.name.empty() || (recipe.preset != "NVFP4" && recipe.preset != "F8_E4M3")) {
+        return std::nullopt;
     }
-} catch (const Error& error) {
-    if (fs::space(path.parent_path()).available < kMiB) {
-        throw Error("the build could not write to {}; is the disk full?", cache_folder().string());
-    }
-    const std::string what = replace_all(error.what(), path.string(), "the file");
-    throw BuildFailure({"corrupt file", "llama_model_quantize reported success, but " +
-                                            what.substr(0, what.find(';'))});
+    return Mix{.preset = "Q8_0", .tensors = {{"^blk\\.", recipe.preset}}};
 }
 
 }  // namespace
-
-void check_tensors(const Gguf& file, const Capabilities& build) {
-    for (const TensorInfo& tensor : file.tensors()) {
-        const auto type = std::ranges::find(build.types, static_cast<int>(tensor.type), &Type::id);
-        if (type == build.types.end()) {
-            throw Error("{} has a tensor of type {}, which the build does not know: {}",
-                        file.paths().front().string(), tensor.type, tensor.name);
-        }
-        std::ignore = file.data(tensor, type->size_of(tensor.elements));
-    }
-}
 
 std::string file_key(const ModelFile& file, const Capabilities& build, const Target& target) {
     return cache_key("file", file, build.fingerprints.quantizing, target.threads);
@@ -91,11 +68,13 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
     }
     const fs::path path = folder_.path() / "model.gguf";
     if (!(identity_ = space.cache.fetch(key, path))) {
-        if (!quantize(*file.recipe, path)) {
+        const std::optional<Mix> substitute = substitute_for(*file.recipe);
+        if (!quantize(*file.recipe, path) && !(substitute && quantize(*substitute, path))) {
             return;
         }
         require_unchanged(file.source.location.stamps);
-        require_sound(path, source_, space.build);
+        require_sound(path, &source_, space.build);
+        require_obeyed(*file.recipe, source_, Gguf(path), space.build);
         identity_ = space.cache.adopt(key, path);
         if (fs::file_size(path) >
             space.cache.budget() / 1000) {  // smaller ones wait for the run's end
@@ -111,25 +90,15 @@ Imatrix OpenModel::imatrix() const {
 }
 
 bool OpenModel::quantize(const Mix& recipe, const fs::path& target) const {
-    const Capabilities& build = space_.build;
-    const auto id_of = [&](const std::string& type) {
-        return type.empty() ? -1 : build.type(type).id;
-    };
-    protocol::QuantizeModel request{.source = source_.paths().front(),
-                                    .target = target,
-                                    .preset = build.presets.at(build.preset(recipe.preset)),
-                                    .pure = recipe.pure,
-                                    .output_type = id_of(recipe.output),
-                                    .embedding_type = id_of(recipe.embedding),
-                                    .imatrix = imatrix(),
-                                    .threads = space_.threads,
-                                    .share_tensors = 4e6 * megaweights_of(source_) <
-                                                     static_cast<double>(space_.cache.budget())};
+    protocol::QuantizeModel request = request_for(recipe, space_.build);
+    request.source = source_.paths().front();
+    request.target = target;
+    request.imatrix = imatrix();
+    request.threads = space_.threads;
+    request.share_tensors =
+        4e6 * megaweights_of(source_) < static_cast<double>(space_.cache.budget());
     for (const fs::path& part : source_.paths()) {
         request.source_parts.push_back(fs::canonical(part));
-    }
-    for (const auto& [pattern, type] : recipe.tensors) {
-        request.overrides.emplace_back(pattern, id_of(type));
     }
     TensorCache tensors(space_);
     space_.worker.step("quantizing");

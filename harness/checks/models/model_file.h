@@ -3,7 +3,7 @@
 #include "harness/checks/input_file.h"
 #include "harness/checks/job.h"
 #include "harness/checks/models/decoding.h"
-#include "harness/config/mix.h"
+#include "harness/checks/models/recipe.h"
 #include "harness/record/result.h"
 #include "model/forward/forward.h"
 #include "model/imatrix.h"
@@ -18,9 +18,6 @@ struct ModelFile {
     std::optional<Mix> recipe;
     std::optional<InputFile> imatrix;
 };
-
-/// Refuses truncated files, and types that the build lacks.
-void check_tensors(const Gguf& file, const Capabilities& build);
 
 /// The cache key of the file: all that its bytes depend on. Any share of the threads may make it.
 std::string file_key(const ModelFile& file, const Capabilities& build, const Target& target);

@@ -26,6 +26,9 @@ Description serve(const Describe& /*request*/) {
                                    id == kF32 || traits.from_float_ref != nullptr});
         }
     }
+    for (int id = 0; id < GGML_OP_COUNT; ++id) {
+        build.operations.emplace_back(ggml_op_name(static_cast<ggml_op>(id)));
+    }
     build.device = ggml_backend_dev_description(blas != nullptr ? blas : selected);
     ggml_backend_reg_t cpu =
         ggml_backend_dev_backend_reg(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));

@@ -29,13 +29,52 @@ ggml_tensor* build_node(ggml_context* ctx, const Graph& graph,
                         const std::vector<ggml_tensor*>& in) {
     [[maybe_unused]] const ggml_type result_type = native(graph.result_type);
     [[maybe_unused]] const float* parameters = graph.parameters.data();
+    if (graph.operation == kBareOperation) {
+        ggml_tensor* node = ggml_new_tensor(ctx, result_type, 4, in[0]->ne);
+        node->op = static_cast<ggml_op>(parameters[0]);
+        std::ranges::copy(in, node->src);
+        return node;
+    }
     // The driver lists the statements of quant/operations/ in this macro.
 #define QUANTGATE_OPERATION(name, ...) \
     if (graph.operation == #name) {    \
         __VA_ARGS__                    \
     }
     QUANTGATE_OPERATIONS
-    std::_Exit(kOwnFailure);  // no such operation
+    return nullptr;  // the build's header lacks it
+}
+
+/// Adds the tensors that hold the operands, the first to a context of its own. Returns those that
+/// the operation takes, which may be views of them.
+std::vector<ggml_tensor*> add_operands(ggml_context* first, ggml_context* rest,
+                                       const Graph& graph) {
+    std::vector<ggml_tensor*> in;
+    for (const auto& [id, ne, data, nb] : graph.operands) {
+        ggml_context* home = in.empty() ? first : rest;
+        const ggml_type type = native(id);
+        if (nb == Strides()) {
+            in.push_back(ggml_new_tensor(home, type, 4, ne.data()));
+            continue;
+        }
+        const auto blocks = static_cast<int64_t>(data.size() / ggml_type_size(type));
+        ggml_tensor* stored = ggml_new_tensor_1d(home, type, blocks * ggml_blck_size(type));
+        in.push_back(
+            ggml_view_4d(rest, stored, ne[0], ne[1], ne[2], ne[3], nb[0], nb[1], nb[2], 0));
+    }
+    return in;
+}
+
+ggml_tensor* whole(ggml_tensor* tensor) {
+    return tensor->view_src != nullptr ? tensor->view_src : tensor;
+}
+
+bool supports(ggml_backend_dev_t runner, ggml_cgraph* nodes) {
+    for (int i = 0; i < ggml_graph_n_nodes(nodes); ++i) {
+        if (!ggml_backend_dev_supports_op(runner, ggml_graph_node(nodes, i))) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /// Runs the graph with its first operand in a buffer of type `home`.
@@ -44,23 +83,24 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
                                   true};
     const ggml_context_ptr first(ggml_init(params));
     const ggml_context_ptr rest(ggml_init(params));
-    std::vector<ggml_tensor*> in;
-    for (const OperandView& operand : graph.operands) {
-        in.push_back(ggml_new_tensor((in.empty() ? first : rest).get(), native(operand.type), 4,
-                                     operand.extent.data()));
-    }
+    const std::vector<ggml_tensor*> in = add_operands(first.get(), rest.get(), graph);
     ggml_tensor* node = build_node(rest.get(), graph, in);
-    std::vector<char> guard(1024, kUnwritten);  // allocated right behind the result
+    if (node == nullptr) {
+        return {};
+    }
+    ggml_cgraph* nodes = ggml_new_graph(rest.get());
+    ggml_build_forward_expand(nodes, node);
+    std::vector<char> guard(8192, kUnwritten);  // allocated right behind the result
     ggml_tensor* guard_tensor = ggml_new_tensor_1d(rest.get(), GGML_TYPE_I8, std::ssize(guard));
 
     // Repacking happens on upload, and aborts on shapes that it does not support: ask first.
     const ggml_backend_buffer_ptr weights(
         ggml_backend_alloc_ctx_tensors_from_buft(first.get(), home));
     ggml_backend_dev_t runner = blas_device() != nullptr ? blas_device() : device();
-    if (!weights && !graph.repack && ggml_backend_dev_supports_op(runner, node)) {
+    if (!weights && !graph.repack && supports(runner, nodes)) {
         fail("failed to allocate the operands");
     }
-    if (!weights || !ggml_backend_dev_supports_op(runner, node)) {
+    if (!weights || !supports(runner, nodes)) {
         return {};
     }
     const ggml_backend_ptr backend(ggml_backend_dev_init(runner, nullptr));
@@ -69,24 +109,23 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
         fail("ggml_backend_alloc_ctx_tensors failed");
     }
     // Not ggml_backend_buffer_clear: Vulkan's sets only one byte in four to the value.
-    std::vector<char> result(ggml_nbytes(node), kUnwritten);
-    ggml_backend_tensor_set(node, result.data(), 0, result.size());
+    std::vector<char> result(ggml_nbytes(whole(node)), kUnwritten);
+    ggml_backend_tensor_set(whole(node), result.data(), 0, result.size());
     ggml_backend_tensor_set(guard_tensor, guard.data(), 0, guard.size());
     for (size_t i = 0; i < in.size(); ++i) {
-        ggml_backend_tensor_set(in[i], graph.operands[i].data.data(), 0, ggml_nbytes(in[i]));
+        ggml_backend_tensor_set(whole(in[i]), graph.operands[i].data.data(), 0,
+                                ggml_nbytes(whole(in[i])));
     }
     if (auto set = extension<ggml_backend_set_n_threads_t>(runner, "ggml_backend_set_n_threads")) {
         set(backend.get(), graph.threads);
     }
-    ggml_cgraph* nodes = ggml_new_graph(rest.get());
-    ggml_build_forward_expand(nodes, node);
     if (ggml_backend_graph_compute(backend.get(), nodes) != GGML_STATUS_SUCCESS) {
         fail("ggml_backend_graph_compute failed");
     }
     const double seconds = graph.repeats == 0 ? 0 : seconds_for(graph.repeats, [&] {
         ggml_backend_graph_compute(backend.get(), nodes);
     });
-    ggml_backend_tensor_get(node, result.data(), 0, result.size());
+    ggml_backend_tensor_get(whole(node), result.data(), 0, result.size());
     ggml_backend_tensor_get(guard_tensor, guard.data(), 0, guard.size());
     const bool intact = std::count(guard.begin(), guard.end(), kUnwritten) == std::ssize(guard);
     return {true, !intact, std::move(result), seconds};

@@ -50,6 +50,10 @@ void release_source(size_t values) {
 /// every type and writes the file.
 size_t quantize_rows(TensorPiece rows, std::span<char> out) {
     static std::mutex one_at_a_time;
+    if (quantizing->options.blank) {
+        std::memset(out.data(), 0, out.size());
+        return out.size();
+    }
     const std::span<const float> values = rows.values;
     release_source(values.size());
     // Threaded quantizing comes in smaller pieces, and 8-bit types cost less than their hash.
@@ -88,6 +92,9 @@ template <typename Params>
 uint32_t with_imatrix(const char* source, const char* target, Params params,
                       const QuantizeModel& recipe) {
     using Entry = Pointee<decltype(params.imatrix)>;
+    if (recipe.imatrix.empty()) {
+        return llama_model_quantize(source, target, &params);
+    }
     if constexpr (std::is_void_v<Entry>) {
         std::unordered_map<std::string, std::vector<float>> entries(recipe.imatrix.begin(),
                                                                     recipe.imatrix.end());
@@ -128,6 +135,46 @@ uint32_t with_overrides(const char* source, const char* target, Params params,
     return 1;
 }
 
+llama_model_kv_override override_of(const MetadataOverride& wanted) {
+    llama_model_kv_override entry{};
+    entry.tag = static_cast<llama_model_kv_override_type>(wanted.kind);
+    wanted.key.copy(entry.key, sizeof entry.key - 1);
+    if (wanted.kind == MetadataOverride::Kind::integer) {
+        entry.val_i64 = static_cast<int64_t>(wanted.number);
+    } else if (wanted.kind == MetadataOverride::Kind::real) {
+        entry.val_f64 = wanted.number;
+    } else if (wanted.kind == MetadataOverride::Kind::flag) {
+        entry.val_bool = wanted.number != 0;
+    } else {
+        wanted.text.copy(entry.val_str, sizeof entry.val_str - 1);
+    }
+    return entry;
+}
+
+template <typename Params>
+uint32_t with_options(Params params, const QuantizeModel& recipe, bool& declined) {
+    const QuantizeOptions& options = recipe.options;
+    params.quantize_output_tensor &= !options.leave_output;
+    params.only_copy |= options.only_copy;
+    params.allow_requantize |= options.requantize;
+    params.keep_split |= options.keep_split;
+    std::vector<int32_t> pruned = options.pruned;
+    pruned.push_back(-1);
+    std::vector<llama_model_kv_override> metadata(options.metadata.size() + 1);
+    for (size_t i = 0; i < options.metadata.size(); ++i) {
+        metadata[i] = override_of(options.metadata[i]);
+    }
+    if constexpr (requires { params.tt_overrides; }) {
+        params.dry_run |= options.dry_run;
+        params.prune_layers = options.pruned.empty() ? nullptr : pruned.data();
+        params.kv_overrides = options.metadata.empty() ? nullptr : metadata.data();
+    }
+    if constexpr (requires { params.max_buf_size; }) {
+        params.max_buf_size = options.buffer > 0 ? options.buffer : params.max_buf_size;
+    }
+    return with_overrides(recipe.source.c_str(), recipe.target.c_str(), params, recipe, declined);
+}
+
 }  // namespace
 
 bool serve(const QuantizeModel& request) {
@@ -135,7 +182,7 @@ bool serve(const QuantizeModel& request) {
     llama_model_quantize_params params = llama_model_quantize_default_params();
     params.ftype = static_cast<llama_ftype>(request.preset);
     params.nthread = request.threads;
-    params.pure = request.pure;
+    params.pure |= request.pure;
     params.output_tensor_type = type(request.output_type);
     params.token_embedding_type = type(request.embedding_type);
     bool declined = false;
@@ -146,11 +193,10 @@ bool serve(const QuantizeModel& request) {
         },
         &declined);
     quantizing = &request;
-    const uint32_t status =
-        with_overrides(request.source.c_str(), request.target.c_str(), params, request, declined);
+    const uint32_t status = with_options(params, request, declined);
     quantizing = nullptr;
     llama_log_set(nullptr, nullptr);
-    if (status != 0 && !declined) {
+    if (status != 0 && !declined && !request.options.may_refuse) {
         fail("llama_model_quantize failed");
     }
     return status == 0;

@@ -1,0 +1,213 @@
+#include "harness/checks/files/file_job.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "harness/checks/files/mix_text.h"
+#include "harness/checks/files/source.h"
+#include "harness/checks/models/recipe.h"
+
+namespace quantgate {
+namespace {
+
+/// A tensor's name after pruning; empty if its layer is gone.
+std::string pruned_name(const std::string& name, const std::vector<int32_t>& pruned) {
+    if (!name.starts_with("blk.")) {
+        return name;
+    }
+    const int layer = std::stoi(name.substr(4));
+    const auto below = std::ranges::count_if(pruned, [&](int gone) { return gone < layer; });
+    return std::ranges::count(pruned, layer) > 0
+               ? ""
+               : fmt::format("blk.{}{}", layer - below, name.substr(name.find('.', 4)));
+}
+
+/// The job with an imatrix, or without. A failed check throws BuildFailure.
+class FileCheck {
+  public:
+    FileCheck(const FileJob& job, Workspace& space, const Gguf& source, bool with_imatrix)
+        : job_(job),
+          space_(space),
+          source_(source),
+          folder_(space.scratch / "skeleton-"),
+          request_(request_for(job.recipe, space.build)) {
+        request_.source = source.paths().front();
+        request_.imatrix = with_imatrix ? imatrix_for(job.skeleton) : Imatrix();
+        request_.options = job.options;
+        request_.options.may_refuse = true;
+        request_.options.blank = !job.skeleton.has_weights;
+    }
+
+    /// Returns the clauses of the mix, and adds the file to the hash.
+    std::vector<std::string> run(Sha256& hash) {
+        if (!quantize(1, 0)) {
+            return {"refused"};
+        }
+        if (job_.options.dry_run) {
+            require(fs::is_empty(folder_.path()), "wrong file", "a dry run wrote a file");
+            return {"nothing written"};
+        }
+        const Gguf file(written(1, 0));
+        check_metadata(file);
+        check_tensors(file);
+        require_obeyed(job_.recipe, source_, file, space_.build);
+        hash.add(file.sha256());
+        if (job_.skeleton.has_weights) {
+            // The buffer ends within an expert's matrix, and has more rows than one thread takes.
+            for (const auto& [threads, buffer] : {std::pair{3, 0}, {2, 120'000}, {1, 5000}}) {
+                require(
+                    quantize(threads, buffer) &&
+                        Gguf(written(threads, buffer)).sha256() == file.sha256(),
+                    "nondeterminism",
+                    fmt::format("on {} threads{} the file is not what it is on one", threads,
+                                buffer > 0 ? fmt::format(" with {} bytes of buffer", buffer) : ""));
+            }
+        }
+        return mix_clauses(file, space_.build);
+    }
+
+  private:
+    static void require(bool sound, const char* cause, const std::string& detail) {
+        if (!sound) {
+            throw BuildFailure({cause, detail});
+        }
+    }
+
+    [[nodiscard]] fs::path target(int threads, int buffer) const {
+        return folder_.path() / fmt::format("{}-{}", threads, buffer);
+    }
+
+    [[nodiscard]] fs::path written(int threads, int buffer) const {
+        fs::path path = target(threads, buffer);
+        path = job_.options.keep_split ? fs::path(part_name(path, 0, job_.source_parts)) : path;
+        require_sound(path, job_.options.pruned.empty() ? &source_ : nullptr, space_.build);
+        return path;
+    }
+
+    bool quantize(int threads, int buffer) {
+        request_.target = target(threads, buffer);
+        request_.threads = threads;
+        request_.options.buffer = buffer;
+        space_.worker.step(fmt::format("quantizing on {} threads", threads));
+        return space_.worker.call(request_);
+    }
+
+    void check_metadata(const Gguf& file) const {
+        std::map<std::string, std::pair<std::optional<double>, std::string>> expected;
+        for (const std::string& key : source_.keys()) {
+            if (job_.options.keep_split || !key.starts_with("split.")) {
+                expected[key] = {source_.number(key), source_.text(key)};
+            } else {
+                expected[key] = {};
+            }
+        }
+        if (!job_.options.only_copy) {
+            expected["general.file_type"].first = request_.preset;
+        }
+        expected[job_.skeleton.architecture + ".block_count"].first =
+            job_.skeleton.layers - std::ssize(job_.options.pruned);
+        for (const auto& [key, kind, number, text] : job_.options.metadata) {
+            expected[key] = {text.empty() ? std::optional(number) : std::nullopt, text};
+        }
+        for (const auto& [key, value] : expected) {
+            require(value == std::pair(file.number(key), file.text(key)), "wrong file",
+                    fmt::format("the metadata {} is lost, or has a wrong value", key));
+        }
+        require(file.number("general.quantization_version").has_value(), "wrong file",
+                "general.quantization_version is missing");
+    }
+
+    void check_tensors(const Gguf& file) const {
+        size_t kept = 0;
+        for (const TensorInfo& original : source_.tensors()) {
+            const std::string name = pruned_name(original.name, job_.options.pruned);
+            if (name.empty()) {
+                continue;
+            }
+            ++kept;
+            const TensorInfo* tensor = file.find(name);
+            require(tensor != nullptr && tensor->shape == original.shape &&
+                        tensor->part == (job_.options.keep_split ? original.part : 0),
+                    "wrong file", name + " is missing, of another shape or in another part");
+            const bool stays = job_.options.only_copy || original.shape[1] == 1 ||
+                               (job_.options.leave_output && name == "output.weight");
+            require(!stays || tensor->type == original.type, "wrong type",
+                    name + " should have been left as it was");
+            if (job_.skeleton.has_weights) {
+                check_bytes(original, *tensor, file);
+            }
+        }
+        require(kept == file.tensors().size(), "wrong file", "the file has tensors too many");
+    }
+
+    /// Each matrix must be what ggml_quantize_chunk makes of it alone, with its own importances.
+    void check_bytes(const TensorInfo& original, const TensorInfo& tensor, const Gguf& file) const {
+        const Type& from = space_.build.type(static_cast<int>(original.type));
+        const Type& to = space_.build.type(static_cast<int>(tensor.type));
+        const std::string_view before = source_.data(original, from.size_of(original.elements));
+        const std::string_view after = file.data(tensor, to.size_of(tensor.elements));
+        if (from.id == to.id) {
+            require(before == after, "wrong bytes", tensor.name + " was changed in copying");
+            return;
+        }
+        space_.worker.step("quantizing " + tensor.name + " alone");
+        const int64_t columns = tensor.shape[0];
+        std::vector<float> values(columns * tensor.shape[1]);
+        const size_t size = to.size_of(std::ssize(values));
+        for (int64_t expert = 0; expert < tensor.shape[2]; ++expert) {
+            space_.worker.decode(from, &before[expert * from.size_of(std::ssize(values))], values);
+            QuantizerCall call{to.id, columns, values};
+            if (const auto own = request_.imatrix.find(original.name);
+                own != request_.imatrix.end()) {
+                call.importance = std::span(own->second).subspan(expert * columns, columns);
+            }
+            require(
+                as_chars(space_.worker.quantize(call).bytes) == after.substr(expert * size, size),
+                "wrong bytes",
+                fmt::format("{}{} ({}) is not what quantizing it alone gives",
+                            tensor.shape[2] > 1 ? fmt::format("expert {} of ", expert) : "",
+                            tensor.name, to.name));
+        }
+    }
+
+    const FileJob& job_;
+    Workspace& space_;
+    const Gguf& source_;
+    TemporaryFolder folder_;
+    protocol::QuantizeModel request_;
+};
+
+}  // namespace
+
+Result perform(const FileJob& job, Workspace& space) {
+    const TemporaryFolder folder(space.scratch / "skeleton-");
+    const Gguf source(write_source(job.skeleton, space.build.type(job.source_type),
+                                   job.source_parts, space.worker, folder.path()));
+    Result result;
+    Sha256 files;
+    std::vector<std::string> clauses;
+    for (const bool with_imatrix : {true, false}) {
+        try {
+            for (const std::string& clause :
+                 FileCheck(job, space, source, with_imatrix).run(files)) {
+                if (std::ranges::count(clauses, clause) == 0) {
+                    clauses.push_back((with_imatrix ? "" : "with no imatrix ") + clause);
+                }
+            }
+        } catch (const BuildFailure& failure) {
+            space.worker.end_session();
+            result.add_fault(with_imatrix ? 0 : 1,
+                             {failure.fault.cause,
+                              failure.fault.detail + (with_imatrix ? "" : ", with no imatrix")});
+        }
+    }
+    if (result.status == Status::ok) {
+        result.detail = fmt::to_string(fmt::join(clauses, "; "));
+        result.hashes = {{"types", sha256(result.detail)}, {"output", files.finish()}};
+    }
+    return result;
+}
+
+}  // namespace quantgate

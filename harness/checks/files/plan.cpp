@@ -1,0 +1,80 @@
+#include "harness/checks/files/plan.h"
+
+#include <fmt/format.h>
+
+#include "harness/checks/files/file_job.h"
+
+namespace quantgate {
+namespace {
+
+const std::string kOptionsPreset = "Q4_K_M";
+
+struct OptionCase {
+    const char* name;
+    FileJob job;
+    const char* needs = "";  ///< Words that llama.h must have, or the build lacks the option.
+};
+
+std::vector<OptionCase> option_cases() {
+    using Kind = protocol::MetadataOverride::Kind;
+    const char* const typed = "tt_overrides";  // since then, no option is a void*
+    // The first names the preset's own type where its mix has another. The last two overlap.
+    const std::vector<std::pair<std::string, std::string>> overrides = {{"ffn_down", "q4_K"},
+                                                                        {"attn_v", "q5_0"},
+                                                                        {"per_layer", "q5_1"},
+                                                                        {"[13]\\.attn_q", "q8_0"},
+                                                                        {"attn_[qk]", "q3_K"}};
+    return {{"pure", {.recipe = {.pure = true}}},
+            {"output-type", {.recipe = {.output = "q5_0"}}},
+            {"embedding-type", {.recipe = {.embedding = "q4_1"}}},
+            {"tensor-types", {.recipe = {.embedding = "q8_0", .tensors = overrides}}, typed},
+            {"leave-output", {.options = {.leave_output = true}}},
+            {"copy", {.options = {.only_copy = true}}},
+            {"from-f32", {.source_type = kF32}},
+            {"from-bf16", {.source_type = kBf16}},
+            {"from-q8_0", {.source_type = kQ80}},
+            {"requantize", {.options = {.requantize = true}, .source_type = kQ80}},
+            {"join-parts", {.source_parts = 3}},
+            {"keep-split", {.options = {.keep_split = true}, .source_parts = 3}},
+            {"prune", {.options = {.pruned = {1, 3}}}, typed},
+            {"dry-run", {.options = {.dry_run = true}}, typed},
+            {"metadata",
+             {.options = {.metadata = {{"test.integer", Kind::integer, 7},
+                                       {"test.real", Kind::real, 0.25},
+                                       {"test.flag", Kind::flag, 1},
+                                       {"general.name", Kind::text, 0, "renamed"}}}},
+             typed}};
+}
+
+}  // namespace
+
+Plan plan_files(const Capabilities& build, const Selects& selects, const Target& target) {
+    Plan plan{.protocol = {{"skeletons", "1"}}};
+    const auto add = [&](const std::string& id, const FileJob& job) {
+        const std::string& preset = job.recipe.preset;
+        const bool weighs = job.skeleton.has_weights;
+        if (selects(id, preset)) {
+            plan.cases.push_back(
+                {{id, Job(job), weighs ? build.relatives(preset) : std::vector<Type>(),
+                  weighs ? 0.2 : 0.01},
+                 preset,
+                 Kind::file});
+        }
+    };
+    for (const auto& [preset, unused] : build.presets) {
+        for (const auto& [name, skeleton] : skeletons()) {
+            add(fmt::format("files/{}/{}", name, preset), {skeleton, {.preset = preset}});
+        }
+    }
+    const std::string header = read_file(target.build.header("llama.h"));
+    for (auto [name, job, needs] : option_cases()) {
+        job.skeleton = skeleton_for_options();
+        job.recipe.preset = kOptionsPreset;
+        if (build.presets.contains(kOptionsPreset) && header.find(needs) != std::string::npos) {
+            add(fmt::format("files/options/{}", name), job);
+        }
+    }
+    return plan;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,36 @@
+#pragma once
+
+// Models that cannot be run, but have the names, counts and row lengths on which
+// llama_model_quantize decides. Baselines hold results by a skeleton's name, so add rather than
+// change one.
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace quantgate {
+
+struct Skeleton {
+    std::string architecture = "llama";
+    int layers = 1;
+    int grouping = 1;  ///< Query heads for each K/V head.
+    int experts = 0;
+    int columns = 256;
+    /// Names between spaces. Without a suffix, a name gets ".weight". After a colon may follow the
+    /// number of rows, and after a second the length of a row.
+    std::string in_layers;
+    std::string others = "token_embd output output_norm:1";
+    /// Without weights, the quantizers are not run, and only the choice of types is tested.
+    bool has_weights = false;
+};
+
+/// A tensor's name and shape. Names with "_exps" have a matrix for each expert.
+std::vector<std::pair<std::string, std::vector<int64_t>>> tensors_of(const Skeleton& skeleton);
+
+/// Those that every preset is tried on, by name.
+const std::map<std::string, Skeleton>& skeletons();
+
+/// One with weights and several layers, for the options of llama_model_quantize.
+Skeleton skeleton_for_options();
+
+}  // namespace quantgate

@@ -1,0 +1,90 @@
+#include "harness/checks/files/source.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "model/gguf_writer.h"
+#include "quant/random.h"
+
+namespace quantgate {
+namespace {
+
+std::map<std::string, GgufValue> metadata_of(const Skeleton& skeleton) {
+    std::map<std::string, GgufValue> metadata = {{"general.architecture", skeleton.architecture},
+                                                 {"general.name", "skeleton"},
+                                                 {"general.file_type", uint32_t{1}}};
+    const std::string prefix = skeleton.architecture + ".";
+    constexpr int kHeads = 24;
+    for (const auto& [key, value] :
+         std::map<std::string, int>{{"context_length", 128},
+                                    {"embedding_length", kHeads * 64},
+                                    {"feed_forward_length", 256},
+                                    {"block_count", skeleton.layers},
+                                    {"attention.head_count", kHeads},
+                                    {"attention.head_count_kv", kHeads / skeleton.grouping},
+                                    {"expert_count", skeleton.experts},
+                                    {"expert_used_count", std::min(skeleton.experts, 2)}}) {
+        metadata[prefix + key] = static_cast<uint32_t>(value);
+    }
+    metadata[prefix + "attention.layer_norm_epsilon"] = 1e-5F;
+    metadata[prefix + "attention.layer_norm_rms_epsilon"] = 1e-5F;
+    return metadata;
+}
+
+}  // namespace
+
+std::string part_name(const fs::path& prefix, int part, int parts) {
+    return fmt::format("{}-{:05}-of-{:05}.gguf", prefix.string(), part + 1, parts);
+}
+
+fs::path write_source(const Skeleton& skeleton, const Type& type, int parts, Worker& worker,
+                      const fs::path& folder) {
+    const auto shapes = tensors_of(skeleton);
+    std::vector<std::vector<GgufTensor>> tensors(parts);
+    for (size_t i = 0; const auto& [name, shape] : shapes) {
+        const Type own = shape[1] == 1 ? f32_type() : type;
+        std::vector<float> values(shape[0] * shape[1] * shape[2]);
+        std::vector<char> data(own.size_of(std::ssize(values)));
+        if (skeleton.has_weights) {
+            Random random(0, name);
+            std::ranges::generate(values, [&] { return random.bell() / 16; });
+            const std::string_view floats = as_chars(values);
+            data = own.id == kF32 ? std::vector(floats.begin(), floats.end())
+                                  : worker.encode(own, values);
+        }
+        tensors[i++ * parts / shapes.size()].push_back(
+            {name, static_cast<uint32_t>(own.id), shape, std::move(data)});
+    }
+    for (int part = 0; part < parts; ++part) {
+        auto metadata = part == 0 ? metadata_of(skeleton) : std::map<std::string, GgufValue>();
+        if (parts > 1) {
+            metadata["split.no"] = static_cast<uint16_t>(part);
+            metadata["split.count"] = static_cast<uint16_t>(parts);
+            metadata["split.tensors.count"] = static_cast<int32_t>(shapes.size());
+        }
+        // Not write_file, whose wait for the disk would be most of a case's time.
+        const std::string path = part_name(folder / "source", part, parts);
+        if (!(std::ofstream(path, std::ios::binary)
+              << gguf_bytes(metadata, tensors[part]) << std::flush)) {
+            throw Error("cannot write {}; is the disk full?", path);
+        }
+    }
+    return part_name(folder / "source", 0, parts);
+}
+
+Imatrix imatrix_for(const Skeleton& skeleton) {
+    Imatrix imatrix;
+    for (const auto& [name, shape] : tensors_of(skeleton)) {
+        if (shape[1] > 1 && name != "token_embd.weight") {
+            Random random(1, name);
+            std::vector<float>& values = imatrix[name];
+            values.resize(shape[0] * shape[2]);
+            std::ranges::generate(values, [&] { return 0.05F + random.uniform(); });
+        }
+    }
+    return imatrix;
+}
+
+}  // namespace quantgate

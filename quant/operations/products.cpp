@@ -1,0 +1,45 @@
+#include "quant/operations/products.h"
+
+#include <unordered_map>
+
+namespace quantgate::operations {
+
+Products::Rows::Rows(Ggml& ggml, const Operand& operand) {
+    const size_t size = operand.type.size_of(operand.extent[0]);
+    Operand few{operand.type, {operand.extent[0], 0, 1, 1}, {}};
+    std::unordered_map<std::string_view, Index> seen;
+    for (size_t start = 0; start < operand.data.size(); start += size) {
+        const std::string_view row(&operand.data[start], size);
+        const auto [entry, fresh] = seen.try_emplace(row, few.extent[1]);
+        if (fresh) {
+            few.data.insert(few.data.end(), row.begin(), row.end());
+            ++few.extent[1];
+        }
+        places.push_back(entry->second);
+    }
+    distinct = decode(ggml, few);
+}
+
+Products::Products(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic)
+    : rows_(call.operands[0].extent[1]),
+      weights_(ggml, call.operands[0]),
+      activations_(ggml, call.operands[1]),
+      sizes_(envelope(weights_.distinct, call.operands[0].type.block)),
+      slacks_(slack(activations_.distinct, call.spec.operands, arithmetic)),
+      products_(sizes_.cols(), slacks_.cols()),
+      tolerances_(MatrixXd::Constant(sizes_.cols(), slacks_.cols(), -1)) {}
+
+void Products::append(Expectation& to, Index matrix, Index row) {
+    const Index right = activations_.places[row];
+    for (const Index left : std::span(weights_.places).subspan(matrix * rows_, rows_)) {
+        if (tolerances_(left, right) < 0) {
+            products_(left, right) =
+                weights_.distinct.col(left).dot(activations_.distinct.col(right));
+            tolerances_(left, right) = sizes_.col(left).dot(slacks_.col(right));
+        }
+        to.values.push_back(products_(left, right));
+        to.tolerances.push_back(tolerances_(left, right));
+    }
+}
+
+}  // namespace quantgate::operations
