@@ -20,7 +20,7 @@ function(quantgate_add_group name family type labels)
     --threads "${THREADS}" ${ARGN})
   set_tests_properties("${name}" PROPERTIES
     LABELS "${PREFIX};${family};${type};${labels}" PROCESSORS "${THREADS}"
-    SKIP_REGULAR_EXPRESSION "quantgate: nothing was measured, as this group cannot apply here")
+    SKIP_REGULAR_EXPRESSION "quantgate: nothing was (measured, as this group cannot apply here|judged, as the baseline predates this group)")
 endfunction()
 
 if(NOT status EQUAL 0 OR count EQUAL 0)

@@ -37,6 +37,7 @@ constexpr int kQ8K = 15;
 constexpr int kI32 = 26;
 constexpr int kI64 = 27;
 constexpr int kBf16 = 30;
+constexpr int kF8 = 43;
 
 inline Type f32_type() {
     return {.id = kF32, .bytes = sizeof(float)};

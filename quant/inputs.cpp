@@ -125,6 +125,12 @@ QuantizerInput bulk_input(bool with_importance) {
                      1)};
 }
 
+double bulk_margin(const std::string& type, bool with_importance) {
+    // Q2_K's first trial puts each group's maximum on the tie of 2.5, so fused multiply-add tips
+    // them all one way, by 0.5% of the error. It moves no other by more than 0.04%.
+    return type == "q2_K" && !with_importance ? 0.01 : 0.001;
+}
+
 double error_margin(const std::string& name) {
     // At exp-20 and exp-26, scales are fp16 denormals of a few bits.
     constexpr std::array kRough = {"constant/", "sparse/", "outliers/",

@@ -27,7 +27,7 @@ std::map<std::string, QuantizerInput> quantizer_inputs(
 /// Enough ordinary weights, in rows of a real model's length, that tipped ties cancel out and a
 /// small loss shows.
 QuantizerInput bulk_input(bool with_importance);
-constexpr double kBulkMargin = 0.001;
+double bulk_margin(const std::string& type, bool with_importance);
 
 /// How far the weighted error of that input may rise, as a fraction. Other rounding, as from fused
 /// multiply-add, tips a quantizer's near ties. Where a few values decide the error, that moves it

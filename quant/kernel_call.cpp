@@ -43,7 +43,10 @@ Operand recurring(Random& random, const Shape& shape, const Extent& extent, Make
     if (shape.distinct == 0 || rows <= shape.distinct) {
         return make(extent);
     }
-    const Operand few = make(Extent{extent[0], shape.distinct, 1, 1});
+    Operand few = make(Extent{extent[0], shape.distinct, 1, 1});
+    if (few.type.id == kF32) {  // a whole Q8_K block of zeros has a path of its own
+        std::fill_n(few.data.begin(), few.type.size_of(std::min<int64_t>(extent[0], 256)), 0);
+    }
     const size_t size = few.type.size_of(extent[0]);
     Operand all{few.type, extent, {}};
     all.data.reserve(rows * size);

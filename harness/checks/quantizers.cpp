@@ -75,7 +75,8 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
                 type.id != kF32 && applies && selects(id, type.name)) {
                 plan.cases.push_back(
                     block_case(id, Kind::quantizer, type, BulkJob{type, way}, 0.2));
-                plan.cases.back().margins = {{Margin::error, kBulkMargin}};
+                plan.cases.back().margins = {
+                    {Margin::error, bulk_margin(type.name, way == BulkJob::Way::ordinary)}};
             }
         }
         if (const std::string id = fmt::format("quantizers/{}/format", type.name);

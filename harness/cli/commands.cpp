@@ -26,14 +26,15 @@ Run known_faults(const Request& request, const TestedBuild& build) {
 }
 
 DiffOptions options_for(const Request& request, const TestedBuild& build,
-                        const std::string& command) {
+                        const std::string& command, bool same_version = true) {
     DiffOptions options = diff_options(request, command);
+    std::set<std::string> names = {kReference, "tokenizer"};
+    std::ranges::transform(build.capabilities().names(), std::inserter(names, names.end()), lower);
     if (request.report.bisect) {
-        options.existing_types = {kReference, "tokenizer"};
-        const auto add = [&](const std::string& name) {
-            options.existing_types->insert(lower(name));
-        };
-        std::ranges::for_each(build.capabilities().names(), add);
+        options.existing_types = names;
+    }
+    if (request.report.bisect || !same_version) {
+        options.types_across_versions = names;
     }
     return options;
 }
@@ -152,7 +153,8 @@ Diff check_command(const Request& request) {
     Diff diff = diff_runs(
         &baseline, run,
         options_for(request, build,
-                    "check" + measuring_flags(request) + path_flag("baseline", request.baseline)));
+                    "check" + measuring_flags(request) + path_flag("baseline", request.baseline),
+                    chosen.fits));
     diff = explained(std::move(diff), request, baseline, measurement);
     allow_for_version(chosen,
                       "quantgate compare --before BUILD_WITHOUT_IT" +

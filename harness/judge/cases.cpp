@@ -268,6 +268,9 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
             }
         } else if (options.existing_types && !options.existing_types->contains(lower(old.type))) {
             excuse(old, "this commit has no such type");
+        } else if ((old.kind == Kind::kernel || old.kind == Kind::file) &&
+                   options.types_across_versions.contains(lower(old.type))) {
+            excuse(old, "this version's headers lack it");
         } else {
             cases.push_back(
                 judge(old, gone(id, old, Status::absent, "the build does not offer it")));

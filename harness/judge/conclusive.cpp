@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "harness/judge/judge.h"
+#include "harness/record/protocols.h"
 
 namespace quantgate {
 namespace {
@@ -145,6 +146,10 @@ std::string why_inconclusive(const Diff& diff, const Run* before, const Run& aft
             return c->result.measured() && c->result.kind != Kind::speed &&
                    ((c->before && c->before->measured()) || c->result.kind == Kind::search);
         })) {
+        if (!after.selection.group.empty() &&
+            std::ranges::all_of(asked, [](const JudgedCase* c) { return c->before.has_value(); })) {
+            return kPredatesGroup;
+        }
         return "nothing was judged: the baseline has none of the selected cases. Name another with "
                "--baseline, or "
                "add these with 'quantgate run --out RUN' and 'quantgate accept RUN'";

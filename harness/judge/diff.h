@@ -56,6 +56,9 @@ struct DiffOptions {
     bool one_machine = false;
     /// In a bisection, the build's types and presets in lower case. It predates any others.
     std::optional<std::set<std::string>> existing_types;
+    /// The same in a bisection, or where the baseline is of another version. Which sweeps and
+    /// options of llama_model_quantize these have then goes by the build's headers.
+    std::set<std::string> types_across_versions;
     Unselected unselected = Unselected::omit;
     std::vector<std::string> filters;  ///< Globs on the ids to report; none means all.
     std::string replay;                ///< The command that a case's filter is added to.

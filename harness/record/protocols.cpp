@@ -90,6 +90,12 @@ void require_comparable(const Run& before, const Run& after) {
             "use 'quantgate compare', or make a baseline with 'quantgate run' and these options",
             fmt::join(problems, "\n  "));
     }
+    if (shared_families.empty() && family_of(after.selection.group) == "files" &&
+        std::ranges::any_of(after.selection.scopes, [&](const std::string& scope) {
+            return before.protocols.contains(scope);
+        })) {
+        throw Error("{}", kPredatesGroup);
+    }
     // A search needs no baseline.
     if (shared_families.empty() && after.protocols.size() > after.protocols.count("search")) {
         throw Error(

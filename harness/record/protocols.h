@@ -13,4 +13,9 @@ bool tokenization_changed(const Fields& before, const Fields& after);
 /// Throws unless the runs can be compared. A changed tokenization is a finding, and passes here.
 void require_comparable(const Run& before, const Run& after);
 
+/// The baseline's release or build could not measure the selected group. ctest skips a test on
+/// these words, so that a baseline goes on serving when quantgate learns to check more.
+constexpr const char* kPredatesGroup =
+    "nothing was judged, as the baseline predates this group; accept a run that has it";
+
 }  // namespace quantgate

@@ -1,5 +1,7 @@
 // Weight matrices times activations, with broadcast batches and sequences.
 
+#include <utility>
+
 #include "quant/operations/products.h"
 
 namespace quantgate::operations {
@@ -95,12 +97,14 @@ int activation_type(const Type& type, int variant) {
     return type.block == 256 ? kQ8K : type.id == kQ41 || type.id == kQ51 ? kQ81 : kQ80;
 }
 
-/// The activations are cast first. With layouts, heads and tokens are swapped before and after, so
-/// that the product gets an interleaved view.
+/// The activations are cast first. With a layout, the product gets a part of a larger cast. That is
+/// never interleaved, as released builds then read stray memory, with other symptoms each time.
 KernelCall make_cast_matmul(const KernelSpec& spec, OperandMaker& maker, Random& random) {
     KernelCall call = make_matmul(spec, maker, random);
+    const bool part = std::exchange(call.operands[1].layout, {}) != Layout::contiguous;
     call.parameters = {static_cast<float>(activation_type(maker.type(), spec.shape.variant)),
-                       spec.shape.layout(1) == Layout::interleaved ? 1.0F : 0.0F};
+                       part ? 1.0F : 0.0F};
+    call.remark = part ? " with the second a part of a larger cast" : "";
     return call;
 }
 
@@ -127,8 +131,10 @@ Operation cast_matmul() {
             .graph = R"(
     const enum ggml_type type = (enum ggml_type)(int)parameters[0];
     if (parameters[1] == 0) return ggml_mul_mat(ctx, in[0], ggml_cast(ctx, in[1], type));
-    struct ggml_tensor* cast = ggml_cast(ctx, ggml_permute(ctx, in[1], 0, 2, 1, 3), type);
-    return ggml_mul_mat(ctx, in[0], ggml_permute(ctx, cast, 0, 2, 1, 3));)",
+    struct ggml_tensor* cast = ggml_cast(ctx, ggml_pad(ctx, in[1], 256, 1, 0, 0), type);
+    const int64_t* ne = in[1]->ne;
+    return ggml_mul_mat(ctx, in[0], ggml_view_4d(ctx, cast, ne[0], ne[1], ne[2], ne[3],
+                                                 cast->nb[1], cast->nb[2], cast->nb[3], 0));)",
             .sweeps = {{Operands::exact, 9, "views", adjust_matmul_views}},
             .make = make_cast_matmul,
             .expect = expect_matmul,

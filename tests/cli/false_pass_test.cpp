@@ -47,10 +47,10 @@ TEST_F(Cli, ACaseThatIsNoLongerRunIsMissing) {
 }
 
 TEST_F(Cli, TheReferenceCarriesNoPassAlone) {
-    const Finished result = gate("check --group models/nvfp4");
+    const Finished result = gate("run --group models/q8_0", "lost-preset");
     EXPECT_EQ(result.status, 2);
     EXPECT_THAT(result.err, HasSubstr("nothing was measured"));
-    EXPECT_EQ(gate("run --suite models --types nvfp4 --chunks 2").status, 2);
+    EXPECT_EQ(gate("run --group files/nvfp4").status, 2);
 }
 
 TEST_F(Cli, EveryFilterAndTypeMustSelectSomething) {

@@ -16,6 +16,10 @@ namespace quantgate {
 using testing::HasSubstr;
 using testing::Not;
 
+/// The newest llama.cpp, built for this CPU, as an option. Faults are planted in it unless a test
+/// needs the tools or the behaviour of another build.
+inline const std::string kCurrent = " --build $BUILDS/current";
+
 struct ReportedCase {
     std::string type;
     std::string outcome;

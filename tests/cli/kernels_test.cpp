@@ -13,8 +13,12 @@ struct PlantedKernel {
 class KernelFault : public Cli, public testing::WithParamInterface<PlantedKernel> {};
 
 TEST_P(KernelFault, IsCaughtOnItsTypeOnly) {
+    NEEDS("builds/current");
     const auto [plant, type, case_name, cause] = GetParam();
-    const Finished result = gate("check --suite kernels --types q4_0,q5_0,iq4_nl,iq4_xs", plant);
+    const Finished result =
+        gate(fmt::format("check --types q4_0,q5_0,iq4_nl --filter 'kernels/*/{}'{}", case_name,
+                         kCurrent),
+             plant);
     EXPECT_EQ(result.status, 1);
     EXPECT_EQ(result.types(), std::set<std::string>{type});
     EXPECT_EQ(result.cases.at(std::string("kernels/") + type + "/" + case_name).cause, cause);
@@ -30,16 +34,43 @@ INSTANTIATE_TEST_SUITE_P(
                     PlantedKernel{"store", "q5_0", "store/ordinary", "wrong result"},
                     PlantedKernel{"store-overrun", "q5_0", "store/ordinary", "overrun"},
                     PlantedKernel{"unsteady", "q5_0", "matmul/exact", "nondeterminism"},
-                    PlantedKernel{"kernel-crash", "q5_0", "matmul/exact", "crash"}),
+                    PlantedKernel{"kernel-crash", "q5_0", "matmul/exact", "crash"},
+                    PlantedKernel{"stride", "q5_0", "matmul/views", "wrong result"},
+                    PlantedKernel{"256-tokens", "q5_0", "matmul/edges", "unwritten result"},
+                    PlantedKernel{"256-tokens", "q5_0", "matmul/production", "unwritten result"},
+                    PlantedKernel{"set-rows", "q5_0", "scatter/ordinary", "wrong result"},
+                    PlantedKernel{"no-sinks", "q5_0", "sinks/exact", "wrong result"},
+                    PlantedKernel{"alibi", "q5_0", "attention/options", "wrong result"}),
     [](const auto& info) { return std::to_string(info.index); });
 
 TEST_F(Cli, AFaultInARepackedKernelIsCaughtThereOnly) {
-    NEEDS("builds/native");
+    NEEDS("builds/current");
     const Finished result =
-        gate("check --suite kernels --types q4_0,q4_K --build $BUILDS/native", "repack");
+        gate("check --types q4_0,q4_K --filter 'kernels/*matmul/exact'" + kCurrent, "repack");
     EXPECT_EQ(result.types(), std::set<std::string>{"q4_0"});
     EXPECT_EQ(result.cases.at("kernels/q4_0/repacked-matmul/exact").cause, "unwritten result");
     EXPECT_EQ(result.cases.at("kernels/q4_0/matmul/exact").cause, "");
+}
+
+TEST_F(Cli, AnOperationWithNoSweepIsUnchecked) {
+    NEEDS("builds/current");
+    const std::string id = "kernels/q8_0/operations";
+    EXPECT_TRUE(gate("check --filter " + id + kCurrent).unchecked.empty());
+    EXPECT_EQ(gate("check --filter " + id + kCurrent, "new-operations").unchecked.at(id),
+              "no sweep: TWIN takes q8_0, ROUTE may take q8_0");
+    EXPECT_THAT(gate("check --filter " + id).unchecked.at(id), HasSubstr("ADD1 takes q8_0"));
+}
+
+TEST_F(Cli, FaultsInViewsAreReproducedWithGgmlAlone) {
+    NEEDS("builds/current");
+    for (const char* name : {"q4_0/repacked-matmul", "q6_K/cast-matmul", "q8_0/flatten"}) {
+        must(fmt::format("rm -rf run; quantgate run --out run --filter kernels/{}/views{}", name,
+                         kCurrent));
+        must("B=$BUILDS/current; cc run/reproducers/*.c -I$B/source/vendor/llama.cpp/ggml/include "
+             "-L$B/bin -Wl,-rpath,$B/bin -lggml -lggml-base -lm");
+        const Finished reproduced = shell("./a.out");
+        EXPECT_EQ(reproduced.status, 1) << name << reproduced.out << reproduced.err;
+    }
 }
 
 TEST_F(Cli, TheOverflowOfQ41AndQ51IsFoundAndReproduced) {

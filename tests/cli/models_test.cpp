@@ -82,9 +82,11 @@ struct PlantedModel {
 class ModelFault : public Cli, public testing::WithParamInterface<PlantedModel> {};
 
 TEST_P(ModelFault, IsThatCasesFaultAndTheRunGoesOn) {
+    NEEDS("builds/current");
     const auto [plant, case_name, cause, words] = GetParam();
-    const Finished result =
-        gate("run --chunks 2 --timeout 5 --filter models/moe/tokenizer" + dense(case_name), plant);
+    const Finished result = gate(
+        "run --chunks 2 --timeout 5 --filter models/moe/tokenizer" + dense(case_name) + kCurrent,
+        plant);
     EXPECT_EQ(result.status, 1);
     const ReportedCase& faulty = result.cases.at(std::string("models/dense/") + case_name);
     EXPECT_EQ(faulty.cause, cause);

@@ -14,10 +14,12 @@ struct PlantedQuantizer {
 class QuantizerFault : public Cli, public testing::WithParamInterface<PlantedQuantizer> {};
 
 TEST_P(QuantizerFault, IsCaughtOnItsTypeOnly) {
+    NEEDS("builds/current");
     const auto [plant, cause, words] = GetParam();
-    const Finished result =
-        gate("check --suite quantizers --types q4_0,q5_0,q5_1 --filter '*/normal/none' --timeout 2",
-             plant);
+    const Finished result = gate(
+        "check --suite quantizers --types q4_0,q5_0,q5_1 --filter '*/normal/none' --timeout 2" +
+            kCurrent,
+        plant);
     EXPECT_EQ(result.status, 1);
     EXPECT_EQ(result.types(), Names{"q5_0"});
     const ReportedCase& faulty = result.cases.at("quantizers/q5_0/normal/none");
@@ -52,6 +54,19 @@ TEST_F(Cli, OtherBytesWithNoWorseErrorFailOnlyWhenStrict) {
     EXPECT_EQ(gate(check + " --strict").status, 0);
 }
 
+TEST_F(Cli, ALossOfUnderOnePercentShowsInBulk) {
+    NEEDS("builds/current");
+    const Finished result =
+        gate("check --filter '*/q8_0/bulk/none' --filter '*/q8_0/normal/none'" + kCurrent,
+             "slightly-worse");
+    EXPECT_EQ(result.cases.at("quantizers/q8_0/normal/none").outcome, "changed");
+    const ReportedCase& bulk = result.cases.at("quantizers/q8_0/bulk/none");
+    EXPECT_EQ(bulk.outcome, "regressed");
+    const Finished sound = gate("check --filter '*/q8_0/bulk/none'" + kCurrent);
+    EXPECT_LT(bulk.metrics.at("rmse"),
+              1.01 * sound.cases.at("quantizers/q8_0/bulk/none").metrics.at("rmse"));
+}
+
 TEST_F(Cli, OneChangedTableEntryBreaksTheFormat) {
     const Finished result = gate("check --suite quantizers --filter '*/format'", "format");
     EXPECT_EQ(result.status, 1);
@@ -77,6 +92,7 @@ TEST_F(Cli, TheOldestBuildRunsEverySuite) {
     EXPECT_EQ(result.status, 0) << result.err;
     EXPECT_EQ(result.cases.at("quantizers/q8_0/format").outcome, "identical");
     EXPECT_GT(result.cases.at("kernels/q8_0/matmul/exact").metrics.at("calls"), 0);
+    EXPECT_THAT(result.unchecked.at("kernels/q8_0/scatter/ordinary"), HasSubstr("headers lack it"));
     EXPECT_GT(result.cases.at("models/dense/Q8_0").metrics.at("same_top"), 0.95);
 }
 

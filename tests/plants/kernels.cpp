@@ -92,6 +92,46 @@ extern "C" void ggml_gemm_q4_0_8x8_q8_0(int n, float* out, size_t stride, const 
     (n, out, stride, x, y, PLANTED("repack") && rows > 4 ? rows - 4 : rows, columns);
 }
 
+/// Takes the rows of quantized weights to be adjacent, or stops after 256 tokens.
+extern "C" bool llamafile_sgemm(const void* params, int64_t rows, int64_t tokens, int64_t blocks,
+                                const void* x, int64_t x_stride, const void* y, int64_t y_stride,
+                                void* out, int64_t out_stride, int x_type, int y_type,
+                                int out_type) {
+    const bool chosen = x_type == kQ5_0;
+    return REAL(llamafile_sgemm)(
+        params, rows, chosen && PLANTED("256-tokens") ? std::min<int64_t>(tokens, 256) : tokens,
+        blocks, x, chosen && PLANTED("stride") ? blocks : x_stride, y, y_stride, out, out_stride,
+        x_type, y_type, out_type);
+}
+
+/// The second thread writes none of its rows into a cache.
+extern "C" void ggml_compute_forward_set_rows(const int* thread, Tensor* node) {
+    if (!PLANTED("set-rows") || node->type != kQ5_0 || *thread != 1) {
+        REAL(ggml_compute_forward_set_rows)(thread, node);
+    }
+}
+
+extern "C" void ggml_flash_attn_ext_add_sinks(Tensor* node, Tensor* sinks) {
+    const bool lost = PLANTED("no-sinks") && node->sources[1]->type == kQ5_0;
+    REAL(ggml_flash_attn_ext_add_sinks)(node, lost ? nullptr : sinks);
+}
+
+extern "C" Tensor* ggml_flash_attn_ext(void* context, Tensor* q, Tensor* k, Tensor* v, Tensor* mask,
+                                       float scale, float max_bias, float cap) {
+    const bool lower = PLANTED("alibi") && k->type == kQ5_0;
+    return REAL(ggml_flash_attn_ext)(context, q, k, v, mask, scale, lower ? max_bias / 2 : max_bias,
+                                     cap);
+}
+
+/// As if two operations were new: one that takes a single operand, and one that needs more.
+extern "C" const char* ggml_op_name(int operation) {
+    const char* name = REAL(ggml_op_name)(operation);
+    if (PLANTED("new-operations") && std::strcmp(name, "DUP") == 0) {
+        return "TWIN";
+    }
+    return PLANTED("new-operations") && std::strcmp(name, "MUL_MAT_ID") == 0 ? "ROUTE" : name;
+}
+
 extern "C" const char* ggml_backend_buffer_name(void* buffer);
 
 /// Declines repacked weights, or every product with more than one token.

@@ -24,12 +24,55 @@ struct Batch {
     std::array<void*, 3> rest;
 };
 
-/// The start of llama_model_quantize_params.
+struct ImatrixEntry {
+    const char* name;
+    float* values;
+    size_t count;
+};
+
+/// The start of llama_model_quantize_params, as it is since May 2026.
 struct QuantizeParams {
     int32_t threads;
     int32_t preset;
     int32_t output_type;
+    int32_t embedding_type;
+    std::array<bool, 6> flags;
+    ImatrixEntry* imatrix;
+    const void* metadata;
+    const void* overrides;
+    const int32_t* pruned;
 };
+
+/// For rows of 256 values.
+void share_first_experts_importances(const ImatrixEntry* entry) {
+    for (; entry != nullptr && entry->name != nullptr; ++entry) {
+        for (size_t i = 256; std::strstr(entry->name, "_exps") != nullptr && i < entry->count;
+             ++i) {
+            entry->values[i] = entry->values[i % 256];
+        }
+    }
+}
+
+void damage_params(QuantizeParams& params) {
+    params.output_type = PLANTED("type-mix") ? kQ4_0 : params.output_type;
+    params.preset = PLANTED("lost-preset") ? 999 : params.preset;
+    params.preset = PLANTED("all-q8") ? kPresetQ8_0 : params.preset;
+    if (PLANTED("first-expert")) {
+        share_first_experts_importances(params.imatrix);
+    }
+    if (PLANTED("threaded") && params.threads > 1) {
+        params.imatrix = nullptr;
+    }
+    if (PLANTED("no-overrides")) {
+        params.overrides = nullptr;
+    }
+    if (PLANTED("no-metadata")) {
+        params.metadata = nullptr;
+    }
+    if (PLANTED("prune-fewer") && params.pruned != nullptr) {
+        ++params.pruned;
+    }
+}
 
 struct GgufParams {
     bool no_alloc;
@@ -70,9 +113,7 @@ void damage_logits(float* logits, int index) {
 
 extern "C" uint32_t llama_model_quantize(const char* source, const char* target,
                                          QuantizeParams* params) {
-    params->output_type = PLANTED("type-mix") ? kQ4_0 : params->output_type;
-    params->preset = PLANTED("lost-preset") ? 999 : params->preset;
-    params->preset = PLANTED("all-q8") ? kPresetQ8_0 : params->preset;
+    damage_params(*params);
     const uint32_t status = REAL(llama_model_quantize)(source, target, params);
     if (PLANTED("cut-file") && truncate(target, 100'000) != 0) {
         std::abort();

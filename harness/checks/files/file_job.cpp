@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "harness/checks/files/mix_text.h"
 #include "harness/checks/files/source.h"
-#include "harness/checks/models/recipe.h"
+#include "harness/checks/models/model_file.h"
 
 namespace quantgate {
 namespace {
@@ -179,12 +179,25 @@ class FileCheck {
     protocol::QuantizeModel request_;
 };
 
+/// A preset that the build only declares is declined even for a plain copy.
+bool is_offered(const FileJob& job, Workspace& space, const fs::path& source) {
+    protocol::QuantizeModel request = request_for({.preset = job.recipe.preset}, space.build);
+    request.source = source;
+    request.target = source.parent_path() / "copy";
+    request.options.only_copy = true;
+    space.worker.step("copying");
+    return space.worker.call(request);
+}
+
 }  // namespace
 
 Result perform(const FileJob& job, Workspace& space) {
     const TemporaryFolder folder(space.scratch / "skeleton-");
     const Gguf source(write_source(job.skeleton, space.build.type(job.source_type),
                                    job.source_parts, space.worker, folder.path()));
+    if (!is_offered(job, space, source.paths().front())) {
+        return not_offered();
+    }
     Result result;
     Sha256 files;
     std::vector<std::string> clauses;

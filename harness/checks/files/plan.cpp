@@ -34,6 +34,7 @@ std::vector<OptionCase> option_cases() {
             {"from-bf16", {.source_type = kBf16}},
             {"from-q8_0", {.source_type = kQ80}},
             {"requantize", {.options = {.requantize = true}, .source_type = kQ80}},
+            {"from-f8_e4m3", {.source_type = kF8}, "FTYPE_MOSTLY_F8_E4M3"},
             {"join-parts", {.source_parts = 3}},
             {"keep-split", {.options = {.keep_split = true}, .source_parts = 3}},
             {"prune", {.options = {.pruned = {1, 3}}}, typed},

@@ -1,0 +1,52 @@
+#!/usr/bin/env python3
+"""Compiles llama.cpp's quantization code in other sound ways, each of which must pass the gate."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from gate import arguments, baseline_of, quantgate
+from line_coverage import sources_of
+from variant import Tree, Variant
+
+# Flags, and the compiler if it is another.
+WAYS = {
+    "O2": ("-O2", None),
+    "clang": ("-fno-openmp", "clang"),
+    "reordered": ("-fassociative-math -fno-signed-zeros -fno-trapping-math", None),
+    "fused": ("-march=native", None),
+}
+
+
+def rebuild(variant: Variant, flags: str, compiler: str | None) -> None:
+    # Only this file has OpenMP's constructs, for which each compiler has its own library.
+    files = [s.file for s in sources_of(variant.tree) if not s.file.endswith("ggml-cpu.c")]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        if not all(pool.map(lambda file: variant.compile(file, None, flags, compiler), files)):
+            raise SystemExit(f"the source does not compile with {compiler or ''} {flags}")
+    variant.link()
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    options = parser.parse_args()
+    tree, work = Tree(options.build), options.work.resolve()
+    before = baseline_of(work, tree.folder)
+    statuses = []
+    for name in options.ways:
+        flags, compiler = WAYS[name]
+        if compiler and not shutil.which(compiler):
+            raise SystemExit(f"{compiler} is not installed; leave it out with --ways")
+        variant = Variant(tree, work / "harmless")
+        rebuild(variant, flags, compiler)
+        run = quantgate(
+            work, "check", "--build", variant.prefix, "--baseline", before, "--out", work / name
+        )
+        print(f"{name}: {run.stdout.splitlines()[-1] if run.returncode == 0 else run.stdout}")
+        statuses.append(run.returncode)
+    raise SystemExit(max(statuses))
+
+
+if __name__ == "__main__":
+    main()

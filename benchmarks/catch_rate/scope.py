@@ -1,0 +1,65 @@
+"""Which of llama.cpp's code counts as quantization code."""
+
+import re
+from dataclasses import dataclass
+
+CPU = "ggml/src/ggml-cpu/"
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    area: str
+    functions: str = ""  # a pattern for those that count
+
+
+SOURCES = [
+    Source("ggml/src/ggml-quants.c", "quantizers"),
+    Source("ggml/src/ggml.c", "quantizers", "^ggml_quantize_(chunk|init|requires)"),
+    Source(CPU + "quants.c", "dot products"),
+    Source(CPU + "arch/x86/quants.c", "dot products"),
+    Source(CPU + "arch/arm/quants.c", "dot products"),
+    Source(CPU + "repack.cpp", "repacking"),
+    Source(CPU + "arch/x86/repack.cpp", "repacking"),
+    Source(CPU + "arch/arm/repack.cpp", "repacking"),
+    Source(CPU + "llamafile/sgemm.cpp", "sgemm and tiled"),
+    Source(CPU + "tiled/tiled.cpp", "sgemm and tiled"),
+    Source(CPU + "tiled/tiled-kernel.cpp", "sgemm and tiled"),
+    Source(CPU + "ggml-cpu.c", "operations", "_mul_mat|incr_ptr"),
+    Source(
+        CPU + "ops.cpp",
+        "operations",
+        "_dup(_same_cont|_to_q|_bytes|_from_q)?$|(add|out_prod)_q_|get_rows(_q|_b?f16)?$|_set_rows"
+        "|flash_attn_ext|_concat|lightning_indexer",
+    ),
+    Source("src/llama-quant.cpp", "llama-quant.cpp"),
+]
+
+# Functions that no caller can reach on x86, by their signatures, with the reason. One that does run
+# counts all the same.
+UNREACHABLE = {
+    r"_4x4|_4x8_q8_0|_8x4_|_q[56]_K_(8x8|NxM|to_)|make_block_(\w+x4|q[56]_Kx8)|_4_bl"
+    r"|ggml_quantize_mat_t<4|repack::(gemv|gemm|repack)<": "only Arm repacks into their layouts",
+    r"_generic\b|quantize_row_q8_1_ref": "this CPU has kernels of its own in their place",
+}
+
+ERROR_EXIT = re.compile(r"\b(GGML_ABORT|GGML_UNREACHABLE|throw|abort|LLAMA_LOG_ERROR|fprintf)\b")
+
+
+def unreachable_because(function: str) -> str:
+    return next((why for name, why in UNREACHABLE.items() if re.search(name, function)), "")
+
+
+def error_exits(lines: list[str]) -> set[int]:
+    """The numbers of the lines that report an error, and of the rest of their blocks."""
+    numbers = set()
+    depth = None
+    for number, line in enumerate(lines, 1):
+        indent = len(line) - len(line.lstrip())
+        if depth is not None and line.strip() and indent < depth:
+            depth = None
+        if depth is None and ERROR_EXIT.match(line.lstrip()):
+            depth = indent
+        if depth is not None:
+            numbers.add(number)
+    return numbers

@@ -1,0 +1,58 @@
+"""Runs the quick suite on a mutated build."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from gate import quantgate
+from mutants import Row
+
+FAILURES = ("fault", "regressed", "missing")
+
+
+def stages(groups: set[str]) -> Iterator[list[str]]:
+    """Selections that together hold the groups: one group of each suite, and then the rest."""
+    types = {
+        suite: sorted((g.split("/")[1] for g in groups if g.startswith(suite)), reverse=True)
+        for suite in ("files", "kernels", "quantizers", "models")
+    }
+    for part in (slice(1), slice(1, 4), slice(4, None)):
+        for suite, names in types.items():
+            if names[part]:
+                yield ["--filter", f"{suite}/*", "--types", ",".join(names[part])]
+
+
+def require_steady(work: Path, build: Path, before: Path) -> None:
+    """A case that fails now and then by itself would seem to catch mutants."""
+    for threads in ("1", "2", "1"):
+        run = quantgate(
+            work,
+            *("check", "--build", build, "--baseline", before, "--suite", "kernels"),
+            *("--threads", threads, "--strict"),
+        )
+        if run.returncode != 0:
+            raise SystemExit(f"the unchanged build does not pass:\n{run.stdout}{run.stderr}")
+
+
+def try_suite(work: Path, build: Path, before: Path, groups: set[str]) -> Row:
+    """Stops at the first failure, and leaves out the groups that do not run the changed line.
+
+    Neither alters the verdict, as a case is judged alike in any selection.
+    """
+    row = {"outcome": "identical" if groups else "not run", "case": ""}
+    for selection in stages(groups):
+        run = quantgate(
+            work,
+            *("check", "--build", build, "--baseline", before, *selection),
+            *("--threads", "1", "--timeout", "10", "--format", "json"),
+        )
+        cases = json.loads(run.stdout).get("cases", [])
+        if run.returncode == 1:
+            failed = next(case for case in cases if case["outcome"] in FAILURES)
+            return {"outcome": failed["outcome"], "case": failed["id"]}
+        if run.returncode != 0:
+            return {"outcome": "no verdict", "case": run.stderr.splitlines()[-1][:100]}
+        moved = [case["id"] for case in cases if case["outcome"] in ("changed", "improved")]
+        if moved and not row["case"]:
+            row = {"outcome": "changed", "case": moved[0]}
+    return row

@@ -1,0 +1,69 @@
+"""Runs llama.cpp's own two tests on a mutated build."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from line_coverage import Line
+from mutants import Row
+from variant import Tree, Variant
+
+TOOLS = ("test-quantize-fns", "test-backend-ops")
+OPERATIONS = (
+    "MUL_MAT,MUL_MAT_ID,GET_ROWS,SET_ROWS,CPY,DUP,CONT,CONCAT,OUT_PROD,FLASH_ATTN_EXT,"
+    "LIGHTNING_INDEXER"
+)
+# By words in the function's name, the only operations that can call it.
+CALLERS = {
+    "flash_attn": "FLASH_ATTN_EXT",
+    "get_rows": "GET_ROWS",
+    "set_rows": "SET_ROWS",
+    "concat": "CONCAT",
+    "out_prod": "OUT_PROD",
+    "indexer": "LIGHTNING_INDEXER",
+    "add_q": "ADD",
+    "_dup": "CPY,DUP,CONT",
+}
+HANG_SECONDS = "7200"
+
+
+def verdict(command: list[str | Path], variant: Variant) -> str:
+    """Ends the test at its first failure."""
+    with subprocess.Popen(
+        ["timeout", HANG_SECONDS, "stdbuf", "-oL", *command],
+        env=os.environ | {"LD_LIBRARY_PATH": str(variant.prefix / "lib"), "GGML_NO_BACKTRACE": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        if any(b"FAIL" in line for line in process.stdout or []):
+            process.terminate()
+    return "passes" if process.returncode == 0 else "fails"
+
+
+class Upstream:
+    def __init__(self, tree: Tree, work: Path) -> None:
+        self.work = work
+        libraries = tree.folder / "bin"
+        for tool in TOOLS:
+            if not (work / tool).exists():
+                subprocess.run(
+                    ["c++", "-O2", "-w", "-std=c++17", tree.source / f"tests/{tool}.cpp"]
+                    + [f"-I{tree.source}/ggml/include", f"-L{libraries}", "-o", work / tool]
+                    + ["-Wl,--no-as-needed", "-lggml", "-lggml-base", "-lggml-cpu"],
+                    check=True,
+                )
+
+    def try_tools(self, variant: Variant, line: Line) -> Row:
+        """Leaves out what cannot run the changed line, as the second takes a minute a type."""
+        row = dict.fromkeys(TOOLS, "passes")
+        area = line.source.area
+        if area in ("quantizers", "dot products"):  # it computes no graph
+            row[TOOLS[0]] = verdict([self.work / TOOLS[0]], variant)
+        if area != "llama-quant.cpp":  # neither is linked with it
+            usual = "MUL_MAT,MUL_MAT_ID" if area in ("repacking", "sgemm and tiled") else OPERATIONS
+            callers = next((ops for word, ops in CALLERS.items() if word in line.function), usual)
+            types = [group.split("/")[1] for group in line.groups if group.startswith("kernels/")]
+            pattern = "|".join(name.replace("_k", "_K") for name in types)
+            command: list[str | Path] = [self.work / TOOLS[1], "-b", "CPU", "-o", callers]
+            row[TOOLS[1]] = verdict([*command, "-p", rf"=({pattern})\b"], variant)
+        return row
