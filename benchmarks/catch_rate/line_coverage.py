@@ -128,7 +128,9 @@ def measure(tree: Tree, work: Path) -> list[Line]:
         raise SystemExit(listed.stderr)
     groups = listed.stdout.split()
     with ThreadPoolExecutor(2) as pool:
-        ran = dict(zip(groups, pool.map(lambda g: run_group(variant, work, g), groups), strict=True))
+        ran = dict(
+            zip(groups, pool.map(lambda g: run_group(variant, work, g), groups), strict=True)
+        )
     return [
         line
         for source in sources_of(tree)
@@ -160,7 +162,9 @@ def print_gaps(lines: list[Line], every_line: bool) -> None:
     for (file, function), own in functions.items():
         missed = [line.number for line in own if not line.groups and not line.excuse]
         if not any(line.groups for line in own):
-            never[unreachable_because(function) or "no case calls them"][short_name(function)] = None
+            never[unreachable_because(function) or "no case calls them"][short_name(function)] = (
+                None
+            )
         elif missed and every_line:
             print(f"{file}: {short_name(function)} misses lines", *missed)
     for why, names in never.items():

@@ -30,7 +30,11 @@ class Mutant:
     def row(self) -> Row:
         source = self.line.source
         return dict(
-            zip(COLUMNS, (self.name, source.area, source.file, str(self.line.number), self.operator), strict=False)
+            zip(
+                COLUMNS,
+                (self.name, source.area, source.file, str(self.line.number), self.operator),
+                strict=False,
+            )
         )
 
 

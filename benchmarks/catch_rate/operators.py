@@ -8,9 +8,13 @@ Edit = tuple[int, int, str]  # the start and end of what is replaced, and its re
 NUMBER = re.compile(r"(?<![\w.])(0x[0-9a-fA-F]+|\d+\.\d*(?:e-?\d+)?|\d+e-?\d+|\d+)(?=[fuUlL]*\b)")
 ENUMERATOR = re.compile(r"\b(GGML_TYPE_|LLAMA_FTYPE_MOSTLY_)\w+")
 DECLARATION = re.compile(r"\s*(?!const |return |else |static )[\w:]+[ *]+\w+(?:\[[^]]*\])*( *=.*);")
-STATEMENT = re.compile(r"\s*((?:\+\+|--)\w.*|[*\w][\w.>-]*(?:\[.*\])? *(?:[-+*|&^<>]*=|\(|\+\+).*);")
+STATEMENT = re.compile(
+    r"\s*((?:\+\+|--)\w.*|[*\w][\w.>-]*(?:\[.*\])? *(?:[-+*|&^<>]*=|\(|\+\+).*);"
+)
 # Lines that compute nothing.
-IGNORED = re.compile(r"\s*#|.*\b(\w*assert|GGML_ASSERT|\w*UNUSED|\w+_LOG_\w+|\w*printf|\w*prefetch)\b")
+IGNORED = re.compile(
+    r"\s*#|.*\b(\w*assert|GGML_ASSERT|\w*UNUSED|\w+_LOG_\w+|\w*printf|\w*prefetch)\b"
+)
 
 
 def without_text(line: str) -> str:
