@@ -24,7 +24,7 @@ def quantgate(work: Path, *words: str | Path, **variables: str) -> subprocess.Co
 
 
 def baseline_of(work: Path, build: Path) -> Path:
-    """A run of the unchanged build with every chunk, which is all that `compare` could ask of it."""
+    """A run of the unchanged build with every chunk that `compare` could ask of it."""
     if not (work / "before").exists():
         run = quantgate(work, "run", "--build", build, "--full", "--out", work / "unfinished")
         if run.returncode != 0:

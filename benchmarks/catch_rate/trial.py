@@ -39,11 +39,12 @@ def try_suite(work: Path, build: Path, before: Path, groups: set[str]) -> Row:
 
     Neither alters the verdict, as a case is judged alike in any selection.
     """
-    row = {"outcome": "identical" if groups else "not run", "case": ""}
+    row: Row = {"outcome": "identical" if groups else "not run", "case": ""}
     for selection in stages(groups):
         run = quantgate(
             work,
-            *("check", "--build", build, "--baseline", before, *selection),
+            *("check", "--build", build, "--baseline", before),
+            *selection,
             *("--threads", "1", "--timeout", "10", "--format", "json"),
         )
         cases = json.loads(run.stdout).get("cases", [])

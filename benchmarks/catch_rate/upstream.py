@@ -47,8 +47,8 @@ class Upstream:
         for tool in TOOLS:
             if not (work / tool).exists():
                 subprocess.run(
-                    ["c++", "-O2", "-w", "-std=c++17", tree.source / f"tests/{tool}.cpp"]
-                    + [f"-I{tree.source}/ggml/include", f"-L{libraries}", "-o", work / tool]
+                    ["c++", "-O2", "-w", "-std=c++17", f"{tree.source}/tests/{tool}.cpp"]
+                    + [f"-I{tree.source}/ggml/include", f"-L{libraries}", f"-o{work / tool}"]
                     + ["-Wl,--no-as-needed", "-lggml", "-lggml-base", "-lggml-cpu"],
                     check=True,
                 )

@@ -72,7 +72,8 @@ TEST_F(Cli, CtestSkipsTheGroupsThatAnOlderBaselineCouldNotHave) {
         enable_testing()
         find_package(quantgate REQUIRED)
         quantgate_add_tests(BUILD ${LLAMA} BASELINE ${CMAKE_SOURCE_DIR}/old))");
-    ASSERT_EQ(gate("run --suite models --types nvfp4,f16 --out old", "lost-preset").status, 2);
+    ASSERT_EQ(gate("run --suite models --types nvfp4,reference --out old", "lost-preset").status,
+              0);
     must(R"(quantgate run --suite kernels --filter '*/q4_0/gather/exact' --out more
         quantgate accept more --baseline old; cmake --install $BINARY --prefix prefix
         cmake -B tree -DCMAKE_PREFIX_PATH="$PWD/prefix" -DLLAMA=$BUILDS/9222)");

@@ -87,8 +87,10 @@ TEST_F(Cli, Build8224FailsInTheSevenTypesThatUpstreamFixed) {
 
 TEST_F(Cli, TheOldestBuildRunsEverySuite) {
     NEEDS("builds/5649");
-    // Without kv-q8_0, whose KLD really is a third higher in this build.
-    const Finished result = gate("check --build $BUILDS/5649 --types q8_0 --filter '*/q8_0*'");
+    // Without kv-q8_0, whose KLD really is a third higher in this build, and without the skeleton
+    // of special tensors, which it does not know to spare.
+    const Finished result = gate("check --build $BUILDS/5649 --types q8_0 --filter '[kmq]*/q8_0*' "
+                                 "--filter 'files/[!s]*/q8_0'");
     EXPECT_EQ(result.status, 0) << result.err;
     EXPECT_EQ(result.cases.at("quantizers/q8_0/format").outcome, "identical");
     EXPECT_GT(result.cases.at("kernels/q8_0/matmul/exact").metrics.at("calls"), 0);

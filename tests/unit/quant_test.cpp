@@ -98,9 +98,11 @@ class OnABuild : public testing::Test {
 TEST_F(OnABuild, ReferencesGiveResultsWorkedOutByHand) {
     const Operand matrices = floats({2, 2, 2, 1}, {1, 2, 3, 4, 5, 6, 7, 8});
     const Shape two{.rows = 2, .batches = 2};
-    const Expectation product = expected(
-        {{"matmul", {}, false, two}, {matrices, floats({2, 1, 2, 1}, {1, 10, 100, 1000})}});
-    EXPECT_THAT(product.values, ElementsAre(21, 43, 6500, 8700));
+    const Expectation product =
+        expected({.spec = {"matmul", {}, false, two},
+                  .operands = {matrices, floats({2, 1, 2, 1}, {1, 10, 100, 1000})},
+                  .result_count = 4});
+    ASSERT_THAT(product.values, ElementsAre(21, 43, 6500, 8700));
     EXPECT_DOUBLE_EQ(product.tolerances[0], 21 * (2 + 16) * 0x1p-24);
 
     EXPECT_THAT(expected({{"experts", {}, false, two},
@@ -117,8 +119,8 @@ TEST_F(OnABuild, ReferencesGiveResultsWorkedOutByHand) {
     const KernelCall attention{
         .spec = {"attention", {}, false, {.rows = 2}},
         .operands = {floats({1, 1, 1, 1}, {1}), floats({1, 2, 1, 1}, {0, std::log(3.0F)}),
-                     floats({1, 2, 1, 1}, {4, 8})},
-        .parameters = {1, 0}};
+                     floats({1, 2, 1, 1}, {4, 8}), /*mask*/ floats({2, 1, 1, 1}, {0, 0})},
+        .parameters = {1, 0, 0, 0}};
     EXPECT_THAT(expected(attention).values, ElementsAre(DoubleNear(7, 1e-6)));
 }
 
