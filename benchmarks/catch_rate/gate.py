@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-QUANTGATE = os.environ.get("QUANTGATE", str(ROOT / "build/quantgate"))
+QUANTGATE = Path(os.environ.get("QUANTGATE", ROOT / "build/quantgate")).resolve()
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -17,9 +17,16 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 def quantgate(work: Path, *words: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
+    work.mkdir(parents=True, exist_ok=True)
     environment = os.environ | variables | {"QUANTGATE_CACHE": str(work.resolve() / "cache")}
+    # A folder named baselines in the caller's own would be taken for the build's.
     return subprocess.run(
-        [QUANTGATE, *words], env=environment, capture_output=True, text=True, errors="replace"
+        [QUANTGATE, *words],
+        cwd=work,
+        env=environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
     )
 
 
