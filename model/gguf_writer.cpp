@@ -16,6 +16,12 @@ void put(std::string& out, const std::string& text) {
     out += text;
 }
 
+void put(std::string& out, const std::vector<uint32_t>& numbers) {
+    put<uint32_t>(out, 4);
+    put<uint64_t>(out, numbers.size());
+    out += as_chars(numbers);
+}
+
 void align(std::string& out) {
     out.resize((out.size() + 31) / 32 * 32);
 }
@@ -24,7 +30,7 @@ void align(std::string& out) {
 
 std::string gguf_bytes(const std::map<std::string, GgufValue>& metadata,
                        const std::vector<GgufTensor>& tensors) {
-    constexpr std::array<uint32_t, std::variant_size_v<GgufValue>> kKinds = {2, 4, 5, 6, 8};
+    constexpr std::array<uint32_t, std::variant_size_v<GgufValue>> kKinds = {2, 4, 5, 6, 8, 7, 9};
     std::string head = "GGUF";
     put<uint32_t>(head, 3);
     put<uint64_t>(head, tensors.size());

@@ -8,7 +8,8 @@
 
 namespace quantgate {
 
-using GgufValue = std::variant<uint16_t, uint32_t, int32_t, float, std::string>;
+using GgufValue =
+    std::variant<uint16_t, uint32_t, int32_t, float, std::string, bool, std::vector<uint32_t>>;
 
 struct GgufTensor {
     std::string name;

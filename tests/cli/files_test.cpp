@@ -49,6 +49,20 @@ TEST_F(Cli, AMixIsGivenByLayerWithAndWithoutAnImatrix) {
                 testing::EndsWith("with no imatrix refused"));
 }
 
+TEST_F(Cli, AnArchitecturesOwnRulesApplyToItAlone) {
+    NEEDS("builds/current");
+    const Finished result = gate("run --suite files --types Q4_K_M" + kCurrent);
+    for (const auto& [id, reported] : result.cases) {
+        EXPECT_TRUE(id.starts_with("files/options/") ||
+                    reported.detail.find("refused") == std::string::npos)
+            << id;
+    }
+    EXPECT_THAT(result.cases.at("files/glm5-next/Q4_K_M").detail,
+                testing::AllOf(HasSubstr("attn_q_a q8_0"), HasSubstr("ssm_g_b f16")));
+    EXPECT_THAT(result.cases.at("files/zaya1/Q4_K_M").detail,
+                testing::AllOf(HasSubstr("attn_q_a q4_K"), HasSubstr("ssm_g_b q4_K")));
+}
+
 TEST_F(Cli, AUsersMixIsSelectedByItsTypesAndHeldToItsOverrides) {
     NEEDS("builds/current");
     write_file(path("suite.toml"), R"(include = ["models"]

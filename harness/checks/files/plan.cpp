@@ -1,5 +1,7 @@
 #include "harness/checks/files/plan.h"
 
+#include <cstring>
+
 #include <fmt/format.h>
 
 #include "harness/checks/files/file_job.h"
@@ -65,6 +67,20 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
     for (const auto& [preset, unused] : build.presets) {
         for (const auto& [name, skeleton] : skeletons()) {
             add(fmt::format("files/{}/{}", name, preset), {skeleton, {.preset = preset}});
+        }
+    }
+    // llama.h does not list architectures, but the library holds their names.
+    const MappedFile library(
+        target.build.library(target.build.is_static() ? "libllama.a" : "libllama.so"));
+    for (const std::string& name : architectures_with_rules()) {
+        const std::string_view code = library.bytes();
+        const bool known =
+            memmem(code.data(), code.size(), name.c_str(), name.size() + 1) != nullptr;
+        for (const char* preset : {"Q4_K_M", "Q5_K_M", "Q3_K_M", "BF16"}) {
+            if (known && build.presets.contains(preset)) {
+                add(fmt::format("files/{}/{}", name, preset),
+                    {skeleton_of(name), {.preset = preset}});
+            }
         }
     }
     const std::string header = read_file(target.build.header("llama.h"));

@@ -74,6 +74,30 @@ const std::map<std::string, Skeleton>& skeletons() {
     return table;
 }
 
+const std::vector<std::string>& architectures_with_rules() {
+    static const std::vector<std::string> names =
+        split("glm5-next inkling2 inkling2_loop kimi-k31 limite metis16 muse-spark vllm-decision2 "
+              "xing4_0 zaya1",
+              ' ');
+    return names;
+}
+
+Skeleton skeleton_of(const std::string& architecture) {
+    return {.architecture = architecture,
+            .layers = 4,
+            .grouping = 12,
+            .experts = 1,
+            .in_layers = "attn_qkv attn_gate attn_ve_gate attn_q_a attn_q_b attn_kv_a_mqa attn_k_b "
+                         "attn_v_b attn_k_conv attn_q_clip attn_res_query attn_rel_bias "
+                         "attn_pass_lora_a cca_conv_grp ffn_exp_embd ffn_latent_up ffn_router_down "
+                         "hc_attn_fn indexer.attn_k.weight indexer.attn_q_b.weight "
+                         "indexer.proj.weight indexer_compressor_ape indexer_compressor_gate "
+                         "loop_gate mudd_w1 nextn.eh_proj.weight ssm_beta ssm_f_a ssm_f_b ssm_g_a "
+                         "ssm_g_b",
+            .others = "token_embd output cont_proj decision.proj.weight depth_mem_proj stream_embd",
+            .has_all_keys = true};
+}
+
 Skeleton skeleton_for_options() {
     return {.layers = 5,
             .experts = 2,

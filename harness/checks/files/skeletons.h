@@ -22,6 +22,8 @@ struct Skeleton {
     std::string others = "token_embd output output_norm:1";
     /// Without weights, the quantizers are not run, and only the choice of types is tested.
     bool has_weights = false;
+    /// It has every key that one of the architectures with rules of their own insists on.
+    bool has_all_keys = false;
 };
 
 /// A tensor's name and shape. Names with "_exps" have a matrix for each expert.
@@ -29,6 +31,12 @@ std::vector<std::pair<std::string, std::vector<int64_t>>> tensors_of(const Skele
 
 /// Those that every preset is tried on, by name.
 const std::map<std::string, Skeleton>& skeletons();
+
+/// The architectures that llama_model_quantize has rules of their own for, apart from Falcon.
+const std::vector<std::string>& architectures_with_rules();
+
+/// One with the tensors that any of those rules name.
+Skeleton skeleton_of(const std::string& architecture);
 
 /// One with weights and several layers, for the options of llama_model_quantize.
 Skeleton skeleton_for_options();

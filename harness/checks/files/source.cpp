@@ -5,11 +5,40 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "model/gguf_writer.h"
 #include "quant/random.h"
 
 namespace quantgate {
 namespace {
+
+/// The values only have to be ones that the loader accepts.
+void add_all_keys(const Skeleton& skeleton, std::map<std::string, GgufValue>& metadata) {
+    const auto add = [&](const char* keys, const GgufValue& value) {
+        for (const std::string& key : split(keys, ' ')) {
+            metadata[skeleton.architecture + "." + key] = value;
+        }
+    };
+    add("attention.indexer.head_count attention.indexer.key_length attention.indexer.kpool "
+        "attention.indexer.top_k attention.key_length_mla attention.kv_lora_rank "
+        "attention.log_scale_floor attention.pass_lora_rank attention.q_lora_rank "
+        "attention.relative_extent attention.relative_length attention.sliding_window "
+        "attention.value_length_mla attn_res.block_size expert_feed_forward_length "
+        "expert_gating_func expert_shared_count expert_shared_feed_forward_length "
+        "hyper_connection.sinkhorn_iterations kda.head_dim loop.count loop.gate_rank loop.start "
+        "metis.memory_length metis.pass_count metis.route_length moe_latent_size "
+        "router_hidden_size shortconv.l_cache ssm.conv_kernel ssm.group_count ssm.inner_size "
+        "ssm.state_size ssm.time_step_rank vocab_size vocab_size_unpadded",
+        uint32_t{2});
+    add("hyper_connection.count loop.end", uint32_t{4});
+    add("activation.situ_beta activation.situ_linear_beta attention.log_scale_alpha "
+        "attention.qk_clip attention.relative_clip attention.scale expert_weights_scale "
+        "final_logit_softcapping hyper_connection.epsilon logit_scale "
+        "metis.continuation_logit_limit post_norm_epsilon rope.freq_base_swa ssm.norm_epsilon",
+        1.0F);
+    add("expert_weights_norm", true);
+    add("attention.sliding_window_pattern", std::vector<uint32_t>(skeleton.layers, 1));
+}
 
 std::map<std::string, GgufValue> metadata_of(const Skeleton& skeleton) {
     std::map<std::string, GgufValue> metadata = {{"general.architecture", skeleton.architecture},
@@ -30,6 +59,9 @@ std::map<std::string, GgufValue> metadata_of(const Skeleton& skeleton) {
     }
     metadata[prefix + "attention.layer_norm_epsilon"] = 1e-5F;
     metadata[prefix + "attention.layer_norm_rms_epsilon"] = 1e-5F;
+    if (skeleton.has_all_keys) {
+        add_all_keys(skeleton, metadata);
+    }
     return metadata;
 }
 
