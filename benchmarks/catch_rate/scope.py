@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 CPU = "ggml/src/ggml-cpu/"
 
@@ -42,6 +43,8 @@ UNREACHABLE = {
     r"|ggml_quantize_mat_t<4|repack::(gemv|gemm|repack)<": "only Arm repacks into their layouts",
     r"_generic\b|quantize_row_q8_1_ref": "this CPU has kernels of its own in their place",
 }
+if "avx512" not in Path("/proc/cpuinfo").read_text():
+    UNREACHABLE["q2_K(x8|_8x8|_to_)"] = "Q2_K is repacked only with AVX-512"
 
 ERROR_EXIT = re.compile(r"\b(GGML_ABORT|GGML_UNREACHABLE|throw|abort|LLAMA_LOG_ERROR|fprintf)\b")
 

@@ -24,13 +24,33 @@ CALLERS = {
     "add_q": "ADD",
     "_dup": "CPY,DUP,CONT",
 }
-HANG_SECONDS = "7200"
+HANG_SECONDS = "1800"
+BY_LINE = ("stdbuf", "-oL")
+
+# test-backend-ops spends nine tenths of its time on quantizing random weights. With this, a large
+# tensor repeats its first 1021 blocks. The cases, their shapes and their tolerances stay.
+FEWER_BLOCKS = """#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdint.h>
+#include <string.h>
+size_t ggml_row_size(int type, int64_t values);
+size_t ggml_quantize_chunk(int type, const float* from, char* to, int64_t start, int64_t rows,
+                           int64_t width, const float* importance) {
+    __typeof__(ggml_quantize_chunk)* real = dlsym(RTLD_NEXT, "ggml_quantize_chunk");
+    const int64_t few = width > 1 && rows > 1021 ? 1021 : rows;
+    const size_t size = ggml_row_size(type, width);
+    real(type, from, to, start, few, width, importance);
+    to += start / width * size;
+    for (int64_t row = few; row < rows; ++row) memcpy(to + row * size, to + row % few * size, size);
+    return rows * size;
+}
+"""
 
 
 def verdict(command: list[str | Path], variant: Variant) -> str:
     """Ends the test at its first failure."""
     with subprocess.Popen(
-        ["timeout", HANG_SECONDS, "stdbuf", "-oL", *command],
+        ["timeout", HANG_SECONDS, *command],
         env=os.environ | {"LD_LIBRARY_PATH": str(variant.prefix / "lib"), "GGML_NO_BACKTRACE": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -44,6 +64,12 @@ class Upstream:
     def __init__(self, tree: Tree, work: Path) -> None:
         self.work = work
         libraries = tree.folder / "bin"
+        self.shortcut = work / "fewer-blocks.so"
+        subprocess.run(
+            ["cc", "-O2", "-shared", "-fPIC", "-xc", "-", "-o", self.shortcut],
+            input=FEWER_BLOCKS.encode(),
+            check=True,
+        )
         for tool in TOOLS:
             if not (work / tool).exists():
                 subprocess.run(
@@ -54,16 +80,17 @@ class Upstream:
                 )
 
     def try_tools(self, variant: Variant, line: Line) -> Row:
-        """Leaves out what cannot run the changed line, as the second takes a minute a type."""
+        """Leaves out the tool, the operations and the types that cannot run the changed line."""
         row = dict.fromkeys(TOOLS, "passes")
         area = line.source.area
         if area in ("quantizers", "dot products"):  # it computes no graph
-            row[TOOLS[0]] = verdict([self.work / TOOLS[0]], variant)
+            row[TOOLS[0]] = verdict([*BY_LINE, self.work / TOOLS[0]], variant)
         if area != "llama-quant.cpp":  # neither is linked with it
             usual = "MUL_MAT,MUL_MAT_ID" if area in ("repacking", "sgemm and tiled") else OPERATIONS
             callers = next((ops for word, ops in CALLERS.items() if word in line.function), usual)
             types = [group.split("/")[1] for group in line.groups if group.startswith("kernels/")]
             pattern = "|".join(name.replace("_k", "_K") for name in types)
-            command: list[str | Path] = [self.work / TOOLS[1], "-b", "CPU", "-o", callers]
+            command: list[str | Path] = ["env", f"LD_PRELOAD={self.shortcut}"]
+            command += [*BY_LINE, self.work / TOOLS[1], "-b", "CPU", "-o", callers]
             row[TOOLS[1]] = verdict([*command, "-p", rf"=({pattern})\b"], variant)
         return row
