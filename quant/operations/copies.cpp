@@ -56,6 +56,10 @@ KernelCall make_load(const KernelSpec& spec, OperandMaker& maker, Random& random
     return copy_to(f32_type(), maker.weights(random, spec));
 }
 
+KernelCall make_widen(const KernelSpec& spec, OperandMaker& maker, Random& random) {
+    return copy_to(half_type(spec.seed % 2 == 0 ? kF16 : kBf16), maker.weights(random, spec));
+}
+
 KernelCall make_copy(const KernelSpec& spec, OperandMaker& maker, Random& random) {
     return copy_to(maker.type(), maker.weights(random, spec));
 }
@@ -78,6 +82,16 @@ Operation load() {
             {{Operands::exact, 6}, {Operands::exact, 6, "views", adjust_views}},
             make_load,
             expect_copy};
+}
+
+/// Both 16-bit formats hold every 8-bit float exactly. Types with blocks copy only to F32.
+Operation widen() {
+    return {.checks = "CPY",
+            .graph = kPermutedCopy,
+            .sweeps = {{Operands::exact, 6}},
+            .make = make_widen,
+            .expect = expect_copy,
+            .applies = [](const Type& type) { return type.bytes == 1 && type.block == 1; }};
 }
 
 Operation copy() {

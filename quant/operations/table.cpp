@@ -21,7 +21,8 @@
     ENTRY(concat)                       \
     ENTRY(add)                          \
     ENTRY(outer)                        \
-    ENTRY(indexer)
+    ENTRY(indexer)                      \
+    ENTRY(widen)
 
 namespace quantgate {
 
