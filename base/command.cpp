@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <wordexp.h>
@@ -12,8 +13,21 @@
 #include "base/error.h"
 
 namespace quantgate {
+namespace {
 
-CommandResult run_program(const std::vector<std::string>& arguments) {
+std::string read_and_close(int file) {
+    std::string text;
+    std::array<char, 65536> buffer{};
+    for (ssize_t size = 0; (size = read(file, buffer.data(), buffer.size())) > 0;) {
+        text.append(buffer.data(), size);
+    }
+    close(file);
+    return text;
+}
+
+}  // namespace
+
+CommandResult run_program(const std::vector<std::string>& arguments, Errors errors) {
     const std::vector<char*> argv = c_strings(arguments);
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) {
@@ -22,20 +36,20 @@ CommandResult run_program(const std::vector<std::string>& arguments) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    const int apart = errors == Errors::apart ? memfd_create("errors", MFD_CLOEXEC) : -1;
+    posix_spawn_file_actions_adddup2(&actions, apart >= 0 ? apart : ends[1], STDERR_FILENO);
     pid_t child = 0;
     const int failure = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
 
-    CommandResult result{.status = 127};
-    std::array<char, 4096> buffer{};
-    for (ssize_t size = 0; (size = read(ends[0], buffer.data(), buffer.size())) > 0;) {
-        result.output.append(buffer.data(), size);
-    }
-    close(ends[0]);
+    CommandResult result{127, read_and_close(ends[0])};
     if (int status = 0; failure == 0 && waitpid(child, &status, 0) == child) {
         result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    }
+    if (apart >= 0) {
+        lseek(apart, 0, SEEK_SET);
+        result.errors = read_and_close(apart);
     }
     return result;
 }

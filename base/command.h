@@ -6,12 +6,16 @@
 namespace quantgate {
 
 struct CommandResult {
-    int status = 0;      ///< 127 if the program was not found; 128 + the signal if it was killed.
-    std::string output;  ///< Standard output and error together.
+    int status = 0;  ///< 127 if the program was not found; 128 + the signal if it was killed.
+    std::string output;
+    std::string errors;  ///< Standard error, if it is kept apart.
 };
 
+enum class Errors { in_output, apart };
+
 /// Runs a program found on PATH, without a shell.
-CommandResult run_program(const std::vector<std::string>& arguments);
+CommandResult run_program(const std::vector<std::string>& arguments,
+                          Errors errors = Errors::in_output);
 
 /// The words as exec takes them. They must outlive the result.
 std::vector<char*> c_strings(const std::vector<std::string>& words);

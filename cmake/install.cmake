@@ -35,5 +35,6 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++")  # the worker is compiled at run time
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3-venv, valgrind")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ccache, cmake, git, ninja-build")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)

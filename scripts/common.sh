@@ -5,6 +5,10 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # Builds and models are kept apart from the cache, so that clearing that loses nothing.
 data=${QUANTGATE_DATA:-${XDG_DATA_HOME:-$HOME/.local/share}/quantgate}
 
+# What it takes to build quantgate, and for it to build llama.cpp.
+build_packages=(ccache cmake g++ git make ninja-build libbenchmark-dev libboost-dev libcli11-dev
+    libcsv-dev libeigen3-dev libfmt-dev libhwy-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev)
+
 die() {
     echo "$(basename "$0"): $*" >&2
     exit 2

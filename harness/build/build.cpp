@@ -7,6 +7,7 @@
 #include "base/folders.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "harness/build/origin.h"
 #include "harness/build/symbols.h"
 
 namespace quantgate {
@@ -248,6 +249,7 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
         sha256(replace_all(read_file(build.header("llama.h")) + read_file(build.header("ggml.h")),
                            "\r", ""))
             .substr(0, 12);
+    build.origin = origin_of(root);
     build.warning = staleness(build, sources);
     return build;
 }

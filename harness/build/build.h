@@ -20,6 +20,8 @@ struct Build {
     /// Of llama.h and ggml.h, shortened. Every build of one version of the source has the same.
     std::string api_sha256;
     std::string warning;
+    /// Its "commit", "build_number" and "cmake" options, as far as they can be known.
+    std::map<std::string, std::string> origin;
 
     [[nodiscard]] bool is_static() const { return library("libllama.so").empty(); }
     /// A GGML_BACKEND_DL build's CPU libraries, by names such as "cpu-haswell".

@@ -10,6 +10,7 @@
 #include "base/sha256.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "harness/cache/kept_folder.h"
 
 namespace quantgate {
 namespace {
@@ -24,6 +25,7 @@ struct Entry {
     fs::path path;
     std::pair<time_t, long> used;
     uintmax_t bytes;
+    bool folder = false;
 };
 
 bool has_entry_name(const fs::path& path) {
@@ -50,12 +52,17 @@ std::vector<Entry> entries_in(const fs::path& folder) {
     std::vector<Entry> entries;
     std::error_code ignored;
     for (const auto& file : fs::directory_iterator(folder, ignored)) {
-        if (struct stat info{}; has_entry_name(file) && lstat(file.path().c_str(), &info) == 0 &&
-                                S_ISREG(info.st_mode)) {
+        struct stat info {};
+        if (!has_entry_name(file) || lstat(file.path().c_str(), &info) != 0) {
+            continue;
+        }
+        if (S_ISREG(info.st_mode)) {
             entries.push_back(
                 {file,
                  {info.st_atim.tv_sec, info.st_atim.tv_nsec},
                  static_cast<uintmax_t>(std::max(info.st_size, 512 * info.st_blocks))});
+        } else if (const auto size = KeptFolder::size_of(file); size && S_ISDIR(info.st_mode)) {
+            entries.push_back({file, {info.st_mtim.tv_sec, info.st_mtim.tv_nsec}, *size, true});
         }
     }
     return entries;
@@ -153,8 +160,12 @@ void Cache::trim() const {
     std::ranges::sort(entries, std::greater(), &Entry::used);
     uintmax_t kept = 0;
     for (size_t count = 0; const Entry& entry : entries) {
-        if (std::error_code ignored;
-            ((kept += entry.bytes) > budget_ || ++count > kMostEntries) && is_own(entry.path)) {
+        if ((kept += entry.bytes) <= budget_ && ++count <= kMostEntries) {
+            continue;
+        }
+        if (entry.folder) {
+            KeptFolder::remove(entry.path);
+        } else if (std::error_code ignored; is_own(entry.path)) {
             fs::remove(entry.path, ignored);
         }
     }

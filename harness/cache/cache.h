@@ -39,6 +39,9 @@ class Cache {
     /// `fetch` does.
     std::optional<std::string> adopt(const std::string& key, const fs::path& file) const;
 
+    /// Where a KeptFolder of that key lies.
+    [[nodiscard]] fs::path path_of(const std::string& key) const { return folder_ / key; }
+
     /// Evicts the least recently used entries until the rest fit the budget.
     void trim() const;
 

@@ -3,77 +3,23 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/command.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/cli/baselines.h"
+#include "harness/cli/branch.h"
+#include "harness/cli/comparison.h"
+#include "harness/cli/steps.h"
 #include "harness/cli/stored.h"
 #include "harness/record/protocols.h"
 #include "harness/run/follow_up.h"
-#include "harness/run/speed.h"
 #include "harness/store/store.h"
 
 namespace quantgate {
 namespace {
 
-/// Commands that judge no baseline still take its word on which faults are known.
-Run known_faults(const Request& request, const TestedBuild& build) {
-    Run known = choose_baseline(request.baseline, build).run;
-    if (request.baseline.empty() && !own_baseline({}).empty()) {
-        known.results.merge(nearest_shipped(build).run.results);
-    }
-    return known;
-}
-
-DiffOptions options_for(const Request& request, const TestedBuild& build,
-                        const std::string& command, bool same_version = true) {
-    DiffOptions options = diff_options(request, command);
-    std::set<std::string> names = {kReference, "tokenizer"};
-    std::ranges::transform(build.capabilities().names(), std::inserter(names, names.end()), lower);
-    if (request.report.bisect) {
-        options.existing_types = names;
-    }
-    if (request.report.bisect || !same_version) {
-        options.types_across_versions = names;
-    }
-    return options;
-}
-
 Diff conclude(const Request& request, Diff diff, Run& run) {
     run.arguments = trim(measuring_flags(request));
     return store_judged(request, std::move(diff), run);
-}
-
-/// Adds the explanation of the request's case, if it names one of a model.
-Diff explained(Diff diff, const Request& request, const Run& before, Measurement& after) {
-    const auto judged = std::ranges::find(diff.cases, lower(request.word),
-                                          [](const JudgedCase& c) { return lower(c.result.id); });
-    if (judged == diff.cases.end() && !request.word.empty()) {
-        throw Error("'{}' is not the id of one case; ids look like models/dense/Q4_0",
-                    request.word);
-    }
-    if (judged != diff.cases.end() && family_of(judged->result.id) == "models" &&
-        after.run().results.contains(judged->result.id)) {
-        diff.explanation = explain(after, before, *judged);
-    }
-    return diff;
-}
-
-Depth depth_of(const Request& request) {
-    return request.options.full ? Depth::budget : Depth::protocol;
-}
-
-void require_valgrind(const MeasureOptions& options) {
-    if (options.valgrind && run_program({"valgrind", "--version"}).status != 0) {
-        throw Error("--valgrind needs valgrind, which is not installed");
-    }
-}
-
-void time_if_asked(const Request& request, Measurement* before, Measurement& after) {
-    if (request.speed || request.speed_gate) {
-        measure_speed(before, after,
-                      request.speed_gate ? std::optional(*request.speed_gate / 100) : std::nullopt);
-    }
 }
 
 /// Settles which way --kl-divergence-base goes. Returns the file to write, if any.
@@ -100,17 +46,6 @@ fs::path take_kld_target(Request& request) {
 }
 
 }  // namespace
-
-TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options) {
-    require_valgrind(options);
-    return {find_build(paths.folder, paths.headers), options.worker, options.cache,
-            options.decode.device_layers.value_or(0) != 0};
-}
-
-Suite suite_of(const MeasureOptions& options) {
-    return configure_suite(options.suite, options.models, options.decode, options.reference,
-                           options.search);
-}
 
 Diff run_command(const Request& request) {
     check_out(request);
@@ -155,7 +90,7 @@ Diff check_command(const Request& request) {
         options_for(request, build,
                     "check" + measuring_flags(request) + path_flag("baseline", request.baseline),
                     chosen.fits));
-    diff = explained(std::move(diff), request, baseline, measurement);
+    diff = with_explanation(std::move(diff), request, baseline, measurement);
     allow_for_version(chosen,
                       "quantgate compare --before BUILD_WITHOUT_IT" +
                           path_flag("after", build.target().build.root),
@@ -164,44 +99,20 @@ Diff check_command(const Request& request) {
 }
 
 Diff compare_command(const Request& request) {
+    if (compares_revisions(request)) {
+        return compare_revisions(request);
+    }
     check_out(request);
-    const MeasureOptions& options = request.options;
-    const TestedBuild old_build =
-        open_build({request.before.folder, request.before.headers.empty() ? request.build.headers
-                                                                          : request.before.headers},
-                   options);
-    const TestedBuild new_build = open_build(request.build, options);
-    if (old_build.target().device != new_build.target().device) {
-        throw Error("-ngl finds the device {} before and {} after; name one with --device",
-                    old_build.target().device, new_build.target().device);
-    }
-    // A type that only one side has is still a type.
-    const Suite suite = suite_of(options);
-    const Depth depth = depth_of(request);
-    Measurement before(old_build, suite, options.selection, depth, nullptr,
-                       new_build.capabilities().names());
-    Measurement after(new_build, suite, options.selection, depth, &before.run(),
-                      old_build.capabilities().names());
-    after.require_each_selects(&before);
-    before.measure(known_faults(request, old_build));
-    after.measure(known_faults(request, new_build));
-    write_reproducers(after, request.options.valgrind);
-    settle(before.run(), &before, after);
-    time_if_asked(request, &before, after);
-    if (old_build.target().build.sha256 == new_build.target().build.sha256) {
-        after.run().warnings.emplace_back(
-            "--before and --after have the same libraries and headers");
-    }
-    DiffOptions judging = options_for(request, new_build,
-                                      "compare" + path_flag("before", request.before.folder) +
-                                          path_flag("before-headers", request.before.headers) +
-                                          path_flag("after", new_build.target().build.root) +
-                                          selection_flags(request));
-    judging.one_machine = true;
-    return conclude(
-        request,
-        explained(diff_runs(&before.run(), after.run(), judging), request, before.run(), after),
-        after.run());
+    const Build before =
+        find_build(request.before.folder,
+                   request.before.headers.empty() ? request.build.headers : request.before.headers);
+    const Build after = find_build(request.build.folder, request.build.headers);
+    Comparison comparison(request, before, after);
+    const std::string sides = path_flag("before", request.before.folder) +
+                              path_flag("before-headers", request.before.headers) +
+                              path_flag("after", after.root);
+    return conclude(request, comparison.explained(comparison.judge(sides)),
+                    comparison.after().run());
 }
 
 Diff eval_command(const Request& given) {
@@ -238,7 +149,14 @@ Diff eval_command(const Request& given) {
 Diff explain_command(const Request& request) {
     Request narrowed = request;
     narrowed.options.selection.filters = {request.word};
-    return request.before.folder.empty() ? check_command(narrowed) : compare_command(narrowed);
+    if (request.before.folder.empty()) {
+        return check_command(narrowed);
+    }
+    if (request.build.folder.empty() && fs::is_directory(request.before.folder) &&
+        request.source.repository.empty()) {
+        narrowed.build.folder = find_build({}).root;
+    }
+    return compare_command(narrowed);
 }
 
 }  // namespace quantgate

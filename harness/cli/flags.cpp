@@ -175,6 +175,16 @@ void add_build(CLI::App& command, Request& request) {
     add_path(command, "--baseline", request.baseline, "RUN", "Any run or baseline");
 }
 
+void add_source(CLI::App& command, SourceOptions& source) {
+    add_path(command, "--repo", source.repository, "DIR",
+             "A git checkout of llama.cpp (default: the working folder)");
+    command
+        .add_option("--cmake", source.cmake_arguments,
+                    "Give CMake this argument, for every revision; may be repeated")
+        ->type_name("ARG")
+        ->allow_extra_args(false);
+}
+
 void add_scoring(CLI::App& command, Request& request) {
     MeasureOptions& options = request.options;
     command

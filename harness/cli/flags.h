@@ -23,6 +23,8 @@ void add_worker(CLI::App& command, MeasureOptions& options);
 void add_disk_budget(CLI::App& command, MeasureOptions& options);
 /// --build, its --headers, and --baseline.
 void add_build(CLI::App& command, Request& request);
+/// --repo and --cmake.
+void add_source(CLI::App& command, SourceOptions& source);
 /// How to score and run, for `eval` too.
 void add_scoring(CLI::App& command, Request& request);
 /// That, and what to take from a suite.

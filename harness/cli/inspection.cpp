@@ -9,7 +9,7 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "harness/cli/baselines.h"
-#include "harness/cli/commands.h"
+#include "harness/cli/steps.h"
 #include "harness/cli/stored.h"
 #include "harness/run/measurement.h"
 #include "harness/store/store.h"

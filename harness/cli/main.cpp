@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "harness/cli/bisect.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/flags.h"
 #include "harness/cli/inspection.h"
@@ -81,10 +82,14 @@ class Program {
         CLI::App& command = *app_.add_subcommand(name, help)->callback([this, body] {
             take_tasks_from_corpus(request_.options.models);
             const Diff diff = body(request_);
-            if (!diff.inconclusive.empty()) {
+            if (diff.inconclusive.empty()) {
+                print(render(diff, request_), diff.passed ? kPass : kFail);
+            } else if (diff.source_change) {  // the report names the lines
+                print(render(diff, request_), request_.report.bisect ? kBisectSkip : kCannotJudge);
+                fmt::print(stderr, "quantgate: {}\n", diff.inconclusive);
+            } else {
                 throw Error("{}", diff.inconclusive);
             }
-            print(render(diff, request_), diff.passed ? kPass : kFail);
         });
         add_output(command, request_);
         return command;
@@ -109,12 +114,13 @@ class Program {
             judging("run", "Measure; fails on faults that need no baseline", run_command);
         CLI::App& check = judging("check", "Measure, and judge against a baseline", check_command);
 
-        CLI::App& compare = judging("compare", "Measure two builds and judge", compare_command);
-        add_path(compare, "--before", request_.before.folder, "BUILD",
-                 "The build without the change")
-            ->required();
-        add_path(compare, "--after", request_.build.folder, "BUILD", "The build with it")
-            ->required();
+        CLI::App& compare = judging(
+            "compare", "Judge a change: of a git checkout, or between two builds", compare_command);
+        add_path(compare, "--before", request_.before.folder, "REF|BUILD",
+                 "Without the change (default: the merge base with master)");
+        add_path(compare, "--after", request_.build.folder, "REF|BUILD",
+                 "With it (default: the working tree)");
+        add_source(compare, request_.source);
         add_path(compare, "--before-headers", request_.before.headers, "DIR",
                  "A checkout with the headers that --before lacks");
         add_path(compare, "--headers", request_.build.headers, "DIR", "The same for --after");
@@ -125,14 +131,22 @@ class Program {
             ->type_name("PERCENT")
             ->check(up_to(100));
 
+        CLI::App& bisect = judging("bisect", "Find the first bad commit", bisect_command);
+        add_path(bisect, "--good", request_.before.folder, "REF", "A commit without the failure")
+            ->required();
+        add_path(bisect, "--bad", request_.build.folder, "REF", "One with it (default: HEAD)");
+        add_source(bisect, request_.source);
+        add_selection(bisect, request_);
+
         CLI::App& explain = judging(
             "explain", "Judge one case, and say where its change comes from", explain_command);
         explain.add_option("case", request_.word, "A case's id, such as models/dense/Q4_0")
             ->required();
-        CLI::Option* before = add_path(explain, "--before", request_.before.folder, "BUILD",
-                                       "Judge against this build, not a baseline");
-        add_path(explain, "--after", request_.build.folder, "BUILD", "The same as --build")
+        CLI::Option* before = add_path(explain, "--before", request_.before.folder, "REF|BUILD",
+                                       "Judge against this, not a baseline");
+        add_path(explain, "--after", request_.build.folder, "REF|BUILD", "As in compare")
             ->needs(before);
+        add_source(explain, request_.source);
         for (CLI::App* command : {&run, &check, &explain}) {
             add_build(*command, request_);
             add_selection(*command, request_);

@@ -73,6 +73,14 @@ std::string selection_flags(const Request& request) {
                                : "");
 }
 
+std::string source_flags(const Request& request) {
+    std::string flags = path_flag("repo", request.source.repository);
+    for (const std::string& argument : request.source.cmake_arguments) {
+        flags += flag("cmake", argument);
+    }
+    return flags;
+}
+
 std::string measuring_flags(const Request& request) {
     return path_flag("build", request.build.folder) + selection_flags(request);
 }

@@ -39,6 +39,7 @@ struct Request {
     MeasureOptions options;
     BuildPaths build;  ///< For `compare`, the one after the change.
     BuildPaths before;
+    SourceOptions source;  ///< In a repository, those two name revisions.
     fs::path baseline;
     fs::path run;  ///< A stored run, or a folder of them, to read.
     std::vector<fs::path> inputs;
@@ -60,7 +61,10 @@ std::string path_flag(const char* name, const fs::path& path);
 /// The options that determine a case's result, as a replay needs them.
 std::string selection_flags(const Request& request);
 
-/// Those and the build's: all that it takes to measure the same again.
+/// --repo and --cmake, as they were given.
+std::string source_flags(const Request& request);
+
+/// The selection's and the build's: all that it takes to measure the same again.
 std::string measuring_flags(const Request& request);
 
 /// Stands for a benchmark's file where the flag has none.

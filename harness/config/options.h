@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct SelectionOptions {
     std::string group;
     int shard = 0;  ///< From 1.
     int shards = 0;
+    std::set<std::string> cases;  ///< Ids, which the build need not have. None means all.
 };
 
 /// A multiple-choice benchmark: "hellaswag" or "winogrande".
@@ -66,6 +68,12 @@ struct WorkerOptions {
     unsigned timeout = 0;
     std::string runner;                            ///< A command that starts the worker.
     std::map<std::string, std::string> variables;  ///< For the build's environment.
+};
+
+/// Where builds are made from, and how.
+struct SourceOptions {
+    fs::path repository;
+    std::vector<std::string> cmake_arguments;
 };
 
 struct CacheOptions {

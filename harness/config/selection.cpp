@@ -36,7 +36,8 @@ Selection select(const SelectionOptions& options, const std::vector<std::string>
     Selection selection{.filters = options.filters,
                         .group = options.group,
                         .shard = options.shard,
-                        .shards = options.shards};
+                        .shards = options.shards,
+                        .cases = options.cases};
     for (const std::string& word : options.types) {
         std::ranges::copy(expand_type(word, names), std::back_inserter(selection.types));
     }

@@ -61,6 +61,12 @@ void add_unverified(const Run* before, const Run& after, Diff& diff) {
 
 }  // namespace
 
+const JudgedCase* Diff::find(const std::string& id) const {
+    const auto found = std::ranges::find(
+        cases, id, [](const JudgedCase& c) -> const std::string& { return c.result.id; });
+    return found == cases.end() ? nullptr : &*found;
+}
+
 Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) {
     if (before != nullptr) {
         require_comparable(*before, after);

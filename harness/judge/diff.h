@@ -6,6 +6,7 @@
 
 #include "harness/record/explanation.h"
 #include "harness/record/run.h"
+#include "harness/record/source_change.h"
 
 namespace quantgate {
 
@@ -45,6 +46,11 @@ struct Diff {
     std::vector<std::string> warnings;
     std::optional<Explanation> explanation;
     std::string signature;  ///< Equal for runs with the same cases and hashes.
+    std::optional<SourceChange> source_change;
+    std::optional<Bisection> bisection;
+
+    /// Null if there is no case of that id.
+    [[nodiscard]] const JudgedCase* find(const std::string& id) const;
 };
 
 /// What becomes of baseline cases that the run did not select.

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include <fmt/format.h>
+
+#include "base/text.h"
 #include "harness/judge/conclusive.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
@@ -78,8 +80,26 @@ void History::add_own_verdict(const std::string& name, const Run& run) {
     }
 }
 
+void History::add_commits(Move& move, const Run& run) const {
+    const std::string good = field_of(commits_, move.since);
+    const std::string bad = field_of(commits_, move.run);
+    if (is_hex(good, good.size()) && is_hex(bad, bad.size()) && !good.empty() && !bad.empty() &&
+        good != bad) {
+        move.good = good;
+        move.bad = bad;
+        const std::string suite = field_of(run.provenance, "suite");
+        move.bisect =
+            !move.fails
+                ? ""
+                : fmt::format("quantgate bisect --good {:.12} --bad {:.12}{} --filter {}", good,
+                              bad, suite == "quick" ? "" : " --suite " + shell_word(suite),
+                              shell_word(move.id));
+    }
+}
+
 void History::add(const std::string& name, const Run& run) {
     runs.push_back(name);
+    commits_[name] = field_of(run.provenance, "commit");
     restart_unlike_scopes(name, run);
     const Diff step_diff = judged_against(latest_, run);
     const auto steps = by_id(step_diff);
@@ -120,6 +140,7 @@ void History::add(const std::string& name, const Run& run) {
                 moves.push_back({id, name,
                                  stepped && anchored ? latest_names_[id] : anchor_names_[id],
                                  shown.outcome, !stepped, shown.detail});
+                add_commits(moves.back(), run);
             }
             if (moved || !anchored || result.status != anchors_.results.at(id).status) {
                 anchors_.results[id] = result;

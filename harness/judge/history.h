@@ -13,6 +13,9 @@ struct Move {
     bool drift = false;  ///< No single step was beyond the margin.
     std::string detail;
     bool fails = is_loss(outcome);
+    std::string good;  ///< The commits of `since` and `run`, if both are known and they differ.
+    std::string bad;
+    std::string bisect;  ///< For a move that fails, the command that searches them.
 };
 
 struct Trend {
@@ -41,7 +44,9 @@ class History {
     void restart_unlike_scopes(const std::string& name, const Run& run);
     void add_own_verdict(const std::string& name, const Run& run);
     void follow(const Result& result);
+    void add_commits(Move& move, const Run& run) const;
 
+    Fields commits_;  ///< By run.
     Run anchors_;
     Fields anchor_names_;  ///< By case.
     Run latest_;

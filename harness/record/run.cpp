@@ -31,7 +31,8 @@ void require_each_matches(const std::vector<std::string>& globs,
 bool Selection::covers(const std::string& id, const std::string& type) const {
     return std::ranges::count(scopes, scope_of(id)) > 0 &&
            (types.empty() || std::ranges::count(types, lower(type)) > 0) &&
-           matches_any(filters, id) && (group.empty() || group == group_of(id, type)) &&
+           (cases.empty() || cases.contains(id)) && matches_any(filters, id) &&
+           (group.empty() || group == group_of(id, type)) &&
            (shards == 0 || Random(0, scope_of(id) + "/" + lower(type)).between(1, shards) == shard);
 }
 

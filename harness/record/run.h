@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "harness/record/result.h"
 
 namespace quantgate {
@@ -57,6 +59,7 @@ struct Selection {
     std::string group;                 ///< Empty means all.
     int shard = 0;                     ///< From 1. A type's cases of one scope share a shard.
     int shards = 0;                    ///< 0 means all.
+    std::set<std::string> cases;       ///< A bisection's ids; none means all. They are not stored.
 
     [[nodiscard]] bool covers(const std::string& id, const std::string& type) const;
 };

@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "harness/report/digest.h"
+#include "harness/report/evidence.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
@@ -34,8 +35,12 @@ std::string csv_report(const Diff& diff) {
     std::vector<std::string> columns{"id", "type", "outcome", "detail", "replay"};
     columns.insert(columns.end(), figures.begin(), figures.end());
     columns.insert(columns.end(), {"unchecked", "warning", "notes"});
+    Cells notes(diff.inconclusive.empty() ? 0 : 1, diff.inconclusive);
+    for (const Cells& lines : {bisection_lines(diff), change_lines(diff), all_warnings(diff)}) {
+        notes.insert(notes.end(), lines.begin(), lines.end());
+    }
     if (!rows.empty()) {  // a row is a case, so what holds for the whole run goes in the first
-        rows.front()["notes"] = fmt::to_string(fmt::join(all_warnings(diff), " | "));
+        rows.front()["notes"] = fmt::to_string(fmt::join(notes, " | "));
     }
     std::string text = csv_line(columns);
     for (Fields& row : rows) {

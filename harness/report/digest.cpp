@@ -17,6 +17,16 @@ std::string field(const Fields& fields, const char* name, size_t length = std::s
     return text == kUnverified ? text : text.substr(0, length);
 }
 
+/// By its commit, or else by the hash of its libraries.
+std::string build_name(const Fields& provenance) {
+    const std::string commit = field_of(provenance, "commit");
+    const std::string number = field_of(provenance, "build_number");
+    return commit.empty()
+               ? "libraries sha256:" + field(provenance, "build", 12)
+               : fmt::format("commit {:.9}{}{}", commit, number.empty() ? "" : " (b" + number + ")",
+                             commit.ends_with("-dirty") ? " with edits" : "");
+}
+
 }  // namespace
 
 std::vector<Finding> findings(const Diff& diff) {
@@ -72,8 +82,15 @@ std::string verdict_line(const Diff& diff) {
         parts.push_back(fmt::format("{} {}", count, name_of(outcome)));
     }
     const auto undecided = std::ranges::count(diff.cases, true, &JudgedCase::undecided);
+    if (parts.empty() && diff.source_change) {
+        parts.emplace_back("the change does not touch the libraries");
+    }
     return fmt::format(
-        "{}: {}{}{}", diff.passed ? "PASS" : "FAIL", fmt::join(parts, ", "),
+        "{}: {}{}{}",
+        diff.passed                 ? "PASS"
+        : diff.inconclusive.empty() ? "FAIL"
+                                    : "COULD NOT JUDGE",
+        fmt::join(parts, ", "),
         diff.unchecked.empty() ? "" : fmt::format("; {} unchecked", diff.unchecked.size()),
         undecided == 0 ? "" : fmt::format(", {} of them undecided", undecided));
 }
@@ -97,7 +114,8 @@ std::string checked_line(const Diff& diff) {
         }
     };
     add("quantizers", "quantizer case", "quantizer cases");
-    add("kernels", "kernel sweep", "kernel sweeps", fmt::format(" of {} calls", counts["calls"]));
+    add("kernels", "kernel sweep", "kernel sweeps",
+        counts["calls"] > 0 ? fmt::format(" of {} calls", counts["calls"]) : "");
     add("files", "skeleton file", "skeleton files");
     if (counts["tokens"] > 0) {
         add("scored", "file", "files", fmt::format(" on {} tokens", counts["tokens"]));
@@ -107,7 +125,8 @@ std::string checked_line(const Diff& diff) {
     add("models", "other model case", "other model cases");
     add("search", "search", "searches");
     add("speed", "timing", "timings");
-    return parts.empty() ? "nothing in full" : fmt::to_string(fmt::join(parts, ", "));
+    return parts.empty() ? (diff.cases.empty() ? "nothing" : "nothing in full")
+                         : fmt::to_string(fmt::join(parts, ", "));
 }
 
 std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked, bool by_kind) {
@@ -137,10 +156,12 @@ std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked
 }
 
 std::string provenance_line(const Diff& diff) {
-    const std::string baseline =
-        diff.baseline_provenance.empty()
-            ? "no baseline"
-            : "against build " + field(diff.baseline_provenance, "build", 12);
+    const std::string baseline = diff.baseline_provenance.empty()
+                                     ? "no baseline"
+                                     : "against " + build_name(diff.baseline_provenance);
+    if (diff.cases.empty() && diff.source_change) {
+        return build_name(diff.provenance) + ", " + baseline;
+    }
     std::string machine = field(diff.provenance, "cpu");
     for (const auto& [name, words] : {std::pair{"cpu_variant", " as "},
                                       {"device", " with "},
@@ -148,8 +169,11 @@ std::string provenance_line(const Diff& diff) {
                                       {"runner", ", through "}}) {
         machine += diff.provenance.contains(name) ? words + diff.provenance.at(name) : "";
     }
-    return fmt::format("build {}, {}, on {}; signature {}", field(diff.provenance, "build", 12),
-                       baseline, machine, diff.signature);
+    if (diff.source_change && diff.provenance.contains("cmake")) {
+        machine += ", built with " + diff.provenance.at("cmake");
+    }
+    return fmt::format("{}, {}, on {}; signature {}", build_name(diff.provenance), baseline,
+                       machine, diff.signature);
 }
 
 std::string protocol_line(const Fields& protocol) {

@@ -22,6 +22,7 @@ Cells move_lines(const History& history) {
     constexpr int kMostInARun = 40;
     Cells lines;
     std::map<std::string, int> counts;
+    std::set<std::string> ranges;
     for (const Move& move : history.moves) {
         if (const int count = ++counts[move.run]; count <= kMostInARun) {
             lines.push_back(
@@ -30,6 +31,11 @@ Cells move_lines(const History& history) {
                                 ? ""
                                 : (move.drift ? " by slow drift since " : " since ") + move.since,
                             move.detail));
+            if (const std::string range = fmt::format("{:.12}..{:.12}", move.good, move.bad);
+                !move.bisect.empty() && ranges.insert(range).second) {
+                lines.push_back(fmt::format("{}: the cause is in {}; find it with: {}", move.run,
+                                            range, move.bisect));
+            }
         } else if (count == kMostInARun + 1) {
             lines.push_back(move.run + ": more moved; --format json lists them all");
         }

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "harness/report/evidence.h"
 #include "harness/report/plots.h"
 #include "harness/report/report.h"
 #include "harness/report/svg.h"
@@ -29,7 +30,13 @@ std::string section(const std::string& heading, const std::string& caption,
 }
 
 std::string html_findings(const Diff& diff) {
-    std::string items;
+    std::string items =
+        diff.inconclusive.empty() ? "" : "<li>" + xml(diff.inconclusive) + "</li>\n";
+    for (const Cells& lines : {bisection_lines(diff), change_lines(diff)}) {
+        for (const std::string& line : lines) {
+            items += "<li>" + xml(line) + "</li>\n";
+        }
+    }
     for (const Finding& finding : findings(diff)) {
         const JudgedCase& judged = *finding.example;
         if (told_by_table(judged)) {

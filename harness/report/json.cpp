@@ -79,11 +79,47 @@ Json explanation_json(const Explanation& e) {
     return json;
 }
 
+Json change_json(const SourceChange& change) {
+    Json json{{"files", Json::array()},
+              {"other_code", change.other_code},
+              {"unrelated", change.unrelated},
+              {"remedy", change.remedy}};
+    for (const ChangedFile& file : change.files) {
+        std::set<int> not_compiled;
+        for (const auto& [why, lines] : file.not_compiled) {
+            not_compiled.insert(lines.begin(), lines.end());
+        }
+        json["files"].push_back({{"path", file.path},
+                                 {"executed", file.executed},
+                                 {"not_executed", file.not_executed},
+                                 {"not_compiled", not_compiled},
+                                 {"why_not_compiled", file.not_compiled},
+                                 {"not_traced", file.not_traced}});
+    }
+    return json;
+}
+
+Json bisection_json(const Bisection& found) {
+    Json json{{"drift", found.drift},
+              {"commits", found.commits},
+              {"measured", found.measured},
+              {"moves", Json::array()},
+              {"skipped", Json::array()}};
+    for (const auto& [commit, id, detail] : found.moves) {
+        json["moves"].push_back(
+            {{"commit", commit.id}, {"subject", commit.subject}, {"id", id}, {"detail", detail}});
+    }
+    for (const Commit& commit : found.skipped) {
+        json["skipped"].push_back(commit.id);
+    }
+    return json;
+}
+
 }  // namespace
 
 std::string json_report(const Diff& diff) {
     Json report{{"format", kReportFormat},
-                {"verdict", diff.passed ? "pass" : "fail"},
+                {"verdict", verdict_of(diff).word},
                 {"signature", diff.signature},
                 {"provenance", diff.provenance},
                 {"baseline_provenance", diff.baseline_provenance},
@@ -93,6 +129,17 @@ std::string json_report(const Diff& diff) {
                 {"cases", Json::array()}};
     for (const JudgedCase& judged : diff.cases) {
         report["cases"].push_back(case_json(judged));
+    }
+    if (!diff.inconclusive.empty()) {
+        report["error"] = diff.inconclusive;
+    }
+    if (diff.source_change) {
+        report["source_change"] = change_json(*diff.source_change);
+    }
+    if (diff.bisection) {
+        const std::string& commit = diff.bisection->first_bad.id;
+        report["first_bad_commit"] = commit.empty() ? Json() : Json(commit);
+        report["bisection"] = bisection_json(*diff.bisection);
     }
     if (diff.explanation) {
         report["explanation"] = explanation_json(*diff.explanation);
@@ -123,6 +170,12 @@ std::string history_json(const History& history) {
                                    {"outcome", name_of(move.outcome)},
                                    {"drift", move.drift},
                                    {"detail", move.detail}});
+        if (!move.good.empty()) {
+            report["moves"].back()["commits"] = move.good + ".." + move.bad;
+        }
+        if (!move.bisect.empty()) {
+            report["moves"].back()["bisect"] = move.bisect;
+        }
     }
     for (const auto& [id, trend] : history.trends) {
         report["trends"][id] = {{"figure", trend.figure}, {"values", trend.values}};

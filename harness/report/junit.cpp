@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "harness/report/digest.h"
+#include "harness/report/evidence.h"
 #include "harness/report/report.h"
 #include "harness/report/svg.h"
 
@@ -12,6 +13,9 @@ constexpr std::string_view kXmlHeader = "<?xml version=\"1.0\" encoding=\"UTF-8\
 }  // namespace
 
 std::string junit_report(const Diff& diff) {
+    if (!diff.inconclusive.empty()) {
+        return junit_error(diff.inconclusive);
+    }
     std::string cases;
     size_t failures = 0;
     size_t skipped = 0;
@@ -38,6 +42,11 @@ std::string junit_report(const Diff& diff) {
         cases += "</testcase>\n";
     }
     std::string notes = xml(verdict_line(diff)) + "\n";
+    for (const Cells& lines : {bisection_lines(diff), change_lines(diff)}) {
+        for (const std::string& line : lines) {
+            notes += xml(line) + "\n";
+        }
+    }
     for (const std::string& line : unchecked_lines(diff.unchecked)) {
         notes += "unchecked: " + xml(line) + "\n";
     }

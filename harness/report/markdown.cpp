@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "harness/report/digest.h"
+#include "harness/report/evidence.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
@@ -40,10 +41,22 @@ struct Parts {
     Cells folded;
 };
 
-void add_findings(const Diff& diff, Parts& parts) {
+void add_change(const Diff& diff, Parts& parts) {
+    for (const Cells& lines : {Cells(diff.inconclusive.empty() ? 0 : 1, diff.inconclusive),
+                               bisection_lines(diff), change_lines(diff)}) {
+        for (const std::string& line : lines) {
+            parts.open.push_back("- " + markdown_escape(line) + "\n");
+        }
+    }
+}
+
+/// `brief` folds away all but failures and the count of what was checked.
+void add_findings(const Diff& diff, bool brief, Parts& parts) {
     for (const Finding& finding : findings(diff)) {
         const JudgedCase& judged = *finding.example;
-        (judged.outcome <= Outcome::changed && !told_by_table(judged) ? parts.open : parts.folded)
+        ((brief ? judged.fails : judged.outcome <= Outcome::changed && !told_by_table(judged))
+             ? parts.open
+             : parts.folded)
             .push_back(
                 fmt::format("- {0}{1}{0} {2}{3}{4}\n{5}", judged.fails ? "**" : "",
                             name_of(judged.outcome), markdown_escape(finding.title),
@@ -57,7 +70,8 @@ void add_findings(const Diff& diff, Parts& parts) {
     }
     parts.open.push_back("- checked: " + markdown_escape(checked_line(diff)) + "\n");
     for (const std::string& line : unchecked_lines(diff.unchecked)) {
-        parts.open.push_back("- unchecked: " + markdown_escape(line) + "\n");
+        (brief ? parts.folded : parts.open)
+            .push_back("- unchecked: " + markdown_escape(line) + "\n");
     }
     for (size_t i = 0; const std::string& warning : all_warnings(diff)) {
         (i++ < diff.warnings.size() ? parts.open : parts.folded)
@@ -65,13 +79,16 @@ void add_findings(const Diff& diff, Parts& parts) {
     }
 }
 
-void add_rows(const Table& table, bool by_case, Parts& parts) {
+enum class Folding { none, identical, all };
+
+void add_rows(const Table& table, Folding folding, Parts& parts) {
     for (Cells* part : {&parts.open, &parts.folded}) {
         std::string heading =
             fmt::format("\n**{}**: {}\n\n{}", markdown_escape(table.title),
                         markdown_escape(table.caption), markdown_row(table.rows.front(), true));
         for (const Cells& row : std::span(table.rows).subspan(1)) {
-            if ((by_case && row[1] == "identical") == (part == &parts.folded)) {
+            if ((folding == Folding::all || (folding == Folding::identical &&
+                                             row[1] == "identical")) == (part == &parts.folded)) {
                 part->push_back(std::exchange(heading, "") + markdown_row(row, false));
             }
         }
@@ -104,9 +121,18 @@ std::string markdown_escape(const std::string& text) {
 
 std::string markdown_report(const Diff& diff, const View& view) {
     Parts parts;
-    add_findings(diff, parts);
+    const bool of_branch = diff.source_change && view.by_case;
+    add_change(diff, parts);
+    add_findings(diff, of_branch, parts);
+    for (const Table& table : of_branch ? evidence_tables(diff) : std::vector<Table>()) {
+        add_rows(table, Folding::none, parts);
+    }
     for (const Table& table : view.tables) {
-        add_rows(table, view.by_case, parts);
+        add_rows(table,
+                 of_branch      ? Folding::all
+                 : view.by_case ? Folding::identical
+                                : Folding::none,
+                 parts);
     }
     std::string text = fmt::format("**quantgate {}**\n\n{}\n\n", verdict_line(diff),
                                    markdown_escape(provenance_line(diff)).substr(0, 1000));
@@ -119,7 +145,9 @@ std::string markdown_report(const Diff& diff, const View& view) {
     };
     append(parts.open);
     if (!parts.folded.empty()) {
-        text += "\n<details><summary>Unchanged, known and skipped</summary>\n\n";
+        text += fmt::format(
+            "\n<details><summary>{}</summary>\n\n",
+            of_branch ? "What is unchecked, and all the figures" : "Unchanged, known and skipped");
         append(parts.folded);
         text += "\n</details>\n";
     }

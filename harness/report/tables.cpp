@@ -2,70 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "harness/judge/change.h"
 #include "harness/judge/judge.h"
+#include "harness/report/cells.h"
 #include "harness/report/digest.h"
 
 namespace quantgate {
 namespace {
-
-/// Empty for NaN.
-std::string shown(double number, const char* format) {
-    return std::isnan(number) ? "" : fmt::format(fmt::runtime(format), number);
-}
-
-/// The figure, after the baseline's if that reads differently.
-std::string figure(const JudgedCase& judged, const char* name, const char* format,
-                   double scale = 1) {
-    const std::string now = shown(scale * value(judged.result.figures, name), format);
-    const std::string old = judged.before && judged.outcome != Outcome::identical
-                                ? shown(scale * value(judged.before->figures, name), format)
-                                : "";
-    return old.empty() || now.empty() || old == now ? now : old + " → " + now;
-}
-
-Cells row_start(const JudgedCase& judged, const Cells& figures) {
-    Cells row{case_name(judged), std::string(name_of(judged.outcome))};
-    row.insert(row.end(), figures.begin(), figures.end());
-    return row;
-}
-
-/// Adds the table without its empty columns, unless it has no cases.
-void add_table(std::vector<Table>& tables, Table table) {
-    for (auto column = std::ssize(table.rows.front()); column-- > 2;) {
-        if (std::all_of(table.rows.begin() + 1, table.rows.end(),
-                        [&](const Cells& row) { return row[column].empty(); })) {
-            std::ranges::for_each(table.rows, [&](Cells& row) { row.erase(row.begin() + column); });
-        }
-    }
-    if (table.rows.size() > 1) {
-        tables.push_back(std::move(table));
-    }
-}
-
-/// The case with its figures taken over the chunks that its change was judged on, where those are
-/// more than the protocol's. A row would otherwise show a fall beside a rise.
-JudgedCase as_paired(JudgedCase judged) {
-    const auto count = static_cast<size_t>(value_or(judged.change, "chunks", 0));
-    for (Result* result : {&judged.result, &judged.before.value()}) {
-        const auto mean = [&](double ChunkRecord::*field) {
-            const std::vector<double> values = result->per_chunk(field, count);
-            return std::reduce(values.begin(), values.end()) / static_cast<double>(count);
-        };
-        for (const auto& [name, figure] : {std::pair{"ppl", std::exp(mean(&ChunkRecord::nll))},
-                                           {"kld_mean", mean(&ChunkRecord::kld)},
-                                           {"same_top", mean(&ChunkRecord::same_top)}}) {
-            if (result->figures.contains(name)) {
-                result->figures[name] = figure;
-            }
-        }
-    }
-    return judged;
-}
 
 std::vector<Cells> model_rows(const Diff& diff, const std::string& scope) {
     std::vector<Cells> rows{{"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top",
@@ -108,12 +55,6 @@ std::vector<Cells> benchmark_rows(const Diff& diff, const std::string& scope) {
     return rows;
 }
 
-std::string rate(double per_second) {
-    return per_second >= 1e9   ? shown(per_second / 1e9, "{:#.4g} G")
-           : per_second >= 1e6 ? shown(per_second / 1e6, "{:#.4g} M")
-                               : shown(per_second, "{:.1f}");
-}
-
 std::vector<Cells> speed_rows(const Diff& diff) {
     std::vector<Cells> rows{{"work", "outcome", "before", "now", "ratio", "interval"}};
     for (const JudgedCase& judged : diff.cases) {
@@ -126,15 +67,6 @@ std::vector<Cells> speed_rows(const Diff& diff) {
         }
     }
     return rows;
-}
-
-/// The metrics of a scored case's timing; none if it was not timed.
-Metrics speed_of(const Diff& diff, const JudgedCase& judged, const std::string& kind) {
-    const std::string id =
-        fmt::format("speed{}/{}", judged.result.id.substr(judged.result.id.find('/')), kind);
-    const auto found = std::ranges::find(
-        diff.cases, id, [](const JudgedCase& c) -> const std::string& { return c.result.id; });
-    return found == diff.cases.end() ? Metrics() : found->result.figures;
 }
 
 std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCase*>& cases) {
@@ -249,7 +181,6 @@ std::vector<Table> scoreboards_of(const Diff& diff) {
 }
 
 std::vector<Table> new_type_tables(const Diff& diff, const std::string& preset) {
-    constexpr ptrdiff_t kNeighbours = 2;  // on each side
     std::vector<Table> tables;
     Cells names;
     for (const auto& [scope, protocol] : diff.protocols) {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "harness/report/digest.h"
+#include "harness/report/evidence.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
@@ -158,6 +159,8 @@ std::string text_report(const Diff& diff, const View& view) {
             headings.push_back(table.title + ": " + table.caption);
         }
     }
+    page.lines("bisect", bisection_lines(diff), SIZE_MAX);
+    page.lines("change", change_lines(diff), most(12));
     page.line("checked", checked_line(diff));
     page.lines("", headings, 2);
     for (const Finding& finding : view.verbose ? findings(diff) : std::vector<Finding>()) {

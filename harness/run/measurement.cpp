@@ -254,6 +254,13 @@ void Measurement::measure(const Run& known) {
     extend(counts);
 }
 
+void Measurement::visit(const std::set<std::string>& ids, const std::string& title) {
+    std::vector<Case> cases;
+    std::ranges::copy_if(cases_, std::back_inserter(cases),
+                         [&](const Case& c) { return ids.contains(c.task.id); });
+    execute(cases, title);
+}
+
 void Measurement::extend(const std::map<std::string, int>& counts) {
     std::vector<Case> cases;
     for (const Case& planned : cases_) {

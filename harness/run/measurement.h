@@ -22,6 +22,9 @@ class Measurement {
     /// Measures every case. Faults that `known` accepts get its reasons.
     void measure(const Run& known);
 
+    /// Performs the cases that it has of these, and keeps no results.
+    void visit(const std::set<std::string>& ids, const std::string& title);
+
     /// Scores further chunks: for each id, up to the given count.
     void extend(const std::map<std::string, int>& counts);
 

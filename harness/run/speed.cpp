@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/text.h"
 #include "harness/checks/timing.h"
 #include "harness/judge/judge.h"
 #include "harness/run/progress.h"
@@ -89,10 +90,25 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
     return result;
 }
 
+void keep_only(const std::set<std::string>& types, std::vector<Case>& cases) {
+    std::string model;
+    std::erase_if(cases, [&](const Case& planned) {
+        const std::vector<std::string> parts = split(planned.task.id, '/');
+        const bool of_model = parts.size() > 3;
+        model = model.empty() && of_model ? parts[1] : model;
+        return !types.contains(lower(planned.type)) ||
+               (of_model ? parts[1] != model : parts.back() != "quantize");
+    });
+}
+
 }  // namespace
 
-void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin) {
+void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin,
+                   const std::set<std::string>& only) {
     Side ours(after);
+    if (!only.empty()) {
+        keep_only(only, ours.cases);
+    }
     const auto theirs = before != nullptr ? std::make_unique<Side>(*before) : nullptr;
     const auto count = static_cast<double>(ours.cases.size());
     // A report has 95% intervals. A gate shares its false alarm rate among all the cases that the

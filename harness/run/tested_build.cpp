@@ -94,6 +94,7 @@ Fields TestedBuild::provenance() const {
                   {"date", timestamp()},
                   {"headers", target_.build.api_sha256},
                   {"quantgate", QUANTGATE_VERSION}};
+    fields.insert(target_.build.origin.begin(), target_.build.origin.end());
     fields.insert(capabilities_.provenance.begin(), capabilities_.provenance.end());
     if (!target_.cpu_library.empty()) {
         fields["cpu_variant"] = target_.cpu_library.stem();

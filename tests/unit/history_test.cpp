@@ -16,9 +16,18 @@ History history_of(const std::vector<double>& levels) {
         std::ranges::for_each(klds, [&](double& kld) { kld *= 0.001 * levels[i]; });
         Run run = run_of(klds, static_cast<char>('a' + i));
         run.results.at(kId).figures["kld_mean"] = levels[i];
+        run.provenance["commit"] = std::string(40, static_cast<char>('0' + i % 10));
+        run.provenance["suite"] = "quick";
         history.add("night" + std::to_string(i), run);
     }
     return history;
+}
+
+TEST(History, GivesTheCommandThatBisectsAFailure) {
+    EXPECT_THAT(history_text(history_of({1, 1, 1.1}), false),
+                testing::HasSubstr("111111111111..222222222222; find it with: quantgate bisect "
+                                   "--good 111111111111 --bad 222222222222 --filter " +
+                                   kId));
 }
 
 TEST(History, NamesTheFirstRunOfAStepOnce) {

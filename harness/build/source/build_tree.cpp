@@ -1,0 +1,183 @@
+#include "harness/build/source/build_tree.h"
+
+#include <algorithm>
+#include <regex>
+
+#include <fmt/ranges.h>
+
+#include "base/command.h"
+#include "base/machine.h"
+#include "base/sha256.h"
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// The user's arguments come after these, and may overrule them.
+const std::vector<std::string> kDefaults =
+    split("-DCMAKE_BUILD_TYPE=Release -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_COMMON=OFF "
+          "-DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_SERVER=OFF -DLLAMA_BUILD_TESTS=OFF "
+          "-DLLAMA_BUILD_TOOLS=OFF -DLLAMA_CURL=OFF --no-warn-unused-cli",
+          ' ');
+
+/// The libraries are copied away, and must find each other there.
+const std::vector<std::string> kFixed =
+    split("-GNinja -DBUILD_SHARED_LIBS=ON -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON "
+          "-DCMAKE_INSTALL_RPATH=$ORIGIN -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON",
+          ' ');
+
+/// What a failed step printed, without the build's progress, the command and earlier warnings.
+std::string complaint_in(const std::string& output) {
+    constexpr size_t kMostLines = 40;
+    std::vector<std::string> lines = lines_of(output);
+    const auto failed = std::ranges::find_if(
+        lines, [](const std::string& line) { return line.starts_with("FAILED: "); });
+    lines.erase(lines.begin(), lines.end() - failed > 2 ? failed + 2 : lines.begin());
+    std::erase_if(lines, [](const std::string& line) {
+        return line.empty() || line.starts_with('[') || line.starts_with("ninja: build") ||
+               line.starts_with("-- ");
+    });
+    const auto error = std::ranges::find_if(
+        lines, [](const std::string& line) { return line.find("error: ") != std::string::npos; });
+    if (error != lines.end() && error - lines.begin() > 3) {
+        lines.erase(lines.begin(), error - 3);
+    }
+    lines.resize(std::min(lines.size(), kMostLines));
+    return fmt::to_string(fmt::join(lines, "\n"));
+}
+
+}  // namespace
+
+void install(const std::vector<InstalledFile>& files, const fs::path& prefix) {
+    fs::remove_all(prefix);
+    for (const auto& [path, bytes, link] : files) {
+        fs::create_directories((prefix / path).parent_path());
+        if (link.empty()) {
+            write_file(prefix / path, bytes);
+        } else {
+            fs::create_symlink(link, prefix / path);
+        }
+    }
+}
+
+std::string toolchain_hash(const std::vector<std::string>& arguments) {
+    std::string all =
+        fmt::format("{} {} {} {} {}", arguments, kDefaults, kFixed, cpu_model(), cpu_features());
+    for (const char* name : {"CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "CUDACXX", "CUDAFLAGS",
+                             "CMAKE_TOOLCHAIN_FILE"}) {
+        const char* value = std::getenv(name);
+        all += fmt::format(" {}={:?}", name, value != nullptr ? value : "");
+    }
+    all += run_program({"sh", "-c", "${CC:-cc} --version; ${CXX:-c++} --version"}).output;
+    for (const std::string& argument : arguments) {
+        const std::string value = argument.substr(argument.find('=') + 1);
+        all += argument.find("_COMPILER=") != std::string::npos
+                   ? run_program({value, "--version"}).output
+               : fs::is_regular_file(value) ? sha256_of_file(value)
+                                            : "";
+    }
+    return sha256(all);
+}
+
+BuildTree::BuildTree(fs::path folder, std::vector<std::string> cmake_arguments)
+    : folder_(std::move(folder)), cmake_arguments_(std::move(cmake_arguments)) {}
+
+void BuildTree::cmake(const Revision& revision, const std::vector<std::string>& arguments) const {
+    // ggml's build uses ccache where it is installed. It also asks git for the commit, which would
+    // change every file's flags with every revision, so git is kept from finding any.
+    std::vector<std::string> words{"env",
+                                   "GIT_DIR=" + (folder_ / "none").string(),
+                                   "CCACHE_DIR=" + (folder_ / "ccache").string(),
+                                   "CCACHE_MAXSIZE=500M",
+                                   "LC_ALL=C",
+                                   "cmake"};
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    const CommandResult result = run_program(words);
+    if (result.status == 0) {
+        return;
+    }
+    const std::string complaint =
+        replace_all(complaint_in(result.output), source().string() + "/", "");
+    for (const char* sign : {"No space left", "Killed signal", "memory exhausted", "interrupted by",
+                             "Cannot allocate memory"}) {
+        if (result.status > 128 || result.output.find(sign) != std::string::npos) {
+            throw Error("the build of {} was cut short:\n{}", revision.name(), complaint);
+        }
+    }
+    throw CompileError("{} does not build:\n{}", revision.name(), complaint);
+}
+
+/// CMake would keep an option's old default, and miss a new file.
+void BuildTree::configure(const Revision& revision, const std::string& configuration) const {
+    const fs::path stamp = folder_ / "configured";
+    const std::string wanted = configuration + folder_.string();
+    if (fs::exists(stamp) && read_file(stamp) == wanted) {
+        return;
+    }
+    fs::remove(stamp);
+    fs::remove(binary() / "CMakeCache.txt");
+    for (const fs::path& library : libraries()) {
+        fs::remove(library);
+    }
+    std::vector<std::string> words{"-S", source(), "-B", binary()};
+    for (const auto* part : {&kDefaults, &cmake_arguments_, &kFixed}) {
+        words.insert(words.end(), part->begin(), part->end());
+    }
+    cmake(revision, words);
+    write_file(stamp, wanted);
+}
+
+void BuildTree::make(const Repository& repository, const Revision& revision) const {
+    for (const auto& [tool, package] : {std::pair{"cmake", "cmake"}, {"ninja", "ninja-build"}}) {
+        if (run_program({tool, "--version"}).status != 0) {
+            throw Error("building llama.cpp needs {}; install the package {}", tool, package);
+        }
+    }
+    fmt::print(stderr, "building {}{}\n", revision.name(),
+               fs::exists(binary()) ? "" : "; the first build takes some minutes");
+    repository.check_out(revision, source(), folder_ / "index");
+    configure(revision, repository.hashes(revision).configuration);
+    cmake(revision,
+          {"--build", binary(), "--target", "llama", "--parallel", std::to_string(usable_cores())});
+}
+
+std::vector<fs::path> BuildTree::libraries() const {
+    const std::regex name(R"(lib(llama|ggml[\w.-]*)\.so[.\d]*)");
+    std::vector<fs::path> found;
+    std::error_code ignored;
+    for (const char* folder : {"bin", "src", "ggml/src"}) {
+        for (const auto& entry : fs::directory_iterator(binary() / folder, ignored)) {
+            if (std::regex_match(entry.path().filename().string(), name)) {
+                found.push_back(entry);
+            }
+        }
+    }
+    return found;
+}
+
+std::vector<InstalledFile> BuildTree::files() const {
+    std::vector<InstalledFile> found;
+    for (const fs::path& library : libraries()) {
+        const bool link = fs::is_symlink(library);
+        found.push_back({"lib" / library.filename(), link ? "" : read_file(library, SIZE_MAX),
+                         link ? fs::read_symlink(library) : ""});
+    }
+    for (const char* folder : {"include", "ggml/include"}) {
+        for (const auto& header : fs::directory_iterator(source() / folder)) {
+            if (header.is_regular_file()) {
+                found.push_back({"include" / header.path().filename(), read_file(header)});
+            }
+        }
+    }
+    return found;
+}
+
+std::string BuildTree::ninja_tool(const std::string& name) const {
+    const CommandResult result = run_program({"ninja", "-C", binary(), "-t", name}, Errors::apart);
+    if (result.status != 0) {
+        throw Error("ninja -t {} failed: {}", name, result.errors);
+    }
+    return result.output;
+}
+
+}  // namespace quantgate

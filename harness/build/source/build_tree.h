@@ -1,0 +1,54 @@
+#pragma once
+
+#include "base/error.h"
+#include "harness/build/source/repository.h"
+
+namespace quantgate {
+
+/// The revision does not configure or compile.
+class CompileError : public Error {
+  public:
+    using Error::Error;
+};
+
+/// A file of an install prefix.
+struct InstalledFile {
+    std::string path;
+    std::string bytes;
+    std::string link;  ///< What it points to, if it is a symbolic link.
+};
+
+/// Makes `prefix` hold those files and no others.
+void install(const std::vector<InstalledFile>& files, const fs::path& prefix);
+
+/// All but the source that decides what a build with these CMake arguments is: the compilers, their
+/// variables, and the CPU that GGML_NATIVE builds for.
+std::string toolchain_hash(const std::vector<std::string>& arguments);
+
+/// A copy of llama.cpp's source with a Ninja tree for its libraries. It goes from one revision to
+/// the next, so only what differs is compiled. The caller has the folder to itself.
+class BuildTree {
+  public:
+    BuildTree(fs::path folder, std::vector<std::string> cmake_arguments);
+
+    [[nodiscard]] fs::path source() const { return folder_ / "source"; }
+    [[nodiscard]] fs::path binary() const { return folder_ / "binary"; }
+
+    void make(const Repository& repository, const Revision& revision) const;
+
+    /// The libraries and headers of the revision that was made last.
+    [[nodiscard]] std::vector<InstalledFile> files() const;
+
+    /// The output of one of Ninja's tools, such as "deps".
+    [[nodiscard]] std::string ninja_tool(const std::string& name) const;
+
+  private:
+    void configure(const Revision& revision, const std::string& configuration) const;
+    void cmake(const Revision& revision, const std::vector<std::string>& arguments) const;
+    [[nodiscard]] std::vector<fs::path> libraries() const;
+
+    fs::path folder_;
+    std::vector<std::string> cmake_arguments_;
+};
+
+}  // namespace quantgate

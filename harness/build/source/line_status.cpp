@@ -1,0 +1,158 @@
+#include "harness/build/source/line_status.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+const std::vector<Part> kParts = {
+    {"ggml-cuda", "CUDA", "--cmake -DGGML_CUDA=ON --device cuda0", "cuda"},
+    {"ggml-cuda", "CUDA", "", "rocm"},
+    {"ggml-vulkan", "Vulkan", "--cmake -DGGML_VULKAN=ON --device vulkan0", "vulkan"},
+    {"vulkan-shaders", "Vulkan", "--cmake -DGGML_VULKAN=ON --device vulkan0", "vulkan"},
+    {"ggml-sycl", "SYCL", "--cmake -DGGML_SYCL=ON --device sycl0", "sycl"},
+    {"ggml-cann", "CANN", "--cmake -DGGML_CANN=ON --device cann0", "cann"},
+    {"ggml-opencl", "OpenCL", "--cmake -DGGML_OPENCL=ON --device gpuopencl", "gpuopencl"},
+    {"ggml-webgpu", "WebGPU", "--cmake -DGGML_WEBGPU=ON --device webgpu", "webgpu"},
+    {"ggml-blas", "BLAS", "--cmake -DGGML_BLAS=ON --device blas", "blas"},
+    {"ggml-metal", "Metal"},
+    {"ggml-hexagon", "Hexagon"},
+    {"kleidiai/", "KleidiAI", "--cmake -DGGML_CPU_KLEIDIAI=ON"},
+    {"spacemit/", "a SpacemiT CPU", "--cmake -DGGML_CPU_RISCV64_SPACEMIT=ON"},
+    {"arch/arm/", "an Arm CPU"},
+    {"arch/loongarch/", "a LoongArch CPU"},
+    {"arch/powerpc/", "a POWER CPU"},
+    {"arch/riscv/", "a RISC-V CPU"},
+    {"arch/s390/", "an s390x CPU"},
+    {"arch/wasm/", "WebAssembly"},
+    {"arch/x86/", "an x86 CPU"},
+    {"quantize/quantize.cpp", "llama-quantize"},
+    {"imatrix/imatrix.cpp", "llama-imatrix"},
+};
+
+bool is_kept(const Region& region, const FileTrace& trace) {
+    const auto next = trace.kept.lower_bound(region.first);
+    return region.parent < 0 || (next != trace.kept.end() && *next <= region.last);
+}
+
+/// What the preprocessor would need to keep the line. Empty if it does.
+std::string conditions_of(const Outline& outline, const FileTrace& trace, int line) {
+    std::vector<std::string> needs;
+    const std::vector<Region>& regions = outline.regions();
+    for (int at = outline.region(line); !is_kept(regions[at], trace); at = regions[at].parent) {
+        const Region& own = regions[at];
+        const auto rival = std::ranges::find_if(regions, [&](const Region& other) {
+            return other.parent == own.parent && other.first < own.first &&
+                   std::ranges::count(own.earlier, other.condition) > 0 && is_kept(other, trace);
+        });
+        const std::string& condition = own.condition;
+        if (rival != regions.end()) {
+            needs.push_back(fmt::format("{} without {}", condition.empty() ? "a build" : condition,
+                                        condition.empty()
+                                            ? fmt::to_string(fmt::join(own.earlier, " or "))
+                                            : rival->condition));
+        } else if (!condition.empty()) {
+            needs.push_back(condition);
+        }
+    }
+    return fmt::to_string(fmt::join(needs.rbegin(), needs.rend(), " and "));
+}
+
+std::string why_not_compiled(const EditedFile& file, const FileTrace& trace, int line) {
+    const Part* part = part_of(file.path);
+    const std::string conditions = conditions_of(file.outline, trace, line);
+    if (trace.compiled ||
+        (part != nullptr && part->folder.starts_with("arch/") && !conditions.empty())) {
+        return conditions.empty() ? "" : "needs " + conditions;
+    }
+    return "needs " + (part != nullptr ? part->name : "a build that compiles this file");
+}
+
+/// gcov counts one line of a statement, and none of a plain declaration. Such a line goes by the
+/// rest of its statement, or else by the next statement in its function.
+bool ran(const Outline& outline, const FileTrace& trace, const Definition& function, int line) {
+    const auto ends_statement = [&](int at) {
+        const std::string& code = outline.code(at);
+        return !outline.directive(at).empty() ||
+               (!code.empty() && std::string_view(";{}").find(code.back()) != std::string::npos);
+    };
+    int first = line;
+    while (first > function.first && !trace.counted.contains(first) && !ends_statement(first - 1)) {
+        --first;
+    }
+    const auto next = trace.counted.lower_bound(first);
+    return next != trace.counted.end() && next->first <= function.last && next->second;
+}
+
+}  // namespace
+
+const Part* part_of(const std::string& path) {
+    const auto found = std::ranges::find_if(
+        kParts, [&](const Part& part) { return path.find(part.folder) != std::string::npos; });
+    return found == kParts.end() ? nullptr : &*found;
+}
+
+std::set<std::string> names_in_use(
+    const Traces& traces, const std::function<const Outline&(const std::string&)>& outline) {
+    std::multimap<std::string, std::string> mentions;
+    std::vector<std::string> pending;
+    for (const auto& [path, trace] : traces) {
+        const Outline& text = outline(path);
+        for (int line = 1; line <= text.size(); ++line) {
+            const Definition* owner = text.definition(line);
+            if (owner == nullptr ||
+                (trace.compiled && !is_kept(text.regions()[text.region(line)], trace))) {
+                continue;
+            }
+            const bool executed = owner->function && ran(text, trace, *owner, line);
+            for (const std::string& name : identifiers(text.code(line))) {
+                if (executed) {
+                    pending.push_back(name);
+                } else if (!owner->function) {
+                    mentions.emplace(owner->name, name);
+                }
+            }
+        }
+    }
+    std::set<std::string> used;
+    while (!pending.empty()) {
+        const std::string name = pending.back();
+        pending.pop_back();
+        if (const auto [first, last] = mentions.equal_range(name); used.insert(name).second) {
+            std::for_each(first, last, [&](const auto& entry) { pending.push_back(entry.second); });
+        }
+    }
+    return used;
+}
+
+ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace,
+                       const std::set<std::string>& in_use, const std::string& device) {
+    const bool on_its_device = std::ranges::any_of(kParts, [&](const Part& part) {
+        return !part.device.empty() && device.starts_with(part.device) &&
+               file.path.find(part.folder) != std::string::npos;
+    });
+    ChangedFile sorted{file.path};
+    for (const int line : file.lines) {
+        const Definition* owner = file.outline.definition(line);
+        if (!trace.traceable && (on_its_device || trace.compiled)) {
+            (on_its_device ? sorted.not_traced : sorted.not_executed).push_back(line);
+        } else if (const std::string why = why_not_compiled(file, trace, line); !why.empty()) {
+            sorted.not_compiled[why].push_back(line);
+        } else if (const auto gone = file.deleted_branches.find(line);
+                   gone != file.deleted_branches.end()) {
+            sorted.not_compiled["removes the code for " + gone->second].push_back(line);
+        } else {
+            const bool executed =
+                owner != nullptr && (owner->function ? ran(file.outline, trace, *owner, line)
+                                                     : in_use.contains(owner->name));
+            (executed ? sorted.executed : sorted.not_executed).push_back(line);
+        }
+    }
+    return sorted;
+}
+
+}  // namespace quantgate

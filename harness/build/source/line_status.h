@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+
+#include "harness/build/source/edited_file.h"
+#include "harness/build/source/tracing.h"
+
+namespace quantgate {
+
+/// One of ggml's backends, or another part that is built only on request or for another CPU.
+struct Part {
+    std::string folder;
+    std::string name;
+    std::string flags;   ///< What `compare` takes to build and run it, if it can.
+    std::string device;  ///< How the names of its devices start.
+};
+
+/// Null for code that every build has.
+const Part* part_of(const std::string& path);
+
+/// The macros, tables and types that some executed line names, directly or through others.
+std::set<std::string> names_in_use(
+    const Traces& traces, const std::function<const Outline&(const std::string&)>& outline);
+
+/// Sorts a file's changed lines by what became of them. A line outside any function counts as
+/// executed if its definition's name is in use.
+ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace,
+                       const std::set<std::string>& in_use, const std::string& device);
+
+}  // namespace quantgate

@@ -1,0 +1,217 @@
+#include "harness/build/source/tracing.h"
+
+#include <algorithm>
+#include <random>
+
+#include <nlohmann/json.hpp>
+
+#include "base/command.h"
+#include "base/machine.h"
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// A worker ends without exit handlers, or by a crash, and the counts must be written either way.
+/// The number makes the libraries new to the cache, which would otherwise answer for them.
+constexpr const char* kCountWriter = R"(#include <signal.h>
+#include <unistd.h>
+void __gcov_dump(void);
+const unsigned long long quantgate_trace = {}ULL;
+void _Exit(int status) {{ __gcov_dump(); _exit(status); }}
+static void on_signal(int number) {{ signal(number, SIG_DFL); __gcov_dump(); raise(number); }}
+__attribute__((constructor)) static void catch_crashes(void) {{
+    const int numbers[] = {{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}};
+    for (int i = 0; i < 5; ++i) signal(numbers[i], on_signal);
+}}
+)";
+
+/// With -g, a statement that consists of intrinsics keeps its own line. Counts from two threads
+/// would be lost without atomics, and gcov derives some counts from others.
+constexpr const char* kTraceFlags = " -w -Og -g -fno-lto --coverage -fprofile-update=atomic";
+
+/// x86's repacked kernels use aligned loads on unaligned data, which only -O3 gets away with.
+constexpr const char* kUnalignedMoves = " -Wa,-muse-unaligned-vector-move";
+
+std::string traced(size_t object, const char* extension) {
+    return fmt::format("traced/{}.{}", object, extension);
+}
+
+std::string cmake_value(const BuildTree& tree, const std::string& name) {
+    for (const std::string& line : lines_of(read_file(tree.binary() / "CMakeCache.txt"))) {
+        if (line.starts_with(name + ":")) {
+            return line.substr(line.find('=') + 1);
+        }
+    }
+    return "";
+}
+
+/// The gcov that belongs to the compiler.
+std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
+    const auto ask = [&](const char* question) {
+        return std::string(trim(run_program({compiler, question}).output));
+    };
+    const std::string version = split(ask("-dumpversion") + ".0", '.').front();
+    for (const auto& command :
+         clang ? std::vector<std::vector<std::string>>{{ask("-print-prog-name=llvm-cov"), "gcov"},
+                                                       {"llvm-cov-" + version, "gcov"}}
+               : std::vector<std::vector<std::string>>{{"gcov-" + version}, {"gcov"}}) {
+        if (run_program({command.front(), "--version"}).status == 0) {
+            return command;
+        }
+    }
+    throw Error("showing that the change ran needs {}; install it",
+                clang ? "llvm-cov, of the package llvm" : "gcov, of the package gcc");
+}
+
+}  // namespace
+
+TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& paths)
+    : tree_(tree),
+      compiler_(cmake_value(tree, "CMAKE_C_COMPILER")),
+      clang_(run_program({compiler_, "--version"}).output.find("clang") != std::string::npos) {
+    for (const std::string& path : paths) {
+        traces_[path] = {};
+    }
+    const std::set<std::string> objects = find_objects();
+    for (const auto& entry : nlohmann::json::parse(tree.ninja_tool("compdb"))) {
+        const Step step{entry.at("output"), entry.at("command")};
+        if (objects.contains(step.output)) {
+            compiles_.push_back(step);
+        } else if (step.command.find(" -shared ") != std::string::npos) {
+            links_.push_back(step);
+        }
+    }
+    fs::remove_all(tree.binary() / "traced");
+    fs::create_directories(tree.binary() / "traced");
+    std::vector<std::string> commands;
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "i")) +
+                           " -w -E -dD");
+    }
+    shell(commands);
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        read_preprocessed(read_file(tree.binary() / traced(i, "i")));
+    }
+}
+
+std::string TracedBuild::relative(const std::string& path) const {
+    return (tree_.binary() / path).lexically_normal().lexically_relative(tree_.source());
+}
+
+/// Of the many objects that include a header, only ggml's and llama-quant.cpp's are taken.
+std::set<std::string> TracedBuild::find_objects() {
+    std::set<std::string> objects;
+    std::string object;
+    for (const std::string& line : lines_of(tree_.ninja_tool("deps"))) {
+        if (!line.starts_with(' ')) {
+            object = line.substr(0, line.find(": #deps"));
+        } else if (const auto found = traces_.find(relative(std::string(trim(line))));
+                   found != traces_.end()) {
+            found->second.compiled = true;
+            if ((object.ends_with(".c.o") || object.ends_with(".cpp.o")) &&
+                (object.starts_with("ggml/") || object.find("quant") != std::string::npos)) {
+                found->second.traceable = true;
+                objects.insert(object);
+            }
+        }
+    }
+    return objects;
+}
+
+void TracedBuild::read_preprocessed(std::string_view text) {
+    FileTrace* file = nullptr;
+    int number = 0;
+    for (const std::string& line : lines_of(text)) {
+        if (const size_t quote = line.find('"');
+            line.starts_with("# ") && quote != std::string::npos) {
+            const auto found =
+                traces_.find(relative(line.substr(quote + 1, line.rfind('"') - quote - 1)));
+            file = found == traces_.end() ? nullptr : &found->second;
+            number = std::atoi(&line[2]);
+            continue;
+        }
+        if (file != nullptr && !trim(line).empty()) {
+            file->kept.insert(number);
+        }
+        ++number;
+    }
+}
+
+void TracedBuild::shell(const std::vector<std::string>& commands) const {
+    const fs::path list = tree_.binary() / "traced/commands";
+    write_file(list, fmt::to_string(fmt::join(commands, std::string_view("\0", 1))));
+    const CommandResult result =
+        run_program({"env", "-C", tree_.binary(), "CCACHE_DISABLE=1", "xargs", "-0rn1", "-a", list,
+                     "-P", std::to_string(usable_cores()), "sh", "-c"});
+    if (result.status != 0) {
+        throw Error("the changed files do not build with line counts, so nothing shows that the "
+                    "change ran:\n{}",
+                    result.output.substr(0, 3000));
+    }
+}
+
+void TracedBuild::install_to(const fs::path& prefix) const {
+    std::random_device random;
+    write_file(tree_.binary() / "traced/writer.c",
+               fmt::format(kCountWriter, uint64_t{random()} << 32 | random()));
+    const bool unaligned = run_program({compiler_, std::string(trim(kUnalignedMoves)), "-c", "-xc",
+                                        "/dev/null", "-o", tree_.binary() / "traced/probe.o"})
+                               .status == 0;
+    std::vector<std::string> commands{shell_word(compiler_) +
+                                      " -fPIC -c traced/writer.c -o traced/writer.o"};
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "o")) +
+                           kTraceFlags + (unaligned ? kUnalignedMoves : ""));
+    }
+    shell(commands);
+
+    install(tree_.files(), prefix);
+    commands.clear();
+    for (const Step& link : links_) {
+        std::string command = link.command;
+        for (size_t i = 0; i < compiles_.size(); ++i) {
+            command = replace_all(command, " " + compiles_[i].output, " " + traced(i, "o"));
+        }
+        if (const fs::path library = prefix / "lib" / fs::path(link.output).filename();
+            command != link.command) {
+            commands.push_back(
+                replace_all(command, " -o " + link.output,
+                            " --coverage traced/writer.o -o " + shell_word(library.string())));
+        }
+    }
+    shell(commands);
+}
+
+Traces TracedBuild::read() const {
+    Traces traces = traces_;
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        if (!fs::exists(tree_.binary() / traced(i, "gcno"))) {
+            continue;
+        }
+        std::vector<std::string> command = gcov_for(compiler_, clang_);
+        command.insert(command.begin(), {"env", "-C", tree_.binary()});
+        command.insert(command.end(), {"--stdout", traced(i, "gcda")});
+        const CommandResult report = run_program(command, Errors::apart);
+        if (report.status != 0) {
+            throw Error("gcov cannot read the line counts: {}", report.errors);
+        }
+        // Its lines are COUNT:NUMBER:TEXT. The count is '-' without code, and not a number for 0.
+        FileTrace* file = nullptr;
+        for (const std::string& line : lines_of(report.output)) {
+            const size_t colon = line.find(':');
+            const std::string_view count = trim(std::string_view(line).substr(0, colon));
+            const int number = colon == std::string::npos ? 0 : std::atoi(&line[colon + 1]);
+            if (const size_t name = line.find(":Source:");
+                number == 0 && name != std::string::npos) {
+                const std::string path = relative(line.substr(name + 8));
+                file = path.starts_with("..") ? nullptr : &traces[path];
+            } else if (file != nullptr && number > 0 && !count.empty() && count != "-") {
+                file->counted[number] |= count.front() >= '1' && count.front() <= '9';
+            }
+        }
+    }
+    return traces;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "base/files.h"
+
+namespace quantgate {
+
+/// A cache entry that is a folder, for work that a later run can go on with. One process has it at
+/// a time, and others wait. It counts toward the budget with the size that it was left with.
+class KeptFolder {
+  public:
+    explicit KeptFolder(fs::path path);
+    ~KeptFolder();
+    KeptFolder(const KeptFolder&) = delete;
+    KeptFolder& operator=(const KeptFolder&) = delete;
+
+    [[nodiscard]] const fs::path& path() const { return path_; }
+
+    /// Nothing if the folder is not one of these.
+    static std::optional<uintmax_t> size_of(const fs::path& path);
+    /// Unless a process has it.
+    static void remove(const fs::path& path);
+
+  private:
+    fs::path path_;
+    int lock_ = -1;
+};
+
+}  // namespace quantgate

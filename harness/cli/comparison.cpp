@@ -1,0 +1,48 @@
+#include "harness/cli/comparison.h"
+
+#include "base/error.h"
+#include "harness/cli/steps.h"
+#include "harness/run/follow_up.h"
+
+namespace quantgate {
+
+// A type that only one side has is still a type.
+Comparison::Comparison(const Request& request, const Build& before, const Build& after, bool shrink)
+    : request_(request),
+      old_build_(open_build(before, request.options)),
+      new_build_(open_build(after, request.options)),
+      suite_(suite_of(request.options)),
+      before_(old_build_, suite_, request.options.selection, depth_of(request), nullptr,
+              new_build_.capabilities().names()),
+      after_(new_build_, suite_, request.options.selection, depth_of(request), &before_.run(),
+             old_build_.capabilities().names()) {
+    if (old_build_.target().device != new_build_.target().device) {
+        throw Error("-ngl finds the device {} before and {} after; name one with --device",
+                    old_build_.target().device, new_build_.target().device);
+    }
+    after_.require_each_selects(&before_);
+    before_.measure(known_faults(request, old_build_));
+    after_.measure(known_faults(request, new_build_));
+    if (shrink) {
+        write_reproducers(after_, request.options.valgrind);
+    }
+    settle(before_.run(), &before_, after_);
+    time_if_asked(request, &before_, after_);
+    if (before.sha256 == after.sha256) {
+        after_.run().warnings.emplace_back(
+            "--before and --after have the same libraries and headers");
+    }
+}
+
+Diff Comparison::judge(const std::string& sides) {
+    DiffOptions judging =
+        options_for(request_, new_build_, "compare" + sides + selection_flags(request_));
+    judging.one_machine = true;
+    return diff_runs(&before_.run(), after_.run(), judging);
+}
+
+Diff Comparison::explained(Diff diff) {
+    return with_explanation(std::move(diff), request_, before_.run(), after_);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,117 @@
+#include "harness/judge/change.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// Each takes about five seconds.
+constexpr size_t kMostTimed = 8;
+
+bool moved(const JudgedCase& judged) {
+    return judged.outcome <= Outcome::changed && judged.result.kind != Kind::speed;
+}
+
+void add_new_presets(const Diff& diff, std::set<std::string>& types) {
+    std::vector<const JudgedCase*> cases;
+    for (const JudgedCase& judged : diff.cases) {
+        if (judged.result.figures.contains("bits_per_weight") &&
+            !leaf_of(judged.result.id).starts_with("kv-") &&
+            (cases.empty() || scope_of(judged.result.id) == scope_of(cases.front()->result.id))) {
+            cases.push_back(&judged);
+        }
+    }
+    std::ranges::stable_sort(
+        cases, {}, [](const JudgedCase* c) { return c->result.figures.at("bits_per_weight"); });
+    for (int i = 0; i < std::ssize(cases); ++i) {
+        for (int near = std::max(i - kNeighbours, 0);
+             cases[i]->outcome == Outcome::fresh && near <= i + kNeighbours &&
+             near < std::ssize(cases);
+             ++near) {
+            types.insert(lower(cases[near]->result.type));
+        }
+    }
+}
+
+}  // namespace
+
+std::string line_ranges(const Lines& lines) {
+    std::vector<std::string> ranges;
+    for (size_t first = 0, last = 0; first < lines.size(); first = ++last) {
+        while (last + 1 < lines.size() && lines[last + 1] == lines[last] + 1) {
+            ++last;
+        }
+        ranges.push_back(last == first ? std::to_string(lines[first])
+                                       : fmt::format("{}-{}", lines[first], lines[last]));
+    }
+    return first_few(ranges, 40);
+}
+
+void judge_change(SourceChange change, Diff& diff) {
+    std::vector<std::string> gaps;
+    bool ran = false;
+    for (const ChangedFile& file : change.files) {
+        const auto gap = [&](const Lines& lines, const char* kind, const std::string& why) {
+            if (!lines.empty()) {
+                const std::string place = file.path + ":" + line_ranges(lines);
+                diff.unchecked.push_back({place, fmt::format("{}: {}", kind, why)});
+                gaps.push_back(fmt::format("{} ({})", place, why));
+            }
+        };
+        gap(file.not_executed, "not executed", "no case runs these changed lines");
+        for (const auto& [why, lines] : file.not_compiled) {
+            gap(lines, "not compiled", why);
+        }
+        gap(file.not_traced, "not traced", "the cases ran on its device, which counts no lines");
+        ran |= !file.executed.empty() || !file.not_traced.empty();
+    }
+    // Code that is switched off shows only in the results, unless other code explains them.
+    ran |= change.other_code.empty() && std::ranges::any_of(diff.cases, moved);
+    if (!change.files.empty() && !ran && diff.passed) {
+        diff.passed = false;
+        diff.inconclusive = fmt::format("none of the changed quantization code ran: {}. {}",
+                                        first_few(gaps, 4), change.remedy);
+    }
+    diff.source_change = std::move(change);
+}
+
+std::set<std::string> types_to_time(const Diff& diff, const SourceChange& change) {
+    std::vector<const JudgedCase*> cases;
+    for (const JudgedCase& judged : diff.cases) {
+        cases.push_back(&judged);
+    }
+    std::ranges::stable_sort(cases, std::greater(), [](const JudgedCase* c) {
+        return std::abs(value_or(c->change, "kld_change", 0)) /
+               value_or(c->change, "kld_margin", 1);
+    });
+    std::set<std::string> types;
+    const auto add = [&](const auto& wanted) {
+        for (const JudgedCase* judged : cases) {
+            if (types.size() < kMostTimed && judged->result.status == Status::ok &&
+                judged->result.kind != Kind::file && wanted(*judged)) {
+                types.insert(lower(judged->result.type));
+            }
+        }
+    };
+    const auto of_types = [](const std::vector<std::string>& names) {
+        return [&names](const JudgedCase& c) {
+            return std::ranges::any_of(names, [&](const std::string& name) {
+                return lower(c.result.type).starts_with(lower(name));
+            });
+        };
+    };
+    add(of_types(change.types));
+    add(moved);
+    if (const std::vector<std::string> usual{"Q4_0", "Q4_K_M", "Q8_0"}; types.empty()) {
+        add(of_types(usual));
+    }
+    add_new_presets(diff, types);
+    return types;
+}
+
+}  // namespace quantgate

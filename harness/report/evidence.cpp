@@ -1,0 +1,171 @@
+#include "harness/report/evidence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "harness/judge/change.h"
+#include "harness/judge/paired.h"
+#include "harness/report/cells.h"
+#include "harness/report/digest.h"
+
+namespace quantgate {
+namespace {
+
+/// The rate after the change, and how far it moved, with a 95% interval.
+std::string speed_cell(const Metrics& speed) {
+    const auto percent = [&](const char* name) { return 100 * (value(speed, name) - 1); };
+    return rate(value(speed, "per_second")) +
+           (speed.contains("ratio")
+                ? fmt::format(", {:+.1f}% ({:+.1f} to {:+.1f})", percent("ratio"),
+                              percent("ratio_low"), percent("ratio_high"))
+                : "");
+}
+
+/// Paired by chunk, with a 95% interval.
+std::string ppl_change_cell(const JudgedCase& judged) {
+    const auto count = static_cast<size_t>(value_or(judged.change, "chunks", 0));
+    if (count < 2 || !judged.before) {
+        return "";
+    }
+    const Change change =
+        paired_difference(judged.before->per_chunk(&ChunkRecord::nll, count),
+                          judged.result.per_chunk(&ChunkRecord::nll, count), 0.025);
+    return fmt::format("{:+.3f}% ({:+.3f} to {:+.3f})", 100 * std::expm1(change.estimate),
+                       100 * std::expm1(change.low), 100 * std::expm1(change.high));
+}
+
+std::vector<Cells> preset_rows(const Diff& diff, const std::string& scope) {
+    std::vector<Cells> rows{{"preset", "outcome", "size, MiB", "PPL", "PPL change", "mean KLD",
+                             "KLD change", "prompt tokens/s", "generated tokens/s"}};
+    for (const JudgedCase* original : scored_cases(diff, scope)) {
+        const Metrics prompt = speed_of(diff, *original, "prompt");
+        if (original->outcome == Outcome::identical && prompt.empty()) {
+            continue;
+        }
+        const bool paired = value_or(original->change, "chunks", 0) > 0;
+        const JudgedCase judged = paired ? as_paired(*original) : *original;
+        const auto error = [&](const char* name) {
+            return paired ? "" : shown(value(judged.result.figures, name), " ± {:.2g}");
+        };
+        rows.push_back(row_start(
+            judged, {figure(judged, "size_bytes", "{:.2f}", 0x1p-20),
+                     figure(judged, "ppl", "{:#.6g}") + error("ppl_error"), ppl_change_cell(judged),
+                     figure(judged, "kld_mean", "{:#.4g}") + error("kld_mean_error"),
+                     change_cells(judged.change)[0], speed_cell(prompt),
+                     speed_cell(speed_of(diff, judged, "generation"))}));
+    }
+    return rows;
+}
+
+std::vector<Cells> quantizer_rows(const Diff& diff, const SourceChange& change) {
+    const bool edited = std::ranges::any_of(change.files, [](const ChangedFile& file) {
+        return file.path.ends_with("ggml-quants.c") || file.path.ends_with("iqk_quantize.cpp");
+    });
+    std::map<std::string, Outcome> worst;
+    for (const JudgedCase& judged : diff.cases) {
+        if (judged.result.kind == Kind::quantizer && judged.outcome != Outcome::known &&
+            judged.outcome != Outcome::skipped) {
+            Outcome& own = worst.try_emplace(judged.result.type, judged.outcome).first->second;
+            own = std::min(own, judged.outcome);
+        }
+    }
+    std::vector<Cells> rows{
+        {"type", "outcome", "RMSE", "weighted RMSE, with an imatrix", "weights quantized/s"}};
+    for (const auto& [type, outcome] : worst) {
+        const auto error = [&, &type = type](const char* way, const char* name) {
+            const JudgedCase* bulk = diff.find(fmt::format("quantizers/{}/bulk/{}", type, way));
+            return bulk == nullptr ? "" : figure(*bulk, name, "{:#.5g}");
+        };
+        const JudgedCase* speed = diff.find("speed/" + type + "/quantize");
+        if (outcome != Outcome::identical || (edited && speed != nullptr)) {
+            rows.push_back({type, std::string(name_of(outcome)), error("none", "rmse"),
+                            error("ordinary", "weighted_rmse"),
+                            speed_cell(speed == nullptr ? Metrics() : speed->result.figures)});
+        }
+    }
+    return rows;
+}
+
+std::string named(const Commit& commit) {
+    return fmt::format("{:.12} ({})", commit.id, commit.subject);
+}
+
+}  // namespace
+
+Cells change_lines(const Diff& diff) {
+    if (!diff.source_change) {
+        return {};
+    }
+    Cells lines;
+    for (const ChangedFile& file : diff.source_change->files) {
+        Cells parts;
+        const auto add = [&](const Lines& numbers, const std::string& what) {
+            if (!numbers.empty()) {
+                parts.push_back(fmt::format("{} {} {}", numbers.size() == 1 ? "line" : "lines",
+                                            line_ranges(numbers), what));
+            }
+        };
+        add(file.executed, "executed");
+        add(file.not_executed, "not executed");
+        for (const auto& [why, numbers] : file.not_compiled) {
+            add(numbers, "not compiled (" + why + ")");
+        }
+        add(file.not_traced, "not traced");
+        lines.push_back(fmt::format("{}: {}", file.path, fmt::join(parts, "; ")));
+    }
+    if (const Cells& other = diff.source_change->other_code; !other.empty()) {
+        lines.push_back("outside quantization code, where lines are not counted: " +
+                        first_few(other, 3));
+    }
+    if (!diff.source_change->remedy.empty() && diff.inconclusive.empty()) {
+        lines.push_back("Not all of it ran. " + diff.source_change->remedy);
+    }
+    return lines;
+}
+
+Cells bisection_lines(const Diff& diff) {
+    if (!diff.bisection) {
+        return {};
+    }
+    const Bisection& found = *diff.bisection;
+    if (found.first_bad.id.empty()) {
+        return {"there is no bad commit to find: the last one passes against the good one"};
+    }
+    Cells lines{fmt::format("first bad commit: {} ({}); {} of {} commits were measured",
+                            found.first_bad.id, found.first_bad.subject, found.measured,
+                            found.commits)};
+    if (found.drift) {
+        lines.emplace_back("slow drift: that commit passes against the one before it");
+    }
+    for (const auto& [commit, id, detail] : found.moves) {
+        lines.push_back(fmt::format("{} moved {}: {}", named(commit), id, detail));
+    }
+    for (const Commit& commit : found.skipped) {
+        lines.push_back(named(commit) + " was stepped over: it does not build or cannot be judged");
+    }
+    return lines;
+}
+
+std::vector<Table> evidence_tables(const Diff& diff) {
+    std::vector<Table> tables;
+    std::set<std::string> fresh;
+    for (const auto& [scope, protocol] : diff.protocols) {
+        add_table(tables, {scope, protocol_line(protocol), preset_rows(diff, scope)});
+        for (const JudgedCase* judged : scored_cases(diff, scope)) {
+            if (judged->outcome == Outcome::fresh && !case_name(*judged).starts_with("kv-")) {
+                fresh.insert(case_name(*judged));
+            }
+        }
+    }
+    add_table(tables, {"quantizers", "errors as fractions of the weights' size",
+                       quantizer_rows(diff, diff.source_change.value_or(SourceChange()))});
+    for (const std::string& preset : fresh) {
+        tables.push_back(new_type_tables(diff, preset).front());
+    }
+    return tables;
+}
+
+}  // namespace quantgate

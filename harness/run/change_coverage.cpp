@@ -1,0 +1,189 @@
+#include "harness/run/change_coverage.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "harness/build/source/line_status.h"
+
+namespace quantgate {
+namespace {
+
+using Ids = std::set<std::string>;
+
+/// Counting makes the build several times slower.
+constexpr unsigned kTracedTimeLimit = 900;
+
+/// The types in the names of the changed functions, or else in the changed lines.
+std::vector<std::string> named_types(const ChangeText& change, const std::vector<Type>& types) {
+    std::set<std::string> found;
+    const auto add_first = [&](const std::string& name) {
+        const std::string words = "_" + lower(name) + "_";
+        std::optional<std::pair<size_t, std::string>> first;
+        for (const Type& type : types) {
+            const std::pair place(words.find("_" + lower(type.name) + "_"), type.name);
+            if (place.first != std::string::npos && type.id != kF32 && (!first || place < *first)) {
+                first = place;
+            }
+        }
+        if (first) {
+            found.insert(first->second);
+        }
+        return first.has_value();
+    };
+    for (const EditedFile& file : change.files) {
+        for (const int line : file.lines) {
+            if (const Definition* owner = file.outline.definition(line);
+                owner == nullptr || !add_first(owner->name)) {
+                std::ranges::for_each(identifiers(file.outline.code(line)), add_first);
+            }
+        }
+    }
+    return {found.begin(), found.end()};
+}
+
+/// First the named types' cases, a suite at a time, and then the others.
+std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> types,
+                           Measurement& measured) {
+    if (types.empty()) {
+        types = {"q4_0", "q4_K", "q8_0"};
+    }
+    const std::string& path = change.files.front().path;
+    const std::vector<std::string> families =
+        split(path.starts_with("src/")                    ? "files models quantizers kernels"
+              : path.starts_with("ggml/src/ggml-quants.") ? "quantizers kernels files models"
+                                                          : "kernels models quantizers files",
+              ' ');
+    std::vector<Ids> stages(2 * (families.size() + 1));
+    for (const auto& [id, result] : measured.run().results) {
+        // The survey's calls are checked by nothing, and a hang leaves no counts.
+        if (result.kind != Kind::survey && result.kind != Kind::speed && result.cause != "hang") {
+            const bool named = std::ranges::any_of(types, [&, &result = result](const auto& type) {
+                return lower(result.type).starts_with(lower(type));
+            });
+            stages[(named ? 0 : stages.size() / 2) +
+                   (std::ranges::find(families, family_of(id)) - families.begin())]
+                .insert(id);
+        }
+    }
+    std::erase(stages, Ids());
+    return stages;
+}
+
+/// Sorts the change's lines by the counts so far.
+class Sorter {
+  public:
+    Sorter(const ChangeText& change, fs::path source, std::string device)
+        : change_(change), source_(std::move(source)), device_(std::move(device)) {}
+
+    std::vector<ChangedFile> sort(const Traces& traces) {
+        const auto in_use = names_in_use(traces, [&](const std::string& path) -> const Outline& {
+            if (!outlines_.contains(path)) {
+                outlines_.emplace(path,
+                                  fs::exists(source_ / path) ? read_file(source_ / path) : "");
+            }
+            return outlines_.at(path);
+        });
+        std::vector<ChangedFile> sorted;
+        for (const EditedFile& file : change_.files) {
+            sorted.push_back(sort_lines(file, traces.at(file.path), in_use, device_));
+        }
+        return sorted;
+    }
+
+  private:
+    const ChangeText& change_;
+    fs::path source_;
+    std::string device_;
+    std::map<std::string, Outline> outlines_;
+};
+
+std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector<Ids>& stages,
+                                     SourceBuilds& builds, const Revision& revision,
+                                     Measurement& measured, const Rerun& rerun) {
+    const BuildTree& tree = builds.tree_at(revision);
+    std::vector<std::string> paths;
+    std::ranges::transform(change.files, std::back_inserter(paths), &EditedFile::path);
+    const TracedBuild traced(tree, paths);
+    Sorter sorter(change, tree.source(), measured.build().target().device);
+    Traces traces = traced.read();
+    std::vector<ChangedFile> sorted = sorter.sort(traces);
+    const auto done = [&] {
+        return std::ranges::all_of(sorted, [&](const ChangedFile& file) {
+            return file.not_executed.empty() || !traces.at(file.path).traceable;
+        });
+    };
+    if (done()) {
+        return sorted;
+    }
+    fmt::print(stderr, "building the changed files with line counts\n");
+    traced.install_to(builds.prefix("traced"));
+    WorkerOptions worker = rerun.worker;
+    worker.timeout = std::max(worker.timeout, kTracedTimeLimit);
+    const TestedBuild build(find_build(builds.prefix("traced")), worker, rerun.cache,
+                            !measured.build().target().on_cpu());
+    Measurement counting(build, rerun.suite, rerun.selection, Depth::protocol, &measured.run(),
+                         measured.build().capabilities().names());
+    for (auto stage = stages.begin(); stage != stages.end() && !done(); ++stage) {
+        counting.visit(*stage, "finding the changed lines");
+        traces = traced.read();
+        sorted = sorter.sort(traces);
+    }
+    return sorted;
+}
+
+}  // namespace
+
+ChangeText read_change(const Repository& repository, const Revision& before,
+                       const Revision& after) {
+    ChangeText change;
+    for (const FileEdit& edit : repository.edits(before, after)) {
+        const std::string& path = edit.path.empty() ? edit.old_path : edit.path;
+        const bool of_libraries =
+            is_library_source(path) || (!edit.old_path.empty() && is_library_source(edit.old_path));
+        bool told = false;
+        if ((of_libraries || is_quantization_file(path)) && !edit.path.empty() && has_lines(path)) {
+            EditedFile file =
+                read_edits(path, repository.text(before, edit.old_path),
+                           repository.text(after, path), repository.hunks(before, after, edit));
+            if (!file.lines.empty()) {
+                told = !file.other_code;
+                change.files.push_back(std::move(file));
+            }
+        }
+        if (!told) {
+            (of_libraries ? change.other_code : change.unrelated).push_back(path);
+        }
+    }
+    return change;
+}
+
+SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const Revision& revision,
+                          Measurement& measured, const Rerun& rerun) {
+    const Capabilities& offered = measured.build().capabilities();
+    SourceChange traced{.other_code = change.other_code,
+                        .unrelated = change.unrelated,
+                        .types = named_types(change, offered.types)};
+    if (change.files.empty()) {
+        return traced;
+    }
+    const std::vector<Ids> stages = stages_of(change, traced.types, measured);
+    Sha256 key;
+    key.add(cache_key("changed lines", builds.key_of(revision), offered.fingerprints.computing,
+                      measured.build().target().threads));
+    for (const EditedFile& file : change.files) {
+        key.add(cache_key(file.path, file.lines, file.deleted_branches));
+    }
+    for (const Case& planned : measured.cases()) {
+        key.add(planned.task.job.hash());
+    }
+    const std::string name = key.finish();
+    if (const auto stored = builds.cache().get(name)) {
+        traced.files = wire::decode<std::vector<ChangedFile>>(*stored);
+    } else {
+        traced.files = count_lines(change, stages, builds, revision, measured, rerun);
+        builds.cache().put(name, wire::encode(traced.files));
+    }
+    return traced;
+}
+
+}  // namespace quantgate
