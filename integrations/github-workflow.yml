@@ -40,8 +40,8 @@ jobs:
       matrix:
         shard: ${{ fromJSON(inputs.shards) }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v8
         with:
           name: ${{ inputs.artifact }}
           path: ${{ runner.temp }}/given
@@ -67,7 +67,7 @@ jobs:
           quantgate check --build "$RUNNER_TEMP/llama" --suite "$SUITE" --baseline "$BASELINE" \
             --seed "$((GITHUB_RUN_NUMBER * 1000000))" --shard "$SHARD/$SHARDS" \
             --out "$RUNNER_TEMP/shard" || [ $? = 1 ]
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: quantgate-shard-${{ matrix.shard }}
           path: ${{ runner.temp }}/shard
@@ -78,12 +78,12 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ${{ inputs.runner }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v8
         with:
           name: ${{ inputs.artifact }}
           path: ${{ runner.temp }}/given
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: quantgate-shard-*
           path: ${{ runner.temp }}/shards
@@ -98,7 +98,7 @@ jobs:
           judge --format junit >"$report/junit.xml" || true
           judge --format html >"$report/report.html" || true
           judge --format md --out "$report/run" >>"$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: quantgate-report
