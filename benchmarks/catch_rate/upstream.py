@@ -1,6 +1,7 @@
 """Runs llama.cpp's own two tests on a mutated build."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -16,6 +17,8 @@ OPERATIONS = (
 # By words in the function's name, the only operations that can call it.
 CALLERS = {
     "flash_attn": "FLASH_ATTN_EXT",
+    "forward_mul_mat_id": "MUL_MAT_ID",
+    "forward_mul_mat": "MUL_MAT",
     "get_rows": "GET_ROWS",
     "set_rows": "SET_ROWS",
     "concat": "CONCAT",
@@ -88,7 +91,9 @@ class Upstream:
         if area != "llama-quant.cpp":  # neither is linked with it
             usual = "MUL_MAT,MUL_MAT_ID" if area in ("repacking", "sgemm and tiled") else OPERATIONS
             callers = next((ops for word, ops in CALLERS.items() if word in line.function), usual)
-            types = [group.split("/")[1] for group in line.groups if group.startswith("kernels/")]
+            suite = "quantizers/" if area == "quantizers" else "kernels/"
+            own = [group for group in line.groups if group.startswith(suite)] or line.groups
+            types = sorted({re.sub("_k_[sml]$", "_k", group.split("/")[1]) for group in own})
             pattern = "|".join(name.replace("_k", "_K") for name in types)
             command: list[str | Path] = ["env", f"LD_PRELOAD={self.shortcut}"]
             command += [*BY_LINE, self.work / TOOLS[1], "-b", "CPU", "-o", callers]

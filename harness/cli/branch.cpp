@@ -58,7 +58,7 @@ std::string remedy_for(const SourceChange& change, const Request& request,
         }
         for (const auto& [why, lines] : file.not_compiled) {
             const std::string level = x86_level_for(why);
-            return !level.empty() ? "Run: " + command + level
+            return !level.empty() ? fmt::format("Run: {}{}", command, level)
                                   : fmt::format("On a machine with {}, run: {}{}",
                                                 why.substr(why.starts_with("needs ") ? 6 : 21),
                                                 command, flags);

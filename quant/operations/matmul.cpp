@@ -47,6 +47,12 @@ void adjust_matmul_views(KernelSpec& spec, const Type& type) {
     adjust_matmul(spec, type);
 }
 
+/// One token on many threads, as in generation. With more tokens, sgemm takes most types over.
+void adjust_matmul_threads(KernelSpec& spec, const Type& /*type*/) {
+    const Nth nth{spec.seed};
+    spec.shape = {.rows = nth({160, 33, 2056, 7}), .threads = nth({7, 19, 6, 16}), .distinct = 37};
+}
+
 /// Rows and tokens each take every edge, paired in two ways. Then the length of a row takes them.
 void adjust_matmul_edges(KernelSpec& spec, const Type& type) {
     const uint64_t n = spec.seed;
@@ -119,7 +125,8 @@ Operation matmul() {
                        {Operands::large, 6},
                        {Operands::exact, 27, "views", adjust_matmul_views},
                        {Operands::exact, 2 * kEdges + 21, "edges", adjust_matmul_edges},
-                       {Operands::exact, 12, "production", adjust_matmul_production}},
+                       {Operands::exact, 12, "production", adjust_matmul_production},
+                       {Operands::exact, 4, "threads", adjust_matmul_threads}},
             .make = make_matmul,
             .expect = expect_matmul,
             .repacks = true,

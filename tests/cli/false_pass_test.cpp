@@ -47,7 +47,7 @@ TEST_F(Cli, ACaseThatIsNoLongerRunIsMissing) {
 }
 
 TEST_F(Cli, TheReferenceCarriesNoPassAlone) {
-    const Finished result = gate("run --group models/q8_0", "lost-preset");
+    const Finished result = gate("run --group models/q6_k", "lost-preset");
     EXPECT_EQ(result.status, 2);
     EXPECT_THAT(result.err, HasSubstr("nothing was measured"));
     EXPECT_EQ(gate("run --group files/nvfp4").status, 2);

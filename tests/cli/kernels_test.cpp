@@ -30,7 +30,7 @@ INSTANTIATE_TEST_SUITE_P(
                     PlantedKernel{"off-by-one", "iq4_nl", "attention/exact", "wrong result"},
                     PlantedKernel{"odd-blocks", "q5_0", "experts/exact", "wrong result"},
                     PlantedKernel{"saturate", "q5_0", "matmul/extreme", "wrong result"},
-                    PlantedKernel{"many-threads", "q5_0", "matmul/exact", "wrong result"},
+                    PlantedKernel{"many-threads", "q5_0", "matmul/threads", "wrong result"},
                     PlantedKernel{"store", "q5_0", "store/ordinary", "wrong result"},
                     PlantedKernel{"store-overrun", "q5_0", "store/ordinary", "overrun"},
                     PlantedKernel{"unsteady", "q5_0", "matmul/exact", "nondeterminism"},

@@ -92,12 +92,14 @@ extern "C" void ggml_gemm_q4_0_8x8_q8_0(int n, float* out, size_t stride, const 
     (n, out, stride, x, y, PLANTED("repack") && rows > 4 ? rows - 4 : rows, columns);
 }
 
-/// Takes the rows of quantized weights to be adjacent, or stops after 256 tokens.
+/// Takes the rows of quantized weights to be adjacent, stops after 256 tokens, or loses a block
+/// on later threads.
 extern "C" bool llamafile_sgemm(const void* params, int64_t rows, int64_t tokens, int64_t blocks,
                                 const void* x, int64_t x_stride, const void* y, int64_t y_stride,
                                 void* out, int64_t out_stride, int x_type, int y_type,
                                 int out_type) {
     const bool chosen = x_type == kQ5_0;
+    blocks -= chosen && PLANTED("many-threads") && thread_number() >= 4 ? 1 : 0;
     return REAL(llamafile_sgemm)(
         params, rows, chosen && PLANTED("256-tokens") ? std::min<int64_t>(tokens, 256) : tokens,
         blocks, x, chosen && PLANTED("stride") ? blocks : x_stride, y, y_stride, out, out_stride,

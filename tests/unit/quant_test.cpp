@@ -71,6 +71,8 @@ TEST(Sweeps, EveryOperationOfTheTableHasACaseAndRepackedRowsComeInEights) {
             EXPECT_TRUE(!call.repack || call.shape.rows % 8 == 0) << name;
         }
     }
+    swept.insert(
+        kernel_sweeps({.id = kF8, .bytes = 1}, header).at("widen/exact").front().operation);
     EXPECT_EQ(swept.size(), kernel_operations().size());
     EXPECT_FALSE(kernel_sweeps({.block = 256}, header).contains("attention/exact"));
     EXPECT_FALSE(

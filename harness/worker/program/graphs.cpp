@@ -52,7 +52,7 @@ std::vector<ggml_tensor*> add_operands(ggml_context* first, ggml_context* rest,
     for (const auto& [id, ne, data, nb] : graph.operands) {
         ggml_context* home = in.empty() ? first : rest;
         const ggml_type type = native(id);
-        if (nb == Strides()) {
+        if (nb == Strides{0, 0, 0}) {
             in.push_back(ggml_new_tensor(home, type, 4, ne.data()));
             continue;
         }
