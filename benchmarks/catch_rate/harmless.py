@@ -21,8 +21,14 @@ WAYS = {
 def rebuild(variant: Variant, flags: str, compiler: str | None) -> None:
     # Only this file has OpenMP's constructs, for which each compiler has its own library.
     files = [s.file for s in sources_of(variant.tree) if not s.file.endswith("ggml-cpu.c")]
+
+    def compile_one(file: str) -> bool:
+        # CMake leaves the standard out where it is the first compiler's default.
+        standard = " -std=gnu++17" if file.endswith(".cpp") else ""
+        return variant.compile(file, None, flags + standard, compiler)
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        if not all(pool.map(lambda file: variant.compile(file, None, flags, compiler), files)):
+        if not all(pool.map(compile_one, files)):
             raise SystemExit(f"the source does not compile with {compiler or ''} {flags}")
     variant.link()
 
@@ -43,7 +49,8 @@ def main() -> None:
         run = quantgate(
             work, "check", "--build", variant.prefix, "--baseline", before, "--out", work / name
         )
-        print(f"{name}: {run.stdout.splitlines()[-1] if run.returncode == 0 else run.stdout}")
+        verdict = run.stdout.splitlines()[-1] if run.returncode == 0 else run.stdout + run.stderr
+        print(f"{name}: {verdict}", flush=True)
         statuses.append(run.returncode)
     raise SystemExit(max(statuses))
 

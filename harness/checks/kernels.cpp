@@ -85,6 +85,11 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
                 selects(id, type.name)) {
                 plan.cases.push_back(block_case(id, Kind::kernel, type, SweepJob{type, calls},
                                                 0.003 * static_cast<double>(calls.size())));
+                // Random bytes need no quantizer. These sweeps hold known faults, which every run
+                // repeats, and setting the grids up would be most of a cached run's time.
+                if (calls.front().operation == "cast_matmul") {
+                    plan.cases.back().task.grids.clear();
+                }
             }
         }
     }
