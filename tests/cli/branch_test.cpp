@@ -86,6 +86,8 @@ TEST_F(InRepository, ACompileErrorIsShownInTheCompilersWords) {
     const int line = edit(kKernels, kDot, "+ summs;", "+ sums;");
     EXPECT_THAT(report("compare", 2)["error"],
                 testing::ContainsRegex(fmt::format("{}:{}:[0-9]+: error: .*sums", kKernels, line)));
+    EXPECT_THAT(report("compare --cmake -DCMAKE_C_COMPILER=/no/compiler", 2)["error"],
+                testing::AllOf(HasSubstr("does not build"), HasSubstr("/no/compiler")));
 }
 
 TEST_F(InRepository, TheActionJudgesAShallowMergeAndWritesTheSummary) {
