@@ -118,7 +118,10 @@ class Race:
         quantize: Command = [self.build / "bin/llama-quantize", "--imatrix", args.imatrix]
         seconds = 0.0
         for preset in presets:
-            seconds += run([*quantize, args.model, quantized, preset, args.threads]).seconds
+            recipe: Command = [args.model, quantized, preset]
+            if preset in ("NVFP4", "F8_E4M3"):  # no preset offers them, so both sides override
+                recipe = ["--tensor-type", rf"^blk\.={preset}", args.model, quantized, "Q8_0"]
+            seconds += run([*quantize, *recipe, args.threads]).seconds
             scorings.append(run([*score, "-m", quantized, "--kl-divergence"]))
             # It exits 0 on a bad base file, and may lose its last lines, but not this one.
             if "KL Divergence" not in scorings[-1].out + scorings[-1].err:
