@@ -36,11 +36,13 @@ SOURCES = [
     Source("src/llama-quant.cpp", "llama-quant.cpp"),
 ]
 
-# Functions that no caller can reach on x86, by their signatures, with the reason. One that does run
-# counts all the same.
+# Functions that no user's quantized model can reach on x86, by their signatures, with the reason.
+# One that does run counts all the same.
 UNREACHABLE = {
     r"_4x4|_4x8_q8_0|_8x4_|_q[56]_K_(8x8|NxM|to_)|make_block_(\w+x4|q[56]_Kx8)|_4_bl"
     r"|ggml_quantize_mat_t<4|repack::(gemv|gemm|repack)<": "only Arm repacks into their layouts",
+    "concat_copy_strided": "ggml asserts that no quantized type gets there",
+    r"llama_quant_(init|free|model_from|tensor_allows|compute_types)": "only a test calls them",
     r"_generic\b|quantize_row_q8_1_ref": "this CPU has kernels of its own in their place",
 }
 if "avx512" not in Path("/proc/cpuinfo").read_text():

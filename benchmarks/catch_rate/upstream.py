@@ -28,6 +28,8 @@ CALLERS = {
     "_dup": "CPY,DUP,CONT",
 }
 HANG_SECONDS = "1800"
+# Threads that spin while they wait would take the core from the other mutant's test.
+SETTINGS = {"GGML_NO_BACKTRACE": "1", "OMP_WAIT_POLICY": "passive"}
 BY_LINE = ("stdbuf", "-oL")
 
 # test-backend-ops spends nine tenths of its time on quantizing random weights. With this, a large
@@ -54,7 +56,7 @@ def verdict(command: list[str | Path], variant: Variant) -> str:
     """Ends the test at its first failure."""
     with subprocess.Popen(
         ["timeout", HANG_SECONDS, *command],
-        env=os.environ | {"LD_LIBRARY_PATH": str(variant.prefix / "lib"), "GGML_NO_BACKTRACE": "1"},
+        env=os.environ | SETTINGS | {"LD_LIBRARY_PATH": str(variant.prefix / "lib")},
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
     ) as process:
@@ -88,8 +90,9 @@ class Upstream:
         area = line.source.area
         if area in ("quantizers", "dot products"):  # it computes no graph
             row[TOOLS[0]] = verdict([*BY_LINE, self.work / TOOLS[0]], variant)
-        if area != "llama-quant.cpp":  # neither is linked with it
-            usual = "MUL_MAT,MUL_MAT_ID" if area in ("repacking", "sgemm and tiled") else OPERATIONS
+        # Neither is linked with llama-quant.cpp, or asks for the buffers that repack.
+        if area not in ("llama-quant.cpp", "repacking"):
+            usual = "MUL_MAT,MUL_MAT_ID" if area == "sgemm and tiled" else OPERATIONS
             callers = next((ops for word, ops in CALLERS.items() if word in line.function), usual)
             suite = "quantizers/" if area == "quantizers" else "kernels/"
             own = [group for group in line.groups if group.startswith(suite)] or line.groups
