@@ -19,6 +19,22 @@ struct Type {
     int64_t bytes = 0;  ///< Bytes in a block.
     bool needs_importance = false;
     bool has_plain_encoder = false;
+    int64_t row_bytes = 0;   ///< Bytes that a row has besides its blocks, such as a scale.
+    int64_t interleave = 1;  ///< Rows that are stored as one.
+
+    /// ik_llama.cpp has types whose blocks mean nothing without the rest of their rows.
+    [[nodiscard]] bool needs_whole_rows() const { return row_bytes > 0 || interleave > 1; }
+
+    /// The type as it is in rows of that length. If it needs whole rows, a block is now all the
+    /// rows that are stored as one. Sizes and decoding hold only for what this returns.
+    [[nodiscard]] Type in_rows_of(int64_t columns) const {
+        Type whole = *this;
+        if (needs_whole_rows()) {
+            whole.block = columns * interleave;
+            whole.bytes = (row_bytes + columns / block * bytes) * interleave;
+        }
+        return whole;
+    }
 
     [[nodiscard]] size_t size_of(int64_t values) const { return values / block * bytes; }
     /// Whether a value takes fewer than 16 bits.
@@ -66,6 +82,7 @@ struct QuantizerCall {
     Fill fill;
     Order order = Order::whole;
     std::span<const float> other_data;  ///< For that order.
+    int64_t interleave = 1;             ///< An order keeps so many rows together.
 };
 
 struct Quantized {

@@ -141,11 +141,13 @@ double error_margin(const std::string& name) {
                : 0.02;
 }
 
-QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block) {
+QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block, int64_t interleave) {
     QuantizerInput fitted{(input.columns + block - 1) / block * block, {}, {}};
-    for (int64_t i = 0; i < input.rows() * fitted.columns; ++i) {
+    const int64_t rows = (input.rows() + interleave - 1) / interleave * interleave;
+    for (int64_t i = 0; i < rows * fitted.columns; ++i) {
+        const int64_t row = i / fitted.columns % input.rows();
         const int64_t column = i % fitted.columns % input.columns;
-        fitted.values.push_back(input.values[i / fitted.columns * input.columns + column]);
+        fitted.values.push_back(input.values[row * input.columns + column]);
         if (i < fitted.columns && !input.importance.empty()) {
             fitted.importance.push_back(input.importance[column]);
         }

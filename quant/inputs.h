@@ -34,8 +34,9 @@ double bulk_margin(const std::string& type, bool with_importance);
 /// by up to a quarter; elsewhere by under 1%.
 double error_margin(const std::string& name);
 
-/// Lengthens the rows, by repeating them, if blocks of this size do not divide them.
-QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block);
+/// Lengthens the rows, by repeating them, if blocks of this size do not divide them. Likewise adds
+/// rows, up to a multiple of `interleave`.
+QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block, int64_t interleave);
 
 /// Patches of random patterns and magnitudes, in a random shape made of whole blocks.
 QuantizerInput random_input(Random& random, int64_t block, bool needs_importance);

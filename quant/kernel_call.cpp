@@ -11,6 +11,7 @@ namespace {
 
 constexpr float kLarge = 3000;
 constexpr int64_t kPoolValues = 1 << 17;
+constexpr int64_t kPoolRows = 16;
 
 /// Whole numbers up to 127, one of them of size 127, with a sum that fp16 holds exactly (Q8_1
 /// stores it). Q8_0, Q8_1, Q8_K, F16 and BF16 then all represent them without error.
@@ -150,30 +151,52 @@ const OperandMaker::Pool& OperandMaker::random_blocks() {
     return random_;
 }
 
-const OperandMaker::Pool& OperandMaker::quantized_blocks(Operands operands) {
-    Pool& pool = quantized_[operands];
-    if (!pool.empty()) {
-        return pool;
-    }
-    constexpr int64_t kRows = 16;
-    const int64_t columns = std::lcm<int64_t>(type_.block, 256);
+OperandMaker::Pool OperandMaker::quantized_rows(Operands operands, int64_t rows, int64_t columns) {
     Random random(0);
-    std::vector<float> values(kRows * columns);
+    std::vector<float> values(rows * columns);
     for (int64_t i = 0; i < std::ssize(values); ++i) {
         // One opposite value in 32 stretches a block's range, putting the rest at one end of it.
         const int64_t kind = i / columns % 4;
         const float end = (kind % 2 == 0) != (kind >= 2 && i % 32 == 5) ? 1 : -1;
         values[i] = operands == Operands::ordinary ? random.bell() / 4
                     : operands == Operands::large  ? kLarge * (1 + random.bell() / 16)
-                    : i / columns >= kRows - 4     ? random.sign()
+                    : i / columns >= rows - 4      ? random.sign()
                                                    : end;
     }
     const std::vector<float> importance(type_.needs_importance ? columns : 0, 1);
-    pool = ggml_.quantize({type_.id, columns, values, importance}).bytes;
+    return ggml_.quantize({type_.id, columns, values, importance}).bytes;
+}
+
+const OperandMaker::Pool& OperandMaker::quantized_blocks(Operands operands) {
+    Pool& pool = quantized_[operands];
+    if (pool.empty()) {
+        pool = quantized_rows(operands, kPoolRows, std::lcm<int64_t>(type_.block, 256));
+    }
     return pool;
 }
 
+/// Rows of one length are quantized once, and recur at random. Some of these quantizers are slow.
+Operand OperandMaker::draw_whole_rows(Random& random, Operands operands, const Extent& extent) {
+    const int64_t columns = extent[0];
+    Operand operand{type_.in_rows_of(columns), extent, {}};
+    operands = operands == Operands::extreme ? operands : Operands::ordinary;
+    Pool& pool = whole_rows_[{operands, columns}];
+    if (pool.empty()) {
+        const int64_t rows = std::max(3 * type_.interleave, columns <= 1024 ? kPoolRows : 0);
+        pool = quantized_rows(operands, rows, columns);
+    }
+    const auto size = static_cast<size_t>(operand.type.bytes);
+    while (operand.data.size() < operand.type.size_of(count_of(extent))) {
+        const char* start = &pool[random.next() % (pool.size() / size) * size];
+        operand.data.insert(operand.data.end(), start, start + size);
+    }
+    return operand;
+}
+
 Operand OperandMaker::draw(Random& random, Operands operands, const Extent& extent) {
+    if (type_.needs_whole_rows()) {
+        return draw_whole_rows(random, operands, extent);
+    }
     const bool raw = operands == Operands::exact || operands == Operands::repeated ||
                      operands == Operands::skipped;
     const Pool& pool = !raw              ? quantized_blocks(operands)
@@ -194,9 +217,12 @@ Operand OperandMaker::draw(Random& random, Operands operands, const Extent& exte
 Operand OperandMaker::weights(Random& random, const KernelSpec& spec) {
     const Shape& shape = spec.shape;
     const Operands kind = spec.operands == Operands::large ? Operands::ordinary : spec.operands;
-    Operand operand =
-        recurring(random, shape, {columns(shape), shape.rows, shape.batches, shape.sequences},
-                  [&](const Extent& some) { return draw(random, kind, some); });
+    const Extent extent{columns(shape), shape.rows, shape.batches, shape.sequences};
+    if (type_.needs_whole_rows()) {
+        return draw(random, kind, extent);
+    }
+    Operand operand = recurring(random, shape, extent,
+                                [&](const Extent& some) { return draw(random, kind, some); });
     operand.layout = spec.repack ? Layout::contiguous : shape.layout(0);
     return operand;
 }

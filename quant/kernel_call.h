@@ -100,12 +100,15 @@ class OperandMaker {
 
     const Pool& random_blocks();
     void add_random_blocks(Random& random, int64_t tries);
+    Pool quantized_rows(Operands operands, int64_t rows, int64_t columns);
     const Pool& quantized_blocks(Operands operands);
+    Operand draw_whole_rows(Random& random, Operands operands, const Extent& extent);
 
     Ggml& ggml_;
     Type type_;
     Pool random_;
     std::map<Operands, Pool> quantized_;
+    std::map<std::pair<Operands, int64_t>, Pool> whole_rows_;  ///< By their length too.
     std::list<OperandMaker> others_;
 };
 

@@ -16,9 +16,15 @@ const char* name_of(Operands operands) {
     return kNames.at(static_cast<size_t>(operands));
 }
 
-/// Repacking interleaves rows by 4 or 8.
-int repackable(int rows) {
-    return (rows + 7) / 8 * 8;
+/// Rows that are stored as one cannot be parted. Repacking interleaves them by 4 or 8.
+void round_rows(KernelSpec& spec, const Type& type) {
+    const int together = spec.repack ? 8 : static_cast<int>(type.interleave);
+    spec.shape.rows = (spec.shape.rows + together - 1) / together * together;
+}
+
+/// A type that needs whole rows is for a model's matrices, which are only multiplied.
+bool applies(const Operation& operation, const Type& type) {
+    return operation.applies(type) && (operation.repacks || !type.needs_whole_rows());
 }
 
 /// Sizes lie below, at and above the tiles of 2, 4, 8, 16, 32 and 64 that kernels use. The lists
@@ -55,17 +61,17 @@ std::map<std::string, std::vector<KernelSpec>> kernel_sweeps(const Type& type,
             for (uint64_t n = 0; n < sweep.calls; ++n) {
                 KernelSpec spec{operation.name, sweep.operands, repack, nth_shape(n, type), n};
                 (sweep.adjust != nullptr ? sweep.adjust : operation.adjust_swept)(spec, type);
-                spec.shape.rows = repack ? repackable(spec.shape.rows) : spec.shape.rows;
+                round_rows(spec, type);
                 sweeps[name].push_back(spec);
             }
         };
         for (const Sweep& sweep : operation.sweeps) {
-            if (!operation.applies(type) || header.find(operation.needs) == std::string::npos ||
+            if (!applies(operation, type) || header.find(operation.needs) == std::string::npos ||
                 header.find(sweep.needs) == std::string::npos) {
                 continue;
             }
             add(sweep, false);
-            if (operation.repacks && type.block > 1) {
+            if (operation.repacks && type.block > 1 && !type.needs_whole_rows()) {
                 add(sweep, true);
             }
         }
@@ -77,7 +83,7 @@ KernelSpec random_spec(Random& random, const Type& type) {
     std::vector<std::pair<const Operation*, Operands>> choices;
     for (const Operation& operation : kernel_operations()) {
         for (const Sweep& sweep : operation.sweeps) {
-            if (sweep.name == nullptr && operation.applies(type) &&
+            if (sweep.name == nullptr && applies(operation, type) &&
                 sweep.operands <= Operands::extreme) {
                 choices.emplace_back(&operation, sweep.operands);
             }
@@ -86,7 +92,7 @@ KernelSpec random_spec(Random& random, const Type& type) {
     const auto [operation, operands] = choices[random.next() % choices.size()];
     KernelSpec spec{.operation = operation->name,
                     .operands = operands,
-                    .repack = operation->repacks && random.one_in(3),
+                    .repack = operation->repacks && random.one_in(3) && !type.needs_whole_rows(),
                     .shape = {.blocks = random_size(random, 4, type.block > 64 ? 12 : 96),
                               .rows = random_size(random, 40, 200),
                               .tokens = random_size(random, 18, 80),
@@ -100,7 +106,7 @@ KernelSpec random_spec(Random& random, const Type& type) {
         spec.shape.layouts = random.between(0, 26);
     }
     operation->adjust_random(spec.shape, random);
-    spec.shape.rows = spec.repack ? repackable(spec.shape.rows) : spec.shape.rows;
+    round_rows(spec, type);
     return spec;
 }
 

@@ -40,7 +40,7 @@ class Check {
     QuantizerFigures conclude(const Bytes& bytes) {
         announce_("decoding");
         std::vector<float> decoded(input_.values.size());
-        require(ggml_.decode(type_, bytes.data(), decoded), "overrun",
+        require(ggml_.decode(type_.in_rows_of(input_.columns), bytes.data(), decoded), "overrun",
                 "the decoder wrote outside its output");
         require(std::ranges::all_of(decoded, [](float v) { return std::isfinite(v); }),
                 "non-finite value", "finite weights decode to NaN or infinity");
@@ -65,8 +65,8 @@ class Check {
         std::vector<float> other(order == Order::after_other_data ? input_.values.size() : 0);
         std::ranges::generate(other,
                               [random = Random(other.size())]() mutable { return random.bell(); });
-        Quantized out = ggml_.quantize(
-            {type_.id, input_.columns, input_.values, input_.importance, fill, order, other});
+        Quantized out = ggml_.quantize({type_.id, input_.columns, input_.values, input_.importance,
+                                        fill, order, other, type_.interleave});
         require(out.guards_intact, "overrun", "the quantizer wrote outside its output");
         require(out.input_intact, "overrun", "the quantizer changed its input");
         require(out.reported_size == out.bytes.size(), "wrong size",
@@ -151,7 +151,8 @@ QuantizerFigures measure_quantizer(Ggml& ggml, const Type& type, const Quantizer
     return Check(ggml, type, input, [](std::string_view) {}).run_once(plain);
 }
 
-std::string format_fingerprint(Ggml& ggml, const Type& type) {
+std::string format_fingerprint(Ggml& ggml, const Type& any_rows) {
+    const Type type = any_rows.in_rows_of(512);
     // The largest table, IQ1's 2048 entries of 8 values, is drawn from 64 times an entry; every
     // fp16 pattern is drawn 16 times on average.
     constexpr int64_t kValues = int64_t{1} << 20;

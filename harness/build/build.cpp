@@ -204,8 +204,17 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
         build.include_folders.push_back(source / "include");
     }
     build.libraries = find_libraries(root);
+    const bool borrowed = !headers.empty() && build.header("llama.h").empty();
+    if (borrowed) {
+        const fs::path from = fs::absolute(headers);
+        build.include_folders = {from / "include", from / "ggml/include", from};
+    }
+    build.is_ik_llama =
+        !build.header("ggml.h").empty() &&
+        read_file(build.header("ggml.h")).find("row_meta_size") != std::string::npos;
     for (const std::string name : {"libllama", "libggml", "libggml-base"}) {
-        if (build.library(name + (build.is_static() ? ".a" : ".so")).empty()) {
+        if (build.library(name + (build.is_static() ? ".a" : ".so")).empty() &&
+            !(build.is_ik_llama && name == "libggml-base")) {
             throw Error("{0} has no {1}.so or {1}.a. Give an install prefix, a CMake build tree "
                         "that has been built, or an unpacked Linux release of llama.cpp{2}",
                         root.string(), name,
@@ -213,11 +222,6 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
                             ? "; did you mean its build folder?"
                             : "");
         }
-    }
-    const bool borrowed = !headers.empty() && build.header("llama.h").empty();
-    if (borrowed) {
-        const fs::path from = fs::absolute(headers);
-        build.include_folders = {from / "include", from / "ggml/include", from};
     }
     for (const char* name : {"llama.h", "ggml.h", "ggml-backend.h"}) {
         if (build.header(name).empty()) {

@@ -19,6 +19,8 @@ struct Build {
         system_libraries;  ///< What a static build links besides, as arguments.
     /// Of llama.h and ggml.h, shortened. Every build of one version of the source has the same.
     std::string api_sha256;
+    bool is_ik_llama =
+        false;  ///< It is of the fork ik_llama.cpp, which has all of ggml in libggml.
     std::string warning;
     /// Its "commit", "build_number" and "cmake" options, as far as they can be known.
     std::map<std::string, std::string> origin;

@@ -51,6 +51,7 @@ WorkerRecipe worker_recipe(const Build& build) {
                         .compiler = compiler(),
                         .flags = {"-std=c++20", "-O1", "-w", "-pthread", "-I" + root.string()},
                         .libraries = build.is_static() ? build.sha256 : ""};
+    recipe.source += build.is_ik_llama ? "#define QUANTGATE_IK_LLAMA\n" : "";
     std::vector<fs::path> inputs = build.headers();
     const fs::directory_iterator own(root / "harness/worker/program");
     for (const fs::path& file : std::set<fs::path>(begin(own), end(own))) {

@@ -30,7 +30,9 @@ std::set<std::string> settings_named_in(std::string_view bytes,
     std::set<std::string> found;
     for (const std::string& entry : environment) {
         const std::string name = entry.substr(0, entry.find('='));
-        const bool of_the_shell = name == "_" || name.ends_with("PWD") || name == "SHLVL";
+        // PATH would always be found, at the end of GGML_BACKEND_PATH.
+        const bool of_the_shell =
+            name == "_" || name.ends_with("PWD") || name == "SHLVL" || name == "PATH";
         if (starts_with_any(name, "OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ BLIS_ GLIBC_ MALLOC_") ||
             (!of_the_shell &&
              memmem(bytes.data(), bytes.size(), name.c_str(), name.size() + 1) != nullptr)) {
@@ -49,7 +51,7 @@ std::string hash_code(const fs::path& path, const LoadedCode& code,
         return fmt::format("{} {}", random(), random());
     }
     if (!code.path.empty() && fs::file_size(path) > kLargeLibrary &&
-        !starts_with_any(name, "libllama libggml-base libggml-cpu")) {
+        !starts_with_any(name, "libllama libggml. libggml-base libggml-cpu")) {
         return stamp_of(path);
     }
     std::string bytes = loaded_bytes(path);

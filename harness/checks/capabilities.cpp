@@ -31,6 +31,10 @@ const Type& Capabilities::type(int id) const {
     return *found;
 }
 
+Type Capabilities::type(const TensorInfo& tensor) const {
+    return type(static_cast<int>(tensor.type)).in_rows_of(tensor.shape[0]);
+}
+
 const Type& Capabilities::type(const std::string& name) const {
     std::vector<std::string> known;
     for (const Type& candidate : types) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "harness/build/fingerprint.h"
+#include "model/gguf.h"
 #include "quant/ggml_api.h"
 
 namespace quantgate {
@@ -21,6 +22,8 @@ struct Capabilities {
     /// Of presets, then of types.
     [[nodiscard]] std::vector<std::string> names() const;
     [[nodiscard]] const Type& type(int id) const;
+    /// In rows of the tensor's length.
+    [[nodiscard]] Type type(const TensorInfo& tensor) const;
     /// These take any letter case, and refuse an unknown name with a suggestion.
     [[nodiscard]] const Type& type(const std::string& name) const;
     [[nodiscard]] std::string preset(const std::string& name) const;

@@ -6,12 +6,42 @@
 
 #include "base/machine.h"
 #include "harness/checks/survey.h"
+#include "quant/ik_llama.h"
 #include "quant/kernel_check.h"
 #include "quant/kernel_sweeps.h"
 
 namespace quantgate {
 
-Arithmetic arithmetic_of(const Target& target) {
+namespace {
+
+Case sweep_case(const std::string& id, const Type& type, const std::vector<KernelSpec>& calls,
+                const Build& build) {
+    SweepJob job{type, {}};
+    for (const KernelSpec& call : calls) {
+        if (const auto fitted = build.is_ik_llama ? ik_llama::fit(call, type) : call) {
+            job.calls.push_back(*fitted);
+        }
+    }
+    if (job.calls.empty()) {
+        return block_case(id, Kind::kernel, type,
+                          SkipJob{"ik_llama.cpp's models make no such call"}, 0);
+    }
+    Case planned =
+        block_case(id, Kind::kernel, type, job, 0.003 * static_cast<double>(calls.size()));
+    // Random bytes need no quantizer. These sweeps hold known faults, which every run repeats, and
+    // setting the grids up would be most of a cached run's time.
+    if (calls.front().operation == "cast_matmul") {
+        planned.task.grids.clear();
+    }
+    return planned;
+}
+
+}  // namespace
+
+Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec) {
+    if (target.build.is_ik_llama) {
+        return ik_llama::arithmetic_for(spec);
+    }
     return target.on_cpu() ? Arithmetic::single : Arithmetic::half;
 }
 
@@ -19,7 +49,7 @@ std::vector<Fault> KernelTrials::run(const KernelSpec& spec) try {
     space_.worker.step("making the operands");
     const KernelCall call = make_call(spec, maker_);
     space_.worker.step("computing with " + describe(call));
-    KernelFigures figures = check_kernel(space_.worker, call, arithmetic_of(space_.target));
+    KernelFigures figures = check_kernel(space_.worker, call, arithmetic_of(space_.target, spec));
     for (Fault& fault : figures.faults) {
         fault.detail += ", for " + describe(call);
     }
@@ -83,13 +113,7 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
         for (const auto& [name, calls] : kernel_sweeps(type, header)) {
             if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);
                 selects(id, type.name)) {
-                plan.cases.push_back(block_case(id, Kind::kernel, type, SweepJob{type, calls},
-                                                0.003 * static_cast<double>(calls.size())));
-                // Random bytes need no quantizer. These sweeps hold known faults, which every run
-                // repeats, and setting the grids up would be most of a cached run's time.
-                if (calls.front().operation == "cast_matmul") {
-                    plan.cases.back().task.grids.clear();
-                }
+                plan.cases.push_back(sweep_case(id, type, calls, target.build));
             }
         }
     }

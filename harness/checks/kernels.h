@@ -17,7 +17,7 @@ Result perform(const SweepJob& job, Workspace& space);
 
 Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target);
 
-Arithmetic arithmetic_of(const Target& target);
+Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec);
 
 /// Checks calls one after another, and sums them up.
 class KernelTrials {

@@ -43,7 +43,8 @@ Result perform(const QuantizerJob& job, Workspace& space) {
 Result perform(const BulkJob& job, Workspace& space) {
     const QuantizerInput input = bulk_input(job.way == BulkJob::Way::ordinary);
     space.worker.step("quantizing");
-    return result_of(measure_quantizer(space.worker, job.type, fit_to_blocks(input, job.type.block),
+    return result_of(measure_quantizer(space.worker, job.type,
+                                       fit_to_blocks(input, job.type.block, job.type.interleave),
                                        job.way == BulkJob::Way::plain));
 }
 
@@ -60,7 +61,7 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
         for (const Type& type : types) {
             const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
             if (type.id != kF32 && selects(id, type.name)) {
-                const QuantizerJob job{type, fit_to_blocks(input, type.block)};
+                const QuantizerJob job{type, fit_to_blocks(input, type.block, type.interleave)};
                 plan.cases.push_back(block_case(id, Kind::quantizer, type, job, 0.006));
                 plan.cases.back().margins = {{Margin::error, error_margin(name)}};
             }

@@ -6,11 +6,19 @@
 #include <fmt/format.h>
 
 #include "harness/checks/kernels.h"
+#include "quant/ik_llama.h"
 #include "quant/kernel_sweeps.h"
 #include "quant/quantizer_check.h"
 
 namespace quantgate {
 namespace {
+
+std::vector<Fault> try_kernel(const Type& type, int64_t trial, const Build& build,
+                              KernelTrials& kernels) {
+    const KernelSpec drawn = searched_call(type, trial);
+    const auto spec = build.is_ik_llama ? ik_llama::fit(drawn, type) : drawn;
+    return spec ? kernels.run(*spec) : std::vector<Fault>();
+}
 
 std::vector<Fault> try_quantizer(const Type& type, int64_t trial, Worker& worker) try {
     return check_quantizer(worker, type, searched_input(type, trial),
@@ -25,7 +33,8 @@ std::vector<Fault> try_quantizer(const Type& type, int64_t trial, Worker& worker
 
 QuantizerInput searched_input(const Type& type, int64_t trial) {
     Random random(trial, type.name);
-    return random_input(random, type.block, type.needs_importance);
+    return fit_to_blocks(random_input(random, type.block, type.needs_importance), type.block,
+                         type.interleave);
 }
 
 KernelSpec searched_call(const Type& type, int64_t trial) {
@@ -42,7 +51,7 @@ Result perform(const SearchJob& job, Workspace& space) {
     do {
         const int64_t trial = job.spec.seed + count++;
         for (const Fault& fault : job.of == SearchJob::Of::kernels
-                                      ? kernels.run(searched_call(job.type, trial))
+                                      ? try_kernel(job.type, trial, space.target.build, kernels)
                                       : try_quantizer(job.type, trial, space.worker)) {
             const bool known = std::ranges::count(job.known_causes, fault.cause) > 0;
             if (!known || result.status == Status::ok) {

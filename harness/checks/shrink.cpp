@@ -65,7 +65,7 @@ Reproducer perform(const ShrinkInputJob& job, Workspace& space) {
 }
 
 Reproducer perform(const ShrinkCallJob& job, Workspace& space) {
-    const Arithmetic arithmetic = arithmetic_of(space.target);
+    const Arithmetic arithmetic = arithmetic_of(space.target, job.spec);
     OperandMaker maker(space.worker, job.type);
     const Attempts attempts(space.worker, job.cause);
     const auto fails = [&](const KernelSpec& candidate) {

@@ -53,7 +53,7 @@ std::vector<float> bell_values(int64_t count) {
 double time_product(const TimeTypeJob& job, const QuantizerCall& sample, Workspace& space) {
     const std::vector<char> rows = space.worker.quantize(sample).bytes;
     std::string weights;
-    for (int64_t row = 0; row < kMatrixRows; row += kQuantizedRows) {
+    for (size_t values = 0; values < kMatrixRows * kColumns; values += sample.values.size()) {
         weights += as_chars(rows);
     }
     const std::vector<float> activations = bell_values(job.tokens * kColumns);
@@ -92,7 +92,8 @@ void add_model(const Case& scored, const ScoreJob& job, bool on_cpu, std::vector
 }  // namespace
 
 double perform(const TimeTypeJob& job, Workspace& space) {
-    const std::vector<float> values = bell_values(kQuantizedRows * kColumns);
+    const std::vector<float> values =
+        bell_values(std::max(kQuantizedRows, job.type.interleave) * kColumns);
     const std::vector<float> importance(kColumns, 1);
     const QuantizerCall sample{job.type.id, kColumns, values, importance};
     space.worker.step("timing");

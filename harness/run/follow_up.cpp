@@ -63,6 +63,9 @@ std::vector<Task> shrinking_tasks(const std::vector<Case>& cases, const Run& run
 void write_reproducers(Measurement& measurement, bool valgrind) {
     const TestedBuild& build = measurement.build();
     Run& run = measurement.run();
+    if (build.target().build.is_ik_llama) {
+        return;  // a reproducer is written in llama.cpp's API, and would not compile
+    }
     const std::vector<Task> tasks = shrinking_tasks(measurement.cases(), run);
     const fs::path folder =
         cache_folder() / "reproducers" / build.target().build.sha256.substr(0, 12);

@@ -16,7 +16,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 
 struct Done {};
 
@@ -110,7 +110,7 @@ struct Decoded {
 
 struct Dequantize {
     using Reply = Decoded;
-    int type = 0;
+    Type type;
     std::span<const char> data;
 };
 

@@ -164,12 +164,13 @@ bool Worker::decode(const Type& type, const char* data, std::span<float> out) {
         return true;
     }
     const std::lock_guard lock(decoding_);
-    const auto most = static_cast<int64_t>(protocol::kBulkValues) / type.block * type.block;
+    const int64_t most =
+        std::max<int64_t>(1, static_cast<int64_t>(protocol::kBulkValues) / type.block) * type.block;
     bool intact = true;
     for (int64_t first = 0; first < std::ssize(out); first += most) {
         const int64_t count = std::min(most, std::ssize(out) - first);
         const protocol::Decoded decoded = connection_.call(
-            protocol::Dequantize{type.id, {data + type.size_of(first), type.size_of(count)}});
+            protocol::Dequantize{type, {data + type.size_of(first), type.size_of(count)}});
         std::ranges::copy(decoded.values.first(std::min<size_t>(count, decoded.values.size())),
                           out.begin() + first);
         intact &= decoded.guards_intact;

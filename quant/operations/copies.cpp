@@ -29,9 +29,13 @@ Expectation expect_copy(Ggml& ggml, const KernelCall& call, Arithmetic arithmeti
                     decoding_error(values, call.operands[0].type.block, arithmetic));
 }
 
-Expectation expect_store(Ggml& ggml, const KernelCall& call, Arithmetic /*arithmetic*/) {
+Expectation expect_store(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic) {
     const MatrixXd values = decode(ggml, call.operands[0]);
-    return permuted(call.spec.shape, values, encoding_error(ggml, call.result_type, values));
+    const MatrixXd errors = encoding_error(ggml, call.result_type, values);
+    return permuted(call.spec.shape, values,
+                    arithmetic == Arithmetic::eight_bit
+                        ? 2 * envelope(errors, call.result_type.block)
+                        : errors);
 }
 
 /// Variants 2 and 3 store F16 and BF16.

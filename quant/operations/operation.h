@@ -10,8 +10,9 @@
 
 namespace quantgate {
 
-/// The precision in which a device is entitled to multiply and add.
-enum class Arithmetic { single, half };
+/// The precision in which a device is entitled to multiply and add. The last is half precision,
+/// with operands that it may quantize anew to 8 bits, and with scales of its own choice.
+enum class Arithmetic { single, half, eight_bit };
 
 struct Expectation {
     std::vector<double> values;

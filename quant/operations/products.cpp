@@ -5,17 +5,21 @@
 namespace quantgate::operations {
 
 Products::Rows::Rows(Ggml& ggml, const Operand& operand) {
-    const size_t size = operand.type.size_of(operand.extent[0]);
-    Operand few{operand.type, {operand.extent[0], 0, 1, 1}, {}};
+    const Index columns = operand.extent[0];
+    const Index together = operand.type.interleave;
+    const size_t size = operand.type.size_of(columns * together);
+    Operand few{operand.type, {columns, 0, 1, 1}, {}};
     std::unordered_map<std::string_view, Index> seen;
     for (size_t start = 0; start < operand.data.size(); start += size) {
-        const std::string_view row(&operand.data[start], size);
-        const auto [entry, fresh] = seen.try_emplace(row, few.extent[1]);
+        const std::string_view rows(&operand.data[start], size);
+        const auto [entry, fresh] = seen.try_emplace(rows, few.extent[1]);
         if (fresh) {
-            few.data.insert(few.data.end(), row.begin(), row.end());
-            ++few.extent[1];
+            few.data.insert(few.data.end(), rows.begin(), rows.end());
+            few.extent[1] += together;
         }
-        places.push_back(entry->second);
+        for (Index row = 0; row < together; ++row) {
+            places.push_back(entry->second + row);
+        }
     }
     distinct = decode(ggml, few);
 }

@@ -47,6 +47,10 @@ MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithm
         relative = std::min(relative, 8 * (std::sqrt(terms) + 4) *
                                           (arithmetic == Arithmetic::half ? kHalf : kSingle));
     }
+    if (arithmetic == Arithmetic::eight_bit) {
+        // Half a step for each weight, and as much for its scale. Unlike terms mostly cancel.
+        relative = (alike ? 2 : std::min(2.0, 16 / std::sqrt(terms))) / 254;
+    }
     MatrixXd result = activations.cwiseAbs() * relative;
     if (operands == Operands::ordinary || operands == Operands::large) {
         // Half a step of the coarsest 8-bit format, and the rounding of BF16 or of an fp16 scale.

@@ -129,6 +129,12 @@ TEST_F(Cached, APassDoesNotHideAFaultThatAVariableTurnsOn) {
     }
 }
 
+TEST_F(Cached, AnotherPathForCommandsChangesNothing) {
+    const std::string command = "quantgate run --filter kernels/q8_0/load/exact" + kCurrent;
+    must(command);
+    EXPECT_THAT(shell("PATH=$PATH:/elsewhere " + command).err, HasSubstr("1 of 1 cases"));
+}
+
 TEST_F(Cached, EveryDamagedEntryIsDropped) {
     const std::string signature = run().signature;
     const int entries = std::stoi(must("ls cache/entries | wc -l"));

@@ -33,9 +33,32 @@ TEST(Inputs, RandomOnesFitTheirBlocksAndFp16) {
 }
 
 TEST(Inputs, RowsAreLengthenedByRepeatingThem) {
-    const QuantizerInput fitted = fit_to_blocks({3, {1, 2, 3, 4, 5, 6}, {7, 8, 9}}, 4);
+    const QuantizerInput fitted = fit_to_blocks({3, {1, 2, 3, 4, 5, 6}, {7, 8, 9}}, 4, 1);
     EXPECT_THAT(fitted.values, ElementsAre(1, 2, 3, 1, 4, 5, 6, 4));
     EXPECT_THAT(fitted.importance, ElementsAre(7, 8, 9, 7));
+}
+
+TEST(Inputs, RowsRecurToFillThoseThatAreStoredAsOne) {
+    EXPECT_THAT(fit_to_blocks({1, {1, 2, 3}, {}}, 1, 4).values, ElementsAre(1, 2, 3, 1));
+}
+
+/// ik_llama.cpp's iq4_ks_r4: 4.25 bits a weight and a float a row, four rows at a time.
+const Type kWholeRows{.name = "iq4_ks_r4", .block = 256, .bytes = 136, .row_bytes = 4, .interleave = 4};
+
+TEST(WholeRows, HaveTheirScalesInTheirSize) {
+    EXPECT_EQ(kWholeRows.in_rows_of(1024).size_of(8192), 8 * (1024 * 4.25 / 8 + 4));
+    EXPECT_EQ((Type{.block = 32, .bytes = 34}.in_rows_of(1024).block), 32);
+}
+
+TEST(WholeRows, AreOnlyMultipliedAndNeverParted) {
+    const auto sweeps = kernel_sweeps(kWholeRows, "");
+    EXPECT_TRUE(sweeps.contains("matmul/edges") && sweeps.contains("experts/edges"));
+    for (const auto& [name, calls] : sweeps) {
+        EXPECT_THAT(name, testing::MatchesRegex("(matmul|experts)/.*"));
+        for (const KernelSpec& call : calls) {
+            EXPECT_EQ(call.shape.rows % 4, 0) << name;
+        }
+    }
 }
 
 TEST(Shrinking, KeepsOnlyTheBlockAndTheValueThatFail) {

@@ -144,8 +144,8 @@ class FileCheck {
 
     /// Each matrix must be what ggml_quantize_chunk makes of it alone, with its own importances.
     void check_bytes(const TensorInfo& original, const TensorInfo& tensor, const Gguf& file) const {
-        const Type& from = space_.build.type(static_cast<int>(original.type));
-        const Type& to = space_.build.type(static_cast<int>(tensor.type));
+        const Type from = space_.build.type(original);
+        const Type to = space_.build.type(tensor);
         const std::string_view before = source_.data(original, from.size_of(original.elements));
         const std::string_view after = file.data(tensor, to.size_of(tensor.elements));
         if (from.id == to.id) {

@@ -37,9 +37,17 @@ class TensorCache {
 
 WeightReader build_reader(const Gguf& file, Workspace& space) {
     return [&](const TensorInfo& tensor, int64_t first, std::span<float> out) {
-        const Type& type = space.build.type(static_cast<int>(tensor.type));
-        space.worker.decode(
-            type, &file.data(tensor, type.size_of(tensor.elements))[type.size_of(first)], out);
+        const Type type = space.build.type(tensor);
+        const char* start = &file.data(tensor, type.size_of(tensor.elements))[type.size_of(first)];
+        const int64_t skipped = first % type.block;
+        if (skipped == 0 && std::ssize(out) % type.block == 0) {
+            space.worker.decode(type, start, out);
+            return;
+        }
+        // Rows that are interleaved with these have to be decoded too.
+        std::vector<float> whole((skipped + out.size() + type.block - 1) / type.block * type.block);
+        space.worker.decode(type, start, whole);
+        std::copy_n(whole.begin() + skipped, out.size(), out.begin());
     };
 }
 

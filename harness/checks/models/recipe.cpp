@@ -55,7 +55,7 @@ void check_tensors(const Gguf& file, const Capabilities& build) {
             throw Error("{} has a tensor of type {}, which the build does not know: {}",
                         file.paths().front().string(), tensor.type, tensor.name);
         }
-        std::ignore = file.data(tensor, type->size_of(tensor.elements));
+        std::ignore = file.data(tensor, build.type(tensor).size_of(tensor.elements));
     }
 }
 

@@ -74,7 +74,7 @@ Result count_tensors(const OpenModel& file, const std::string& preset, bool has_
     double in_layers = 0;
     double nominal = 0;
     for (const TensorInfo& tensor : file.gguf().tensors()) {
-        const Type& type = space.build.type(static_cast<int>(tensor.type));
+        const Type type = space.build.type(tensor);
         const std::string_view data = file.gguf().data(tensor, type.size_of(tensor.elements));
         const double error = tensor_error(tensor, file, imatrix, space);
         if (!std::isfinite(error)) {

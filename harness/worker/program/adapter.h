@@ -9,6 +9,14 @@
 #include "harness/worker/channel.h"
 #include "harness/worker/protocol.h"
 
+// The macro adds the argument that ik_llama.cpp's ggml_quantize_chunk has at its end.
+#ifdef QUANTGATE_IK_LLAMA
+#include "harness/worker/program/ik_llama.h"
+#define QUANTGATE_USER_DATA(argument) , argument
+#else
+#define QUANTGATE_USER_DATA(argument)
+#endif
+
 namespace quantgate::adapter {
 
 using namespace protocol;

@@ -23,7 +23,9 @@ Quantized serve(const QuantizeRows& request) {
     const auto quantize = [&](const float* source, int64_t first, int64_t count) {
         sizes[first] = ggml_quantize_chunk(
             native(call.type), source, out.inner().data(), first * call.columns, count,
-            call.columns, call.importance.empty() ? nullptr : importance.inner().data());
+            call.columns,
+            call.importance.empty() ? nullptr
+                                    : importance.inner().data() QUANTGATE_USER_DATA(nullptr));
     };
     const auto poisoned = [&](int64_t first, int64_t count) {
         poison_heap(call.fill.heap);
@@ -38,11 +40,11 @@ Quantized serve(const QuantizeRows& request) {
         quantize(call.other_data.data(), 0, rows);
         quantize(values.inner().data(), 0, rows);
     } else {
-        for (int64_t row = rows - 1; row >= 0; --row) {
+        for (int64_t row = rows - call.interleave; row >= 0; row -= call.interleave) {
             if (call.order == Order::rows_on_threads) {
-                threads.emplace_back(quantize, values.inner().data(), row, 1);
+                threads.emplace_back(quantize, values.inner().data(), row, call.interleave);
             } else {
-                poisoned(row, 1);
+                poisoned(row, call.interleave);
             }
         }
     }
@@ -61,7 +63,7 @@ double serve(const TimeQuantizer& request) {
     return seconds_for(request.repeats, [&] {
         ggml_quantize_chunk(native(call.type), call.values.data(), out.data(), 0,
                             std::ssize(call.values) / call.columns, call.columns,
-                            call.importance.data());
+                            call.importance.data() QUANTGATE_USER_DATA(nullptr));
     });
 }
 
@@ -74,10 +76,13 @@ std::vector<char> serve(const Encode& request) {
 
 Decoded serve(const Dequantize& request) {
     static std::optional<Guarded<float>> kept;  // the reply points into it
-    const ggml_type_traits& traits = *ggml_get_type_traits(native(request.type));
-    Guarded<float>& out =
-        kept.emplace(request.data.size() / traits.type_size * traits.blck_size, kUnwritten);
-    traits.to_float(request.data.data(), out.inner().data(), std::ssize(out.inner()));
+    const Type& type = request.type;
+    const auto to_float = ggml_get_type_traits(native(type.id))->to_float;
+    Guarded<float>& out = kept.emplace(request.data.size() / type.bytes * type.block, kUnwritten);
+    const int64_t at_once = type.needs_whole_rows() ? type.block : std::ssize(out.inner());
+    for (int64_t first = 0; first < std::ssize(out.inner()); first += at_once) {
+        to_float(&request.data[type.size_of(first)], &out.inner()[first], at_once);
+    }
     return {out.inner(), out.intact()};
 }
 

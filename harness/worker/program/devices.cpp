@@ -10,6 +10,21 @@ namespace {
 ggml_backend_dev_t selected = nullptr;
 ggml_backend_dev_t blas = nullptr;
 
+template <typename Traits> Type type_of(int id, const Traits& traits) {
+    Type type{id, traits.type_name, traits.blck_size, static_cast<int64_t>(traits.type_size),
+              ggml_quantize_requires_imatrix(native(id))};
+    if constexpr (requires { traits.row_meta_size; }) {
+        type.row_bytes = traits.row_meta_size;
+        // Only its name, such as q4_k_r4, tells that a type is interleaved.
+        const size_t suffix = type.name.rfind("_r");
+        type.interleave =
+            suffix == std::string::npos ? 1 : std::max(1, std::atoi(&type.name[suffix + 2]));
+    }
+    type.has_plain_encoder =
+        id == kF32 || (traits.from_float_ref != nullptr && !type.needs_whole_rows());
+    return type;
+}
+
 }  // namespace
 
 Description serve(const Describe& /*request*/) {
@@ -20,10 +35,7 @@ Description serve(const Describe& /*request*/) {
         // The table has holes, and formats for activations that cannot be decoded.
         const ggml_type_traits& traits = *ggml_get_type_traits(native(id));
         if (id == kF32 || (traits.blck_size > 0 && traits.to_float != nullptr)) {
-            build.types.push_back({id, traits.type_name, traits.blck_size,
-                                   static_cast<int64_t>(traits.type_size),
-                                   ggml_quantize_requires_imatrix(native(id)),
-                                   id == kF32 || traits.from_float_ref != nullptr});
+            build.types.push_back(type_of(id, traits));
         }
     }
     for (int id = 0; id < GGML_OP_COUNT; ++id) {

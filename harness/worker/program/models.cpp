@@ -49,6 +49,29 @@ template <typename Params> void set_offload(Params& params, bool on) {
     }
 }
 
+template <typename Params> void set_device(Params& params, ggml_backend_dev_t offloaded_to) {
+    static std::array<ggml_backend_dev_t, 2> devices{};  // the model keeps the pointer
+    devices = {offloaded_to, nullptr};
+    if constexpr (requires { params.devices = devices.data(); }) {
+        params.devices = devices.data();
+    }
+}
+
+/// ik_llama.cpp fuses products with what follows them, which would hide them from a watch.
+template <typename Params> void keep_products_apart(Params& params) {
+    if constexpr (requires { params.fused_up_gate; }) {
+        params.fused_up_gate = params.fused_moe_up_gate = false;
+    }
+}
+
+template <typename Model> Token end_of_turn(const Model* owner) {
+    if constexpr (requires { llama_vocab_eot(llama_model_get_vocab(owner)); }) {
+        return llama_vocab_eot(llama_model_get_vocab(owner));
+    } else {
+        return llama_token_eot(owner);
+    }
+}
+
 template <typename Context> bool forget_from(Context* context, int position) {
     if constexpr (requires { llama_get_memory(context); }) {
         return llama_memory_seq_rm(llama_get_memory(context), 0, position, -1);
@@ -75,8 +98,11 @@ std::span<const float> row_of(const ggml_tensor* tensor, const char* bytes, int6
     return {reinterpret_cast<const float*>(row), static_cast<size_t>(tensor->ne[0])};
 }
 
+/// A bool, or in ik_llama.cpp an int.
+using Flag = std::invoke_result_t<ggml_backend_sched_eval_callback, ggml_tensor*, bool, void*>;
+
 /// Shows the driver the watched products with the model's own tensors.
-bool observe_node(ggml_tensor* node, bool ask, void* /*unused*/) {
+Flag observe_node(ggml_tensor* node, bool ask, void* /*unused*/) {
     const bool routed = node->op == GGML_OP_MUL_MAT_ID;
     if (ask) {
         return (routed || node->op == GGML_OP_MUL_MAT) && node->src[1]->type == GGML_TYPE_F32 &&
@@ -169,7 +195,7 @@ Tokenized serve(const Tokenize& request) {
     const int32_t count = run(request.text.size() + 2);
     result.tokens.resize(count < 0 ? run(-count) : count);
     result.bos = llama_vocab_get_add_bos(vocab) ? llama_vocab_bos(vocab) : -1;
-    result.special = {llama_vocab_bos(vocab), llama_vocab_eos(vocab), llama_vocab_eot(vocab)};
+    result.special = {llama_vocab_bos(vocab), llama_vocab_eos(vocab), end_of_turn(model)};
     return result;
 }
 
@@ -190,13 +216,11 @@ bool serve(const EndsGeneration& request) {
 }
 
 Done serve(const LoadModel& request) {
-    static std::array<ggml_backend_dev_t, 2> devices{};  // the model keeps the pointer
     const Settings& settings = request.settings;
     const bool offload =
         !settings.cpu_only && ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
-    devices = {offload ? device() : nullptr, nullptr};
     llama_model_params model_params = llama_model_default_params();
-    model_params.devices = devices.data();
+    set_device(model_params, offload ? device() : nullptr);
     model_params.n_gpu_layers = offload ? settings.device_layers : 0;
     set_repack(model_params, settings.repack);
     open_model(request.model, model_params);
@@ -208,7 +232,10 @@ Done serve(const LoadModel& request) {
     params.n_threads = params.n_threads_batch = settings.threads;
     params.type_k = native(settings.key_type);
     params.type_v = native(settings.value_type);
-    params.cb_eval = request.watch ? observe_node : nullptr;
+    if (request.watch) {
+        params.cb_eval = observe_node;
+        keep_products_apart(params);
+    }
     set_flash_attention(params, settings.flash_attention);
     set_offload(params, !settings.cpu_only);
     loaded = llama_init_from_model(model, params);

@@ -48,7 +48,8 @@ void release_source(size_t values) {
 
 /// Quantizes a tensor once for all the presets that give it the same type. The build still chooses
 /// every type and writes the file.
-size_t quantize_rows(TensorPiece rows, std::span<char> out) {
+template <typename... UserData>
+size_t quantize_rows(TensorPiece rows, std::span<char> out, UserData... user_data) {
     static std::mutex one_at_a_time;
     if (quantizing->options.blank) {
         std::memset(out.data(), 0, out.size());
@@ -75,9 +76,9 @@ size_t quantize_rows(TensorPiece rows, std::span<char> out) {
     // An uninitialised read then goes the same way on every machine. A small value keeps the
     // index that it becomes inside the quantizer's tables, where ggml notices it.
     poison_stack(8);
-    const size_t size =
-        ggml_quantizer(native(rows.type), values.data(), out.data(), 0,
-                       std::ssize(values) / rows.columns, rows.columns, rows.importance.data());
+    const size_t size = ggml_quantizer(native(rows.type), values.data(), out.data(), 0,
+                                       std::ssize(values) / rows.columns, rows.columns,
+                                       rows.importance.data(), user_data...);
     if (shared && size == out.size()) {
         const std::lock_guard lock(one_at_a_time);
         call_back(TensorBytes{cached.key, out});
@@ -129,6 +130,10 @@ uint32_t with_overrides(const char* source, const char* target, Params params,
     } else if constexpr (requires { params.tensor_types; }) {
         auto entries = recipe.overrides;
         params.tensor_types = &entries;
+        return with_imatrix(source, target, params, recipe);
+    } else if constexpr (requires { params.custom_quants; }) {
+        auto entries = recipe.overrides;
+        params.custom_quants = &entries;
         return with_imatrix(source, target, params, recipe);
     }
     declined = true;
@@ -204,17 +209,19 @@ bool serve(const QuantizeModel& request) {
 
 }  // namespace quantgate::adapter
 
-extern "C" size_t QUANTGATE_INTERPOSER(ggml_type type, const float* src, void* dst, int64_t start,
-                                       int64_t nrows, int64_t n_per_row, const float* imatrix) {
+extern "C" size_t QUANTGATE_INTERPOSER(
+    ggml_type type, const float* src, void* dst, int64_t start, int64_t nrows, int64_t n_per_row,
+    const float* imatrix QUANTGATE_USER_DATA(const quantize_user_data* data)) {
     using namespace quantgate::adapter;
     if (quantizing == nullptr) {
-        return ggml_quantizer(type, src, dst, start, nrows, n_per_row, imatrix);
+        return ggml_quantizer(type, src, dst, start, nrows, n_per_row,
+                              imatrix QUANTGATE_USER_DATA(data));
     }
     const size_t row_size = ggml_row_size(type, n_per_row);
-    return quantize_rows(
-        {type,
-         n_per_row,
-         {imatrix, imatrix != nullptr ? static_cast<size_t>(n_per_row) : 0},
-         {src + start, static_cast<size_t>(nrows * n_per_row)}},
-        {static_cast<char*>(dst) + start / n_per_row * row_size, nrows * row_size});
+    return quantize_rows({type,
+                          n_per_row,
+                          {imatrix, imatrix != nullptr ? static_cast<size_t>(n_per_row) : 0},
+                          {src + start, static_cast<size_t>(nrows * n_per_row)}},
+                         {static_cast<char*>(dst) + start / n_per_row * row_size,
+                          nrows * row_size} QUANTGATE_USER_DATA(data));
 }

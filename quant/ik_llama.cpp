@@ -1,0 +1,58 @@
+#include "quant/ik_llama.h"
+
+#include "base/text.h"
+#include "quant/operations/attention_call.h"
+
+namespace quantgate::ik_llama {
+namespace {
+
+bool among(std::string_view names, const std::string& name) {
+    return std::ranges::count(split(names, ' '), name) > 0;
+}
+
+int round_up(int value, int step) {
+    return (value + step - 1) / step * step;
+}
+
+/// Its caches are padded to 256 positions and hold one sequence. ALiBi, a missing mask and other
+/// sizes of head leave its own kernels.
+bool fit_attention(Shape& shape, const Type& type) {
+    shape.rows = round_up(shape.rows, 256);
+    shape.sequences = 1;
+    shape.variant &= operations::kSoftCap | operations::kSlidingWindow |
+                     (type.id == kBf16 ? 0 : operations::kOtherValues | operations::kOtherKeys);
+    shape.blocks = shape.blocks > 4 ? 8 : std::max(2, shape.blocks);
+    return among("f16 q8_0 q6_0 q4_0 q4_1 iq4_nl", type.name);
+}
+
+}  // namespace
+
+std::optional<KernelSpec> fit(KernelSpec spec, const Type& type) {
+    Shape& shape = spec.shape;
+    shape.tail = 0;
+    if (spec.repack || spec.operands == Operands::repeated) {
+        return std::nullopt;
+    }
+    if (among("matmul experts", spec.operation)) {
+        shape.rows = round_up(shape.rows, 16);
+        // These have one scale of their activations for 128 values.
+        shape.blocks = round_up(shape.blocks, among("iq1_s_r4 iq1_m_r4", type.name) ? 4 : 1);
+        if (type.id == kQ80 && spec.operands == Operands::exact) {
+            spec.operands = Operands::ordinary;  // it mishandles -128, which no quantizer writes
+        }
+        return spec;
+    }
+    const bool used = among("attention sinks", spec.operation) ? fit_attention(shape, type)
+                      : spec.operation == "store"              ? type.block <= 32
+                                                               : spec.operation == "gather";
+    return used ? std::optional(spec) : std::nullopt;
+}
+
+/// From 16 rows of activations on, it may convert the weights to an 8-bit type first.
+Arithmetic arithmetic_for(const KernelSpec& spec) {
+    const bool exact = spec.operation == "gather" || (among("matmul experts", spec.operation) &&
+                                                      spec.shape.tokens * spec.shape.group < 16);
+    return exact ? Arithmetic::single : Arithmetic::eight_bit;
+}
+
+}  // namespace quantgate::ik_llama
