@@ -110,7 +110,7 @@ int64_t OperandMaker::columns(const Shape& shape) const {
 
 /// Without knowing the layout, keeps the blocks that are valid and decode to values of a moderate
 /// size.
-void OperandMaker::add_random_blocks(Random& random, int64_t tries) {
+void OperandMaker::add_random_blocks(Pool& pool, Random& random, int64_t tries) {
     Pool blocks(tries * type_.bytes);
     std::ranges::generate(blocks, [&] { return static_cast<char>(random.next()); });
     std::vector<float> decoded(tries * type_.block);
@@ -128,30 +128,38 @@ void OperandMaker::add_random_blocks(Random& random, int64_t tries) {
         }
     }
     const std::vector<char> valid = ggml_.validate(type_, moderate, type_.bytes);
-    for (int64_t i = 0; i < std::ssize(valid) && random_.size() < type_.size_of(kPoolValues); ++i) {
+    for (int64_t i = 0; i < std::ssize(valid) && pool.size() < type_.size_of(kPoolValues); ++i) {
         if (valid[i] != 0) {
-            append(random_, moderate, i);
+            append(pool, moderate, i);
         }
     }
 }
 
 /// Random bytes reach table entries and scales that a quantizer rarely picks.
-const OperandMaker::Pool& OperandMaker::random_blocks() {
+Pool OperandMaker::find_random_blocks() {
     constexpr int64_t kProbe = 4097;
     constexpr int64_t kMostTries = 1 << 22;
     Random random(0);
-    for (int64_t tries = 0; random_.size() < type_.size_of(kPoolValues) && tries < kMostTries;) {
+    Pool pool;
+    for (int64_t tries = 0; pool.size() < type_.size_of(kPoolValues) && tries < kMostTries;) {
         const int64_t batch =
             std::min(kPoolValues / type_.block, (tries < kProbe ? kProbe : kMostTries) - tries);
-        add_random_blocks(random, batch);
-        if (tries += batch; tries == kProbe && std::ssize(random_) < 16 * type_.bytes) {
-            return random_ = quantized_blocks(Operands::ordinary);  // such blocks are too rare
+        add_random_blocks(pool, random, batch);
+        if (tries += batch; tries == kProbe && std::ssize(pool) < 16 * type_.bytes) {
+            return quantized_blocks(Operands::ordinary);  // such blocks are too rare
         }
+    }
+    return pool;
+}
+
+const Pool& OperandMaker::random_blocks() {
+    if (random_.empty()) {
+        random_ = keeper_({type_}, [&] { return find_random_blocks(); });
     }
     return random_;
 }
 
-OperandMaker::Pool OperandMaker::quantized_rows(Operands operands, int64_t rows, int64_t columns) {
+Pool OperandMaker::quantized_rows(Operands operands, int64_t rows, int64_t columns) {
     Random random(0);
     std::vector<float> values(rows * columns);
     for (int64_t i = 0; i < std::ssize(values); ++i) {
@@ -164,10 +172,12 @@ OperandMaker::Pool OperandMaker::quantized_rows(Operands operands, int64_t rows,
                                                    : end;
     }
     const std::vector<float> importance(type_.needs_importance ? columns : 0, 1);
-    return ggml_.quantize({type_.id, columns, values, importance}).bytes;
+    return keeper_({type_, operands, rows, columns}, [&] {
+        return ggml_.quantize({type_.id, columns, values, importance}).bytes;
+    });
 }
 
-const OperandMaker::Pool& OperandMaker::quantized_blocks(Operands operands) {
+const Pool& OperandMaker::quantized_blocks(Operands operands) {
     Pool& pool = quantized_[operands];
     if (pool.empty()) {
         pool = quantized_rows(operands, kPoolRows, std::lcm<int64_t>(type_.block, 256));
@@ -199,9 +209,7 @@ Operand OperandMaker::draw(Random& random, Operands operands, const Extent& exte
     }
     const bool raw = operands == Operands::exact || operands == Operands::repeated ||
                      operands == Operands::skipped;
-    const Pool& pool = !raw              ? quantized_blocks(operands)
-                       : random_.empty() ? random_blocks()
-                                         : random_;
+    const Pool& pool = raw ? random_blocks() : quantized_blocks(operands);
     // A type without blocks is drawn in runs, which keeps a pattern of extreme values whole.
     const size_t piece =
         type_.size_of(std::max<int64_t>(type_.block, 32) / type_.block * type_.block);
@@ -238,7 +246,7 @@ Operand OperandMaker::encoded(const Type& type, Operand floats) {
 OperandMaker& OperandMaker::other(const Type& type) {
     const auto found =
         std::ranges::find(others_, type.id, [](const OperandMaker& one) { return one.type_.id; });
-    return found != others_.end() ? *found : others_.emplace_back(ggml_, type);
+    return found != others_.end() ? *found : others_.emplace_back(ggml_, type, keeper_);
 }
 
 }  // namespace quantgate

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 #include <string>
@@ -73,10 +74,24 @@ Operand activations(Random& random, Operands operands, const Extent& extent);
 /// The same for a call, with its share of different rows, as its nth operand.
 Operand activations(Random& random, const KernelSpec& spec, const Extent& extent, int nth);
 
+/// With the build's quantizer and decoder, all that determines a pool of blocks.
+struct PoolSpec {
+    Type type;
+    Operands operands = Operands::exact;  ///< Any but these are made by the quantizer.
+    int64_t rows = 0;
+    int64_t columns = 0;
+};
+
+using Pool = std::vector<char>;
+
+/// Returns what the function makes, or what it made earlier.
+using PoolKeeper = std::function<Pool(const PoolSpec&, const std::function<Pool()>&)>;
+
 /// Draws operands of one type. Blocks come from pools, so that a sweep quantizes only once.
 class OperandMaker {
   public:
-    OperandMaker(Ggml& ggml, Type type) : ggml_(ggml), type_(std::move(type)) {}
+    OperandMaker(Ggml& ggml, Type type, PoolKeeper keeper)
+        : ggml_(ggml), type_(std::move(type)), keeper_(std::move(keeper)) {}
 
     [[nodiscard]] const Type& type() const { return type_; }
 
@@ -96,16 +111,16 @@ class OperandMaker {
     OperandMaker& other(const Type& type);
 
   private:
-    using Pool = std::vector<char>;
-
     const Pool& random_blocks();
-    void add_random_blocks(Random& random, int64_t tries);
+    Pool find_random_blocks();
+    void add_random_blocks(Pool& pool, Random& random, int64_t tries);
     Pool quantized_rows(Operands operands, int64_t rows, int64_t columns);
     const Pool& quantized_blocks(Operands operands);
     Operand draw_whole_rows(Random& random, Operands operands, const Extent& extent);
 
     Ggml& ggml_;
     Type type_;
+    PoolKeeper keeper_;
     Pool random_;
     std::map<Operands, Pool> quantized_;
     std::map<std::pair<Operands, int64_t>, Pool> whole_rows_;  ///< By their length too.

@@ -41,8 +41,9 @@ struct Task {
     Job job;
     /// Types whose grids it needs. A worker builds them once, and forks for each job.
     std::vector<Type> grids;
-    double cost = 1;           ///< Estimated seconds, for the order of work and the ETA.
-    unsigned time_limit = 60;  ///< Seconds for each call into the build.
+    double cost = 1;             ///< Estimated seconds, for the order of work and the ETA.
+    unsigned time_limit = 60;    ///< Seconds for each call into the build.
+    bool sets_up_grids = false;  ///< The job does so itself, if it comes to need them.
 };
 
 /// What a job works with. All of it is covered by the fingerprints and the thread counts, which are

@@ -28,15 +28,29 @@ Case sweep_case(const std::string& id, const Type& type, const std::vector<Kerne
     }
     Case planned =
         block_case(id, Kind::kernel, type, job, 0.003 * static_cast<double>(calls.size()));
-    // Random bytes need no quantizer. These sweeps hold known faults, which every run repeats, and
-    // setting the grids up would be most of a cached run's time.
-    if (calls.front().operation == "cast_matmul") {
-        planned.task.grids.clear();
-    }
+    planned.task.sets_up_grids = true;
     return planned;
 }
 
 }  // namespace
+
+/// A change to a kernel leaves the pools as they were, and so needs none of the slow grids.
+OperandMaker operand_maker(Workspace& space, const Type& type) {
+    const auto keep = [&space](const PoolSpec& spec, const std::function<Pool()>& make) {
+        const std::string key = cache_key("pool", spec, space.build.fingerprints.quantizing);
+        if (const auto kept = space.cache.get(key)) {
+            return Pool(kept->begin(), kept->end());
+        }
+        if (spec.operands != Operands::exact) {
+            space.worker.prepare(spec.type);
+        }
+        Pool pool = make();
+        space.worker.end_session();  // the calls find the heap as they would have with a kept pool
+        space.cache.put(key, as_chars(pool));
+        return pool;
+    };
+    return {space.worker, type, keep};
+}
 
 Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec) {
     if (target.build.is_ik_llama) {

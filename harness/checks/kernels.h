@@ -17,12 +17,15 @@ Result perform(const SweepJob& job, Workspace& space);
 
 Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target);
 
+OperandMaker operand_maker(Workspace& space, const Type& type);
+
 Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec);
 
 /// Checks calls one after another, and sums them up.
 class KernelTrials {
   public:
-    KernelTrials(Workspace& space, const Type& type) : space_(space), maker_(space.worker, type) {}
+    KernelTrials(Workspace& space, const Type& type)
+        : space_(space), maker_(operand_maker(space, type)) {}
 
     /// Returns the call's faults. After a crash, the next call has a fresh session.
     std::vector<Fault> run(const KernelSpec& spec);

@@ -66,7 +66,7 @@ Reproducer perform(const ShrinkInputJob& job, Workspace& space) {
 
 Reproducer perform(const ShrinkCallJob& job, Workspace& space) {
     const Arithmetic arithmetic = arithmetic_of(space.target, job.spec);
-    OperandMaker maker(space.worker, job.type);
+    OperandMaker maker = operand_maker(space, job.type);
     const Attempts attempts(space.worker, job.cause);
     const auto fails = [&](const KernelSpec& candidate) {
         const KernelCall call = make_call(candidate, maker);

@@ -42,7 +42,9 @@ WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path&
 }  // namespace
 
 std::string request_for(const Task& task) {
-    return wire::encode(JobRequest{task.job.name(), task.job.bytes(), task.grids, task.time_limit});
+    return wire::encode(JobRequest{task.job.name(), task.job.bytes(),
+                                   task.sets_up_grids ? std::vector<Type>() : task.grids,
+                                   task.time_limit});
 }
 
 TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,

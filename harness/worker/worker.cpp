@@ -96,10 +96,15 @@ Worker::Worker(const Target& target) try
 }
 
 void Worker::prepare(const Type& type) {
+    end_session();
+    const std::string stage = connection_.stage();
+    const unsigned time_limit = connection_.time_limit();
     step("setting up " + type.name);
     connection_.set_time_limit(std::max(target_.time_limit, kSetUpTimeLimit));
     connection_.prepare(type.id);
     book();
+    connection_.set_time_limit(time_limit);
+    step(stage);
 }
 
 void Worker::end_session() {

@@ -33,7 +33,7 @@ class Worker final : public Ggml {
     /// Starts it without the variables that change llama.cpp's results.
     explicit Worker(const Target& target);
 
-    /// Builds the type's look-up grids for all later sessions.
+    /// Ends the session, and builds the type's look-up grids for all later ones.
     void prepare(const Type& type);
 
     /// Forgets all since the last time: the device, the model, the state of the heap and any fault.

@@ -129,6 +129,21 @@ TEST_F(Cached, APassDoesNotHideAFaultThatAVariableTurnsOn) {
     }
 }
 
+TEST_F(Cached, KernelOperandsAreDrawnAnewOnlyAfterAChangeToTheQuantizers) {
+    const std::string sweep = "run --build build --filter kernels/iq4_nl/matmul/ordinary";
+    const auto entries = [&] { return std::stoi(must("ls cache/entries | wc -l")); };
+    const auto entries_added_by = [&](const std::string& library) {
+        const int before = entries();
+        patch(library, kTableEnd, kTableOffByOne);
+        const Finished done = gate(sweep);
+        EXPECT_EQ(done.signature, gate(sweep + " --no-cache").signature) << library;
+        return entries() - before;
+    };
+    ASSERT_EQ(gate(sweep).status, 0);
+    const int for_a_kernel = entries_added_by("libggml-cpu");
+    EXPECT_GT(entries_added_by("libggml-base"), for_a_kernel);
+}
+
 TEST_F(Cached, AnotherPathForCommandsChangesNothing) {
     const std::string command = "quantgate run --filter kernels/q8_0/load/exact" + kCurrent;
     must(command);

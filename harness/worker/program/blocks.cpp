@@ -68,6 +68,7 @@ double serve(const TimeQuantizer& request) {
 }
 
 std::vector<char> serve(const Encode& request) {
+    ggml_quantize_init(native(request.type));
     std::vector<char> out(ggml_row_size(native(request.type), std::ssize(request.values)));
     ggml_get_type_traits(native(request.type))
         ->from_float_ref(request.values.data(), out.data(), std::ssize(request.values));
