@@ -48,6 +48,17 @@ TEST_F(InRepository, AReorderedSumPassesWithACommentThatHoldsTheEvidence) {
                 testing::ContainsRegex(R"(\| Q4_1 \| changed .*% \([-+0-9.]+ to [-+0-9.]+\) \|)"));
 }
 
+TEST_F(InRepository, ANewPresetIsShownAndTimedBesideItsNeighbours) {
+    must(R"(cd repo; git checkout -q master; sed -i '/LLAMA_FTYPE_MOSTLY_Q5_0 /d' include/llama.h
+        git commit -qam Before; git checkout -q -B branch; git revert --no-edit HEAD)");
+    const std::string comment =
+        must("quantgate compare --repo repo --format md --filter 'models/dense/Q[458]_0'");
+    const std::string open = comment.substr(0, comment.find("<details>"));
+    EXPECT_THAT(open, testing::ContainsRegex(R"(Q4_0 \| smaller .*Q5_0\*\* \| \*\*new type.*)"
+                                             R"(Q8_0 \| larger)"));
+    EXPECT_THAT(open, testing::ContainsRegex(R"(\| Q8_0 \| identical [^\\]*% \([-+0-9.]+ to )"));
+}
+
 TEST_F(InRepository, CodeThatDoesNotRunHereIsNoPass) {
     const std::string arm = "ggml/src/ggml-cpu/arch/arm/quants.c";
     const int neon = edit(arm, "quantize_row_q8_0", "vld1q_f32(x + i*32", "vld1q_f32(x + i*31");
