@@ -20,7 +20,8 @@ class IkLlama : public Cli {
 };
 
 TEST_F(IkLlama, AnInterleavedTypeDecodesToWhatItsPlainTypeDoes) {
-    for (const auto& [plain, interleaved] : {std::pair{"iq4_ks", "iq4_ks_r4"}, {"bf16", "bf16_r16"}}) {
+    for (const auto& [plain, interleaved] :
+         {std::pair{"iq4_ks", "iq4_ks_r4"}, {"bf16", "bf16_r16"}}) {
         const Finished done =
             run(fmt::format("--types {},{} --filter 'quantizers/*/bulk/none'", plain, interleaved));
         ASSERT_EQ(done.status, 0) << done.out;
@@ -42,7 +43,8 @@ TEST_F(IkLlama, ItsOwnPresetsAreScoredInTheOrderOfTheirBits) {
 }
 
 TEST_F(IkLlama, CallsThatItsModelsNeverMakeAreListedAsUnchecked) {
-    const Finished done = run("--types q6_0,q6_0_r4 --filter 'kernels/*/matmul/*' --filter '*/copy/*'");
+    const Finished done =
+        run("--types q6_0,q6_0_r4 --filter 'kernels/*/matmul/*' --filter '*/copy/*'");
     EXPECT_EQ(done.status, 0) << done.out;
     EXPECT_GT(done.cases.at("kernels/q6_0_r4/matmul/exact").metrics.at("calls"), 0);
     EXPECT_THAT(done.unchecked.at("kernels/q6_0/copy/exact"), HasSubstr("no such call"));
