@@ -55,4 +55,8 @@ Arithmetic arithmetic_for(const KernelSpec& spec) {
     return exact ? Arithmetic::single : Arithmetic::eight_bit;
 }
 
+bool lacks_decoder(const std::string& preset) {
+    return among("Q4_0_4_4 Q4_0_4_8 Q4_0_8_8", preset);
+}
+
 }  // namespace quantgate::ik_llama

@@ -12,4 +12,8 @@ std::optional<KernelSpec> fit(KernelSpec spec, const Type& type);
 
 Arithmetic arithmetic_for(const KernelSpec& spec);
 
+/// It still writes the presets that llama.cpp once had for Arm, and nothing can read their weights.
+bool lacks_decoder(const std::string& preset);
+constexpr const char* kNoDecoder = "ik_llama.cpp has no decoder for this preset's type";
+
 }  // namespace quantgate::ik_llama

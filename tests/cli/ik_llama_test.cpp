@@ -50,5 +50,14 @@ TEST_F(IkLlama, CallsThatItsModelsNeverMakeAreListedAsUnchecked) {
     EXPECT_THAT(done.unchecked.at("kernels/q6_0/copy/exact"), HasSubstr("no such call"));
 }
 
+TEST_F(IkLlama, APresetWithoutADecoderIsUncheckedAndNotCorrupt) {
+    const Finished done =
+        run("--types q4_0_4_4,q6_0 --filter 'models/dense/*' --filter 'files/4-experts/*'");
+    EXPECT_EQ(done.status, 0) << done.out;
+    for (const char* id : {"models/dense/Q4_0_4_4", "files/4-experts/Q4_0_4_4"}) {
+        EXPECT_THAT(done.unchecked.at(id), HasSubstr("no decoder"));
+    }
+}
+
 }  // namespace
 }  // namespace quantgate

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "harness/checks/files/file_job.h"
+#include "quant/ik_llama.h"
 
 namespace quantgate {
 namespace {
@@ -57,11 +58,12 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         const std::string& preset = job.recipe.preset;
         const bool weighs = job.skeleton.has_weights;
         if (selects(id, preset)) {
-            plan.cases.push_back(
-                {{id, Job(job), weighs ? build.relatives(preset) : std::vector<Type>(),
-                  weighs ? 0.2 : 0.01},
-                 preset,
-                 Kind::file});
+            const Job work =
+                ik_llama::lacks_decoder(preset) ? Job(SkipJob{ik_llama::kNoDecoder}) : Job(job);
+            plan.cases.push_back({{id, work, weighs ? build.relatives(preset) : std::vector<Type>(),
+                                   weighs ? 0.2 : 0.01},
+                                  preset,
+                                  Kind::file});
         }
     };
     for (const auto& [preset, unused] : build.presets) {

@@ -8,6 +8,7 @@
 #include "harness/checks/models/paths.h"
 #include "harness/checks/models/score.h"
 #include "harness/checks/models/tokenizer.h"
+#include "quant/ik_llama.h"
 
 namespace quantgate {
 namespace {
@@ -85,6 +86,10 @@ class ModelPlanner {
         const bool has_text = sources.uploads.empty() || !model_.spec.corpus.files.empty() ||
                               sources.reference.kld_base;
         for (const NamedFile& file : files()) {
+            if (ik_llama::lacks_decoder(file.preset)) {
+                add(file.name, file.type, Kind::score, Job(SkipJob{ik_llama::kNoDecoder}), 0);
+                continue;
+            }
             if (has_text) {
                 add_score(file,
                           sources.reference.from == Reference::From::none ? Kind::perplexity
