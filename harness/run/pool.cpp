@@ -47,9 +47,9 @@ void wait_a_moment(std::span<pollfd> sockets) {
     }
 }
 
-class Pool {
+class Scheduler {
   public:
-    explicit Pool(const PoolWork& work) : work_(work), items_(work.items) {
+    explicit Scheduler(const PoolWork& work) : work_(work), items_(work.items) {
         std::map<std::string, double> set_ups;
         for (size_t i = 0; i < items_.size(); ++i) {
             waiting_[items_[i].need].push_back(i);
@@ -256,7 +256,7 @@ std::string Host::collect() {
 }
 
 void run_pool(const PoolWork& work, size_t hosts, const std::string& title) {
-    Pool(work).run(hosts, title);
+    Scheduler(work).run(hosts, title);
 }
 
 void catch_interrupts() {
