@@ -16,15 +16,34 @@ target_link_libraries(quantgate_all INTERFACE quantgate_run quantgate_store quan
 
 include(layers.cmake)
 
+# The slowest tests have the label nightly, by which CI leaves them out.
+set(slow
+  Cached.ConcurrentRunsShareItWhileItIsCleared
+  Cli.ACalibratedImatrixMatchesPyTorchsAndTravelsWithItsRun
+  Cli.ACaseIsJudgedAloneAsItIsAmongOthers
+  Cli.APassIsShortAndAFailureLeadsWithItsCause
+  Cli.ARealModelsOutliersRaiseNoFalseAlarm
+  Cli.ASearchFaultReplaysAtItsFirstTrial
+  Cli.AnUploadIsHeldToItsOwnTokenizer
+  Cli.CtestSkipsTheGroupsThatAnOlderBaselineCouldNotHave
+  Cli.IgnoringTheImatrixIsARegression
+  Cli.SpeedIsReportedAndGatesOnlyWhenAsked
+  Cli.TheForwardPassAgreesWithLlamaCppOnDistilgpt2
+  Cli.TheUsersModelGetsFurtherChunksWhileUndecided
+  Cli.ThreeMergedShardsEqualTheWholeRun
+  Cli.ZeroImportanceKills8224ButNot8606)
+list(JOIN slow ":" slow)
+
 foreach(kind unit cli)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cpp)
   add_executable(${kind}_tests ${sources})
   target_compile_options(${kind}_tests PRIVATE -O0)
   set_target_properties(${kind}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
   target_link_libraries(${kind}_tests PRIVATE quantgate_all GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${kind}_tests TEST_FILTER "-InRepository.*" NO_PRETTY_VALUES
+  gtest_discover_tests(${kind}_tests TEST_FILTER "-InRepository.*:${slow}" NO_PRETTY_VALUES
     PROPERTIES LABELS ${kind} TIMEOUT 900)
 endforeach()
+gtest_discover_tests(cli_tests TEST_FILTER ${slow} PROPERTIES LABELS nightly TIMEOUT 900)
 # These share one build tree, so they would only wait for each other.
 gtest_discover_tests(cli_tests TEST_FILTER "InRepository.*"
   PROPERTIES LABELS cli TIMEOUT 900 RESOURCE_LOCK build_tree)
@@ -40,12 +59,13 @@ add_executable(scoring_benchmark ../benchmarks/scoring.cpp)
 target_link_libraries(scoring_benchmark PRIVATE quantgate_model quantgate_quant benchmark::benchmark)
 
 # The parsers again, with sanitizers and as one file, which compiles fastest. What is not listed
-# comes from the ordinary libraries.
+# comes from the ordinary libraries, so there each parser must be an object of its own.
 set(parsers base/table.cpp base/text.cpp harness/store/format.cpp harness/build/symbols.cpp
   harness/store/import.cpp harness/store/log.cpp harness/store/results_table.cpp
   harness/config/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kld_file.cpp
   model/questions.cpp)
-list(TRANSFORM parsers PREPEND ../)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
+set_source_files_properties(${parsers} DIRECTORY .. PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 add_executable(fuzz fuzz/fuzz.cpp ${parsers})
 set_target_properties(fuzz PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -57,10 +77,16 @@ add_dependencies(fuzz plants)
 add_test(NAME fuzz COMMAND fuzz)
 set_tests_properties(fuzz PROPERTIES LABELS unit)
 
-# The gate itself, on the default build, through a runner on a native AVX2 one, and on the newest.
-add_test(NAME gate COMMAND quantgate check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-add_test(NAME gate.native WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
-  [[exec "$0" check --runner env --build "$(scripts/install-llama native)"]] $<TARGET_FILE:quantgate>)
-add_test(NAME gate.current WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
-  [[exec "$0" check --build "$(scripts/install-llama current)"]] $<TARGET_FILE:quantgate>)
-set_tests_properties(gate gate.native gate.current PROPERTIES LABELS gate RUN_SERIAL ON)
+# The gate itself: whole on the newest build, and on the default one and through a runner on an AVX2
+# one both for a few types and, at night, whole.
+function(add_gate name label build)
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
+    "exec \"$0\" check --build \"$(scripts/install-llama ${build})\" \"$@\""
+    $<TARGET_FILE:quantgate> ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} RUN_SERIAL ON)
+endfunction()
+add_gate(gate.current gate current)
+add_gate(gate.sample gate 9222 --types q4_0,q6_K)
+add_gate(gate.native.sample gate native --runner env --types q4_0,q6_K)
+add_gate(gate nightly 9222)
+add_gate(gate.native nightly native --runner env)
