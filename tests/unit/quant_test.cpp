@@ -43,7 +43,8 @@ TEST(Inputs, RowsRecurToFillThoseThatAreStoredAsOne) {
 }
 
 /// ik_llama.cpp's iq4_ks_r4: 4.25 bits a weight and a float a row, four rows at a time.
-const Type kWholeRows{.name = "iq4_ks_r4", .block = 256, .bytes = 136, .row_bytes = 4, .interleave = 4};
+const Type kWholeRows{
+    .name = "iq4_ks_r4", .block = 256, .bytes = 136, .row_bytes = 4, .interleave = 4};
 
 TEST(WholeRows, HaveTheirScalesInTheirSize) {
     EXPECT_EQ(kWholeRows.in_rows_of(1024).size_of(8192), 8 * (1024 * 4.25 / 8 + 4));
