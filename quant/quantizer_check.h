@@ -27,6 +27,6 @@ QuantizerFigures measure_quantizer(Ggml& ggml, const Type& type, const Quantizer
                                    bool plain);
 
 /// Hashes the type's id, its block layout and what it decodes fixed bytes to.
-std::string format_fingerprint(Ggml& ggml, const Type& type);
+std::string format_fingerprint(Ggml& ggml, const Type& any_rows);
 
 }  // namespace quantgate
