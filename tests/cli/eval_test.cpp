@@ -142,7 +142,7 @@ TEST_F(Cli, TasksScoreAlikeHoweverTheyWereSaved) {
 TEST_F(Cli, ABenchmarkRegressesByItsPairedFlips) {
     // Wrong endings are spelt backwards. Half of the bad file is wiped, so it has no preference.
     must(
-        R"(tr -cd 'a-z ' < $REFERENCE/calibration.txt | tr -s ' ' | fold -w 60 | head -40 | python3 -c '
+        R"(tr -cd 'a-z ' < $REFERENCE/calibration.txt | tr -s ' ' | fold -w 60 | sed -n 1,40p | python3 -c '
 import sys
 for i, line in enumerate(sys.stdin):
     start, end = line[:20].rsplit(" ", 1)[0], line[20:50].strip()
