@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 
 #include "base/sha256.h"
 #include "model/cursor.h"
@@ -9,24 +10,10 @@
 namespace quantgate {
 namespace {
 
-enum class ValueKind : uint32_t {
-    u8,
-    i8,
-    u16,
-    i16,
-    u32,
-    i32,
-    f32,
-    boolean,
-    string,
-    array,
-    u64,
-    i64,
-    f64
-};
-
 constexpr uint32_t kTypeF32 = 0;
 constexpr uint32_t kTypeF16 = 1;
+constexpr uint32_t kTypeI8 = 24;
+constexpr uint32_t kTypeI64 = 27;
 constexpr uint32_t kTypeBF16 = 30;
 constexpr int64_t kMaxElements = int64_t{1} << 48;
 
@@ -117,6 +104,22 @@ bool TensorInfo::is_float() const {
     return type == kTypeF32 || type == kTypeF16 || type == kTypeBF16;
 }
 
+bool TensorInfo::is_integer() const {
+    return type >= kTypeI8 && type <= kTypeI64;
+}
+
+int TensorInfo::layer() const {
+    int number = -1;
+    if (name.starts_with("blk.")) {
+        std::from_chars(&name[4], name.data() + name.size(), number);
+    }
+    return number;
+}
+
+std::string TensorInfo::role() const {
+    return name.starts_with("blk.") ? name.substr(name.find('.', 4) + 1) : name;
+}
+
 Gguf::Gguf(const fs::path& path) {
     read_part(path);
     const double parts = number("split.count").value_or(1);
@@ -196,6 +199,18 @@ void Gguf::release() const {
 
 std::string_view Gguf::array_bytes(const std::string& key) const {
     return is_array(key) ? arrays_.at(key) : "";
+}
+
+std::vector<double> Gguf::numbers(const std::string& key) const {
+    std::vector<double> values;
+    if (is_array(key)) {
+        Cursor in{arrays_.at(key), paths_.front()};
+        const auto kind = in.read<ValueKind>();
+        for (auto left = in.read<uint64_t>(); kind != ValueKind::string && left > 0; --left) {
+            values.push_back(read_number(in, kind));
+        }
+    }
+    return values;
 }
 
 const TensorInfo* Gguf::find(std::string_view name) const {

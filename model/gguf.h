@@ -11,6 +11,23 @@
 
 namespace quantgate {
 
+/// Of metadata, by GGUF's numbers.
+enum class ValueKind : uint32_t {
+    u8,
+    i8,
+    u16,
+    i16,
+    u32,
+    i32,
+    f32,
+    boolean,
+    string,
+    array,
+    u64,
+    i64,
+    f64
+};
+
 struct TensorInfo {
     std::string name;
     uint32_t type = 0;           ///< A ggml type id.
@@ -21,6 +38,12 @@ struct TensorInfo {
 
     /// Whether it is F32, F16 or BF16.
     [[nodiscard]] bool is_float() const;
+    /// Whether it is I8, I16, I32 or I64, as tables of ids are.
+    [[nodiscard]] bool is_integer() const;
+    /// The number in "blk.N.", or -1.
+    [[nodiscard]] int layer() const;
+    /// The name without that prefix.
+    [[nodiscard]] std::string role() const;
 };
 
 /// A little-endian GGUF file of version 2 or 3, read without ggml. The first part of a split model
@@ -42,6 +65,8 @@ class Gguf {
 
     /// An array counts as its length.
     [[nodiscard]] std::optional<double> number(const std::string& key) const;
+    /// An array's elements. Empty if the key is absent, or is no array of numbers.
+    [[nodiscard]] std::vector<double> numbers(const std::string& key) const;
     /// Empty if the key is absent.
     [[nodiscard]] std::string text(const std::string& key) const;
     [[nodiscard]] std::vector<std::string> keys() const;

@@ -29,4 +29,15 @@ bool has_learned_positions(const Gguf& model) {
     return model.find("position_embd.weight") != nullptr;
 }
 
+bool has_quantized_tensors(const Gguf& model) {
+    return std::ranges::any_of(model.tensors(), [](const TensorInfo& tensor) {
+        return !tensor.is_float() && !tensor.is_integer();
+    });
+}
+
+bool is_for_prediction(const Gguf& model, const TensorInfo& tensor) {
+    const double extra = hyperparameter(model, "nextn_predict_layers").value_or(0);
+    return extra > 0 && tensor.layer() >= hyperparameter(model, "block_count").value_or(0) - extra;
+}
+
 }  // namespace quantgate

@@ -18,4 +18,9 @@ double trained_context_of(const Gguf& model);
 /// Whether the model has a table of positions, and so cannot run past its trained context.
 bool has_learned_positions(const Gguf& model);
 
+bool has_quantized_tensors(const Gguf& model);
+
+/// Whether the tensor is of a last layer for multi-token prediction, which ordinary decoding skips.
+bool is_for_prediction(const Gguf& model, const TensorInfo& tensor);
+
 }  // namespace quantgate
