@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import export
@@ -42,7 +43,13 @@ def windows(tokens: Tensor, starts: Tensor, length: int, bos: int | None) -> Ten
     return rows
 
 
-def fit(net: network.Network, domains: list[Tensor], bos: int | None) -> None:
+def fit(
+    net: torch.nn.Module,
+    forward: Callable[[Tensor], tuple[Tensor, list[Tensor]]],
+    domains: list[Tensor],
+    bos: int | None,
+) -> None:
+    """`forward` gives the logits, and further losses."""
     optimizer = torch.optim.AdamW(net.parameters(), lr=2e-3, betas=(0.9, 0.95), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / 60, (1 + math.cos(math.pi * step / STEPS)) / 2)
@@ -53,8 +60,8 @@ def fit(net: network.Network, domains: list[Tensor], bos: int | None) -> None:
         batch = torch.cat(
             [windows(s, torch.randint(len(s) - length, (1,)), length, bos) for s in sources]
         )
-        loss = F.cross_entropy(net(batch[:, :-1]).flatten(0, 1), batch[:, 1:].flatten())
-        routing = [routing_loss(block.routing) for block in net.blocks if net.shape.experts]
+        logits, routing = forward(batch[:, :-1])
+        loss = F.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
         optimizer.zero_grad()
         torch.autograd.backward([loss, *routing])
         torch.nn.utils.clip_grad_norm_(net.parameters(), 1.0)
@@ -92,7 +99,11 @@ def main() -> None:
     family = vocabulary.SentencePiece if args.name == "dense" else vocabulary.ByteBpe
     words: vocabulary.Vocabulary = family("\n".join(domains))
     net = network.Network(SHAPES[args.name], vocabulary.SIZE)
-    fit(net, [torch.tensor(words.encode(text)) for text in domains], words.bos)
+
+    def forward(tokens: Tensor) -> tuple[Tensor, list[Tensor]]:
+        return net(tokens), [routing_loss(b.routing) for b in net.blocks if net.shape.experts]
+
+    fit(net, forward, [torch.tensor(words.encode(text)) for text in domains], words.bos)
     export.write_model(args.out / f"{args.name}.gguf", net, words)
     net.half().float()  # calibrate the weights as they were stored
     export.write_imatrix(args.out / f"{args.name}.imatrix.gguf", net, calibrate(net, words))
