@@ -270,34 +270,4 @@ std::string Gguf::text(const std::string& key) const {
     return found == texts_.end() ? "" : found->second;
 }
 
-std::string unlike(const Gguf& model, const Gguf& other) {
-    if (const char* key = "general.architecture"; model.text(key) != other.text(key)) {
-        return fmt::format("its architecture is {}, not {}", other.text(key), model.text(key));
-    }
-    if (const char* key = "tokenizer.ggml.tokens";
-        model.array_bytes(key) != other.array_bytes(key)) {
-        return model.number(key) == other.number(key)
-                   ? "its vocabulary has other tokens"
-                   : fmt::format("its vocabulary has {} tokens, not {}",
-                                 other.number(key).value_or(0), model.number(key).value_or(0));
-    }
-    for (const TensorInfo& tensor : model.tensors()) {
-        const TensorInfo* twin = other.find(tensor.name);
-        if (twin != nullptr && twin->shape != tensor.shape) {
-            return fmt::format("the shape of {} is {}, not {}", tensor.name,
-                               fmt::join(twin->shape, "x"), fmt::join(tensor.shape, "x"));
-        }
-    }
-    // A converter may store a tied output matrix, or leave it out.
-    for (const auto& [a, b] : {std::pair{&model, &other}, {&other, &model}}) {
-        for (const TensorInfo& tensor : a->tensors()) {
-            if (b->find(tensor.name) == nullptr && tensor.name != "output.weight") {
-                return fmt::format("its shape differs: only one of them has the tensor {}",
-                                   tensor.name);
-            }
-        }
-    }
-    return "";
-}
-
 }  // namespace quantgate

@@ -94,7 +94,4 @@ class Gguf {
     std::map<std::string, std::string_view> arrays_;
 };
 
-/// How `other` differs from `model` in architecture, vocabulary or shapes; nothing if it does not.
-std::string unlike(const Gguf& model, const Gguf& other);
-
 }  // namespace quantgate

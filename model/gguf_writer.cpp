@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/files.h"
+#include "base/error.h"
 
 namespace quantgate {
 namespace {
@@ -16,42 +16,69 @@ void put(std::string& out, const std::string& text) {
     out += text;
 }
 
-void put(std::string& out, const std::vector<uint32_t>& numbers) {
-    put<uint32_t>(out, 4);
-    put<uint64_t>(out, numbers.size());
-    out += as_chars(numbers);
+void put(std::string& out, const GgufNumbers& value) {
+    put(out, value.is_array ? ValueKind::array : value.kind);
+    if (value.is_array) {
+        put(out, value.kind);
+        put<uint64_t>(out, value.numbers.size());
+    }
+    for (const double number : value.numbers) {
+        if (value.kind == ValueKind::f32) {
+            put(out, static_cast<float>(number));
+        } else if (value.kind == ValueKind::boolean) {
+            put(out, number != 0);
+        } else if (value.kind == ValueKind::u64) {
+            put(out, static_cast<uint64_t>(number));
+        } else {
+            put(out, static_cast<int32_t>(number));
+        }
+    }
 }
 
-void align(std::string& out) {
-    out.resize((out.size() + 31) / 32 * 32);
+uint64_t aligned(uint64_t size) {
+    return (size + 31) / 32 * 32;
 }
 
 }  // namespace
 
-std::string gguf_bytes(const std::map<std::string, GgufValue>& metadata,
-                       const std::vector<GgufTensor>& tensors) {
-    constexpr std::array<uint32_t, std::variant_size_v<GgufValue>> kKinds = {2, 4, 5, 6, 8, 7, 9};
+void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& metadata,
+                const std::vector<GgufTensor>& tensors) {
+    constexpr std::array kKinds = {ValueKind::u16, ValueKind::u32,    ValueKind::i32,
+                                   ValueKind::f32, ValueKind::string, ValueKind::boolean};
     std::string head = "GGUF";
     put<uint32_t>(head, 3);
     put<uint64_t>(head, tensors.size());
     put<uint64_t>(head, metadata.size());
     for (const auto& [key, value] : metadata) {
         put(head, key);
-        put(head, kKinds.at(value.index()));
+        if (value.index() < kKinds.size()) {
+            put(head, kKinds[value.index()]);
+        }
         std::visit([&](const auto& held) { put(head, held); }, value);
     }
-    std::string data;
+    std::vector<uint64_t> offsets = {0};
     for (const GgufTensor& tensor : tensors) {
         put(head, tensor.name);
         put<uint32_t>(head, tensor.shape.size());
         head += as_chars(tensor.shape);
         put(head, tensor.type);
-        put<uint64_t>(head, data.size());
-        data += as_chars(tensor.data);
-        align(data);
+        put(head, offsets.back());
+        offsets.push_back(aligned(offsets.back() + tensor.data.size() + tensor.hole));
     }
-    align(head);
-    return head + data;
+    std::ofstream out(path, std::ios::binary);
+    out << head;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+        if (!tensors[i].data.empty()) {
+            out.seekp(static_cast<std::streamoff>(aligned(head.size()) + offsets[i]))
+                << as_chars(tensors[i].data);
+        }
+    }
+    out.close();
+    std::error_code error;
+    fs::resize_file(path, aligned(head.size()) + offsets.back(), error);
+    if (!out || error) {
+        throw Error("cannot write {}; is the disk full?", path.string());
+    }
 }
 
 }  // namespace quantgate

@@ -1,25 +1,30 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <string>
 #include <variant>
-#include <vector>
+
+#include "model/gguf.h"
 
 namespace quantgate {
 
-using GgufValue =
-    std::variant<uint16_t, uint32_t, int32_t, float, std::string, bool, std::vector<uint32_t>>;
+/// One number or an array, of the kinds u32, i32, u64, f32 or boolean.
+struct GgufNumbers {
+    ValueKind kind = ValueKind::u32;
+    bool is_array = false;
+    std::vector<double> numbers;
+};
+
+using GgufValue = std::variant<uint16_t, uint32_t, int32_t, float, std::string, bool, GgufNumbers>;
 
 struct GgufTensor {
     std::string name;
     uint32_t type = 0;
     std::vector<int64_t> shape;
     std::vector<char> data;
+    uint64_t hole = 0;  ///< In place of data: so many bytes, which take no room on the disk.
 };
 
-/// The bytes of a GGUF file of version 3.
-std::string gguf_bytes(const std::map<std::string, GgufValue>& metadata,
-                       const std::vector<GgufTensor>& tensors);
+/// Writes a GGUF file of version 3, without waiting for the disk.
+void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& metadata,
+                const std::vector<GgufTensor>& tensors);
 
 }  // namespace quantgate

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "model/cursor.h"
+#include "model/sizes.h"
 
 namespace quantgate {
 namespace {
@@ -84,6 +85,27 @@ std::string serialize(const Imatrix& imatrix) {
     return out;
 }
 
+std::vector<std::string> drop_strays(Imatrix& imatrix, const Gguf& model) {
+    std::vector<std::string> strays;
+    for (const auto& [name, values] : imatrix) {
+        strays.insert(strays.end(), model.find(name) == nullptr ? 1 : 0, name);
+    }
+    if (strays.size() == imatrix.size() ||
+        strays.size() > std::max<size_t>(1, imatrix.size() / 10)) {
+        return {};
+    }
+    std::ranges::for_each(strays, [&](const std::string& name) { imatrix.erase(name); });
+    return strays;
+}
+
+void fill_prediction_layers(Imatrix& imatrix, const Gguf& model) {
+    for (const TensorInfo& tensor : model.tensors()) {
+        if (tensor.shape[1] > 1 && is_for_prediction(model, tensor)) {
+            imatrix.try_emplace(tensor.name, tensor.shape[0] * tensor.shape[2], 1.0F);
+        }
+    }
+}
+
 std::string misfit(const Imatrix& imatrix, const Gguf& model) {
     for (const auto& [name, values] : imatrix) {
         const TensorInfo* tensor = model.find(name);
@@ -103,8 +125,8 @@ std::vector<std::string> uncalibrated(const Imatrix& imatrix, const Gguf& model)
     for (const TensorInfo& tensor : model.tensors()) {
         // llama.cpp quantizes no vectors, routers or convolutions.
         if (!tensor.name.starts_with("blk.") || !tensor.name.ends_with(".weight") ||
-            tensor.shape[0] < 32 || tensor.shape[1] == 1 ||
-            tensor.name.find("_inp") != std::string::npos) {
+            tensor.shape[0] < 32 || tensor.shape[1] == 1 || tensor.is_integer() ||
+            is_for_prediction(model, tensor) || tensor.name.find("_inp") != std::string::npos) {
             continue;
         }
         const auto entry = imatrix.find(tensor.name);

@@ -62,8 +62,8 @@ target_link_libraries(scoring_benchmark PRIVATE quantgate_model quantgate_quant 
 # comes from the ordinary libraries, so there each parser must be an object of its own.
 set(parsers base/table.cpp base/text.cpp harness/store/format.cpp harness/build/symbols.cpp
   harness/store/import.cpp harness/store/log.cpp harness/store/results_table.cpp
-  harness/config/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kld_file.cpp
-  model/questions.cpp)
+  harness/config/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kinship.cpp
+  model/kld_file.cpp model/questions.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 set_source_files_properties(${parsers} DIRECTORY .. PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)

@@ -1,6 +1,7 @@
 #include "harness/build/build.h"
 
 #include <algorithm>
+#include <cstring>
 #include <regex>
 
 #include "base/error.h"
@@ -144,6 +145,12 @@ fs::path default_root() {
 }
 
 }  // namespace
+
+bool Build::mentions(const std::string& word) const {
+    const MappedFile code(library(is_static() ? "libllama.a" : "libllama.so"));
+    return memmem(code.bytes().data(), code.bytes().size(), word.c_str(), word.size() + 1) !=
+           nullptr;
+}
 
 fs::path Build::header(std::string_view name) const {
     return named(headers(), name);

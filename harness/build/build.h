@@ -29,6 +29,9 @@ struct Build {
     /// A GGML_BACKEND_DL build's CPU libraries, by names such as "cpu-haswell".
     [[nodiscard]] std::map<std::string, fs::path> cpu_variants() const;
 
+    /// Whether a string in libllama ends in the word. llama.h lists no architectures or keys.
+    [[nodiscard]] bool mentions(const std::string& word) const;
+
     /// The path of a header or library, or an empty one.
     [[nodiscard]] fs::path header(std::string_view name) const;
     [[nodiscard]] fs::path library(std::string_view name) const;

@@ -52,6 +52,10 @@ WorkerRecipe worker_recipe(const Build& build) {
                         .flags = {"-std=c++20", "-O1", "-w", "-pthread", "-I" + root.string()},
                         .libraries = build.is_static() ? build.sha256 : ""};
     recipe.source += build.is_ik_llama ? "#define QUANTGATE_IK_LLAMA\n" : "";
+    if (read_file(build.header("llama.h")).find("llama_model_init_from_user") !=
+        std::string::npos) {
+        recipe.source += "#define QUANTGATE_MAKES_MODELS\n";
+    }
     std::vector<fs::path> inputs = build.headers();
     const fs::directory_iterator own(root / "harness/worker/program");
     for (const fs::path& file : std::set<fs::path>(begin(own), end(own))) {

@@ -2,8 +2,10 @@
 
 #include <tuple>
 
+#include "harness/checks/architectures.h"
 #include "harness/checks/discovery.h"
 #include "harness/checks/files/file_job.h"
+#include "harness/checks/files/real_mix.h"
 #include "harness/checks/kernels.h"
 #include "harness/checks/models/benchmarks.h"
 #include "harness/checks/models/calibration.h"
@@ -19,10 +21,10 @@
 
 namespace quantgate {
 
-using AllJobs =
-    std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, BulkJob, FormatJob, SweepJob,
-               SurveyJob, FileJob, SearchJob, ShrinkInputJob, ShrinkCallJob, TokenizeJob,
-               RoundTripJob, CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob,
-               GenerationJob, BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
+using AllJobs = std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, BulkJob, FormatJob,
+                           SweepJob, SurveyJob, FileJob, RealMixJob, MiniatureJob, SearchJob,
+                           ShrinkInputJob, ShrinkCallJob, TokenizeJob, RoundTripJob, CalibrationJob,
+                           ReferenceJob, BaseFileJob, ScoreJob, PathsJob, GenerationJob,
+                           BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
 
 }  // namespace quantgate

@@ -32,6 +32,10 @@ const Type& Capabilities::type(int id) const {
 }
 
 Type Capabilities::type(const TensorInfo& tensor) const {
+    if (const auto id = static_cast<int>(tensor.type); tensor.is_integer()) {
+        const int bytes = 1 << (id - kI32 + 2);
+        return {id, fmt::format("i{}", 8 * bytes), 1, bytes};
+    }
     return type(static_cast<int>(tensor.type)).in_rows_of(tensor.shape[0]);
 }
 

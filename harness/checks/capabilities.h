@@ -16,13 +16,14 @@ struct Capabilities {
     /// The part of a run's provenance that only the build can tell.
     std::map<std::string, std::string> provenance;
     bool shares_memory = false;  ///< With its workers; otherwise bulk data goes through pipes.
+    std::vector<std::string> architectures;  ///< None if it cannot make a model from metadata.
 
     /// Types whose names start as a preset's or type's does, up to the first underscore.
     [[nodiscard]] std::vector<Type> relatives(const std::string& name) const;
     /// Of presets, then of types.
     [[nodiscard]] std::vector<std::string> names() const;
     [[nodiscard]] const Type& type(int id) const;
-    /// In rows of the tensor's length.
+    /// In rows of the tensor's length. A table of integers has a type too, but no decoder.
     [[nodiscard]] Type type(const TensorInfo& tensor) const;
     /// These take any letter case, and refuse an unknown name with a suggestion.
     [[nodiscard]] const Type& type(const std::string& name) const;

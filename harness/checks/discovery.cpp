@@ -69,8 +69,12 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
     for (const auto& [path, offset, size] : space.worker.call(protocol::ListLoadedFiles())) {
         process.code.push_back({path, offset, size});
     }
-    return {description.types, description.presets, take_fingerprints(target.build, process),
-            provenance_of(description, process), space.worker.connection().shares_memory()};
+    return {description.types,
+            description.presets,
+            take_fingerprints(target.build, process),
+            provenance_of(description, process),
+            space.worker.connection().shares_memory(),
+            description.architectures};
 }
 
 std::vector<Device> perform(const DevicesJob& /*job*/, Workspace& space) {

@@ -136,8 +136,8 @@ std::vector<Case> plan_speed(const std::vector<Case>& measured, const Run& run,
     }
     for (const Case& scored : measured) {
         const auto job = scored.task.job.as<ScoreJob>();
-        // The KV cases run the unquantized file, which is the reference's to time.
-        if (job && (job->file.upload || job->file.recipe || scored.kind == Kind::reference) &&
+        // A KV case or a static quant would only repeat the timing of another case.
+        if (job && !is_variation(scored.task.id) &&
             run.results.at(scored.task.id).status == Status::ok) {
             add_model(scored, *job, on_cpu, cases);
         }

@@ -232,14 +232,14 @@ void add_scoring(CLI::App& command, Request& request) {
 void add_selection(CLI::App& command, Request& request) {
     MeasureOptions& options = request.options;
     command
-        .add_option(
-            "--suite", options.suite,
-            "quick (default), models, quantizers, kernels, files, search, nightly, or a file")
+        .add_option("--suite", options.suite,
+                    "quick (default), models, quantizers, kernels, files, architectures, search, "
+                    "nightly, or a file")
         ->type_name("NAME|FILE");
     add_path(command, "-m,--model", options.models.model, "GGUF",
              "An F32, F16 or BF16 model, in place of the suite's");
     add_path(command, "--imatrix", options.models.imatrix, "FILE",
-             "Importance matrix, GGUF or legacy");
+             "Importance matrix, GGUF or legacy; or none, to quantize without one");
     add_scoring(command, request);
     command.add_flag("--full", options.full,
                      "Score the suite's whole budget of chunks, as a baseline should");

@@ -19,7 +19,8 @@ std::string file_flags(const MeasureOptions& options) {
         return (fs::is_regular_file(options.suite) ? path_flag("suite", options.suite)
                                                    : flag("suite", options.suite)) +
                path_flag("model", options.models.model) +
-               path_flag("imatrix", options.models.imatrix);
+               (options.models.without_imatrix() ? flag("imatrix", "none")
+                                                 : path_flag("imatrix", options.models.imatrix));
     }
     std::string flags = path_flag("reference", options.models.model) +
                         path_flag("kl-divergence-base", options.reference.kld_base) +

@@ -9,7 +9,10 @@ namespace quantgate {
 namespace {
 
 void adjust(ModelSpec& model, const ModelOptions& options) {
-    if (!options.imatrix.empty()) {
+    if (options.without_imatrix()) {
+        model.imatrix.clear();
+        model.no_imatrix = true;
+    } else if (!options.imatrix.empty()) {
         model.imatrix = options.imatrix;
         model.imatrix_selects = true;
     }

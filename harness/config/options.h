@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/text.h"
 #include "model/corpus.h"
 
 namespace quantgate {
@@ -40,6 +41,8 @@ struct ModelOptions {
     TextOptions text;
     int context = 0;
     int chunks = 0;  ///< Negative for all that the corpus has.
+
+    [[nodiscard]] bool without_imatrix() const { return lower(imatrix.string()) == "none"; }
 };
 
 /// How the build decodes the files under test.

@@ -73,6 +73,8 @@ ModelSpec read_model_spec(const Section& parent, const toml::node& node) {
     Section section = parent.inner(node);
     ModelSpec model{.name = section.text("name"),
                     .file = section.resolve(section.text("file")),
+                    .needs = section.text("needs"),
+                    .replaced_by = section.text("replaced_by"),
                     .imatrix = section.resolve(section.text("imatrix"))};
     for (const std::string& path : section.texts("corpus")) {
         model.corpus.files.push_back(section.resolve(path));
@@ -80,10 +82,13 @@ ModelSpec read_model_spec(const Section& parent, const toml::node& node) {
     section.number("ctx", model.corpus.context, 4, 1 << 20);
     section.number("chunks", model.corpus.chunks, 1, 1 << 20);
     section.number("max_chunks", model.corpus.max_chunks, 1, 1 << 20);
-    for (auto [key, names] : {std::pair{"presets", &model.cases.presets},
-                              {"paths", &model.cases.paths},
-                              {"kv_types", &model.cases.kv_types},
-                              {"task_presets", &model.cases.benchmarked}}) {
+    for (auto [key, names] :
+         {std::pair{"presets", &model.cases.presets},
+          {"static_presets",
+           section.unread().contains("static_presets") ? &model.cases.statics.emplace() : nullptr},
+          {"paths", &model.cases.paths},
+          {"kv_types", &model.cases.kv_types},
+          {"task_presets", &model.cases.benchmarked}}) {
         if (section.unread().contains(key)) {
             *names = section.texts(key);
             std::ranges::transform(*names, names->begin(), lower);
@@ -163,6 +168,13 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
             *enabled = true;
         }
     }
+    if (const toml::node* node = section.take("architectures")) {
+        Section inner = section.inner(*node);
+        std::vector<std::string> names = inner.texts("names");
+        names.resize(std::max<size_t>(names.size(), 1), "all");
+        std::ranges::transform(names, std::back_inserter(suite.architectures), lower);
+        inner.finish();
+    }
     if (const toml::node* node = section.take("search")) {
         Section inner = section.inner(*node);
         SearchSpec& search = suite.search.emplace();
@@ -210,6 +222,15 @@ Suite load_suite(const std::string& name_or_path) {
     Suite suite{.name = fs::path(name_or_path).stem()};
     std::set<fs::path> seen;
     read_suite(locate(name_or_path, ""), suite, seen, 0);
+    for (const ModelSpec& model : suite.models) {
+        const auto other = std::ranges::find(suite.models, model.replaced_by, &ModelSpec::name);
+        if (!model.replaced_by.empty() &&
+            (other == suite.models.end() || !other->replaced_by.empty())) {
+            throw Error("{}: the model '{}' is replaced by '{}', which must be in the suite and "
+                        "not be replaced itself",
+                        name_or_path, model.name, model.replaced_by);
+        }
+    }
     return suite;
 }
 

@@ -32,6 +32,8 @@ struct CaseLists {
     std::vector<std::string> presets = {"all"};
     std::vector<std::string> paths = {"q4_0", "q4_k_m"};  ///< These get a generation case too.
     std::vector<std::string> kv_types;
+    /// Those of `presets` that are also made without the imatrix. Unset, the usual ones.
+    std::optional<std::vector<std::string>> statics;
     std::vector<std::string> benchmarked = {"all"};
 };
 
@@ -40,7 +42,11 @@ struct ModelSpec {
     fs::path file;
     std::vector<std::string> uploads;  ///< With any, nothing is quantized.
     bool from_command_line = false;
+    std::string needs;  ///< A word that libllama must hold, or it predates the architecture.
+    /// Another model, in whose place this one runs only for a build or a baseline that lacks it.
+    std::string replaced_by;
     fs::path imatrix;  ///< If empty, one is calibrated.
+    bool no_imatrix = false;
     /// An imatrix from the command line can fit only one of a suite's models, and so selects it.
     bool imatrix_selects = false;
     CorpusSpec corpus;
@@ -60,6 +66,7 @@ struct Suite {
     bool quantizers = false;
     bool kernels = false;
     bool files = false;
+    std::vector<std::string> architectures;  ///< In lower case, or "all".
     std::optional<SearchSpec> search;
     std::vector<ModelSpec> models;
     std::vector<Mix> mixes;

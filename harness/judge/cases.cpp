@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "harness/judge/judge.h"
+#include "harness/judge/pooling.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 
@@ -49,8 +50,15 @@ class Judge {
 
     [[nodiscard]] JudgedCase operator()(const std::optional<Result>& old,
                                         const Result& result) const {
-        Judgement judgement = judge(old, result);
-        if (judgement.undecided) {
+        return {judge(old, result), result, old};
+    }
+
+    /// Once the models are pooled.
+    void finish(JudgedCase& judged) const {
+        Judgement& judgement = judged;
+        const Result& result = judged.result;
+        const std::optional<Result>& old = judged.before;
+        if (judgement.undecided && old) {
             judgement.unchecked = "undecided: " + lack_of_chunks(*old, result);
         }
         if (result.kind == Kind::survey && result.status == Status::ok && !result.detail.empty()) {
@@ -65,7 +73,6 @@ class Judge {
             judgement = {stored->second.outcome,
                          "as judged when it was measured: " + stored->second.detail};
         }
-        return {judgement, result, old};
     }
 
   private:
@@ -218,6 +225,7 @@ class Judge {
             case Kind::kernel:
             case Kind::search:
             case Kind::generation:
+            case Kind::miniature:
                 return {Outcome::changed, "other bits, within the tolerance"};
         }
         throw Error("{} is of no known kind", result.id);
@@ -254,9 +262,10 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
         return Result{
             .id = id, .type = old.type, .kind = old.kind, .status = status, .detail = why};
     };
+    std::vector<JudgedCase> excused;
     const auto excuse = [&](const Result& old, const char* why) {
-        cases.push_back({not_compared(Outcome::skipped, why, fmt::format("skipped: {}", why)),
-                         gone(old.id, old, Status::skipped, why), old});
+        excused.push_back({not_compared(Outcome::skipped, why, fmt::format("skipped: {}", why)),
+                           gone(old.id, old, Status::skipped, why), old});
     };
     for (const auto& [id, old] : old_results) {
         if (after.results.contains(id)) {
@@ -268,9 +277,13 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
             }
         } else if (options.existing_types && !options.existing_types->contains(lower(old.type))) {
             excuse(old, "this commit has no such type");
-        } else if ((old.kind == Kind::kernel || old.kind == Kind::file) &&
+        } else if ((old.kind == Kind::kernel || old.kind == Kind::file ||
+                    old.kind == Kind::miniature) &&
                    options.types_across_versions.contains(lower(old.type))) {
             excuse(old, "this version's headers lack it");
+        } else if (family_of(id) == "models" && !after.protocols.contains(scope_of(id)) &&
+                   options.types_across_versions.contains(lower(old.type))) {
+            excuse(old, "this version predates the model's architecture");
         } else {
             cases.push_back(
                 judge(old, gone(id, old, Status::absent, "the build does not offer it")));
@@ -282,6 +295,9 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
             cases.push_back(judge({}, gone(id, {}, Status::absent, "the run has no result of it")));
         }
     }
+    pool_models(cases);
+    std::ranges::for_each(cases, [&](JudgedCase& judged) { judge.finish(judged); });
+    std::ranges::move(excused, std::back_inserter(cases));
     std::ranges::sort(cases, {},
                       [](const JudgedCase& c) -> const std::string& { return c.result.id; });
     return cases;

@@ -20,8 +20,7 @@ bool moved(const JudgedCase& judged) {
 void add_new_presets(const Diff& diff, std::set<std::string>& types) {
     std::vector<const JudgedCase*> cases;
     for (const JudgedCase& judged : diff.cases) {
-        if (judged.result.figures.contains("bits_per_weight") &&
-            !leaf_of(judged.result.id).starts_with("kv-") &&
+        if (judged.result.figures.contains("bits_per_weight") && !is_variation(judged.result.id) &&
             (cases.empty() || scope_of(judged.result.id) == scope_of(cases.front()->result.id))) {
             cases.push_back(&judged);
         }

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "harness/judge/judge.h"
+#include "harness/judge/pooling.h"
 #include "harness/record/protocols.h"
 
 namespace quantgate {
@@ -154,8 +155,13 @@ std::string why_inconclusive(const Diff& diff, const Run* before, const Run& aft
                "--baseline, or "
                "add these with 'quantgate run --out RUN' and 'quantgate accept RUN'";
     }
-    const std::string broken = broken_baseline(asked);
-    return broken.empty() ? unknown_model(diff, *before, after) : broken;
+    for (const std::string& why :
+         {broken_baseline(asked), unknown_model(diff, *before, after), doubtful_loss(diff.cases)}) {
+        if (!why.empty()) {
+            return why;
+        }
+    }
+    return "";
 }
 
 }  // namespace quantgate

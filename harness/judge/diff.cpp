@@ -14,7 +14,12 @@
 namespace quantgate {
 namespace {
 
-std::string replay_command(const Result& result, const DiffOptions& options) {
+std::string replay_command(const JudgedCase& judged, const DiffOptions& options) {
+    const Result& result = judged.result;
+    if (value_or(judged.change, "kld_pooled_models", 1) > 1) {
+        return fmt::format("{} --filter {}", options.replay,
+                           shell_word("models/*/" + leaf_of(result.id)));
+    }
     if (result.kind == Kind::speed) {
         return fmt::format("{} --types {}", options.replay, shell_word(result.type));
     }
@@ -86,7 +91,7 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
 
     std::vector<std::string> undecided;
     for (JudgedCase& judged : diff.cases) {
-        judged.replay = replay_command(judged.result, options);
+        judged.replay = replay_command(judged, options);
         const bool strict = options.strict && judged.result.kind != Kind::speed;
         judged.fails = strict ? judged.outcome <= Outcome::changed : is_loss(judged.outcome);
         diff.passed &= !judged.fails;

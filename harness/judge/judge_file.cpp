@@ -4,17 +4,51 @@
 
 #include "base/text.h"
 #include "harness/judge/judge.h"
+#include "harness/record/mix_text.h"
 
 namespace quantgate {
 namespace {
 
-/// The clauses of one mix that the other lacks.
-std::string only_in(const Result& one, const Result& other) {
-    std::vector<std::string> clauses = split(one.detail, ';');
-    std::erase_if(clauses, [theirs = split(other.detail, ';')](const std::string& clause) {
-        return std::ranges::count(theirs, clause) > 0;
-    });
-    return clauses.empty() ? "no exception" : first_few(clauses, 4);
+using LayersByType = TypeMix::mapped_type;
+
+/// "ffn_down in layers 0-5, q6_K to q4_K" for each pair of types that a tensor went between.
+void add_moves(const std::string& name, const LayersByType& before, const LayersByType& after,
+               std::vector<std::string>& moves) {
+    for (const auto& [from, old_layers] : before) {
+        for (const auto& [to, new_layers] : after) {
+            std::set<int> both = old_layers.empty() ? new_layers : old_layers;
+            std::erase_if(both, [&layers = new_layers](int layer) {
+                return !layers.empty() && !layers.contains(layer);
+            });
+            if (from == to || (both.empty() && !(old_layers.empty() && new_layers.empty()))) {
+                continue;
+            }
+            const std::string where =
+                both.empty()
+                    ? ""
+                    : fmt::format(" in layer{} {}", both.size() > 1 ? "s" : "", ranges_of(both));
+            moves.push_back(fmt::format("{}{}, {} to {}", name, where, from, to));
+        }
+    }
+}
+
+std::vector<std::string> moves_between(const TypeMix& before, const TypeMix& after) {
+    const auto in_short = [](const TypeMix& mix) {
+        return mix.contains("") ? mix.at("").begin()->first : "a file";
+    };
+    if (in_short(before) != in_short(after)) {
+        return {fmt::format("{} in place of {}", in_short(after), in_short(before))};
+    }
+    std::vector<std::string> moves;
+    TypeMix all = before;
+    all.insert(after.begin(), after.end());
+    for (const auto& [name, unused] : all) {
+        // F32 vectors are not listed.
+        const LayersByType unlisted{{"f32", {}}};
+        add_moves(name, before.contains(name) ? before.at(name) : unlisted,
+                  after.contains(name) ? after.at(name) : unlisted, moves);
+    }
+    return moves;
 }
 
 }  // namespace
@@ -23,8 +57,31 @@ Judgement judge_file(const Result& before, const Result& after) {
     if (field_of(before.hashes, "types") == field_of(after.hashes, "types")) {
         return {Outcome::changed, "other bytes, in the same types"};
     }
-    return {Outcome::regressed, fmt::format("the mix had {} and now has {}", only_in(before, after),
-                                            only_in(after, before))};
+    const std::string subject = after.id.substr(0, after.id.rfind('/'));
+    Judgement judgement{Outcome::regressed,
+                        subject == "files/options"
+                            ? fmt::format("{} with {}:", after.type, leaf_of(after.id))
+                            : fmt::format("{} of {}:", after.type, leaf_of(subject))};
+    std::set<std::string> told;
+    for (const MixWay& way : kMixWays) {
+        std::vector<std::string> moves =
+            moves_between(read_mix(before.detail, way), read_mix(after.detail, way));
+        const bool first = told.empty();
+        std::erase_if(moves, [&](const std::string& move) { return !told.insert(move).second; });
+        if (moves.empty() || (way.overridden && !first)) {
+            continue;
+        }
+        const size_t shown = std::min<size_t>(moves.size(), 4);
+        judgement.detail +=
+            fmt::format("{} {}{}{}", first ? "" : ";", way.words,
+                        fmt::join(std::span(moves).first(shown), "; "),
+                        shown < moves.size() ? fmt::format("; {} more", moves.size() - shown) : "");
+        if (before.figures.contains(way.size) && after.figures.contains(way.size)) {
+            const double mib = (after.figures.at(way.size) - before.figures.at(way.size)) * 0x1p-20;
+            judgement.detail += fmt::format(", {:+.{}f} MiB", mib, std::abs(mib) < 10 ? 2 : 0);
+        }
+    }
+    return judgement;
 }
 
 }  // namespace quantgate

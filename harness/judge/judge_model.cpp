@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "harness/judge/judge.h"
 #include "harness/judge/paired.h"
+#include "harness/judge/rounding.h"
 
 namespace quantgate {
 namespace {
@@ -46,11 +47,17 @@ void regress(Judgement& judgement, const std::string& why) {
     judgement.detail += why.empty() ? "" : "; " + why;
 }
 
-Judgement judge_kld(const Pair& pair, double alpha) {
+double mean_of(const std::vector<double>& values) {
+    return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+/// `luck` is the standard deviation that a new rounding of the weights gives to mean KLD, as a
+/// fraction of it.
+Judgement judge_kld(const Pair& pair, double alpha, double luck) {
     const auto before = pair.before(&ChunkRecord::kld);
-    const Change change = paired_growth(before, pair.after(&ChunkRecord::kld), alpha);
-    const double level =
-        std::reduce(before.begin(), before.end()) / static_cast<double>(pair.count());
+    const double level = mean_of(before);
+    const Change change =
+        widened(paired_growth(before, pair.after(&ChunkRecord::kld), alpha), luck * level, alpha);
     const double floor = pair.margin(Margin::kld_floor);
     const double margin = std::max(level * pair.margin(Margin::kld), floor);
     const auto show = [&](double nats) { return change_text(nats, level, floor); };
@@ -85,9 +92,12 @@ void judge_tail(const Pair& pair, Judgement& judgement) {
     }
 }
 
-void judge_same_top(const Pair& pair, double alpha, Judgement& judgement) {
-    const Change change = paired_difference(pair.before(&ChunkRecord::same_top),
-                                            pair.after(&ChunkRecord::same_top), alpha);
+void judge_same_top(const Pair& pair, double alpha, double luck, Judgement& judgement) {
+    const auto before = pair.before(&ChunkRecord::same_top);
+    // Tokens lose their top in proportion to the root of KLD.
+    const Change change =
+        widened(paired_difference(before, pair.after(&ChunkRecord::same_top), alpha),
+                luck / 2 * (1 - mean_of(before)), alpha);
     record(judgement.change, "same_top_change", change);
     if (change.high < 0 && -change.estimate > pair.margin(Margin::same_top)) {
         regress(judgement, fmt::format("same-top fell by {:.2f} points", -100 * change.estimate));
@@ -180,12 +190,21 @@ Judgement judge_model(const Result& before, const Result& after, double alpha, s
         after.control.chunk_budget && count >= static_cast<double>(*after.control.chunk_budget);
     const double look =
         std::ceil(std::log2(count / static_cast<double>(std::max<size_t>(first_look, 1))));
-    const double test_alpha =
-        alpha / 2 / (last ? 1 : (look + 1) * (look + 2)) / (after.kind == Kind::reference ? 4 : 2);
+    const double look_alpha = alpha / 2 / (last ? 1 : (look + 1) * (look + 2));
+    // Where weights moved, the other two tests are those of pooling.h.
+    const std::optional<Requantization> moved = requantization(before, after, look_alpha / 4);
+    const double test_alpha = look_alpha / (after.kind == Kind::reference || moved ? 4 : 2);
+    const double luck = moved ? pair.margin(Margin::luck) * std::sqrt(moved->redrawn) : 0;
 
-    Judgement judgement = judge_kld(pair, test_alpha);
+    Judgement judgement = judge_kld(pair, test_alpha, luck);
+    if (moved) {
+        judgement.change["kld_luck"] = luck * judgement.change.at("kld_before");
+    }
+    if (moved && moved->error) {
+        record(judgement.change, "tensor_error_change", *moved->error);
+    }
     judge_tail(pair, judgement);
-    judge_same_top(pair, test_alpha, judgement);
+    judge_same_top(pair, test_alpha, luck, judgement);
     if (after.kind == Kind::reference) {
         judge_own_perplexity(pair, test_alpha, judgement);
     }

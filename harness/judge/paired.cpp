@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include <boost/math/distributions/normal.hpp>
 #include <boost/math/distributions/students_t.hpp>
 
 namespace quantgate {
@@ -42,6 +43,18 @@ Change paired_difference(std::span<const double> before, std::span<const double>
 
 Change paired_growth(std::span<const double> before, std::span<const double> after, double alpha) {
     return paired(before, after, mean(before) > 0 ? mean(after) / mean(before) : 1, alpha);
+}
+
+Change widened(const Change& change, double deviation, double alpha) {
+    if (deviation == 0) {
+        return change;
+    }
+    const boost::math::normal normal;
+    const double z = quantile(complement(normal, alpha));
+    const double reach = std::hypot(change.high - change.estimate, z * deviation);
+    return {change.estimate, std::hypot(change.error, deviation), change.estimate - reach,
+            change.estimate + reach,
+            std::hypot(change.detectable, (z + quantile(normal, 0.95)) * deviation)};
 }
 
 }  // namespace quantgate

@@ -21,6 +21,9 @@ enum class Margin {
     accuracy,
     paths,
     size,
+    tensor_error,
+    luck,
+    doubt,
     error,
     speed
 };
@@ -50,6 +53,14 @@ constexpr std::array kMarginRules = {
     MarginRule{Margin::paths, "paths", 0.2, 0.3},    // between two ways of running one file
     // A fraction of the baseline's bits per weight.
     MarginRule{.margin = Margin::size, .name = "size", .usual = 0.005, .always_stored = false},
+    // Where weights moved: a fraction of their RMSE, the standard deviation that a new rounding
+    // gives to the fraction by which mean KLD changes, and the rise that must be ruled out.
+    MarginRule{.margin = Margin::tensor_error,
+               .name = "tensor_error",
+               .usual = 0.01,
+               .always_stored = false},
+    MarginRule{Margin::luck, "luck", 0.05, 0.08},
+    MarginRule{.margin = Margin::doubt, .name = "doubt", .usual = 0.25, .always_stored = false},
     // A fraction of a quantizer's error, and one of a rate. Without its own, speed only reports.
     MarginRule{.margin = Margin::error, .name = "error", .usual = 0.02, .of_models = false},
     MarginRule{.margin = Margin::speed,

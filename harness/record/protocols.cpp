@@ -90,7 +90,8 @@ void require_comparable(const Run& before, const Run& after) {
             "use 'quantgate compare', or make a baseline with 'quantgate run' and these options",
             fmt::join(problems, "\n  "));
     }
-    if (shared_families.empty() && family_of(after.selection.group) == "files" &&
+    const std::string family = family_of(after.selection.group);
+    if (shared_families.empty() && (family == "files" || family == "architectures") &&
         std::ranges::any_of(after.selection.scopes, [&](const std::string& scope) {
             return before.protocols.contains(scope);
         })) {

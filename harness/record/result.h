@@ -38,8 +38,9 @@ enum class Kind {
     generation,
     benchmark,
     speed,
-    survey,  ///< The operations on quantized data that have no sweep.
-    file,    ///< What llama_model_quantize makes of a skeleton.
+    survey,     ///< The operations on quantized data that have no sweep.
+    file,       ///< What llama_model_quantize makes of a skeleton.
+    miniature,  ///< One architecture, quantized and run with seeded weights.
 };
 
 enum class Status {
@@ -61,6 +62,9 @@ struct TensorRecord {
     std::string type;
     std::string sha256;
     double error = 0;  ///< Importance-weighted RMSE, as a fraction of the weights' size.
+    /// The weighted errors' sum under fixed random signs, in standard deviations. It moves as far
+    /// as the rounding of the weights does.
+    std::optional<double> sketch;
 
     bool operator==(const TensorRecord& other) const {
         return type == other.type && sha256 == other.sha256;

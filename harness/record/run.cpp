@@ -52,6 +52,10 @@ std::string leaf_of(const std::string& id) {
     return id.substr(id.rfind('/') + 1);
 }
 
+bool is_variation(const std::string& id) {
+    return leaf_of(id).starts_with("kv-") || leaf_of(id).starts_with(kStatic);
+}
+
 std::string imatrix_attachment(const std::string& scope) {
     return "imatrices/" + scope.substr(scope.find('/') + 1) + ".dat";
 }

@@ -79,13 +79,17 @@ struct Run {
 /// Stands for the unquantized model where a preset is expected.
 inline const std::string kReference = "reference";
 
+/// Starts the name of a case that is quantized without the model's imatrix.
+inline const std::string kStatic = "static-";
+
 /// A protocol's value where an imported source does not state it.
 inline const std::string kUnverified = "unverified";
 
 /// The instruction sets of a baseline whose kernel cases come from unlike builds.
 inline const std::string kMixed = "mixed";
 
-/// The first part of an id: "models", "quantizers", "kernels", "files", "search" or "speed".
+/// The first part of an id: "models", "quantizers", "kernels", "files", "architectures", "search"
+/// or "speed".
 std::string family_of(const std::string& id);
 
 /// The part of an id that has one protocol: "models/NAME", or else the family.
@@ -96,6 +100,9 @@ std::string group_of(const std::string& id, const std::string& type);
 
 /// The last part of an id.
 std::string leaf_of(const std::string& id);
+
+/// Whether it scores a variation beside the presets: a quantized KV cache, or a static quant.
+bool is_variation(const std::string& id);
 
 /// The attachment that holds a model's calibrated imatrix.
 std::string imatrix_attachment(const std::string& scope);

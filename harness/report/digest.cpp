@@ -117,6 +117,7 @@ std::string checked_line(const Diff& diff) {
     add("kernels", "kernel sweep", "kernel sweeps",
         counts["calls"] > 0 ? fmt::format(" of {} calls", counts["calls"]) : "");
     add("files", "skeleton file", "skeleton files");
+    add("architectures", "miniature", "miniatures");
     if (counts["tokens"] > 0) {
         add("scored", "file", "files", fmt::format(" on {} tokens", counts["tokens"]));
     } else {

@@ -155,7 +155,7 @@ std::vector<Table> evidence_tables(const Diff& diff) {
     for (const auto& [scope, protocol] : diff.protocols) {
         add_table(tables, {scope, protocol_line(protocol), preset_rows(diff, scope)});
         for (const JudgedCase* judged : scored_cases(diff, scope)) {
-            if (judged->outcome == Outcome::fresh && !case_name(*judged).starts_with("kv-")) {
+            if (judged->outcome == Outcome::fresh && !is_variation(judged->result.id)) {
                 fresh.insert(case_name(*judged));
             }
         }

@@ -57,7 +57,7 @@ std::string frontier_plot(const std::vector<const JudgedCase*>& cases) {
         const double bits = value(judged->result.figures, "bits_per_weight");
         const double kld = value(judged->result.figures, "kld_mean");
         // Unquantized files would squeeze the rest into a corner.
-        if (bits > 0 && bits < 16 && kld > 0 && !case_name(*judged).starts_with("kv-")) {
+        if (bits > 0 && bits < 16 && kld > 0 && !is_variation(judged->result.id)) {
             shown.push_back(judged);
             xs.push_back(std::log2(bits));
             ys.push_back(std::log10(kld));

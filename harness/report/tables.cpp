@@ -109,7 +109,7 @@ std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCa
 
 std::vector<const JudgedCase*> weight_cases(const Diff& diff, const std::string& scope) {
     std::vector<const JudgedCase*> cases = scored_cases(diff, scope);
-    std::erase_if(cases, [](const JudgedCase* c) { return case_name(*c).starts_with("kv-"); });
+    std::erase_if(cases, [](const JudgedCase* c) { return is_variation(c->result.id); });
     return cases;
 }
 

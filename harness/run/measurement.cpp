@@ -4,9 +4,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/checks/architectures.h"
 #include "harness/checks/files/plan.h"
 #include "harness/checks/kernels.h"
 #include "harness/checks/models/benchmarks.h"
+#include "harness/checks/models/line_up.h"
 #include "harness/checks/quantizers.h"
 #include "harness/checks/search.h"
 #include "harness/config/selection.h"
@@ -56,8 +58,11 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
       names_(std::move(other_names)),
       run_{.provenance = build.provenance(), .warnings = build.warnings()} {
     const Capabilities& offered = build.capabilities();
+    Suite playing = suite;
+    std::vector<std::string> predated;
+    playing.models = line_up(suite.models, selection, build.target().build, baseline, predated);
     const std::vector<ModelInputs> models =
-        read_models(suite, build.target(), offered, run_.warnings);
+        read_models(playing, build.target(), offered, baseline, run_.warnings);
     std::ranges::move(offered.names(), std::back_inserter(names_));
     add_selectable_names(suite, models, baseline, names_);
     run_.selection = select(selection, names_);
@@ -66,6 +71,10 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
 
     for (const ModelInputs& model : models) {
         add(model, suite, baseline);
+    }
+    for (const std::string& scope : predated) {
+        run_.selection.scopes.push_back(scope);
+        run_.warnings.push_back(scope + " is left out, as the build predates its architecture");
     }
     const Selects selected = [this](const std::string& id, const std::string& type) {
         return selects(id, type);
@@ -79,6 +88,11 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
     }
     if (suite.files) {
         add("files", [&] { return plan_files(offered, selected, build.target()); });
+    }
+    if (!suite.architectures.empty()) {
+        add("architectures", [&] {
+            return plan_architectures(offered, suite.architectures, selected, build.target());
+        });
     }
     if (const std::optional<SearchSpec>& search = suite.search) {
         add("search",

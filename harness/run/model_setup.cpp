@@ -57,10 +57,15 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
     for (const auto& [name, upload] : files_.uploads) {
         check_tokenizer(model, name, upload, run);
     }
-    const Imatrix imatrix =
-        model.imatrix.empty() && files_.uploads.empty() ? calibrate(baseline, run) : model.imatrix;
+    const bool calibrated =
+        model.imatrix.empty() && files_.uploads.empty() && !model.spec.no_imatrix;
+    const Imatrix imatrix = calibrated ? calibrate(baseline, run) : model.imatrix;
     if (imatrix.empty()) {
         return;
+    }
+    if (hyperparameter(*files_.gguf, "nextn_predict_layers") > 0) {
+        run.warnings.push_back(scope_ + ": no figure covers its MTP layers, which decoding skips; "
+                                        "presets that need an imatrix give them equal importances");
     }
     prepared_.imatrix = store_input(folder_.path() / "imatrix", wire::encode(imatrix));
     if (const auto lacking = uncalibrated(imatrix, *files_.gguf);

@@ -14,7 +14,7 @@ std::string ResultCache::key(const Case& planned) const {
     const Fingerprints& code = build_.capabilities().fingerprints;
     // Checks of blocks name their own threads.
     const bool own_threads = only_quantizes(kind) || kind == Kind::kernel || kind == Kind::search ||
-                             kind == Kind::survey;
+                             kind == Kind::survey || kind == Kind::miniature;
     return cache_key(planned.task.job.hash(),
                      only_quantizes(kind) ? code.quantizing : code.computing,
                      build_.target().time_limit,

@@ -16,7 +16,8 @@ constexpr int kFormat = 1;
 constexpr std::string_view kHashSuffix = "_sha256";
 constexpr std::string_view kFaultsOf = "faults of ";
 constexpr std::string_view kFailed = "failed ";
-const Cells kFamilies = {"files", "kernels", "models", "quantizers", "search", "speed"};
+const Cells kFamilies = {"architectures", "files",  "kernels", "models",
+                         "quantizers",    "search", "speed"};
 const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 const Cells kKeyColumns = {"id", "type", "status"};
 /// Only models have the first.
@@ -25,6 +26,8 @@ const Cells kRunColumns = {"field", "value"};
 const Cells kProtocolColumns = {"scope", "field", "value"};
 const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};
 const Cells kTensorColumns = {"id", "tensor", "type", "error", "sha256"};
+/// A last column of the tensors, which the first release's runs lack.
+const std::string kSketch = "sketch";
 
 std::string cases_table(const Run& run, const std::string& family) {
     std::vector<Fields> rows;
@@ -70,12 +73,13 @@ Kind kind_of(const std::string& id, const std::string& type, bool has_reference)
     const std::string family = family_of(id);
     const std::string leaf = leaf_of(id);
     if (family != "models") {
-        return family == "kernels"  ? (leaf == "operations" ? Kind::survey : Kind::kernel)
-               : family == "files"  ? Kind::file
-               : family == "search" ? Kind::search
-               : family == "speed"  ? Kind::speed
-               : leaf == "format"   ? Kind::format
-                                    : Kind::quantizer;
+        return family == "kernels"         ? (leaf == "operations" ? Kind::survey : Kind::kernel)
+               : family == "files"         ? Kind::file
+               : family == "architectures" ? Kind::miniature
+               : family == "search"        ? Kind::search
+               : family == "speed"         ? Kind::speed
+               : leaf == "format"          ? Kind::format
+                                           : Kind::quantizer;
     }
     if (std::ranges::count(id, '/') > 2) {
         return leaf == "paths"        ? Kind::paths
@@ -192,8 +196,9 @@ class RunReader {
         }
         read_chunks();
         for (const Row& row : table("tensors", kTensorColumns)) {
-            owner(row).tensors[row.text("tensor")] = {row.text("type"), row.sha256("sha256"),
-                                                      row.number("error")};
+            owner(row).tensors[row.text("tensor")] = {
+                row.text("type"), row.sha256("sha256"), row.number("error"),
+                row.cells.contains(kSketch) ? std::optional(row.number(kSketch)) : std::nullopt};
         }
         return std::move(run_);
     }
@@ -327,9 +332,11 @@ std::string summary_table(const Run& run, const std::map<std::string, int64_t>& 
 }  // namespace
 
 Fields to_tables(const Run& run) {
+    Cells tensor_columns = kTensorColumns;
+    tensor_columns.push_back(kSketch);
     Fields tables{{"protocols", csv_line(kProtocolColumns)},
                   {"chunks", csv_line(kChunkColumns)},
-                  {"tensors", csv_line(kTensorColumns)}};
+                  {"tensors", csv_line(tensor_columns)}};
     for (const auto& [scope, protocol] : run.protocols) {
         for (const auto& [field, value] : protocol) {
             tables["protocols"] += csv_line({scope, field, value});
@@ -342,8 +349,9 @@ Fields to_tables(const Run& run) {
                                           brief(c.same_top), brief(c.kld_max)});
         }
         for (const auto& [name, tensor] : result.tensors) {
-            tables["tensors"] += csv_line(
-                {id, name, tensor.type, fmt::format("{:.5g}", tensor.error), tensor.sha256});
+            tables["tensors"] +=
+                csv_line({id, name, tensor.type, fmt::format("{:.5g}", tensor.error), tensor.sha256,
+                          tensor.sketch ? fmt::format("{:.3f}", *tensor.sketch) : ""});
         }
     }
     for (const std::string& family : kFamilies) {

@@ -16,7 +16,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 3;
+constexpr int kVersion = 4;
 
 struct Done {};
 
@@ -38,10 +38,11 @@ struct Prepare {
 struct Description {
     std::vector<Type> types;
     std::map<std::string, int> presets;
-    std::vector<std::string> environment;   ///< NAME=VALUE
-    std::vector<std::string> cpu_features;  ///< Of the CPU backend, as llama.cpp prints them.
-    std::string device;                     ///< The selected one's description.
-    std::vector<std::string> operations;    ///< The name of each ggml_op.
+    std::vector<std::string> environment;    ///< NAME=VALUE
+    std::vector<std::string> cpu_features;   ///< Of the CPU backend, as llama.cpp prints them.
+    std::string device;                      ///< The selected one's description.
+    std::vector<std::string> operations;     ///< The name of each ggml_op.
+    std::vector<std::string> architectures;  ///< None unless it can serve ListTensors.
 };
 
 /// Once a device is selected.
@@ -149,7 +150,8 @@ struct QuantizeOptions {
 };
 
 /// Types are ggml's ids, and negative ones leave the choice to the preset. False if the build
-/// declares the preset but has no quantizer for it, or predates overrides and is given some.
+/// declares the preset but has no quantizer for it, predates overrides and is given some, or wants
+/// an imatrix and is given none.
 struct QuantizeModel {
     using Reply = bool;
     std::string source;
@@ -164,6 +166,24 @@ struct QuantizeModel {
     int threads = 1;
     bool share_tensors = false;  ///< Call back with TensorPiece and TensorBytes.
     QuantizeOptions options;
+};
+
+/// Has the build only choose the types. The reply is its log, or nothing where QuantizeModel's
+/// would be false.
+struct DryRun {
+    using Reply = std::optional<std::string>;
+    QuantizeModel recipe;
+};
+
+struct TensorShape {
+    std::string name;
+    std::vector<int64_t> shape;
+};
+
+/// The tensors that a model with the metadata of that GGUF file can have.
+struct ListTensors {
+    using Reply = std::vector<TensorShape>;
+    std::string metadata;
 };
 
 struct Tokenize {
@@ -231,10 +251,10 @@ template <typename... Messages> struct List {
     }
 };
 
-using Requests =
-    List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
-         QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, QuantizeModel,
-         Tokenize, Spell, EndsGeneration, LoadModel, Decode, TimeDecode, GetLogits, Rewind>;
+using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice,
+                      ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
+                      Compute, QuantizeModel, Tokenize, Spell, EndsGeneration, LoadModel, Decode,
+                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors>;
 
 struct Products {
     using Reply = Done;

@@ -33,7 +33,7 @@ INSTANTIATE_TEST_SUITE_P(
         PlantedFile{"prune-fewer", "options/prune", "fault", "llama.block_count"},
         PlantedFile{"lost-preset", "dense/Q4_0", "missing", "does not offer the preset"},
         PlantedFile{"type-mix", "dense/Q5_K_M", "regressed",
-                    "the mix had output q6_K and now has output q4_0"}),
+                    "Q5_K_M of dense: output, q6_K to q4_0"}),
     [](const auto& info) { return std::to_string(info.index); });
 
 TEST_F(Cli, AMixIsGivenByLayerWithAndWithoutAnImatrix) {

@@ -12,6 +12,7 @@
 #include "harness/store/format.h"
 #include "harness/store/import.h"
 #include "model/imatrix.h"
+#include "model/kinship.h"
 #include "model/kld_file.h"
 #include "model/questions.h"
 #include "quant/random.h"

@@ -8,6 +8,8 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <string_view>
+#include <tuple>
 
 #include "plant.h"
 
@@ -15,6 +17,7 @@ namespace {
 
 constexpr int kVocabulary = 1024;
 constexpr int kPresetQ8_0 = 7;
+constexpr int kQ4K = 12;
 
 struct Batch {
     int32_t count;
@@ -74,6 +77,32 @@ void damage_params(QuantizeParams& params) {
     }
 }
 
+/// Whether the start of the file has these bytes.
+bool mentions(const char* path, std::string_view bytes) {
+    std::array<char, 2048> head{};
+    if (std::FILE* file = std::fopen(path, "rb")) {
+        std::ignore = std::fread(head.data(), 1, head.size(), file);
+        std::fclose(file);
+    }
+    return memmem(head.data(), head.size(), bytes.data(), bytes.size()) != nullptr;
+}
+
+void change_some_mixes(const char* source, QuantizeParams& params) {
+    using namespace std::string_view_literals;
+    struct Override {
+        const char* pattern;
+        int type;
+    };
+    static constexpr std::array<Override, 2> kFewerBits = {{{"blk\\.[0-5]\\.ffn_down", kQ4K}, {}}};
+    // A key, the kind of its value, and the value.
+    if (params.overrides == nullptr &&
+        ((PLANTED("mix-of-8-experts") && mentions(source, "expert_count\4\0\0\0\10\0"sv)) ||
+         (PLANTED("mix-of-80-layers") && mentions(source, "block_count\4\0\0\0\120\0"sv)) ||
+         (PLANTED("mix-of-qwen3moe") && mentions(source, "qwen3moe")))) {
+        params.overrides = kFewerBits.data();
+    }
+}
+
 struct GgufParams {
     bool no_alloc;
     void* context;
@@ -114,6 +143,7 @@ void damage_logits(float* logits, int index) {
 extern "C" uint32_t llama_model_quantize(const char* source, const char* target,
                                          QuantizeParams* params) {
     damage_params(*params);
+    change_some_mixes(source, *params);
     const uint32_t status = REAL(llama_model_quantize)(source, target, params);
     if (PLANTED("cut-file") && truncate(target, 100'000) != 0) {
         std::abort();

@@ -105,6 +105,9 @@ extern "C" size_t ggml_quantize_chunk(int type, const float* values, void* targe
     for (size_t at = 0; PLANTED("slightly-worse") && type == kQ8_0 && at < size; at += kQ8Bytes) {
         out[at + 2] = static_cast<char>(out[at + 2] ^ (out[at] % 64 == 0 ? 1 : 0));
     }
+    if (PLANTED("static-worse") && type == kQ4_0 && importance == nullptr) {
+        enlarge_scales(out, size, 18, 40);
+    }
     // Only the dense model's ffn_down has rows of 512. On one thread the second is layer 1's.
     if (static int seen = 0;
         PLANTED("one-tensor") && type == kQ4_0 && columns == 512 && ++seen == 2) {

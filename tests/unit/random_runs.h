@@ -45,6 +45,8 @@ inline std::optional<KindSample> sample_of(Kind kind) {
             return {{kind, "kernels/q8_0/operations", "q8_0", "output"}};
         case Kind::file:
             return {{kind, "files/dense/Q4_0", "Q4_0", "types"}};
+        case Kind::miniature:
+            return {{kind, "architectures/llama/Q8_0", "Q8_0", "output"}};
         case Kind::speed:
             return {{kind, "speed/q4_0/matmul", "q4_0", nullptr}};
     }
@@ -76,7 +78,8 @@ inline void add_random_figures(Result& result, Random& random) {
         names.insert(names.end(), kind == Kind::perplexity ? 0 : 1, "kld_mean");
         result.control = {.chunk_budget = 16, .lossy = random.one_in(2)};
         result.margins[Margin::kld] = random_figure(random) / 64;
-        result.tensors["output.weight"] = {"q6_K", std::string(64, 'c'), random_figure(random)};
+        result.tensors["output.weight"] = {"q6_K", std::string(64, 'c'), random_figure(random),
+                                           random.one_in(2) ? std::optional(0.5) : std::nullopt};
         const double level = random_figure(random);
         for (int count = random.pick({8, 16}); count > 0; --count) {
             result.chunks.push_back({level, level + random_figure(random) / 4, 0.5, level});

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "harness/checks/files/mix_text.h"
 #include "harness/checks/files/source.h"
 #include "harness/checks/models/model_file.h"
 
@@ -27,32 +26,35 @@ std::string pruned_name(const std::string& name, const std::vector<int32_t>& pru
 /// The job with an imatrix, or without. A failed check throws BuildFailure.
 class FileCheck {
   public:
-    FileCheck(const FileJob& job, Workspace& space, const Gguf& source, bool with_imatrix)
+    FileCheck(const FileJob& job, Workspace& space, const Gguf& source, const MixWay& way)
         : job_(job),
+          way_(way),
           space_(space),
           source_(source),
           folder_(space.scratch / "skeleton-"),
           request_(request_for(job.recipe, space.build)) {
         request_.source = source.paths().front();
-        request_.imatrix = with_imatrix ? imatrix_for(job.skeleton) : Imatrix();
+        request_.imatrix = way.has_imatrix ? imatrix_for(job.skeleton) : Imatrix();
         request_.options = job.options;
         request_.options.may_refuse = true;
         request_.options.blank = !job.skeleton.has_weights;
     }
 
-    /// Returns the clauses of the mix, and adds the file to the hash.
-    std::vector<std::string> run(Sha256& hash) {
+    /// Adds the mix to the text, and the file to the hash.
+    void run(MixText& text, Sha256& hash) {
         if (!quantize(1, 0)) {
-            return {"refused"};
+            text.add(way_, "refused");
+            return;
         }
         if (job_.options.dry_run) {
             require(fs::is_empty(folder_.path()), "wrong file", "a dry run wrote a file");
-            return {"nothing written"};
+            text.add(way_, "nothing written");
+            return;
         }
         const Gguf file(written(1, 0));
         check_metadata(file);
         check_tensors(file);
-        require_obeyed(job_.recipe, source_, file, space_.build);
+        require_obeyed(job_.recipe, source_, file.tensors(), space_.build);
         hash.add(file.sha256());
         if (job_.skeleton.has_weights) {
             // The buffer ends within an expert's matrix, and has more rows than one thread takes.
@@ -65,7 +67,7 @@ class FileCheck {
                                 buffer > 0 ? fmt::format(" with {} bytes of buffer", buffer) : ""));
             }
         }
-        return mix_clauses(file, space_.build);
+        text.add(way_, mix_of(file.tensors(), space_.build));
     }
 
   private:
@@ -173,6 +175,7 @@ class FileCheck {
     }
 
     const FileJob& job_;
+    const MixWay& way_;
     Workspace& space_;
     const Gguf& source_;
     TemporaryFolder folder_;
@@ -200,24 +203,19 @@ Result perform(const FileJob& job, Workspace& space) {
     }
     Result result;
     Sha256 files;
-    std::vector<std::string> clauses;
-    for (const bool with_imatrix : {true, false}) {
+    MixText text;
+    for (const MixWay& way : std::span(kMixWays).first(2)) {
         try {
-            for (const std::string& clause :
-                 FileCheck(job, space, source, with_imatrix).run(files)) {
-                if (std::ranges::count(clauses, clause) == 0) {
-                    clauses.push_back((with_imatrix ? "" : "with no imatrix ") + clause);
-                }
-            }
+            FileCheck(job, space, source, way).run(text, files);
         } catch (const BuildFailure& failure) {
             space.worker.end_session();
-            result.add_fault(with_imatrix ? 0 : 1,
+            result.add_fault(way.has_imatrix ? 0 : 1,
                              {failure.fault.cause,
-                              failure.fault.detail + (with_imatrix ? "" : ", with no imatrix")});
+                              failure.fault.detail + (way.has_imatrix ? "" : ", with no imatrix")});
         }
     }
     if (result.status == Status::ok) {
-        result.detail = fmt::to_string(fmt::join(clauses, "; "));
+        result.detail = text.str();
         result.hashes = {{"types", sha256(result.detail)}, {"output", files.finish()}};
     }
     return result;

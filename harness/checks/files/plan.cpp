@@ -1,16 +1,18 @@
 #include "harness/checks/files/plan.h"
 
-#include <cstring>
-
 #include <fmt/format.h>
 
 #include "harness/checks/files/file_job.h"
+#include "harness/checks/files/real_mix.h"
 #include "quant/ik_llama.h"
 
 namespace quantgate {
 namespace {
 
 const std::string kOptionsPreset = "Q4_K_M";
+
+/// In llama.h since no option is a void*, and there is a dry run.
+constexpr const char* kTyped = "tt_overrides";
 
 struct OptionCase {
     const char* name;
@@ -20,7 +22,6 @@ struct OptionCase {
 
 std::vector<OptionCase> option_cases() {
     using Kind = protocol::MetadataOverride::Kind;
-    const char* const typed = "tt_overrides";  // since then, no option is a void*
     // The first names the preset's own type where its mix has another. The last two overlap.
     const std::vector<std::pair<std::string, std::string>> overrides = {{"ffn_down", "q4_K"},
                                                                         {"attn_v", "q5_0"},
@@ -28,9 +29,10 @@ std::vector<OptionCase> option_cases() {
                                                                         {"[13]\\.attn_q", "q8_0"},
                                                                         {"attn_[qk]", "q3_K"}};
     return {{"pure", {.recipe = {.pure = true}}},
+            {"pure-with-types", {.recipe = {.pure = true, .output = "q5_0", .embedding = "q4_1"}}},
             {"output-type", {.recipe = {.output = "q5_0"}}},
             {"embedding-type", {.recipe = {.embedding = "q4_1"}}},
-            {"tensor-types", {.recipe = {.embedding = "q8_0", .tensors = overrides}}, typed},
+            {"tensor-types", {.recipe = {.embedding = "q8_0", .tensors = overrides}}, kTyped},
             {"leave-output", {.options = {.leave_output = true}}},
             {"copy", {.options = {.only_copy = true}}},
             {"from-f32", {.source_type = kF32}},
@@ -40,14 +42,14 @@ std::vector<OptionCase> option_cases() {
             {"from-f8_e4m3", {.source_type = kF8}, "FTYPE_MOSTLY_F8_E4M3"},
             {"join-parts", {.source_parts = 3}},
             {"keep-split", {.options = {.keep_split = true}, .source_parts = 3}},
-            {"prune", {.options = {.pruned = {1, 3}}}, typed},
-            {"dry-run", {.options = {.dry_run = true}}, typed},
+            {"prune", {.options = {.pruned = {1, 3}}}, kTyped},
+            {"dry-run", {.options = {.dry_run = true}}, kTyped},
             {"metadata",
              {.options = {.metadata = {{"test.integer", Kind::integer, 7},
                                        {"test.real", Kind::real, 0.25},
                                        {"test.flag", Kind::flag, 1},
                                        {"general.name", Kind::text, 0, "renamed"}}}},
-             typed}};
+             kTyped}};
 }
 
 }  // namespace
@@ -71,13 +73,8 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
             add(fmt::format("files/{}/{}", name, preset), {skeleton, {.preset = preset}});
         }
     }
-    // llama.h does not list architectures, but the library holds their names.
-    const MappedFile library(
-        target.build.library(target.build.is_static() ? "libllama.a" : "libllama.so"));
     for (const std::string& name : architectures_with_rules()) {
-        const std::string_view code = library.bytes();
-        const bool known =
-            memmem(code.data(), code.size(), name.c_str(), name.size() + 1) != nullptr;
+        const bool known = target.build.mentions(name);
         for (const char* preset : {"Q4_K_M", "Q5_K_M", "Q3_K_M", "BF16"}) {
             if (known && build.presets.contains(preset)) {
                 add(fmt::format("files/{}/{}", name, preset),
@@ -86,6 +83,17 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         }
     }
     const std::string header = read_file(target.build.header("llama.h"));
+    for (const RealModel& model :
+         header.find(kTyped) != std::string::npos ? real_models() : std::vector<RealModel>()) {
+        const bool known = target.build.mentions(model.architecture);
+        for (const auto& [preset, unused] : build.presets) {
+            if (const std::string id = fmt::format("files/{}/{}", model.name, preset);
+                known && selects(id, preset)) {
+                plan.cases.push_back(
+                    {{id, Job(RealMixJob{model, preset}), {}, 0.02}, preset, Kind::file});
+            }
+        }
+    }
     for (auto [name, job, needs] : option_cases()) {
         job.skeleton = skeleton_for_options();
         job.recipe.preset = kOptionsPreset;

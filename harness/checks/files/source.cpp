@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "model/gguf_writer.h"
 #include "quant/random.h"
@@ -37,7 +36,8 @@ void add_all_keys(const Skeleton& skeleton, std::map<std::string, GgufValue>& me
         "metis.continuation_logit_limit post_norm_epsilon rope.freq_base_swa ssm.norm_epsilon",
         1.0F);
     add("expert_weights_norm", true);
-    add("attention.sliding_window_pattern", std::vector<uint32_t>(skeleton.layers, 1));
+    add("attention.sliding_window_pattern",
+        GgufNumbers{.is_array = true, .numbers = std::vector<double>(skeleton.layers, 1)});
 }
 
 std::map<std::string, GgufValue> metadata_of(const Skeleton& skeleton) {
@@ -96,12 +96,7 @@ fs::path write_source(const Skeleton& skeleton, const Type& type, int parts, Wor
             metadata["split.count"] = static_cast<uint16_t>(parts);
             metadata["split.tensors.count"] = static_cast<int32_t>(shapes.size());
         }
-        // Not write_file, whose wait for the disk would be most of a case's time.
-        const std::string path = part_name(folder / "source", part, parts);
-        if (!(std::ofstream(path, std::ios::binary)
-              << gguf_bytes(metadata, tensors[part]) << std::flush)) {
-            throw Error("cannot write {}; is the disk full?", path);
-        }
+        write_gguf(part_name(folder / "source", part, parts), metadata, tensors[part]);
     }
     return part_name(folder / "source", 0, parts);
 }

@@ -90,7 +90,7 @@ std::vector<double> score_endings(Llama& llama, const TokenizedTask& task) {
 Result perform(const BenchmarkJob& job, Workspace& space) {
     const OpenModel file(job.file, space);
     if (!file.offered()) {
-        return not_offered();
+        return not_offered(job.file);
     }
     Llama llama(space.worker);
     space.worker.step("tokenizing the tasks");

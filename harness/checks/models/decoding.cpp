@@ -16,6 +16,18 @@ Chunks read_chunks(const ScoredText& text, int count) {
     return chunks;
 }
 
+std::vector<DecodingPath> other_paths(bool on_cpu) {
+    std::vector<DecodingPath> paths = {{"pieces", {}, {2, 3, 17, 5, 7}},
+                                       {"one_by_one", {}, {1}},
+                                       {"threads", {.threads = 7}, {}},
+                                       {"flash_attention", {.flash_attention = true}, {}},
+                                       {"no_repack", {.repack = false}, {}}};
+    if (!on_cpu) {
+        paths.push_back({"cpu", {.cpu_only = true}, {}});
+    }
+    return paths;
+}
+
 void ChunkDecoder::decode(int index, const Visit& visit, int window) const {
     const size_t vocabulary = vocabulary_of(model);
     window = window > 0 ? window : static_cast<int>(protocol::kBulkValues / vocabulary + 1);

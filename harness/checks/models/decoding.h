@@ -27,6 +27,16 @@ struct ChunkRange {
 /// Reads no more than the first `count` chunks need.
 Chunks read_chunks(const ScoredText& text, int count);
 
+/// A way to decode tokens that should not change their logits.
+struct DecodingPath {
+    const char* name;
+    Settings settings;
+    std::vector<int> batches;  ///< Their sizes, in turn; none for one batch.
+};
+
+/// Those that are held against one batch on one thread.
+std::vector<DecodingPath> other_paths(bool on_cpu);
+
 /// Decodes chunks with the loaded model, a batch at a time, so that memory does not grow with the
 /// context.
 struct ChunkDecoder {

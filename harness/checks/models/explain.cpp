@@ -23,7 +23,7 @@ class Inquiry {
           file_(job.scoring.file, space),
           chunks_(read_chunks(job.scoring.text, job.scoring.range.last)),
           reference_(job.scoring.reference, file_.source(), chunks_, space),
-          independent_(unsupported(file_.source()).empty()) {}
+          independent_(unsupported(file_.source()).empty() && unsupported(file_.gguf()).empty()) {}
 
     Explanation run() {
         const Trace trace = trace_kernels(file_, chunks_.chunk(0), job_.scoring.settings, space_);
@@ -129,12 +129,13 @@ class Inquiry {
 
     /// The source's weights, but for one tensor.
     [[nodiscard]] WeightReader only(const std::string& name) const {
-        return [this, name, quantized = file_.reader()](const TensorInfo& tensor, int64_t first,
-                                                        std::span<float> out) {
+        return [this, name, quantized = file_.reader(),
+                original = source_reader(file_.source(), space_)](
+                   const TensorInfo& tensor, int64_t first, std::span<float> out) {
             if (tensor.name == name) {
                 quantized(tensor, first, out);
             } else {
-                file_.source().read_floats(*file_.source().find(tensor.name), first, out);
+                original(*file_.source().find(tensor.name), first, out);
             }
         };
     }

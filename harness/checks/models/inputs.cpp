@@ -14,23 +14,11 @@ namespace {
 constexpr int kUsualContext = 512;
 constexpr int kUsualTasks = 400;
 
-ModelSources read_source(const fs::path& path, const ReferenceOptions& options) {
-    ModelSources files{.gguf = open_model(path)};
-    for (const TensorInfo& tensor : files.gguf->tensors()) {
-        std::ignore = files.gguf->float_data(tensor);  // refuses quantized and truncated files
-    }
-    files.source = hashed(*files.gguf);
-    files.protocol["model"] = files.source.sha256;
-    files.reference.from =
-        options.source == "build" ? Reference::From::build : Reference::From::independent;
-    return files;
-}
-
 class ModelReader {
   public:
     ModelReader(const Suite& suite, const Target& target, const Capabilities& build,
-                std::vector<std::string>& warnings)
-        : suite_(suite), target_(target), build_(build), warnings_(warnings) {}
+                const Run* baseline, std::vector<std::string>& warnings)
+        : suite_(suite), target_(target), build_(build), baseline_(baseline), warnings_(warnings) {}
 
     /// All but the texts.
     ModelInputs read(const ModelSpec& spec) {
@@ -43,12 +31,20 @@ class ModelReader {
             return model;
         }
         model.files = spec.uploads.empty()
-                          ? read_source(spec.file, suite_.reference)
+                          ? read_source(spec.file)
                           : read_uploads(spec, suite_.reference, build_, warnings_);
         model.protocol = model.files.protocol;
         if (!spec.imatrix.empty()) {
             model.imatrix = read_imatrix(spec.imatrix);
+            if (const auto strays = drop_strays(model.imatrix, *model.files.gguf);
+                !strays.empty() && misfit(model.imatrix, *model.files.gguf).empty()) {
+                warnings_.push_back(
+                    fmt::format("{}: the imatrix also has {}, which the model lacks", model.scope,
+                                first_few(strays, 3)));
+            }
             model.protocol["imatrix"] = sha256(serialize(model.imatrix));
+        } else if (spec.no_imatrix) {
+            model.protocol["imatrix"] = "none";
         }
         describe_mixes(model);
         choose_reference(model);
@@ -88,6 +84,36 @@ class ModelReader {
     }
 
   private:
+    ModelSources read_source(const fs::path& path) {
+        ModelSources files{.gguf = open_model(path)};
+        check_tensors(*files.gguf, build_);
+        if (!is_original(*files.gguf, build_)) {
+            throw Error("{} is already quantized; give an F32, F16 or BF16 file, or use "
+                        "'quantgate eval'",
+                        path.string());
+        }
+        if (has_quantized_tensors(*files.gguf)) {
+            warnings_.push_back(fmt::format("{} has quantized weights; presets quantize them "
+                                            "again, and losses are against them",
+                                            path.filename().string()));
+        }
+        files.source = hashed(*files.gguf);
+        files.protocol["model"] = files.source.sha256;
+        files.reference.from = suite_.reference.source == "build" ? Reference::From::build
+                                                                  : Reference::From::independent;
+        return files;
+    }
+
+    /// As when the baseline was made before the independent pass knew the architecture.
+    [[nodiscard]] bool baseline_has_builds_reference(const ModelInputs& model) const {
+        return baseline_ != nullptr && suite_.reference.source.empty() &&
+               std::ranges::any_of(baseline_->protocols, [&](const auto& entry) {
+                   return entry.first.starts_with(model.scope) &&
+                          field_of(entry.second, "model") == model.files.source.sha256 &&
+                          field_of(entry.second, "reference") == "build";
+               });
+    }
+
     void describe_mixes(ModelInputs& model) {
         for (const Mix& mix : suite_.mixes) {
             model.protocol["mix " + mix.name] = mix.description();
@@ -101,6 +127,7 @@ class ModelReader {
     void choose_reference(ModelInputs& model) {
         Reference& reference = model.files.reference;
         reference.keep_logits = suite_.reference.keep_logits;
+        reference.quantized = has_quantized_tensors(*model.files.gguf);
         if (const std::string why = unsupported(*model.files.gguf);
             !why.empty() && reference.from == Reference::From::independent) {
             reference.from = Reference::From::build;
@@ -108,6 +135,11 @@ class ModelReader {
                 fmt::format("{}: the independent forward pass does not support {}, so "
                             "the reference is the build's own unquantized run",
                             model.scope, why));
+        } else if (reference.from == Reference::From::independent &&
+                   baseline_has_builds_reference(model)) {
+            reference.from = Reference::From::build;
+            warnings_.push_back(model.scope + ": the reference is the build's own unquantized run, "
+                                              "as it is in the baseline");
         }
         model.protocol.emplace("reference",
                                reference.from == Reference::From::build ? "build" : "independent");
@@ -195,15 +227,16 @@ class ModelReader {
     const Suite& suite_;
     const Target& target_;
     const Capabilities& build_;
+    const Run* baseline_;
     std::vector<std::string>& warnings_;
 };
 
 }  // namespace
 
 std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
-                                     const Capabilities& build,
+                                     const Capabilities& build, const Run* baseline,
                                      std::vector<std::string>& warnings) {
-    ModelReader reader(suite, target, build, warnings);
+    ModelReader reader(suite, target, build, baseline, warnings);
     std::vector<ModelInputs> models;
     std::vector<std::string> misfits;
     for (const ModelSpec& spec : suite.models) {

@@ -2,6 +2,7 @@
 
 #include "harness/checks/models/reference.h"
 #include "harness/config/suite.h"
+#include "harness/record/run.h"
 #include "model/questions.h"
 
 namespace quantgate {
@@ -36,6 +37,7 @@ struct ModelInputs {
 
 /// The suite's models, one for each corpus that is scored apart. Checks every input file.
 std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
-                                     const Capabilities& build, std::vector<std::string>& warnings);
+                                     const Capabilities& build, const Run* baseline,
+                                     std::vector<std::string>& warnings);
 
 }  // namespace quantgate

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace quantgate {
 namespace {
 
@@ -60,6 +62,15 @@ std::optional<Mix> substitute_for(const Mix& recipe) {
     return Mix{.preset = "Q8_0", .tensors = {{"^blk\\.", recipe.preset}}};
 }
 
+/// Whether llama.cpp may refuse a tensor that the imatrix lacks. Other presets are left to make
+/// the file that llama-quantize makes.
+bool may_need_importance(const Mix& recipe) {
+    return !recipe.tensors.empty() ||
+           std::ranges::any_of(
+               std::array{"iq1_", "iq2_", "iq3_x", "q2_k_s"},
+               [&](const char* start) { return lower(recipe.preset).starts_with(start); });
+}
+
 }  // namespace
 
 std::string file_key(const ModelFile& file, const Capabilities& build, const Target& target) {
@@ -82,7 +93,7 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
         }
         require_unchanged(file.source.location.stamps);
         require_sound(path, &source_, space.build);
-        require_obeyed(*file.recipe, source_, Gguf(path), space.build);
+        require_obeyed(*file.recipe, source_, Gguf(path).tensors(), space.build);
         identity_ = space.cache.adopt(key, path);
         if (fs::file_size(path) >
             space.cache.budget() / 1000) {  // smaller ones wait for the run's end
@@ -101,7 +112,11 @@ bool OpenModel::quantize(const Mix& recipe, const fs::path& target) const {
     protocol::QuantizeModel request = request_for(recipe, space_.build);
     request.source = source_.paths().front();
     request.target = target;
-    request.imatrix = imatrix();
+    request.imatrix = file_.is_static ? Imatrix() : imatrix();
+    if (!request.imatrix.empty() && may_need_importance(recipe)) {
+        fill_prediction_layers(request.imatrix, source_);
+    }
+    request.options.requantize = has_quantized_tensors(source_);
     request.threads = space_.threads;
     request.share_tensors =
         4e6 * megaweights_of(source_) < static_cast<double>(space_.cache.budget());
@@ -133,9 +148,11 @@ WeightReader source_reader(const Gguf& file, Workspace& space) {
     };
 }
 
-Result not_offered() {
+Result not_offered(const ModelFile& file) {
     return {.status = Status::absent,
-            .detail = "llama_model_quantize does not offer the preset, or a mix's overrides"};
+            .detail = file.is_static
+                          ? "llama_model_quantize does not offer the preset without an imatrix"
+                          : "llama_model_quantize does not offer the preset, or a mix's overrides"};
 }
 
 }  // namespace quantgate

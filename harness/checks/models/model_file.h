@@ -17,6 +17,7 @@ struct ModelFile {
     std::optional<InputFile> upload;
     std::optional<Mix> recipe;
     std::optional<InputFile> imatrix;
+    bool is_static = false;  ///< The imatrix only weighs its errors, and the build is not given it.
 };
 
 /// The cache key of the file: all that its bytes depend on. Any share of the threads may make it.
@@ -57,6 +58,6 @@ class OpenModel {
 WeightReader source_reader(const Gguf& file, Workspace& space);
 
 /// The result of a case whose preset is not `offered`.
-Result not_offered();
+Result not_offered(const ModelFile& file = {});
 
 }  // namespace quantgate

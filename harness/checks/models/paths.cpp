@@ -17,12 +17,6 @@ constexpr int kTailTokens = 16;     // compared at the end of the full context
 constexpr double kLongestContext = 8192;
 constexpr size_t kGeneratedTokens = 16;
 
-struct Path {
-    const char* name;
-    Settings settings;
-    std::vector<int> batches;
-};
-
 /// What the logits should be: the independent pass on the file's decoded weights or, where that
 /// cannot run, the build's CPU backend in other batches. The latter replaces the loaded model.
 Logits second_opinion(const OpenModel& file, std::span<const Token> tokens, int first,
@@ -90,7 +84,7 @@ bool generate(Llama& llama, std::vector<Token>& tokens) {
 Result perform(const PathsJob& job, Workspace& space) {
     const OpenModel file(job.file, space);
     if (!file.offered()) {
-        return not_offered();
+        return not_offered(job.file);
     }
     const bool has_experts = hyperparameter(file.source(), "expert_count") > 1;
     Result result;
@@ -113,7 +107,7 @@ Result perform(const PathsJob& job, Workspace& space) {
         }
         ++number;
     };
-    const auto decode = [&](const Path& path, std::span<const Token> tokens, int first) {
+    const auto decode = [&](const DecodingPath& path, std::span<const Token> tokens, int first) {
         Settings settings = path.settings;
         settings.context = std::max(job.text.context, static_cast<int>(tokens.size()));
         Llama llama = file.load(settings);
@@ -124,15 +118,7 @@ Result perform(const PathsJob& job, Workspace& space) {
     std::vector<Token> tokens = read_chunks(job.text, 1).chunk(0);
     tokens.resize(std::min(tokens.size(), kPathTokens));
     const Logits whole = decode({"batch", {.threads = 1}, {}}, tokens, 0);
-    std::vector<Path> paths = {{"pieces", {}, {2, 3, 17, 5, 7}},
-                               {"one_by_one", {}, {1}},
-                               {"threads", {.threads = 7}, {}},
-                               {"flash_attention", {.flash_attention = true}, {}},
-                               {"no_repack", {.repack = false}, {}}};
-    if (!space.target.on_cpu()) {
-        paths.push_back({"cpu", {.cpu_only = true}, {}});
-    }
-    for (const Path& path : paths) {
+    for (const DecodingPath& path : other_paths(space.target.on_cpu())) {
         compare(path.name, whole, decode(path, tokens, 0));
     }
 
@@ -150,7 +136,7 @@ Result perform(const PathsJob& job, Workspace& space) {
 Result perform(const GenerationJob& job, Workspace& space) {
     const OpenModel file(job.file, space);
     if (!file.offered()) {
-        return not_offered();
+        return not_offered(job.file);
     }
     Result result;
     Sha256 hash;

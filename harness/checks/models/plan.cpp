@@ -16,6 +16,10 @@ namespace {
 /// The paths margin allows for 8-bit activations, which the unquantized model does without.
 constexpr double kUnquantizedShare = 0.1;
 
+/// One preset for each type that has another quantizer without an imatrix.
+const std::vector<std::string> kUsualStatics =
+    split("q4_0 q4_1 q5_0 q5_1 q2_k q3_k_m q4_k_m q5_k_m q6_k iq3_s iq4_nl iq4_xs", ' ');
+
 void check_names(const ModelSpec& spec, const Suite& suite, const Capabilities& build) {
     std::vector<std::string> names = build.names();
     names.insert(names.end(), {"all", kReference});
@@ -32,7 +36,7 @@ void check_names(const ModelSpec& spec, const Suite& suite, const Capabilities& 
             std::ignore = build.type(type);
         }
     }
-    std::vector<std::string> used;
+    std::vector<std::string> used = spec.cases.statics.value_or(std::vector<std::string>());
     for (const auto& list :
          {spec.cases.presets, spec.cases.paths, spec.cases.kv_types, spec.cases.benchmarked}) {
         used.insert(used.end(), list.begin(), list.end());
@@ -96,6 +100,12 @@ class ModelPlanner {
                                                                           : Kind::score,
                           scoring(file));
             }
+            if (has_static_twin(file)) {
+                NamedFile twin = file;
+                twin.name = kStatic + file.name;
+                twin.file.is_static = true;
+                add_score(twin, Kind::score, scoring(twin)).margins = margins(file.name);
+            }
             if (listed(lists.paths, file.name)) {
                 add_check(
                     file, "paths", Kind::paths,
@@ -128,13 +138,25 @@ class ModelPlanner {
                 all.push_back({preset,
                                preset,
                                preset,
-                               {source, {}, Mix{.preset = preset}, prepared_.imatrix}});
+                               {source,
+                                {},
+                                Mix{.preset = preset},
+                                prepared_.imatrix,
+                                model_.spec.no_imatrix}});
             }
         }
         for (const Mix& mix : suite_.mixes) {
-            all.push_back({mix.name, mix.name, "", {source, {}, mix, prepared_.imatrix}});
+            all.push_back({mix.name,
+                           mix.name,
+                           "",
+                           {source, {}, mix, prepared_.imatrix, model_.spec.no_imatrix}});
         }
         return all;
+    }
+
+    [[nodiscard]] bool has_static_twin(const NamedFile& file) const {
+        return file.file.recipe && !file.file.is_static && !file.preset.empty() &&
+               listed(model_.spec.cases.statics.value_or(kUsualStatics), file.preset);
     }
 
     /// The defaults, overridden by the suite's, overridden by the model's.
@@ -179,11 +201,12 @@ class ModelPlanner {
                  kind});
     }
 
-    void add_score(const NamedFile& file, Kind kind, const ScoreJob& job) {
+    Case& add_score(const NamedFile& file, Kind kind, const ScoreJob& job) {
         Case& added = add(file.name, file.type, kind, Job(job), 1);
         added.margins = margins(file.name);
         added.scoring = added.task.job;
         added.defect = defect_of(file);
+        return added;
     }
 
     Case& add_check(const NamedFile& file, const std::string& name, Kind kind, const Job& job,

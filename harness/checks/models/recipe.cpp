@@ -7,6 +7,7 @@
 #include "base/fault.h"
 #include "base/folders.h"
 #include "base/text.h"
+#include "model/kinship.h"
 
 namespace quantgate {
 namespace {
@@ -51,7 +52,7 @@ protocol::QuantizeModel request_for(const Mix& recipe, const Capabilities& build
 void check_tensors(const Gguf& file, const Capabilities& build) {
     for (const TensorInfo& tensor : file.tensors()) {
         const auto type = std::ranges::find(build.types, static_cast<int>(tensor.type), &Type::id);
-        if (type == build.types.end()) {
+        if (type == build.types.end() && !tensor.is_integer()) {
             throw Error("{} has a tensor of type {}, which the build does not know: {}",
                         file.paths().front().string(), tensor.type, tensor.name);
         }
@@ -74,13 +75,13 @@ void require_sound(const fs::path& path, const Gguf* source, const Capabilities&
                                             what.substr(0, what.find(';'))});
 }
 
-void require_obeyed(const Mix& recipe, const Gguf& source, const Gguf& file,
+void require_obeyed(const Mix& recipe, const Gguf& source, const std::vector<TensorInfo>& tensors,
                     const Capabilities& build) {
     std::vector<std::regex> patterns;
     for (const auto& [pattern, type] : recipe.tensors) {
         patterns.emplace_back(pattern);
     }
-    for (const TensorInfo& tensor : file.tensors()) {
+    for (const TensorInfo& tensor : tensors) {
         const std::vector<std::string> types = types_named(recipe, patterns, tensor.name);
         const auto excuses = [&](const std::string& name) {
             const Type& type = build.type(name);
@@ -95,6 +96,17 @@ void require_obeyed(const Mix& recipe, const Gguf& source, const Gguf& file,
                              build.type(static_cast<int>(tensor.type)).name, types.front())});
         }
     }
+}
+
+TypeMix mix_of(const std::vector<TensorInfo>& tensors, const Capabilities& build) {
+    TypeMix mix;
+    for (const TensorInfo& tensor : tensors) {
+        if (tensor.shape[1] > 1 || tensor.type != kF32) {
+            mix[replace_all(tensor.role(), ".weight", "")][build.type(tensor).name].insert(
+                std::max(0, tensor.layer()));
+        }
+    }
+    return mix;
 }
 
 }  // namespace quantgate

@@ -4,6 +4,7 @@
 
 #include "harness/checks/capabilities.h"
 #include "harness/config/mix.h"
+#include "harness/record/mix_text.h"
 #include "harness/worker/protocol.h"
 
 namespace quantgate {
@@ -19,7 +20,10 @@ void check_tensors(const Gguf& file, const Capabilities& build);
 void require_sound(const fs::path& path, const Gguf* source, const Capabilities& build);
 
 /// Throws BuildFailure if a tensor that could have the type that the recipe names has another.
-void require_obeyed(const Mix& recipe, const Gguf& source, const Gguf& file,
+void require_obeyed(const Mix& recipe, const Gguf& source, const std::vector<TensorInfo>& tensors,
                     const Capabilities& build);
+
+/// The type of every matrix, and of any vector that is not F32.
+TypeMix mix_of(const std::vector<TensorInfo>& tensors, const Capabilities& build);
 
 }  // namespace quantgate

@@ -157,6 +157,7 @@ size_t Reference::width(const Gguf& source) const {
 std::string chunk_key(const ReferenceJob& job, const std::vector<Token>& tokens,
                       const Capabilities& build, const Target& target) {
     return cache_key("reference", job.source, job.reference, tokens,
+                     job.reference.quantized ? build.fingerprints.quantizing : "",
                      job.reference.from == Reference::From::independent
                          ? std::pair(build.fingerprints.own, 0)
                          : std::pair(build.fingerprints.computing, target.threads));

@@ -15,8 +15,9 @@ struct Reference {
     From from = From::independent;
     std::optional<InputFile> kld_base;
     bool keep_logits = false;
-    Settings settings;  ///< Of the build's run, which keeps an F16 cache.
-    Location folder;    ///< Holds a file for each chunk.
+    Settings settings;       ///< Of the build's run, which keeps an F16 cache.
+    Location folder;         ///< Holds a file for each chunk.
+    bool quantized = false;  ///< Some of the source's weights are, so the build decodes those.
 
     /// Whether it is computed from the source model.
     [[nodiscard]] bool is_computed() const {

@@ -97,7 +97,7 @@ std::optional<Fault> score(const ScoreJob& job, const ChunkDecoder& decoder, Wor
 Result perform(const ScoreJob& job, Workspace& space) {
     const OpenModel file(job.file, space);
     if (!file.offered()) {
-        return not_offered();
+        return not_offered(job.file);
     }
     Result result = measure_tensors(file, job.preset, job.reference.is_computed(), space);
     if (result.status != Status::ok) {

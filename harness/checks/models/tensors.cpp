@@ -6,6 +6,8 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "model/kinship.h"
+#include "quant/random.h"
 
 namespace quantgate {
 namespace {
@@ -26,12 +28,23 @@ std::vector<Type> nominal_types(const Capabilities& build, const std::string& pr
     return types;
 }
 
-/// The importance-weighted root mean square error, as a fraction of the weights' own.
-double tensor_error(const TensorInfo& tensor, const OpenModel& file, const Imatrix& imatrix,
-                    Workspace& space) {
+/// What quantizing did to a tensor's values, as TensorRecord has it.
+struct Damage {
+    double error = 0;
+    std::optional<double> sketch;
+};
+
+/// Fixed, and unrelated to any model's structure.
+float sign_at(uint64_t place) {
+    return (Random(place, "sign").next() & 1) != 0 ? 1 : -1;
+}
+
+Damage measure_damage(const TensorInfo& tensor, const OpenModel& file, const Imatrix& imatrix,
+                      Workspace& space) {
     const TensorInfo* source = file.source().find(tensor.name);
-    if (source == nullptr || source->shape != tensor.shape) {
-        return 0;
+    if (source == nullptr || source->shape != tensor.shape || tensor.is_integer() ||
+        source->is_integer()) {
+        return {};
     }
     const auto importance = imatrix.find(tensor.name);
     const int64_t columns = tensor.shape[0];
@@ -40,8 +53,13 @@ double tensor_error(const TensorInfo& tensor, const OpenModel& file, const Imatr
     std::vector<float> originals;
     std::vector<float> decodings;
     const std::vector<float> ones(columns, 1);
+    const float* weights = nullptr;
+    std::vector<float> signed_roots(columns);
+    float original_scale = 1;
+    float scale = 1;
     double signal = 0;
     double noise = 0;
+    double sketch = 0;
     for (int64_t row = 0; row < rows; ++row) {
         if (row % at_once == 0) {
             originals.resize(std::min(at_once, rows - row) * columns);
@@ -49,19 +67,31 @@ double tensor_error(const TensorInfo& tensor, const OpenModel& file, const Imatr
             source_reader(file.source(), space)(*source, row * columns, originals);
             file.reader()(tensor, row * columns, decodings);
         }
+        if (row % tensor.shape[1] == 0) {
+            const int64_t expert = row / tensor.shape[1] % tensor.shape[2];
+            weights =
+                importance == imatrix.end() ? ones.data() : &importance->second[expert * columns];
+            for (int64_t i = 0; i < columns; ++i) {
+                signed_roots[i] = sign_at(i) * std::sqrt(weights[i]);
+            }
+            original_scale = scale_of(file.source(), *source, expert);
+            scale = scale_of(file.gguf(), tensor, expert);
+        }
         const float* original = &originals[row % at_once * columns];
         const float* decoded = &decodings[row % at_once * columns];
-        const int64_t offset = row / tensor.shape[1] % tensor.shape[2] * columns;
-        const float* weights =
-            importance == imatrix.end() ? ones.data() : &importance->second[offset];
-#pragma omp simd reduction(+ : signal, noise)
+        double sum = 0;
+#pragma omp simd reduction(+ : signal, noise, sum)
         for (int64_t i = 0; i < columns; ++i) {
-            const double gap = decoded[i] - original[i];
-            signal += double{weights[i]} * original[i] * original[i];
+            const float value = original_scale * original[i];
+            const double gap = scale * decoded[i] - value;
+            signal += double{weights[i]} * value * value;
             noise += weights[i] * gap * gap;
+            sum += signed_roots[i] * gap;
         }
+        sketch += sign_at(columns + row) * sum;
     }
-    return signal > 0 || !std::isfinite(noise) ? std::sqrt(noise / signal) : 0;
+    return {signal > 0 || !std::isfinite(noise) ? std::sqrt(noise / signal) : 0,
+            noise > 0 ? std::optional(sketch / std::sqrt(noise)) : std::nullopt};
 }
 
 Result count_tensors(const OpenModel& file, const std::string& preset, bool has_source,
@@ -76,13 +106,14 @@ Result count_tensors(const OpenModel& file, const std::string& preset, bool has_
     for (const TensorInfo& tensor : file.gguf().tensors()) {
         const Type type = space.build.type(tensor);
         const std::string_view data = file.gguf().data(tensor, type.size_of(tensor.elements));
-        const double error = tensor_error(tensor, file, imatrix, space);
+        const auto [error, sketch] = measure_damage(tensor, file, imatrix, space);
         if (!std::isfinite(error)) {
             result.fail({"non-finite value", fmt::format("{} ({}) decodes to NaN or infinity",
                                                          tensor.name, type.name)});
         }
-        result.tensors[tensor.name] = {type.name, sha256(data),
-                                       std::isfinite(error) && has_source ? error : 0};
+        result.tensors[tensor.name] = std::isfinite(error) && has_source
+                                          ? TensorRecord{type.name, sha256(data), error, sketch}
+                                          : TensorRecord{type.name, sha256(data)};
         file.gguf().release();
         file.source().release();
         bytes += static_cast<double>(data.size());
@@ -111,7 +142,8 @@ Result count_tensors(const OpenModel& file, const std::string& preset, bool has_
 
 Result measure_tensors(const OpenModel& file, const std::string& preset, bool has_source,
                        Workspace& space) {
-    const std::string key = cache_key("tensors", file.identity(), preset, has_source);
+    const std::string key =
+        cache_key("tensors", file.identity(), file.imatrix(), preset, has_source);
     if (const auto cached = file.identity() ? space.cache.get(key) : std::nullopt) {
         return wire::decode<Result>(*cached);
     }

@@ -126,7 +126,7 @@ Trace trace_kernels(const OpenModel& file, const std::vector<Token>& tokens,
     llama.decode(tokens, 0, 0, [&](const Product& product) { recorder.observe(product); });
 
     Metrics input_errors;
-    if (unsupported(file.source()).empty() && !settings.flash_attention) {
+    if (unsupported(file.gguf()).empty() && !settings.flash_attention) {
         std::ignore =
             ForwardPass(file.gguf(), file.reader(), space.threads)
                 .logits(tokens, 0, [&](const std::string& name, std::span<const float> rows) {

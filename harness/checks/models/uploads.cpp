@@ -6,6 +6,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "harness/record/run.h"
+#include "model/kinship.h"
 
 namespace quantgate {
 namespace {
@@ -88,6 +89,14 @@ std::shared_ptr<const Gguf> open_model(const fs::path& path) {
     return file;
 }
 
+bool is_original(const Gguf& file, const Capabilities& build) {
+    const std::vector<std::string> released = {"mxfp4", "nvfp4", "f8_e4m3"};
+    return !has_quantized_tensors(file) ||
+           std::ranges::any_of(file.tensors(), [&](const TensorInfo& tensor) {
+               return std::ranges::count(released, build.type(tensor).name) > 0;
+           });
+}
+
 bool same_tokenizer(const Gguf& a, const Gguf& b) {
     const auto same = [&](const std::string& key) {
         return !key.starts_with("tokenizer.ggml.") ||
@@ -120,9 +129,13 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
         }
         const auto file = open_model(path);
         files.gguf = files.gguf ? files.gguf : file;
-        if (const std::string why = unlike(*files.gguf, *file); !why.empty()) {
-            throw Error("{} is not a quant of {}: {}", path.string(),
-                        files.gguf->paths().front().string(), why);
+        const fs::path& first = files.gguf->paths().front();
+        if (const auto [why, differences] = kinship(*files.gguf, *file); !why.empty()) {
+            throw Error("{} is not a quant of {}: {}", path.string(), first.string(), why);
+        } else if (!differences.empty()) {
+            warnings.push_back(fmt::format("{} is laid out otherwise than {}: {}",
+                                           path.filename().string(), first.filename().string(),
+                                           fmt::join(differences, "; ")));
         }
         check_tensors(*file, build);
         given.push_back({equals == std::string::npos ? "" : word.substr(0, equals),
@@ -137,7 +150,7 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
         files.protocol["reference"] = "no";
     } else if (options.source != "independent") {
         files.reference.from = Reference::From::build;
-    } else if (!std::ranges::all_of(files.gguf->tensors(), &TensorInfo::is_float)) {
+    } else if (!is_original(*files.gguf, build)) {
         throw Error("{} is quantized, and the independent pass needs F32, F16 or BF16",
                     spec.file.string());
     }

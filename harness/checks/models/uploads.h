@@ -18,4 +18,8 @@ InputFile hashed(const Gguf& file);
 ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options,
                           const Capabilities& build, std::vector<std::string>& warnings);
 
+/// Whether it can stand for a model as its makers released it: in floats, or with weights in a
+/// format that models are trained for, as gpt-oss's experts are in MXFP4.
+bool is_original(const Gguf& file, const Capabilities& build);
+
 }  // namespace quantgate

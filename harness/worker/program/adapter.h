@@ -35,6 +35,8 @@ Decoded serve(const Dequantize& request);
 std::vector<char> serve(const Validate& request);
 Computed serve(const Compute& request);
 bool serve(const QuantizeModel& request);
+DryRun::Reply serve(const DryRun& request);
+ListTensors::Reply serve(const ListTensors& request);
 Tokenized serve(const Tokenize& request);
 std::string serve(const Spell& request);
 bool serve(const EndsGeneration& request);
@@ -48,6 +50,8 @@ bool serve(const Rewind& request);
 Done call_back(const Products& message);
 CachedTensor call_back(const TensorPiece& message);
 Done call_back(const TensorBytes& message);
+
+std::vector<std::string> architectures();
 
 /// The selected device. For BLAS it is the CPU, as BLAS has no memory of its own.
 ggml_backend_dev_t device();

@@ -30,7 +30,9 @@ template <typename Traits> Type type_of(int id, const Traits& traits) {
 Description serve(const Describe& /*request*/) {
     // The driver lists the llama_ftype enumerators of the build's header in this macro.
 #define QUANTGATE_PRESET(name, enumerator) {#name, enumerator},
-    Description build{.presets = {QUANTGATE_PRESETS}, .environment = platform::environment()};
+    Description build{.presets = {QUANTGATE_PRESETS},
+                      .environment = platform::environment(),
+                      .architectures = architectures()};
     for (int id = 0; id < GGML_TYPE_COUNT; ++id) {
         // The table has holes, and formats for activations that cannot be decoded.
         const ggml_type_traits& traits = *ggml_get_type_traits(native(id));

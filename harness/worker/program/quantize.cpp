@@ -180,9 +180,24 @@ uint32_t with_options(Params params, const QuantizeModel& recipe, bool& declined
     return with_overrides(recipe.source.c_str(), recipe.target.c_str(), params, recipe, declined);
 }
 
-}  // namespace
+struct Log {
+    bool declined = false;
+    std::string text;  ///< Of a dry run.
+};
 
-bool serve(const QuantizeModel& request) {
+void note_line(ggml_log_level level, const char* text, void* data) {
+    Log& log = *static_cast<Log*>(data);
+    log.declined |=
+        std::strstr(text, "invalid output file type") != nullptr ||
+        (quantizing->imatrix.empty() && std::strstr(text, "importance matrix") != nullptr);
+    if (quantizing->options.dry_run && level != GGML_LOG_LEVEL_ERROR) {
+        log.text += text;
+    } else {
+        std::fputs(text, stderr);
+    }
+}
+
+bool quantize_model(const QuantizeModel& request, Log& log) {
     const auto type = [](int id) { return id < 0 ? GGML_TYPE_COUNT : native(id); };
     llama_model_quantize_params params = llama_model_quantize_default_params();
     params.ftype = static_cast<llama_ftype>(request.preset);
@@ -190,21 +205,31 @@ bool serve(const QuantizeModel& request) {
     params.pure |= request.pure;
     params.output_tensor_type = type(request.output_type);
     params.token_embedding_type = type(request.embedding_type);
-    bool declined = false;
-    llama_log_set(
-        [](ggml_log_level, const char* text, void* flag) {
-            *static_cast<bool*>(flag) |= std::strstr(text, "invalid output file type") != nullptr;
-            std::fputs(text, stderr);
-        },
-        &declined);
+    llama_log_set(note_line, &log);
     quantizing = &request;
-    const uint32_t status = with_options(params, request, declined);
+    const uint32_t status = with_options(params, request, log.declined);
     quantizing = nullptr;
     llama_log_set(nullptr, nullptr);
-    if (status != 0 && !declined && !request.options.may_refuse) {
+    if (status != 0 && !log.declined && !request.options.may_refuse) {
         fail("llama_model_quantize failed");
     }
     return status == 0;
+}
+
+}  // namespace
+
+bool serve(const QuantizeModel& request) {
+    Log log;
+    return quantize_model(request, log);
+}
+
+DryRun::Reply serve(const DryRun& request) {
+    QuantizeModel recipe = request.recipe;
+    recipe.options.dry_run = true;
+    // No file can be made there, so a build that did write could not fill the disk.
+    recipe.target = recipe.source + "/nowhere";
+    Log log;
+    return quantize_model(recipe, log) ? std::optional(log.text) : std::nullopt;
 }
 
 }  // namespace quantgate::adapter

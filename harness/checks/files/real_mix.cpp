@@ -1,0 +1,141 @@
+#include "harness/checks/files/real_mix.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "harness/checks/models/model_file.h"
+#include "harness/record/mix_text.h"
+
+namespace quantgate {
+namespace {
+
+/// The largest file spans 2 TB.
+bool has_room_for_holes(const fs::path& folder) {
+    rlimit sizes{};
+    rlimit addresses{};
+    getrlimit(RLIMIT_FSIZE, &sizes);
+    getrlimit(RLIMIT_AS, &addresses);
+    if (sizes.rlim_cur != RLIM_INFINITY || addresses.rlim_cur != RLIM_INFINITY) {
+        return false;
+    }
+    const fs::path probe = folder / "probe";
+    write_gguf(probe, {}, {{.hole = kMiB}});
+    struct stat status {};
+    return stat(probe.c_str(), &status) == 0 && status.st_blocks * 512 < status.st_size / 2;
+}
+
+void write_hollow(const RealModel& model, const Capabilities& build, const fs::path& path) {
+    std::vector<GgufTensor> tensors;
+    for (const auto& [layers, name, shape, type_name] : model.tensors) {
+        const Type& type = build.type(type_name);
+        const int64_t values =
+            std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+        GgufTensor tensor{name, static_cast<uint32_t>(type.id), shape, {}, type.size_of(values)};
+        tensors.insert(tensors.end(), layers.empty() ? 1 : 0, tensor);
+        for (const int layer : layers) {
+            tensors.emplace_back(tensor).name = fmt::format("blk.{}.{}", layer, name);
+        }
+    }
+    write_gguf(path, metadata_for(model.architecture, model.keys), tensors);
+}
+
+/// As publishers make their "L" and "XL" files.
+Mix with_overrides(const std::string& preset) {
+    return {.preset = preset,
+            .output = "q8_0",
+            .embedding = "q8_0",
+            .tensors = {{"^blk\\.[0-3]\\.ffn_down", "q5_1"}}};
+}
+
+struct Planned {
+    std::vector<TensorInfo> tensors;
+    double bytes = 0;
+};
+
+/// A tensor's line has its name and its size, and ends in its new type if it gets one. Nothing if
+/// the lines do not add up to the total that the log states.
+std::optional<Planned> read_log(const std::string& log, const Gguf& source,
+                                const Capabilities& build) {
+    Planned planned;
+    double stated = NAN;
+    for (const std::string& line : split(log, '\n')) {
+        if (const size_t total = line.find("quant size"); total != std::string::npos) {
+            stated = std::strtod(&line[line.find('=', total) + 1], nullptr);
+        }
+        const size_t start = line.find("] ") + 2;
+        const TensorInfo* tensor =
+            line.starts_with('[') && line.find("size =") != std::string::npos
+                ? source.find(line.substr(start, line.find(' ', start) - start))
+                : nullptr;
+        if (tensor == nullptr) {
+            continue;
+        }
+        TensorInfo& own = planned.tensors.emplace_back(*tensor);
+        if (const size_t open = line.rfind('('); line.ends_with(')')) {
+            const auto type = std::ranges::find(
+                build.types, line.substr(open + 1, line.size() - open - 2), &Type::name);
+            own.type = type != build.types.end() ? type->id : own.type;
+        }
+        planned.bytes += static_cast<double>(build.type(own).size_of(own.elements));
+    }
+    const bool whole = planned.tensors.size() == source.tensors().size() &&
+                       std::abs(planned.bytes / kMiB - stated) < 0.011;
+    return whole ? std::optional(planned) : std::nullopt;
+}
+
+}  // namespace
+
+Result perform(const RealMixJob& job, Workspace& space) {
+    const TemporaryFolder folder(space.scratch / "hollow-");
+    if (!has_room_for_holes(folder.path())) {
+        return {
+            .status = Status::skipped,
+            .detail = "it needs sparse files in the cache, and no ulimit on files or addresses"};
+    }
+    write_hollow(job.model, space.build, folder.path() / "source");
+    const Gguf source(folder.path() / "source");
+    Result result;
+    MixText text;
+    for (const MixWay& way : kMixWays) {
+        if (way.overridden && (job.preset.ends_with("F16") || job.preset == "F32")) {
+            continue;  // llama.cpp takes no patterns for these
+        }
+        const Mix recipe = way.overridden ? with_overrides(job.preset) : Mix{.preset = job.preset};
+        protocol::QuantizeModel request = request_for(recipe, space.build);
+        request.options.may_refuse = true;  // as for rows that the preset has no fallback for
+        request.source = folder.path() / "source";
+        if (const TensorInfo& first = source.tensors().front(); way.has_imatrix) {
+            request.imatrix[first.name].assign(first.shape[0], 1);  // whole, it would be gigabytes
+        }
+        space.worker.step("choosing types");
+        const std::optional<std::string> log = space.worker.call(protocol::DryRun{request});
+        if (!log) {
+            text.add(way, "refused");
+            continue;
+        }
+        const std::optional<Planned> planned = read_log(*log, source, space.build);
+        if (!planned) {
+            return {.status = Status::absent,
+                    .detail = "the tensors in the dry run's log do not add up to its total"};
+        }
+        require_obeyed(recipe, source, planned->tensors, space.build);
+        text.add(way, mix_of(planned->tensors, space.build));
+        result.figures[way.size] = planned->bytes;
+    }
+    if (result.figures.empty()) {
+        return {.status = Status::absent,
+                .detail = "llama_model_quantize does not offer the preset, or refuses the model"};
+    }
+    result.detail = text.str();
+    result.hashes = {{"types", sha256(result.detail)}};
+    return result;
+}
+
+}  // namespace quantgate

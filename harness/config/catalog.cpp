@@ -1,0 +1,138 @@
+#include "harness/config/catalog.h"
+
+#include "harness/config/section.h"
+
+namespace quantgate {
+namespace {
+
+/// Whole numbers are unsigned and of 32 bits, unless the key ends in ".i32" or ".u64".
+void add_keys(const toml::table& table, const std::string& prefix, Hyperparameters& keys) {
+    for (const auto& [word, node] : table) {
+        const bool is_kind = word == "i32" || word == "u64";
+        const std::string key = is_kind || prefix.empty()
+                                    ? prefix + std::string(is_kind ? "" : word.str())
+                                    : fmt::format("{}.{}", prefix, word.str());
+        if (node.is_table()) {
+            add_keys(*node.as_table(), key, keys);
+            continue;
+        }
+        GgufNumbers& value = keys[key] = {.is_array = node.is_array()};
+        const auto add = [&, &word = word](const toml::node& item) {
+            value.kind = item.is_boolean()          ? ValueKind::boolean
+                         : item.is_floating_point() ? ValueKind::f32
+                         : word == "i32"            ? ValueKind::i32
+                         : word == "u64"            ? ValueKind::u64
+                                                    : ValueKind::u32;
+            value.numbers.push_back(item.is_boolean() ? item.value_or(0) : item.value_or(0.0));
+        };
+        if (node.is_array()) {
+            std::ranges::for_each(*node.as_array(), add);
+        } else {
+            add(node);
+        }
+    }
+}
+
+void add_keys(Section& section, Hyperparameters& keys) {
+    if (const toml::node* node = section.take("keys"); node != nullptr && node->is_table()) {
+        add_keys(*node->as_table(), "", keys);
+    }
+}
+
+/// From "0-3 6"; a range may end in "/STEP".
+std::vector<int> layers_of(const std::string& text) {
+    std::vector<int> layers;
+    for (const std::string& range : split(text, ' ')) {
+        const std::vector<std::string> ends = split(replace_all(range, "/", "-"), '-');
+        const int last = std::stoi(ends.at(ends.size() > 1 ? 1 : 0));
+        for (int layer = std::stoi(ends[0]); layer <= last;
+             layer += ends.size() > 2 ? std::max(1, std::stoi(ends[2])) : 1) {
+            layers.push_back(layer);
+        }
+    }
+    return layers;
+}
+
+/// From "attn_q 2048x4096", which a type may follow.
+TensorGroup group_of(const std::string& text, const std::vector<int>& layers) {
+    const std::vector<std::string> words = split(replace_all(text, "\n", " "), ' ');
+    const std::string& name = words.at(0);
+    const bool whole =
+        name.ends_with(".bias") || name.ends_with(".scale") || name == "ssm_a" || name == "ssm_d";
+    TensorGroup group{layers, whole ? name : name + ".weight"};
+    for (const std::string& size : split(words.at(1), 'x')) {
+        group.shape.push_back(std::stoll(size));
+    }
+    group.type = words.size() > 2 ? words[2] : whole || group.shape.size() == 1 ? "f32" : "bf16";
+    return group;
+}
+
+/// Each table of the file, by name.
+template <typename Read> void read_tables(const char* name, Read read) {
+    const fs::path file = resource_folder() / "model/catalog" / name;
+    for (const auto& [key, node] : toml::parse(read_file(file), file.string())) {
+        Section section(node, file);
+        read(std::string(key.str()), section);
+        section.finish();
+    }
+}
+
+}  // namespace
+
+std::vector<RealModel> real_models() {
+    std::vector<RealModel> models;
+    read_tables("real.toml", [&](const std::string& name, Section& section) {
+        RealModel& model = models.emplace_back(RealModel{name, section.text("architecture")});
+        add_keys(section, model.keys);
+        for (const auto& [key, unused] : section.unread()) {
+            for (const std::string& tensor : split(section.text(key), ',')) {
+                model.tensors.push_back(group_of(tensor, layers_of(key == "once" ? "" : key)));
+            }
+        }
+    });
+    return models;
+}
+
+std::map<std::string, Miniature> miniatures() {
+    std::map<std::string, Miniature> own;
+    std::map<std::string, std::vector<std::string>> likes;
+    read_tables("miniatures.toml", [&](const std::string& name, Section& section) {
+        Miniature miniature{.without = section.texts("without"),
+                            .unchecked = section.text("unchecked")};
+        add_keys(section, miniature.keys);
+        section.flag("causal", miniature.causal);
+        own[name] = miniature;
+        const std::string members = replace_all(section.text("for"), "\n", " ");
+        for (const std::string& member : split(members.empty() ? name : members, ' ')) {
+            likes[member].push_back(name);
+        }
+    });
+    std::map<std::string, Miniature> all;
+    for (auto& [architecture, tables] : likes) {
+        // Its own table overrules its families', and those the common one.
+        std::ranges::stable_partition(
+            tables, [&, &name = architecture](const std::string& table) { return table == name; });
+        tables.emplace_back("common");
+        Miniature& merged = all[architecture == "common" ? "" : architecture];
+        for (const std::string& table : tables) {
+            const Miniature& part = own.at(table);
+            merged.keys.insert(part.keys.begin(), part.keys.end());
+            std::ranges::copy(part.without, std::back_inserter(merged.without));
+            merged.causal &= part.causal;
+            merged.unchecked = merged.unchecked.empty() ? part.unchecked : merged.unchecked;
+        }
+    }
+    return all;
+}
+
+std::map<std::string, GgufValue> metadata_for(const std::string& architecture,
+                                              const Hyperparameters& keys) {
+    std::map<std::string, GgufValue> metadata = {{"general.architecture", architecture},
+                                                 {"tokenizer.ggml.model", "none"}};
+    for (const auto& [key, value] : keys) {
+        metadata[key.starts_with("xielu.") ? key : fmt::format("{}.{}", architecture, key)] = value;
+    }
+    return metadata;
+}
+
+}  // namespace quantgate

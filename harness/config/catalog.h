@@ -1,0 +1,45 @@
+#pragma once
+
+// The descriptions of models without weights that ship in model/catalog.
+
+#include "model/gguf_writer.h"
+
+namespace quantgate {
+
+/// By key, without the architecture's name, which all but those of xIELU have before them.
+using Hyperparameters = std::map<std::string, GgufNumbers>;
+
+/// Tensors of one name and shape.
+struct TensorGroup {
+    std::vector<int> layers;  ///< None for a tensor outside the layers.
+    std::string name;
+    std::vector<int64_t> shape;
+    std::string type;
+};
+
+/// A published model, as llama.cpp's converter lays it out.
+struct RealModel {
+    std::string name;
+    std::string architecture;
+    Hyperparameters keys;
+    std::vector<TensorGroup> tensors;
+};
+
+std::vector<RealModel> real_models();
+
+/// What it takes to make a small model of an architecture.
+struct Miniature {
+    Hyperparameters keys;
+    std::vector<std::string> without;  ///< Parts of the names of optional tensors to leave out.
+    bool causal = true;                ///< Otherwise a text must be decoded in one batch.
+    std::string unchecked;             ///< Why none can be made, if that is known.
+};
+
+/// By architecture. The one without a name serves for all others.
+std::map<std::string, Miniature> miniatures();
+
+/// The metadata of a file of that architecture, with no vocabulary.
+std::map<std::string, GgufValue> metadata_for(const std::string& architecture,
+                                              const Hyperparameters& keys);
+
+}  // namespace quantgate

@@ -1,0 +1,163 @@
+#include "harness/judge/pooling.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "harness/judge/judge.h"
+
+namespace quantgate {
+namespace {
+
+using Group = std::vector<JudgedCase*>;
+
+/// Below the floor, KLD is rounding noise, and its fractions mean nothing.
+bool takes_part(const JudgedCase& judged) {
+    return judged.change.contains("kld_luck") && judged.change.at("chunks") > 1 &&
+           judged.change.at("kld_before") * judged.result.margin(Margin::kld) >
+               judged.result.margin(Margin::kld_floor);
+}
+
+double relative(const JudgedCase& judged, const char* name) {
+    return judged.change.at(name) / judged.change.at("kld_before");
+}
+
+struct Pooled {
+    Change change;          ///< As a fraction of mean KLD.
+    double text_share = 0;  ///< Of the variance. The rest is luck, which no more text removes.
+};
+
+/// A model counts by its precision. Where the models disagree more than their errors allow, the
+/// interval widens by as much.
+Pooled pooled(const Group& group) {
+    double precision = 0;
+    double sum = 0;
+    double text = 0;
+    double reach_squared = 0;
+    for (const JudgedCase* judged : group) {
+        const double error = std::max(relative(*judged, "kld_change_error"), 1e-6);
+        const double weight = 1 / (error * error);
+        const double estimate = relative(*judged, "kld_change");
+        precision += weight;
+        sum += weight * estimate;
+        text += weight * (1 - std::pow(relative(*judged, "kld_luck") / error, 2));
+        reach_squared += std::pow(weight * (relative(*judged, "kld_change_high") - estimate), 2);
+    }
+    const double mean = sum / precision;
+    double scatter = 0;
+    for (const JudgedCase* judged : group) {
+        scatter += std::pow((relative(*judged, "kld_change") - mean) /
+                                std::max(relative(*judged, "kld_change_error"), 1e-6),
+                            2) /
+                   std::max(1.0, static_cast<double>(group.size()) - 1);
+    }
+    const double widening = std::sqrt(std::max(1.0, scatter));
+    const double error = widening / std::sqrt(precision);
+    const double reach = widening * std::sqrt(reach_squared) / precision;
+    return {{mean, error, mean - reach, mean + reach, reach + 1.645 * error}, text / precision};
+}
+
+std::string percent(double fraction) {
+    return fmt::format("{:+.2f}%", 100 * fraction);
+}
+
+/// The mean change of the tensors' RMSE over the models that measured it.
+std::optional<double> mean_error_change(const Group& group) {
+    double sum = 0;
+    double count = 0;
+    for (const JudgedCase* judged : group) {
+        sum += value_or(judged->change, "tensor_error_change", 0);
+        count += judged->change.contains("tensor_error_change") ? 1 : 0;
+    }
+    return count > 0 ? std::optional(sum / count) : std::nullopt;
+}
+
+void judge_together(const Group& group) {
+    const auto [kld, text_share] = pooled(group);
+    const std::optional<double> error = mean_error_change(group);
+    const Result& first = group.front()->result;
+    const double margin = first.margin(Margin::kld);
+    const double error_margin = first.margin(Margin::tensor_error);
+    const auto error_is = [&](double sign, const char* bound) {
+        return error && sign * *error > error_margin &&
+               std::ranges::any_of(group, [&](const JudgedCase* judged) {
+                   return sign * value_or(judged->change, bound, 0) > 0;
+               });
+    };
+    const bool error_rose = error_is(1, "tensor_error_change_low");
+    const bool error_fell = error_is(-1, "tensor_error_change_high");
+    const bool kld_rose = kld.low > 0 && kld.estimate > margin;
+    const bool kld_fell = kld.high < 0 && -kld.estimate > margin;
+    const bool worse = error_rose || kld_rose;
+
+    std::string told = error ? "; tensor error " + percent(*error) : "";
+    if (group.size() > 1) {
+        told = fmt::format("; over {} models, mean KLD {} ({} to {}){}", group.size(),
+                           percent(kld.estimate), percent(kld.low), percent(kld.high),
+                           error ? " and tensor error " + percent(*error) : "");
+    }
+    if ((error_rose && -kld.estimate > margin) || (error_fell && kld.estimate > margin)) {
+        told += "; the tensors' error and KLD disagree, so try a larger model";
+    }
+    for (JudgedCase* judged : group) {
+        record(judged->change, "kld_pooled", kld);
+        judged->change["kld_pooled_models"] = static_cast<double>(group.size());
+        if (error) {
+            judged->change["tensor_pooled_error"] = *error;
+        }
+        judged->change["kld_pooled_text_share"] = text_share;
+        const size_t tensors =
+            std::min(judged->detail.find("; type changed"), judged->detail.find("; bytes changed"));
+        judged->detail.insert(std::min(tensors, judged->detail.size()), told);
+        if (judged->outcome != Outcome::regressed) {
+            judged->outcome = worse      ? Outcome::regressed
+                              : kld_fell ? Outcome::improved
+                                         : Outcome::changed;
+        }
+        // Once luck is most of the interval, more text would not narrow it.
+        judged->undecided = judged->outcome == Outcome::changed && kld.high > margin &&
+                            (text_share > 0.5 || kld.high > first.margin(Margin::doubt));
+    }
+}
+
+}  // namespace
+
+void pool_models(std::vector<JudgedCase>& cases) {
+    std::map<std::string, Group> groups;
+    for (JudgedCase& judged : cases) {
+        if (takes_part(judged)) {
+            groups[leaf_of(judged.result.id)].push_back(&judged);
+        }
+    }
+    for (const auto& [name, group] : groups) {
+        judge_together(group);
+    }
+}
+
+std::string doubtful_loss(const std::vector<JudgedCase>& cases) {
+    for (const JudgedCase& judged : cases) {
+        const double doubt = judged.result.margin(Margin::doubt);
+        if (!judged.undecided || !(value_or(judged.change, "kld_pooled_high", 0) > doubt)) {
+            continue;
+        }
+        // The interval must come to lie above 0, or below the doubt.
+        const double estimate = judged.change.at("kld_pooled");
+        const double reach = judged.change.at("kld_pooled_high") - estimate;
+        const double wanted = std::pow(std::max(estimate, doubt - estimate) / reach, 2);
+        const double text = judged.change.at("kld_pooled_text_share");
+        const double factor = std::max(2.0, text / (wanted - (1 - text)));
+        const double chunks = judged.change.at("chunks");
+        return fmt::format(
+            "{} has other weights, and after {} chunks its mean KLD may have risen by as much as "
+            "{:.0f}%. {}",
+            judged.result.id, chunks, 100 * (estimate + reach),
+            wanted > 1 - text
+                ? fmt::format("About {} chunks on both sides would decide it; give --chunks",
+                              std::ceil(chunks * factor))
+                : "More text cannot decide it; add another model");
+    }
+    return "";
+}
+
+}  // namespace quantgate

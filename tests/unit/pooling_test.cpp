@@ -1,0 +1,80 @@
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "harness/judge/diff.h"
+#include "tests/unit/runs.h"
+
+namespace quantgate {
+namespace {
+
+/// A side of a change to a quantizer, as factors on the side before it.
+struct Side {
+    double kld = 1;
+    double error = 1;
+    double sketch = 0;  ///< Each tensor's; 1.4 from the other side's is a wholly new rounding.
+    double wobble = 0.001;
+    char letter = 'a';
+};
+
+quantgate::Run run_with(int models, const Side& side) {
+    std::vector<double> klds;
+    while (klds.size() < 8) {
+        klds.push_back(0.01 * side.kld * (1 + (klds.size() % 2 == 0 ? side.wobble : -side.wobble)));
+    }
+    const quantgate::Run one = run_of(klds, side.letter);
+    quantgate::Run all{.provenance = one.provenance};
+    for (int i = 0; i < models; ++i) {
+        const std::string scope = fmt::format("models/m{}", i);
+        Result& result = all.results[scope + "/Q4_0"] = one.results.at(kId);
+        result.id = scope + "/Q4_0";
+        result.control.chunk_budget = 8;
+        for (int layer = 0; layer < 12; ++layer) {
+            result.tensors[fmt::format("blk.{}.w", layer)] = {"q4_0", std::string(64, side.letter),
+                                                              0.5 * side.error, side.sketch};
+        }
+        all.protocols[scope] = one.protocols.at("models/m");
+        all.selection.scopes.push_back(scope);
+    }
+    return all;
+}
+
+Diff requantized(int models, Side after) {
+    after.letter = 'b';
+    const quantgate::Run before = run_with(models, {});
+    return diff_runs(&before, run_with(models, after), {.replay = "check"});
+}
+
+TEST(Requantized, ARiseThatOneModelsLuckExplainsFailsWhenAllModelsShowIt) {
+    const Side after{.kld = 1.15, .sketch = 1.4};
+    EXPECT_EQ(requantized(1, after).cases.at(0).outcome, Outcome::changed);
+    const Diff pooled = requantized(6, after);
+    EXPECT_EQ(pooled.cases.at(0).outcome, Outcome::regressed);
+    EXPECT_THAT(pooled.cases.at(0).detail, testing::HasSubstr("over 6 models, mean KLD +15.00%"));
+    EXPECT_EQ(pooled.cases.at(0).replay, "check --filter 'models/*/Q4_0'");
+}
+
+TEST(Requantized, AFewTippedTiesExcuseNothing) {
+    EXPECT_EQ(requantized(1, {.kld = 1.05, .sketch = 0.05}).cases.at(0).outcome,
+              Outcome::regressed);
+}
+
+TEST(Requantized, ALargerErrorFailsThoughKldFallsAndTheReportSaysThatTheyDisagree) {
+    const JudgedCase judged = requantized(2, {.kld = 0.9, .error = 1.2, .sketch = 1.4}).cases.at(0);
+    EXPECT_EQ(judged.outcome, Outcome::regressed);
+    EXPECT_THAT(judged.detail, testing::HasSubstr("disagree"));
+    EXPECT_NEAR(judged.change.at("tensor_pooled_error"), 0.2, 0.002);
+}
+
+TEST(Requantized, ASmallerErrorPasses) {
+    EXPECT_TRUE(requantized(4, {.kld = 1.01, .error = 0.99, .sketch = 1.4}).passed);
+}
+
+TEST(Requantized, ALargeLossThatCannotBeRuledOutIsNoPass) {
+    const Diff diff = requantized(1, {.kld = 1.05, .sketch = 0.3, .wobble = 0.3});
+    EXPECT_FALSE(diff.passed);
+    EXPECT_THAT(diff.inconclusive, testing::ContainsRegex("About [0-9]+ chunks"));
+}
+
+}  // namespace
+}  // namespace quantgate
