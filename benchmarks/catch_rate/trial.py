@@ -14,7 +14,7 @@ def stages(groups: set[str]) -> Iterator[list[str]]:
     """Selections that together hold the groups: one group of each suite, and then the rest."""
     types = {
         suite: sorted((g.split("/")[1] for g in groups if g.startswith(suite)), reverse=True)
-        for suite in ("files", "kernels", "quantizers", "models")
+        for suite in ("files", "kernels", "quantizers", "models", "architectures")
     }
     for part in (slice(1), slice(1, 4), slice(4, None)):
         for suite, names in types.items():
@@ -45,12 +45,15 @@ def try_suite(work: Path, build: Path, before: Path, groups: set[str]) -> Row:
             work,
             *("check", "--build", build, "--baseline", before),
             *selection,
-            *("--threads", "1", "--timeout", "10", "--format", "json"),
+            *("--threads", "1", "--format", "json"),
+            # Quantizing a model is one call, which on a busy machine must not pass for a hang.
+            *("--timeout", "120" if "models/*" in selection else "10"),
         )
         cases = json.loads(run.stdout).get("cases", [])
         if run.returncode == 1:
             failed = next(case for case in cases if case["outcome"] in FAILURES)
-            return {"outcome": failed["outcome"], "case": failed["id"]}
+            hang = " (hang)" if failed.get("cause") == "hang" else ""
+            return {"outcome": failed["outcome"], "case": failed["id"] + hang}
         if run.returncode != 0:
             return {"outcome": "no verdict", "case": run.stderr.splitlines()[-1][:100]}
         moved = [case["id"] for case in cases if case["outcome"] in ("changed", "improved")]
