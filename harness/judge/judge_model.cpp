@@ -191,8 +191,8 @@ Judgement judge_model(const Result& before, const Result& after, double alpha, s
     const double look =
         std::ceil(std::log2(count / static_cast<double>(std::max<size_t>(first_look, 1))));
     const double look_alpha = alpha / 2 / (last ? 1 : (look + 1) * (look + 2));
-    // Where weights moved, the other two tests are those of pooling.h.
-    const std::optional<Requantization> moved = requantization(before, after, look_alpha / 4);
+    // Where weights moved, the pooled test takes the share of the other two.
+    const std::optional<Requantization> moved = requantization(before, after);
     const double test_alpha = look_alpha / (after.kind == Kind::reference || moved ? 4 : 2);
     const double luck = moved ? pair.margin(Margin::luck) * std::sqrt(moved->redrawn) : 0;
 
@@ -201,7 +201,11 @@ Judgement judge_model(const Result& before, const Result& after, double alpha, s
         judgement.change["kld_luck"] = luck * judgement.change.at("kld_before");
     }
     if (moved && moved->error) {
-        record(judgement.change, "tensor_error_change", *moved->error);
+        judgement.change["tensor_error_change"] = *moved->error;
+        if (*moved->error > pair.margin(Margin::tensor_error)) {
+            regress(judgement,
+                    fmt::format("its tensors' error rose by {:.2f}%", 100 * *moved->error));
+        }
     }
     judge_tail(pair, judgement);
     judge_same_top(pair, test_alpha, luck, judgement);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <boost/math/distributions/students_t.hpp>
 
 #include "harness/judge/judge.h"
 
@@ -73,25 +74,28 @@ std::optional<double> mean_error_change(const Group& group) {
     return count > 0 ? std::optional(sum / count) : std::nullopt;
 }
 
+/// The most that mean KLD may have risen, 99 times in 100. This guards against one false pass, and
+/// so needs none of the widening that keeps a whole gate from a false alarm.
+double worst_rise(const JudgedCase& judged) {
+    const boost::math::students_t t(judged.change.at("kld_pooled_models") *
+                                    (judged.change.at("chunks") - 1));
+    return judged.change.at("kld_pooled") +
+           quantile(t, 0.99) * judged.change.at("kld_pooled_error");
+}
+
 void judge_together(const Group& group) {
     const auto [kld, text_share] = pooled(group);
     const std::optional<double> error = mean_error_change(group);
     const Result& first = group.front()->result;
     const double margin = first.margin(Margin::kld);
     const double error_margin = first.margin(Margin::tensor_error);
-    const auto error_is = [&](double sign, const char* bound) {
-        return error && sign * *error > error_margin &&
-               std::ranges::any_of(group, [&](const JudgedCase* judged) {
-                   return sign * value_or(judged->change, bound, 0) > 0;
-               });
-    };
-    const bool error_rose = error_is(1, "tensor_error_change_low");
-    const bool error_fell = error_is(-1, "tensor_error_change_high");
+    const bool error_rose = error.value_or(0) > error_margin;
+    const bool error_fell = error.value_or(0) < -error_margin;
     const bool kld_rose = kld.low > 0 && kld.estimate > margin;
     const bool kld_fell = kld.high < 0 && -kld.estimate > margin;
     const bool worse = error_rose || kld_rose;
 
-    std::string told = error ? "; tensor error " + percent(*error) : "";
+    std::string told = error && !error_rose ? "; tensor error " + percent(*error) : "";
     if (group.size() > 1) {
         told = fmt::format("; over {} models, mean KLD {} ({} to {}){}", group.size(),
                            percent(kld.estimate), percent(kld.low), percent(kld.high),
@@ -117,7 +121,7 @@ void judge_together(const Group& group) {
         }
         // Once luck is most of the interval, more text would not narrow it.
         judged->undecided = judged->outcome == Outcome::changed && kld.high > margin &&
-                            (text_share > 0.5 || kld.high > first.margin(Margin::doubt));
+                            (text_share > 0.5 || worst_rise(*judged) > first.margin(Margin::doubt));
     }
 }
 
@@ -138,20 +142,23 @@ void pool_models(std::vector<JudgedCase>& cases) {
 std::string doubtful_loss(const std::vector<JudgedCase>& cases) {
     for (const JudgedCase& judged : cases) {
         const double doubt = judged.result.margin(Margin::doubt);
-        if (!judged.undecided || !(value_or(judged.change, "kld_pooled_high", 0) > doubt)) {
+        if (!judged.undecided || !judged.change.contains("kld_pooled") ||
+            worst_rise(judged) <= doubt) {
             continue;
         }
-        // The interval must come to lie above 0, or below the doubt.
+        // The interval must come to lie above 0, or the worst rise below the doubt.
         const double estimate = judged.change.at("kld_pooled");
-        const double reach = judged.change.at("kld_pooled_high") - estimate;
-        const double wanted = std::pow(std::max(estimate, doubt - estimate) / reach, 2);
+        const double wanted =
+            std::pow(std::max(estimate / (judged.change.at("kld_pooled_high") - estimate),
+                              (doubt - estimate) / (worst_rise(judged) - estimate)),
+                     2);
         const double text = judged.change.at("kld_pooled_text_share");
         const double factor = std::max(2.0, text / (wanted - (1 - text)));
         const double chunks = judged.change.at("chunks");
         return fmt::format(
             "{} has other weights, and after {} chunks its mean KLD may have risen by as much as "
             "{:.0f}%. {}",
-            judged.result.id, chunks, 100 * (estimate + reach),
+            judged.result.id, chunks, 100 * worst_rise(judged),
             wanted > 1 - text
                 ? fmt::format("About {} chunks on both sides would decide it; give --chunks",
                               std::ceil(chunks * factor))

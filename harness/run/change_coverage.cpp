@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "harness/build/source/line_status.h"
+#include "harness/record/faults.h"
 
 namespace quantgate {
 namespace {
@@ -55,8 +56,9 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
               ' ');
     std::vector<Ids> stages(2 * (families.size() + 1));
     for (const auto& [id, result] : measured.run().results) {
-        // The survey's calls are checked by nothing, and a hang leaves no counts.
-        if (result.kind != Kind::survey && result.kind != Kind::speed && result.cause != "hang") {
+        // The survey's calls are checked by nothing. A hang, in any call, would only cost time.
+        if (result.kind != Kind::survey && result.kind != Kind::speed &&
+            std::ranges::count(causes_of(result), "hang") == 0) {
             const bool named = std::ranges::any_of(types, [&, &result = result](const auto& type) {
                 return lower(result.type).starts_with(lower(type));
             });

@@ -332,8 +332,13 @@ std::string summary_table(const Run& run, const std::map<std::string, int64_t>& 
 }  // namespace
 
 Fields to_tables(const Run& run) {
+    const bool sketched = std::ranges::any_of(run.results, [](const auto& entry) {
+        return std::ranges::any_of(entry.second.tensors, [](const auto& tensor) {
+            return tensor.second.sketch.has_value();
+        });
+    });
     Cells tensor_columns = kTensorColumns;
-    tensor_columns.push_back(kSketch);
+    tensor_columns.resize(tensor_columns.size() + (sketched ? 1 : 0), kSketch);
     Fields tables{{"protocols", csv_line(kProtocolColumns)},
                   {"chunks", csv_line(kChunkColumns)},
                   {"tensors", csv_line(tensor_columns)}};
@@ -349,9 +354,11 @@ Fields to_tables(const Run& run) {
                                           brief(c.same_top), brief(c.kld_max)});
         }
         for (const auto& [name, tensor] : result.tensors) {
-            tables["tensors"] +=
-                csv_line({id, name, tensor.type, fmt::format("{:.5g}", tensor.error), tensor.sha256,
-                          tensor.sketch ? fmt::format("{:.3f}", *tensor.sketch) : ""});
+            Cells cells = {id, name, tensor.type, fmt::format("{:.5g}", tensor.error),
+                           tensor.sha256};
+            cells.resize(tensor_columns.size(),
+                         tensor.sketch ? fmt::format("{:.3f}", *tensor.sketch) : "");
+            tables["tensors"] += csv_line(cells);
         }
     }
     for (const std::string& family : kFamilies) {

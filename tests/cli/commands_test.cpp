@@ -129,7 +129,7 @@ INSTANTIATE_TEST_SUITE_P(
         BadInput{"quantgate check --baseline nowhere", "not a run"},
         BadInput{"QUANTGATE_DATA=. quantgate check", "micromamba, mamba or conda"},
         BadInput{"quantgate check --suite models --model $REFERENCE/moe.gguf --types Q8_0",
-                 "model is models/dense"},
+                 "models/dense (27139847"},
         BadInput{"quantgate explain 'quantizers/q4_0/norm*'", "not the id of one case"},
         BadInput{"head -c 3000000 $REFERENCE/dense.gguf > m; quantgate run --model m", "truncated"},
         BadInput{"echo version https://git-lfs.github.com/spec/v1 > m; quantgate run --model m",

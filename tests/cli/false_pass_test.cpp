@@ -103,10 +103,11 @@ TEST_F(Cli, PathsAreHeldToTheBaselines) {
 }
 
 TEST_F(Cli, WhatIsUndecidedIsSaidInEveryFormat) {
-    const std::string selection = " --suite models --filter models/dense/Q4_K_M --chunks 3";
+    NEEDS("builds/current");
+    const std::string selection = " --suite models --filter models/dense/Q8_0 --chunks 3";
     must("quantgate run --out old" + selection);
-    const Finished result = gate("check --baseline old --out new" + selection, "ignore-imatrix");
-    EXPECT_THAT(result.unchecked.at("models/dense/Q4_K_M"), HasSubstr("undecided"));
+    const Finished result = gate("check --baseline old --out new" + selection + kCurrent);
+    EXPECT_THAT(result.unchecked.at("models/dense/Q8_0"), HasSubstr("undecided"));
     EXPECT_THAT(result.out, HasSubstr(R"("undecided": true)"));
     EXPECT_THAT(must("quantgate diff old new | tail -1"), HasSubstr("1 of them undecided"));
     for (const std::string format : {"text", "md", "csv", "junit", "html"}) {
@@ -118,11 +119,11 @@ TEST_F(Cli, WhatIsUndecidedIsSaidInEveryFormat) {
 }
 
 TEST_F(Cli, TheUsersModelGetsFurtherChunksWhileUndecided) {
-    make_planted_build("flat", "ignore-imatrix");
+    NEEDS("builds/current");
     const Finished result = gate(
-        "compare --before $BUILDS/9222 --after flat --suite models --types Q4_K_M --filter '*_M' "
+        "compare --before $BUILDS/9222 --after $BUILDS/current --suite models --filter '*/Q8_0' "
         "-m $REFERENCE/dense.gguf --imatrix $REFERENCE/dense.imatrix.gguf -c 16");
-    EXPECT_GT(result.cases.at("models/custom/Q4_K_M").change.at("chunks"), 32);
+    EXPECT_GT(result.cases.at("models/custom/Q8_0").change.at("chunks"), 32);
 }
 
 TEST_F(Cli, AKnownFaultHidesNoOther) {
@@ -223,7 +224,10 @@ TEST_F(Cli, ABaselineThatHasLostAnyFileIsRefused) {
 }
 
 TEST_F(Cli, DiffAndHistoryKeepTheVerdictThatARunGot) {
-    const std::string check = "check --suite models --filter models/dense/Q4_K_M --out runs/night";
+    // Only KLD may decide, which takes further chunks.
+    write_file(path("kld.toml"), "include = 'models'\nmargins = { luck = 0, tensor_error = 1 }");
+    const std::string check =
+        "check --suite kld.toml --filter models/dense/Q4_K_M --out runs/night";
     for (const int night : {1, 2, 3, 4, 5}) {
         const bool bad = night == 3 || night == 4;
         EXPECT_EQ(gate(check + std::to_string(night), bad ? "ignore-imatrix" : "").status,

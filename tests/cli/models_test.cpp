@@ -49,7 +49,7 @@ TEST_F(Cli, IgnoringTheImatrixIsARegression) {
     EXPECT_EQ(result.status, 1);
     const ReportedCase& worse = result.cases.at("models/dense/Q4_K_M");
     EXPECT_EQ(worse.outcome, "regressed");
-    EXPECT_GT(worse.change.at("kld_change_low"), 0);
+    EXPECT_GT(worse.change.at("tensor_error_change"), 0.01);
     EXPECT_THAT(worse.detail, HasSubstr("bytes changed: blk.0.attn_k.weight"));
     EXPECT_EQ(result.cases.at("models/dense/reference").outcome, "identical");
 }

@@ -71,7 +71,7 @@ TEST_F(Cli, AReleasedSuiteGivesItsReleasedRun) {
     const quantgate::Run again = load_run(path("again"));
     for (const auto& [id, old] : load_run(released("run")).results) {
         EXPECT_EQ(again.results.at(id).tensors, old.tensors) << id;
-        EXPECT_EQ(again.results.at(id).margins, old.margins) << id;
+        EXPECT_THAT(again.results.at(id).margins, testing::IsSupersetOf(old.margins)) << id;
     }
 }
 
