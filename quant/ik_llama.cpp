@@ -37,6 +37,8 @@ std::optional<KernelSpec> fit(KernelSpec spec, const Type& type) {
         shape.rows = round_up(shape.rows, 16);
         // These have one scale of their activations for 128 values.
         shape.blocks = round_up(shape.blocks, among("iq1_s_r4 iq1_m_r4", type.name) ? 4 : 1);
+        // Their activations are quantized in rows of 512 values or more.
+        shape.blocks = std::max(shape.blocks, among("iq1_bn iq2_bn", type.name) ? 8 : 1);
         if (type.id == kQ80 && spec.operands == Operands::exact) {
             spec.operands = Operands::ordinary;  // it mishandles -128, which no quantizer writes
         }

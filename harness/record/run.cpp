@@ -29,7 +29,12 @@ void require_each_matches(const std::vector<std::string>& globs,
 }
 
 bool Selection::covers(const std::string& id, const std::string& type) const {
-    return std::ranges::count(scopes, scope_of(id)) > 0 &&
+    // A suite that takes only some architectures has each as "architectures/NAME".
+    const auto has = [&](const std::string& scope) {
+        return std::ranges::count(scopes, scope) > 0;
+    };
+    return (has(scope_of(id)) ||
+            (family_of(id) == "architectures" && has(id.substr(0, id.rfind('/'))))) &&
            (types.empty() || std::ranges::count(types, lower(type)) > 0) &&
            (cases.empty() || cases.contains(id)) && matches_any(filters, id) &&
            (group.empty() || group == group_of(id, type)) &&

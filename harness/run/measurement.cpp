@@ -94,6 +94,12 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
             return plan_architectures(offered, suite.architectures, selected, build.target());
         });
     }
+    if (!suite.architectures.empty() && std::ranges::count(suite.architectures, "all") == 0) {
+        std::erase(run_.selection.scopes, "architectures");
+        for (const std::string& name : suite.architectures) {
+            run_.selection.scopes.push_back("architectures/" + name);
+        }
+    }
     if (const std::optional<SearchSpec>& search = suite.search) {
         add("search",
             [&] { return plan_search(offered.types, selected, device, *search, most_workers()); });

@@ -20,15 +20,16 @@ class IkLlama : public Cli {
 };
 
 TEST_F(IkLlama, AnInterleavedTypeDecodesToWhatItsPlainTypeDoes) {
-    for (const auto& [plain, interleaved] :
-         {std::pair{"iq4_ks", "iq4_ks_r4"}, {"bf16", "bf16_r16"}}) {
+    // The fork cuts bf16_r16's values off in place of rounding them, which doubles the error.
+    for (const auto& [plain, interleaved, ratio] :
+         {std::tuple{"iq4_ks", "iq4_ks_r4", 1}, {"bf16", "bf16_r16", 2}}) {
         const Finished done =
             run(fmt::format("--types {},{} --filter 'quantizers/*/bulk/none'", plain, interleaved));
         ASSERT_EQ(done.status, 0) << done.out;
         const auto rmse = [&](const char* type) {
             return done.cases.at(fmt::format("quantizers/{}/bulk/none", type)).metrics.at("rmse");
         };
-        EXPECT_NEAR(rmse(interleaved) / rmse(plain), 1, 0.01);
+        EXPECT_NEAR(rmse(interleaved) / rmse(plain), ratio, 0.02);
     }
 }
 
@@ -36,7 +37,7 @@ TEST_F(IkLlama, ItsOwnPresetsAreScoredInTheOrderOfTheirBits) {
     const Finished done = run("--types iq2_k,iq4_k_r4,iq5_ks --filter 'models/dense/*'");
     ASSERT_EQ(done.status, 0) << done.out;
     const auto kld = [&](const std::string& preset) {
-        return done.cases.at("models/dense/" + preset).metrics.at("kld");
+        return done.cases.at("models/dense/" + preset).metrics.at("kld_mean");
     };
     EXPECT_GT(kld("IQ2_K"), 2 * kld("IQ4_K_R4"));
     EXPECT_GT(kld("IQ4_K_R4"), 2 * kld("IQ5_KS"));

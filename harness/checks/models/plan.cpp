@@ -94,6 +94,13 @@ class ModelPlanner {
                 add(file.name, file.type, Kind::score, Job(SkipJob{ik_llama::kNoDecoder}), 0);
                 continue;
             }
+            if (file.preset.ends_with("_BN") && sources.gguf &&
+                hyperparameter(*sources.gguf, "embedding_length") < 512) {
+                add(file.name, file.type, Kind::score,
+                    Job(SkipJob{"ik_llama.cpp runs this type only in rows of 512 values or more"}),
+                    0);
+                continue;
+            }
             if (has_text) {
                 add_score(file,
                           sources.reference.from == Reference::From::none ? Kind::perplexity
