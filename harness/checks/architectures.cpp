@@ -51,6 +51,7 @@ void write_miniature(const MiniatureJob& job, Worker& worker, const fs::path& pa
         }
     }
     std::vector<GgufTensor> tensors;
+    tensors.reserve(by_name.size());
     for (auto& [name, tensor] : by_name) {
         tensors.push_back(std::move(tensor));
     }

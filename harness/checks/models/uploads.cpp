@@ -130,9 +130,11 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
         const auto file = open_model(path);
         files.gguf = files.gguf ? files.gguf : file;
         const fs::path& first = files.gguf->paths().front();
-        if (const auto [why, differences] = kinship(*files.gguf, *file); !why.empty()) {
+        const auto [why, differences] = kinship(*files.gguf, *file);
+if (!why.empty()) {
             throw Error("{} is not a quant of {}: {}", path.string(), first.string(), why);
-        } else if (!differences.empty()) {
+        }
+if (!differences.empty()) {
             warnings.push_back(fmt::format("{} is laid out otherwise than {}: {}",
                                            path.filename().string(), first.filename().string(),
                                            fmt::join(differences, "; ")));
