@@ -110,7 +110,9 @@ std::map<std::string, Miniature> miniatures() {
     std::map<std::string, Miniature> all;
     for (auto& [architecture, tables] : likes) {
         // Its own table overrules its families', and those the common one.
-        std::stable_partition(tables.begin(), tables.end(), [&name = architecture](const std::string& table) { return table == name; });
+        std::stable_partition(
+            tables.begin(), tables.end(),
+            [&name = architecture](const std::string& table) { return table == name; });
         tables.emplace_back("common");
         Miniature& merged = all[architecture == "common" ? "" : architecture];
         for (const std::string& table : tables) {

@@ -131,10 +131,10 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
         files.gguf = files.gguf ? files.gguf : file;
         const fs::path& first = files.gguf->paths().front();
         const auto [why, differences] = kinship(*files.gguf, *file);
-if (!why.empty()) {
+        if (!why.empty()) {
             throw Error("{} is not a quant of {}: {}", path.string(), first.string(), why);
         }
-if (!differences.empty()) {
+        if (!differences.empty()) {
             warnings.push_back(fmt::format("{} is laid out otherwise than {}: {}",
                                            path.filename().string(), first.filename().string(),
                                            fmt::join(differences, "; ")));
