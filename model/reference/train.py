@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import export
@@ -85,9 +85,10 @@ def calibrate(net: network.Network, words: vocabulary.Vocabulary) -> int:
     return len(starts)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=SHAPES)
+def set_up(description: str | None, names: Collection[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Reads the command line, makes training repeatable, and loads the text of each domain."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("name", choices=names)
     parser.add_argument("packages", type=Path, help="folder that the packages are unpacked in")
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
@@ -95,7 +96,11 @@ def main() -> None:
     torch.manual_seed(SEED)
     torch.set_num_threads(1)
     root = args.packages
-    domains = [texts.english(root), texts.code(root), texts.chinese(root, SEED)]
+    return args, [texts.english(root), texts.code(root), texts.chinese(root, SEED)]
+
+
+def main() -> None:
+    args, domains = set_up(__doc__, SHAPES)
     family = vocabulary.SentencePiece if args.name == "dense" else vocabulary.ByteBpe
     words: vocabulary.Vocabulary = family("\n".join(domains))
     net = network.Network(SHAPES[args.name], vocabulary.SIZE)

@@ -1,11 +1,8 @@
 """Trains an embedded model of one of today's architectures, and writes it into a folder."""
 
-import argparse
-from pathlib import Path
 from typing import Any
 
 import gguf
-import texts
 import torch
 import torch.nn.functional as F  # noqa: N812
 import train
@@ -112,16 +109,7 @@ def fit(net: transformers.PreTrainedModel, domains: list[Tensor]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=CONFIGS)
-    parser.add_argument("packages", type=Path, help="folder that the packages are unpacked in")
-    parser.add_argument("out", type=Path)
-    args = parser.parse_args()
-
-    torch.manual_seed(train.SEED)
-    torch.set_num_threads(1)
-    root = args.packages
-    domains = [texts.english(root), texts.code(root), texts.chinese(root, train.SEED)]
+    args, domains = train.set_up(__doc__, CONFIGS)
     words = vocabulary.ByteBpe("\n".join(domains))
     kind, own = CONFIGS[args.name]
     config = transformers.AutoConfig.for_model(kind, **(COMMON | own))
