@@ -125,18 +125,33 @@ QuantizerInput bulk_input(bool with_importance) {
                      1)};
 }
 
+QuantizerInput threshold_input(bool with_importance) {
+    constexpr std::array kPeaks = {1e-4F,  1e-5F,  1e-6F,  1e-7F,  1e-8F,  1e-9F,  1e-10F,
+                                   1e-11F, 1e-12F, 1e-13F, 1e-14F, 1e-15F, 1e-20F, 1e-30F};
+    const Pattern weights = [&](Random& r, int64_t i) {
+        return kPeaks.at(i / kInputColumns) * (i % 16 == 5 ? 1 : 1.8F * r.uniform() - 0.9F);
+    };
+    return {kInputColumns, generate("thresholds", std::ssize(kPeaks) * kInputColumns, weights, 1),
+            generate("ordinary", with_importance ? kInputColumns : 0,
+                     importance_shapes().at("ordinary"), 1)};
+}
+
 double bulk_margin(const std::string& type, bool with_importance) {
     // Q2_K's first trial puts each group's maximum on the tie of 2.5, so fused multiply-add tips
     // them all one way, by 0.5% of the error. It moves no other by more than 0.04%.
     return type == "q2_K" && !with_importance ? 0.01 : 0.001;
 }
 
-double error_margin(const std::string& name) {
-    // At exp-20 and exp-26, scales are fp16 denormals of a few bits.
-    constexpr std::array kRough = {"constant/", "sparse/", "outliers/",
-                                   "exp-20/",   "exp-26/", "/partly-zero"};
-    return std::ranges::any_of(
-               kRough, [&](const char* part) { return name.find(part) != std::string::npos; })
+double error_margin(const std::string& type, const std::string& name) {
+    // A group of one sign fits IQ1_M's middle level, at nine times the scale, exactly as well as
+    // its outer one. Rounding picks, and the larger scale coarsens the rest of the block.
+    const bool tied = type == "iq1_m" && name.starts_with("positive/");
+    // At exp-20, exp-26 and the thresholds, scales are fp16 denormals of a few bits.
+    constexpr std::array kRough = {"constant/", "sparse/",     "outliers/",   "exp-20/",
+                                   "exp-26/",   "thresholds/", "/partly-zero"};
+    return tied || std::ranges::any_of(
+                       kRough,
+                       [&](const char* part) { return name.find(part) != std::string::npos; })
                ? 0.5
                : 0.02;
 }

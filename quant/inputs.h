@@ -29,10 +29,13 @@ std::map<std::string, QuantizerInput> quantizer_inputs(
 QuantizerInput bulk_input(bool with_importance);
 double bulk_margin(const std::string& type, bool with_importance);
 
+/// Each row's groups peak at exactly one power of ten, such as quantizers take for "all zero".
+QuantizerInput threshold_input(bool with_importance);
+
 /// How far the weighted error of that input may rise, as a fraction. Other rounding, as from fused
 /// multiply-add, tips a quantizer's near ties. Where a few values decide the error, that moves it
 /// by up to a quarter; elsewhere by under 1%.
-double error_margin(const std::string& name);
+double error_margin(const std::string& type, const std::string& name);
 
 /// Lengthens the rows, by repeating them, if blocks of this size do not divide them. Likewise adds
 /// rows, up to a multiple of `interleave`.

@@ -55,18 +55,24 @@ Result perform(const FormatJob& job, Workspace& space) {
 
 Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
     Plan plan;
-    Sha256 all_inputs;
-    for (const auto& [name, input] : quantizer_inputs(real_weights())) {
-        all_inputs.add(name).add(input.values).add(input.importance);
+    const auto add_input = [&](const std::string& name, const QuantizerInput& input) {
         for (const Type& type : types) {
             const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
             if (type.id != kF32 && selects(id, type.name)) {
                 const QuantizerJob job{type, fit_to_blocks(input, type.block, type.interleave)};
                 plan.cases.push_back(block_case(id, Kind::quantizer, type, job, 0.006));
-                plan.cases.back().margins = {{Margin::error, error_margin(name)}};
+                plan.cases.back().margins = {{Margin::error, error_margin(type.name, name)}};
             }
         }
+    };
+    // The protocol covers only these inputs, so that a baseline without the others still compares.
+    Sha256 all_inputs;
+    for (const auto& [name, input] : quantizer_inputs(real_weights())) {
+        all_inputs.add(name).add(input.values).add(input.importance);
+        add_input(name, input);
     }
+    add_input("thresholds/none", threshold_input(false));
+    add_input("thresholds/ordinary", threshold_input(true));
     for (const Type& type : types) {
         for (const auto& [name, way, applies] :
              {std::tuple{"none", BulkJob::Way::none, !type.needs_importance},

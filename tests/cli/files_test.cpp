@@ -30,6 +30,7 @@ INSTANTIATE_TEST_SUITE_P(
         PlantedFile{"threaded", "weights/Q4_K_M", "fault", "on 3 threads the file is not"},
         PlantedFile{"no-overrides", "options/tensor-types", "fault", "override ignored"},
         PlantedFile{"no-metadata", "options/metadata", "fault", "the metadata general.name"},
+        PlantedFile{"no-imatrix", "options/misfit-imatrix", "fault", "of the wrong size was taken"},
         PlantedFile{"prune-fewer", "options/prune", "fault", "llama.block_count"},
         PlantedFile{"lost-preset", "dense/Q4_0", "missing", "does not offer the preset"},
         PlantedFile{"type-mix", "dense/Q5_K_M", "regressed",

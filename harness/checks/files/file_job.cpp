@@ -12,15 +12,15 @@ namespace quantgate {
 namespace {
 
 /// A tensor's name after pruning; empty if its layer is gone.
-std::string pruned_name(const std::string& name, const std::vector<int32_t>& pruned) {
-    if (!name.starts_with("blk.")) {
-        return name;
+std::string pruned_name(const TensorInfo& tensor, const std::vector<int32_t>& pruned) {
+    const int layer = tensor.layer();
+    if (layer < 0) {
+        return tensor.name;
     }
-    const int layer = std::stoi(name.substr(4));
     const auto below = std::ranges::count_if(pruned, [&](int gone) { return gone < layer; });
     return std::ranges::count(pruned, layer) > 0
                ? ""
-               : fmt::format("blk.{}{}", layer - below, name.substr(name.find('.', 4)));
+               : fmt::format("blk.{}.{}", layer - below, tensor.role());
 }
 
 /// The job with an imatrix, or without. A failed check throws BuildFailure.
@@ -35,6 +35,9 @@ class FileCheck {
           request_(request_for(job.recipe, space.build)) {
         request_.source = source.paths().front();
         request_.imatrix = way.has_imatrix ? imatrix_for(job.skeleton) : Imatrix();
+        for (auto& [name, values] : request_.imatrix) {
+            values.insert(values.end(), job.misfit_imatrix ? 1 : 0, 1);
+        }
         request_.options = job.options;
         request_.options.may_refuse = true;
         request_.options.blank = !job.skeleton.has_weights;
@@ -44,8 +47,13 @@ class FileCheck {
     void run(MixText& text, Sha256& hash) {
         if (!quantize(1, 0)) {
             text.add(way_, "refused");
+            if (!fs::is_empty(folder_.path())) {
+                hash.add(std::string("a part was written"));
+            }
             return;
         }
+        require(!job_.misfit_imatrix || !way_.has_imatrix, "wrong file",
+                "an imatrix of the wrong size was taken");
         if (job_.options.dry_run) {
             require(fs::is_empty(folder_.path()), "wrong file", "a dry run wrote a file");
             text.add(way_, "nothing written");
@@ -124,7 +132,7 @@ class FileCheck {
     void check_tensors(const Gguf& file) const {
         size_t kept = 0;
         for (const TensorInfo& original : source_.tensors()) {
-            const std::string name = pruned_name(original.name, job_.options.pruned);
+            const std::string name = pruned_name(original, job_.options.pruned);
             if (name.empty()) {
                 continue;
             }

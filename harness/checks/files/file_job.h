@@ -15,6 +15,7 @@ struct FileJob {
     protocol::QuantizeOptions options;
     int source_type = kF16;
     int source_parts = 1;
+    bool misfit_imatrix = false;  ///< Its entries have a value too many, as if for another model.
 };
 
 /// The result's detail is the mix with an imatrix, and what differs without one.
