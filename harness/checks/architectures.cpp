@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "harness/checks/models/model_file.h"
 #include "quant/random.h"
@@ -106,6 +107,22 @@ std::optional<Result> why_not_made(const MiniatureJob& job, Worker& worker, cons
     }
 }
 
+/// A name may be newer than the build, if the catalog has it.
+void require_real(const std::vector<std::string>& names, const Capabilities& build,
+                  const std::map<std::string, Miniature>& catalog) {
+    std::vector<std::string> real = {"all"};
+    std::ranges::transform(build.architectures, std::back_inserter(real), lower);
+    for (const auto& [name, miniature] : catalog) {
+        real.push_back(name);
+    }
+    for (const std::string& name : names) {
+        if (std::ranges::count(real, name) == 0) {
+            throw Error("the suite names the architecture '{}', which the build lacks{}", name,
+                        suggestion(name, real));
+        }
+    }
+}
+
 }  // namespace
 
 Result perform(const MiniatureJob& job, Workspace& space) {
@@ -153,6 +170,7 @@ Plan plan_architectures(const Capabilities& build, const std::vector<std::string
                         const Selects& selects, const Target& target) {
     Plan plan{.protocol = {{"miniatures", "1"}, {"device", target.device}}};
     const std::map<std::string, Miniature> known = miniatures();
+    require_real(names, build, known);
     for (const std::string& name : build.architectures) {
         const Miniature& miniature = known.at(known.contains(name) ? name : "");
         const bool listed =

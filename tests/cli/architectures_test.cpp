@@ -46,6 +46,14 @@ TEST_F(Cli, ARealModelHasItsNumberOfWeights) {
                 0.1);
 }
 
+TEST_F(Cli, AMistypedArchitectureIsRefused) {
+    NEEDS("builds/current");
+    write_file(path("suite.toml"), "[architectures]\nnames = ['mamba2', 'qwne3']");
+    const Finished result = shell("quantgate run --suite suite.toml" + kCurrent);
+    EXPECT_EQ(result.status, 2);
+    EXPECT_THAT(result.err, HasSubstr("'qwne3', which the build lacks; did you mean 'qwen3'?"));
+}
+
 TEST_F(Cli, AMiniatureShowsCrashesNansAndPathsThatDisagree) {
     NEEDS("builds/current");
     const std::string id = "architectures/mamba2/Q8_0";
