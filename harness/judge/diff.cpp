@@ -14,11 +14,18 @@
 namespace quantgate {
 namespace {
 
-std::string replay_command(const JudgedCase& judged, const DiffOptions& options) {
+std::string replay_command(const JudgedCase& judged, const Run& run, const DiffOptions& options) {
     const Result& result = judged.result;
     if (value_or(judged.change, "kld_pooled_models", 1) > 1) {
-        return fmt::format("{} --filter {}", options.replay,
-                           shell_word("models/*/" + leaf_of(result.id)));
+        // By name, since a pattern does not select a model that another has replaced.
+        std::string command = options.replay;
+        for (const auto& [scope, protocol] : run.protocols) {
+            if (const std::string id = scope + "/" + leaf_of(result.id);
+                scope.starts_with("models/") && run.results.contains(id)) {
+                command += " --filter " + shell_word(id);
+            }
+        }
+        return command;
     }
     if (result.kind == Kind::speed) {
         return fmt::format("{} --types {}", options.replay, shell_word(result.type));
@@ -91,7 +98,7 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
 
     std::vector<std::string> undecided;
     for (JudgedCase& judged : diff.cases) {
-        judged.replay = replay_command(judged, options);
+        judged.replay = replay_command(judged, after, options);
         const bool strict = options.strict && judged.result.kind != Kind::speed;
         judged.fails = strict ? judged.outcome <= Outcome::changed : is_loss(judged.outcome);
         diff.passed &= !judged.fails;

@@ -51,7 +51,8 @@ TEST(Requantized, ARiseThatOneModelsLuckExplainsFailsWhenAllModelsShowIt) {
     const Diff pooled = requantized(6, after);
     EXPECT_EQ(pooled.cases.at(0).outcome, Outcome::regressed);
     EXPECT_THAT(pooled.cases.at(0).detail, testing::HasSubstr("over 6 models, mean KLD +15.00%"));
-    EXPECT_EQ(pooled.cases.at(0).replay, "check --filter 'models/*/Q4_0'");
+    EXPECT_EQ(requantized(2, after).cases.at(0).replay,
+              "check --filter models/m0/Q4_0 --filter models/m1/Q4_0");
 }
 
 TEST(Requantized, AFewTippedTiesExcuseNothing) {
