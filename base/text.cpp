@@ -111,6 +111,18 @@ std::string first_few(const std::vector<std::string>& items, size_t limit) {
     return shown == items.size() ? text : fmt::format("{} and {} more", text, items.size() - shown);
 }
 
+std::vector<std::string> ranges_of(const std::set<int>& numbers) {
+    std::vector<std::string> ranges;
+    for (const int number : numbers) {
+        if (!numbers.contains(number - 1)) {
+            ranges.push_back(std::to_string(number));
+        } else if (!numbers.contains(number + 1)) {
+            ranges.back() += "-" + std::to_string(number);
+        }
+    }
+    return ranges;
+}
+
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
     size_t best = 2 + word.size() / 3;
     std::string result;

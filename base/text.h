@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,9 @@ std::string shell_word(std::string_view word);
 
 /// "a, b, c and 4 more".
 std::string first_few(const std::vector<std::string>& items, size_t limit);
+
+/// "0-3" and "6", for 0, 1, 2, 3 and 6.
+std::vector<std::string> ranges_of(const std::set<int>& numbers);
 
 /// "; did you mean 'x'?" for the nearest candidate, or nothing if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);

@@ -61,4 +61,11 @@ bool lacks_decoder(const std::string& preset) {
     return among("Q4_0_4_4 Q4_0_4_8 Q4_0_8_8", preset);
 }
 
+const char* why_not_run(const std::string& preset, std::optional<double> width) {
+    if (preset.ends_with("_BN") && width && *width < 512) {
+        return "ik_llama.cpp runs this type only in rows of 512 values or more";
+    }
+    return lacks_decoder(preset) ? kNoDecoder : nullptr;
+}
+
 }  // namespace quantgate::ik_llama

@@ -16,4 +16,7 @@ Arithmetic arithmetic_for(const KernelSpec& spec);
 bool lacks_decoder(const std::string& preset);
 constexpr const char* kNoDecoder = "ik_llama.cpp has no decoder for this preset's type";
 
+/// Why it cannot run a model of that preset and width, or null.
+const char* why_not_run(const std::string& preset, std::optional<double> width);
+
 }  // namespace quantgate::ik_llama

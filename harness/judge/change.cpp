@@ -40,15 +40,7 @@ void add_new_presets(const Diff& diff, std::set<std::string>& types) {
 }  // namespace
 
 std::string line_ranges(const Lines& lines) {
-    std::vector<std::string> ranges;
-    for (size_t first = 0, last = 0; first < lines.size(); first = ++last) {
-        while (last + 1 < lines.size() && lines[last + 1] == lines[last] + 1) {
-            ++last;
-        }
-        ranges.push_back(last == first ? std::to_string(lines[first])
-                                       : fmt::format("{}-{}", lines[first], lines[last]));
-    }
-    return first_few(ranges, 40);
+    return first_few(ranges_of({lines.begin(), lines.end()}), 40);
 }
 
 void judge_change(SourceChange change, Diff& diff) {

@@ -26,7 +26,7 @@ void add_moves(const std::string& name, const LayersByType& before, const Layers
             const std::string where =
                 both.empty()
                     ? ""
-                    : fmt::format(" in layer{} {}", both.size() > 1 ? "s" : "", ranges_of(both));
+                    : fmt::format(" in layer{} {}", both.size() > 1 ? "s" : "", layer_ranges(both));
             moves.push_back(fmt::format("{}{}, {} to {}", name, where, from, to));
         }
     }

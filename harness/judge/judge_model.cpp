@@ -47,15 +47,11 @@ void regress(Judgement& judgement, const std::string& why) {
     judgement.detail += why.empty() ? "" : "; " + why;
 }
 
-double mean_of(const std::vector<double>& values) {
-    return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
-}
-
 /// `luck` is the standard deviation that a new rounding of the weights gives to mean KLD, as a
 /// fraction of it.
 Judgement judge_kld(const Pair& pair, double alpha, double luck) {
     const auto before = pair.before(&ChunkRecord::kld);
-    const double level = mean_of(before);
+    const double level = mean(before);
     const Change change =
         widened(paired_growth(before, pair.after(&ChunkRecord::kld), alpha), luck * level, alpha);
     const double floor = pair.margin(Margin::kld_floor);
@@ -97,7 +93,7 @@ void judge_same_top(const Pair& pair, double alpha, double luck, Judgement& judg
     // Tokens lose their top in proportion to the root of KLD.
     const Change change =
         widened(paired_difference(before, pair.after(&ChunkRecord::same_top), alpha),
-                luck / 2 * (1 - mean_of(before)), alpha);
+                luck / 2 * (1 - mean(before)), alpha);
     record(judgement.change, "same_top_change", change);
     if (change.high < 0 && -change.estimate > pair.margin(Margin::same_top)) {
         regress(judgement, fmt::format("same-top fell by {:.2f} points", -100 * change.estimate));

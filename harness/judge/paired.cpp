@@ -8,11 +8,12 @@
 #include <boost/math/distributions/students_t.hpp>
 
 namespace quantgate {
-namespace {
 
 double mean(std::span<const double> values) {
     return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
+
+namespace {
 
 /// The change of the mean, with the error left once `after` is predicted as `slope * before`.
 Change paired(std::span<const double> before, std::span<const double> after, double slope,

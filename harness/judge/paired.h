@@ -16,6 +16,8 @@ struct Change {
     double detectable = 0;
 };
 
+double mean(std::span<const double> values);
+
 /// The mean of `after - before`.
 Change paired_difference(std::span<const double> before, std::span<const double> after,
                          double alpha);

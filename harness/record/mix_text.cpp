@@ -48,7 +48,7 @@ void MixText::add(const MixWay& way, const TypeMix& mix) {
     for (const auto& [name, types] : mix) {
         for (const auto& [type, layers] : types) {
             add(way, fmt::format("{} {}{}", name, type,
-                                 types.size() > 1 ? " in " + ranges_of(layers) : ""));
+                                 types.size() > 1 ? " in " + layer_ranges(layers) : ""));
         }
     }
 }
@@ -71,16 +71,8 @@ TypeMix read_mix(const std::string& text, const MixWay& way) {
     return mix;
 }
 
-std::string ranges_of(const std::set<int>& numbers) {
-    std::string text;
-    for (const int number : numbers) {
-        if (!numbers.contains(number - 1)) {
-            text += fmt::format("{}{}", text.empty() ? "" : " ", number);
-        } else if (!numbers.contains(number + 1)) {
-            text += fmt::format("-{}", number);
-        }
-    }
-    return text;
+std::string layer_ranges(const std::set<int>& numbers) {
+    return fmt::to_string(fmt::join(ranges_of(numbers), " "));
 }
 
 }  // namespace quantgate

@@ -43,6 +43,6 @@ class MixText {
 TypeMix read_mix(const std::string& text, const MixWay& way);
 
 /// "0-3 6"
-std::string ranges_of(const std::set<int>& numbers);
+std::string layer_ranges(const std::set<int>& numbers);
 
 }  // namespace quantgate

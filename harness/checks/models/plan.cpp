@@ -90,15 +90,10 @@ class ModelPlanner {
         const bool has_text = sources.uploads.empty() || !model_.spec.corpus.files.empty() ||
                               sources.reference.kld_base;
         for (const NamedFile& file : files()) {
-            if (ik_llama::lacks_decoder(file.preset)) {
-                add(file.name, file.type, Kind::score, Job(SkipJob{ik_llama::kNoDecoder}), 0);
-                continue;
-            }
-            if (file.preset.ends_with("_BN") && sources.gguf &&
-                hyperparameter(*sources.gguf, "embedding_length") < 512) {
-                add(file.name, file.type, Kind::score,
-                    Job(SkipJob{"ik_llama.cpp runs this type only in rows of 512 values or more"}),
-                    0);
+            const std::optional<double> width =
+                sources.gguf ? hyperparameter(*sources.gguf, "embedding_length") : std::nullopt;
+            if (const char* why = ik_llama::why_not_run(file.preset, width)) {
+                add(file.name, file.type, Kind::score, Job(SkipJob{why}), 0);
                 continue;
             }
             if (has_text) {

@@ -112,10 +112,7 @@ std::string operation_before(const std::string& tensor) {
 }  // namespace
 
 Divergence divergence_at(const std::string& tensor, const std::string& operation) {
-    return {
-        tensor,
-        tensor.starts_with("blk.") ? static_cast<int>(std::strtol(&tensor[4], nullptr, 10)) : -1,
-        operation};
+    return {tensor, TensorInfo{.name = tensor}.layer(), operation};
 }
 
 Trace trace_kernels(const OpenModel& file, const std::vector<Token>& tokens,
