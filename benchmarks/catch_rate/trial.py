@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from gate import quantgate
 from mutants import Row
@@ -34,6 +35,18 @@ def require_steady(work: Path, build: Path, before: Path) -> None:
             raise SystemExit(f"the unchanged build does not pass:\n{run.stdout}{run.stderr}")
 
 
+def check(
+    work: Path, build: Path, before: Path, selection: list[str], seconds: int
+) -> tuple[CompletedProcess[str], list[Row]]:
+    run = quantgate(
+        work,
+        *("check", "--build", build, "--baseline", before),
+        *selection,
+        *("--threads", "1", "--format", "json", "--timeout", str(seconds)),
+    )
+    return run, json.loads(run.stdout).get("cases", [])
+
+
 def try_suite(work: Path, build: Path, before: Path, groups: set[str]) -> Row:
     """Stops at the first failure, and leaves out the groups that do not run the changed line.
 
@@ -41,15 +54,14 @@ def try_suite(work: Path, build: Path, before: Path, groups: set[str]) -> Row:
     """
     row: Row = {"outcome": "identical" if groups else "not run", "case": ""}
     for selection in stages(groups):
-        run = quantgate(
-            work,
-            *("check", "--build", build, "--baseline", before),
-            *selection,
-            *("--threads", "1", "--format", "json"),
-            # Quantizing a model is one call, which on a busy machine must not pass for a hang.
-            *("--timeout", "120" if "models/*" in selection else "10"),
-        )
-        cases = json.loads(run.stdout).get("cases", [])
+        # Quantizing a model is one long call.
+        run, cases = check(work, build, before, selection, 120 if "models/*" in selection else 10)
+        losses = [case for case in cases if case["outcome"] in FAILURES]
+        # A busy machine must not pass for a hang.
+        if losses and all(case.get("cause") == "hang" for case in losses):
+            alone, _ = check(work, build, before, ["--filter", losses[0]["id"]], 60)
+            if alone.returncode != 1:
+                run, cases = check(work, build, before, selection, 120)
         if run.returncode == 1:
             failed = next(case for case in cases if case["outcome"] in FAILURES)
             hang = " (hang)" if failed.get("cause") == "hang" else ""
