@@ -20,8 +20,9 @@ struct Settings {
     int value_type = 1;
     int device_layers = 999;
     bool flash_attention = false;
-    bool repack = true;     ///< Builds from before August 2025 cannot turn it off.
-    bool cpu_only = false;  ///< Whatever device was selected.
+    bool repack = true;       ///< Builds from before August 2025 cannot turn it off.
+    bool cpu_only = false;    ///< Whatever device was selected.
+    bool embeddings = false;  ///< Each token's takes the place of its logits.
 };
 
 struct Tokenized {

@@ -75,16 +75,21 @@ double disagreement(const Logits& expected, const Logits& logits) {
     return std::sqrt(gaps / spread);
 }
 
-Logits run(Worker& worker, const fs::path& file, const DecodingPath& path) {
+Logits run(const Miniature& miniature, Worker& worker, const fs::path& file,
+           const DecodingPath& path) {
     std::vector<Token> tokens(kTokens);
     Random random(0, "tokens");
     std::ranges::generate(tokens, [&] { return random.between(0, 127); });
     Settings settings = path.settings;
     settings.context = kContext;
     settings.threads = std::max(1, settings.threads);
+    settings.embeddings = miniature.embeddings;
     Llama llama(worker);
     llama.load(file, settings);
     worker.step(fmt::format("decoding on the path '{}'", path.name));
+    if (miniature.encoder) {
+        worker.call(protocol::RunEncoder{tokens});
+    }
     return llama.logits_of(tokens, 0, path.batches);
 }
 
@@ -97,7 +102,7 @@ std::optional<Result> why_not_made(const MiniatureJob& job, Worker& worker, cons
     };
     try {
         write_miniature(job, worker, file);
-        const Logits logits = run(worker, file, {"batch"});
+        const Logits logits = run(job.miniature, worker, file, {"batch"});
         return disagreement(logits, logits) == 0
                    ? std::nullopt
                    : std::optional(absent("the logits are all equal, or not finite"));
@@ -142,13 +147,13 @@ Result perform(const MiniatureJob& job, Workspace& space) {
 
     Result result;
     Sha256 hash;
-    const Logits whole = run(space.worker, request.target, {"batch"});
+    const Logits whole = run(job.miniature, space.worker, request.target, {"batch"});
     hash.add(whole.values);
     for (int64_t number = 0; const DecodingPath& path : other_paths(space.target.on_cpu())) {
         if (!job.miniature.causal && !path.batches.empty()) {
             continue;
         }
-        const Logits logits = run(space.worker, request.target, path);
+        const Logits logits = run(job.miniature, space.worker, request.target, path);
         hash.add(logits.values);
         if (const double gap = disagreement(whole, logits); gap <= kMostDisagreement) {
             result.figures[std::string("gap_") + path.name] = gap;

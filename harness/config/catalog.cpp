@@ -101,6 +101,8 @@ std::map<std::string, Miniature> miniatures() {
                             .unchecked = section.text("unchecked")};
         add_keys(section, miniature.keys);
         section.flag("causal", miniature.causal);
+        section.flag("embeddings", miniature.embeddings);
+        section.flag("encoder", miniature.encoder);
         own[name] = miniature;
         const std::string members = replace_all(section.text("for"), "\n", " ");
         for (const std::string& member : split(members.empty() ? name : members, ' ')) {
@@ -120,6 +122,8 @@ std::map<std::string, Miniature> miniatures() {
             merged.keys.insert(part.keys.begin(), part.keys.end());
             std::ranges::copy(part.without, std::back_inserter(merged.without));
             merged.causal &= part.causal;
+            merged.embeddings |= part.embeddings;
+            merged.encoder |= part.encoder;
             merged.unchecked = merged.unchecked.empty() ? part.unchecked : merged.unchecked;
         }
     }
@@ -131,7 +135,8 @@ std::map<std::string, GgufValue> metadata_for(const std::string& architecture,
     std::map<std::string, GgufValue> metadata = {{"general.architecture", architecture},
                                                  {"tokenizer.ggml.model", "none"}};
     for (const auto& [key, value] : keys) {
-        metadata[key.starts_with("xielu.") ? key : fmt::format("{}.{}", architecture, key)] = value;
+        const bool general = key.starts_with("xielu.") || key.starts_with("tokenizer.");
+        metadata[general ? key : fmt::format("{}.{}", architecture, key)] = value;
     }
     return metadata;
 }

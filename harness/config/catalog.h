@@ -32,6 +32,8 @@ struct Miniature {
     Hyperparameters keys;
     std::vector<std::string> without;  ///< Parts of the names of optional tensors to leave out.
     bool causal = true;                ///< Otherwise a text must be decoded in one batch.
+    bool embeddings = false;           ///< It gives those, and no logits.
+    bool encoder = false;              ///< Its decoder attends to a text that an encoder has read.
     std::string unchecked;             ///< Why none can be made, if that is known.
 };
 

@@ -220,6 +220,12 @@ struct Decode {
     int first = 0;
 };
 
+/// Runs the encoder of a model whose decoder then attends to these tokens.
+struct RunEncoder {
+    using Reply = Done;
+    std::vector<Token> tokens;
+};
+
 /// Seconds for decoding the tokens so many times, `step` at once.
 struct TimeDecode {
     using Reply = double;
@@ -254,7 +260,7 @@ template <typename... Messages> struct List {
 using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice,
                       ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
                       Compute, QuantizeModel, Tokenize, Spell, EndsGeneration, LoadModel, Decode,
-                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors>;
+                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors, RunEncoder>;
 
 struct Products {
     using Reply = Done;

@@ -48,10 +48,11 @@ TEST_F(Cli, ARealModelHasItsNumberOfWeights) {
 
 TEST_F(Cli, AMistypedArchitectureIsRefused) {
     NEEDS("builds/current");
-    write_file(path("suite.toml"), "[architectures]\nnames = ['mamba2', 'qwne3']");
+    write_file(path("suite.toml"), "[architectures]\nnames = ['mamba2', 'qwen3-moe']");
     const Finished result = shell("quantgate run --suite suite.toml" + kCurrent);
     EXPECT_EQ(result.status, 2);
-    EXPECT_THAT(result.err, HasSubstr("'qwne3', which the build lacks; did you mean 'qwen3'?"));
+    EXPECT_THAT(result.err,
+                HasSubstr("'qwen3-moe', which the build lacks; did you mean 'qwen3moe'?"));
 }
 
 TEST_F(Cli, AMiniatureShowsCrashesNansAndPathsThatDisagree) {
@@ -65,6 +66,15 @@ TEST_F(Cli, AMiniatureShowsCrashesNansAndPathsThatDisagree) {
         EXPECT_EQ(gate(check, plant).cases.at(id).cause, cause);
     }
     EXPECT_EQ(gate(check, "second-decode").cases.at(id).outcome, "changed");
+}
+
+TEST_F(Cli, EncodersAndEmbeddingModelsAreCheckedToo) {
+    NEEDS("builds/current");
+    for (const std::string id : {"architectures/bert/Q8_0", "architectures/t5/Q8_0"}) {
+        const std::string check = "check --suite architectures --filter " + id + kCurrent;
+        EXPECT_EQ(gate(check).status, 0);
+        EXPECT_EQ(gate(check, "nan").cases.at(id).cause, "non-finite value");
+    }
 }
 
 TEST_F(Cli, AFaultOfOnlyTheStaticQuantizerFailsOnlyTheStaticQuants) {

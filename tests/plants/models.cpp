@@ -201,3 +201,9 @@ extern "C" float* llama_get_logits_ith(void* context, int32_t index) {
     damage_logits(logits, index);
     return logits;
 }
+
+extern "C" float* llama_get_embeddings_ith(void* context, int32_t index) {
+    float* embedding = REAL(llama_get_embeddings_ith)(context, index);
+    damage_logits(embedding, index);
+    return embedding;
+}

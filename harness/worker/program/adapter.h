@@ -44,6 +44,7 @@ Done serve(const LoadModel& request);
 Done serve(const Decode& request);
 double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
+Done serve(const RunEncoder& request);
 bool serve(const Rewind& request);
 
 /// These call the driver back, from one thread at a time.

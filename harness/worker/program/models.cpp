@@ -16,6 +16,7 @@ namespace {
 llama_model* model = nullptr;
 llama_context* loaded = nullptr;
 Watch watch;
+bool gives_embeddings = false;
 
 template <typename Context> void clear_cache(Context* context) {
     if constexpr (requires { llama_get_memory(context); }) {
@@ -69,6 +70,14 @@ template <typename Model> Token end_of_turn(const Model* owner) {
         return llama_vocab_eot(llama_model_get_vocab(owner));
     } else {
         return llama_token_eot(owner);
+    }
+}
+
+template <typename Model> int32_t embedding_size(const Model* owner) {
+    if constexpr (requires { llama_model_n_embd_out(owner); }) {
+        return llama_model_n_embd_out(owner);
+    } else {
+        return llama_model_n_embd(owner);
     }
 }
 
@@ -162,7 +171,7 @@ std::string load_vocabulary(const std::string& path) {
     return warnings;
 }
 
-void decode_tokens(std::span<const Token> tokens, int start, int first) {
+void decode_tokens(std::span<const Token> tokens, int start, int first, bool encoder = false) {
     if (start == 0) {
         clear_cache(loaded);
     }
@@ -175,8 +184,8 @@ void decode_tokens(std::span<const Token> tokens, int start, int first) {
         batch.seq_id[i][0] = 0;
         batch.logits[i] = static_cast<int8_t>(i >= first);
     }
-    if (llama_decode(loaded, batch) != 0) {
-        fail("llama_decode failed");
+    if ((encoder ? llama_encode : llama_decode)(loaded, batch) != 0) {
+        fail(encoder ? "llama_encode failed" : "llama_decode failed");
     }
     llama_batch_free(batch);
 }
@@ -232,6 +241,11 @@ Done serve(const LoadModel& request) {
     params.n_threads = params.n_threads_batch = settings.threads;
     params.type_k = native(settings.key_type);
     params.type_v = native(settings.value_type);
+    gives_embeddings = settings.embeddings;
+    if (gives_embeddings) {
+        params.embeddings = true;
+        params.pooling_type = LLAMA_POOLING_TYPE_NONE;
+    }
     if (request.watch) {
         params.cb_eval = observe_node;
         keep_products_apart(params);
@@ -250,6 +264,11 @@ Done serve(const Decode& request) {
     return {};
 }
 
+Done serve(const RunEncoder& request) {
+    decode_tokens(request.tokens, 0, 0, true);
+    return {};
+}
+
 double serve(const TimeDecode& request) {
     return seconds_for(request.repeats, [&] {
         for (int start = 0; start < std::ssize(request.tokens); start += request.step) {
@@ -261,10 +280,12 @@ double serve(const TimeDecode& request) {
 }
 
 GetLogits::Reply serve(const GetLogits& request) {
-    const size_t size = llama_vocab_n_tokens(llama_model_get_vocab(model));
+    const size_t size = gives_embeddings ? embedding_size(model)
+                                         : llama_vocab_n_tokens(llama_model_get_vocab(model));
+    const auto row = gives_embeddings ? llama_get_embeddings_ith : llama_get_logits_ith;
     GetLogits::Reply rows;
     for (int i = 0; i < request.count && rows.size() * size < kBulkValues; ++i) {
-        rows.emplace_back(llama_get_logits_ith(loaded, request.first + i), size);
+        rows.emplace_back(row(loaded, request.first + i), size);
     }
     return rows;
 }
