@@ -39,6 +39,13 @@ std::optional<KernelSpec> fit(KernelSpec spec, const Type& type) {
         shape.blocks = round_up(shape.blocks, among("iq1_s_r4 iq1_m_r4", type.name) ? 4 : 1);
         // Their activations are quantized in rows of 512 values or more.
         shape.blocks = std::max(shape.blocks, among("iq1_bn iq2_bn", type.name) ? 8 : 1);
+        // Its kernels for these take only rows of whole multiples of 256.
+        shape.blocks = round_up(shape.blocks, type.name.starts_with("q8_KV") ? 8 : 1);
+        // Their activations share scales along a whole row, so they cannot hold the exact ones.
+        if (among("iq1_bn iq2_bn iq2_bn_r4 q8_KV q8_KV_r8", type.name) &&
+            spec.operands != Operands::large) {
+            spec.operands = Operands::ordinary;
+        }
         if (type.id == kQ80 && spec.operands == Operands::exact) {
             spec.operands = Operands::ordinary;  // it mishandles -128, which no quantizer writes
         }

@@ -51,6 +51,12 @@ TEST_F(IkLlama, CallsThatItsModelsNeverMakeAreListedAsUnchecked) {
     EXPECT_THAT(done.unchecked.at("kernels/q6_0/copy/exact"), HasSubstr("no such call"));
 }
 
+TEST_F(IkLlama, TypesWithOneScaleForARowOfActivationsPass) {
+    const Finished done = run("--types q8_KV,iq2_bn_r4 --filter 'kernels/*/matmul/*'");
+    EXPECT_EQ(done.status, 0) << done.out;
+    EXPECT_GT(done.cases.at("kernels/q8_KV/matmul/exact").metrics.at("calls"), 0);
+}
+
 TEST_F(IkLlama, APresetWithoutADecoderIsUncheckedAndNotCorrupt) {
     const Finished done =
         run("--types q4_0_4_4,q6_0 --filter 'models/dense/*' --filter 'files/4-experts/*'");
