@@ -82,19 +82,19 @@ ModelSpec read_model_spec(const Section& parent, const toml::node& node) {
     section.number("ctx", model.corpus.context, 4, 1 << 20);
     section.number("chunks", model.corpus.chunks, 1, 1 << 20);
     section.number("max_chunks", model.corpus.max_chunks, 1, 1 << 20);
-    for (auto [key, names] :
-         {std::pair{"presets", &model.cases.presets},
-          {"static_presets",
-           section.unread().contains("static_presets") ? &model.cases.statics.emplace() : nullptr},
-          {"paths", &model.cases.paths},
-          {"kv_types", &model.cases.kv_types},
-          {"task_presets", &model.cases.benchmarked}}) {
+    const auto read_names = [&](const char* key, auto& names) {
         if (section.unread().contains(key)) {
-            *names = section.texts(key);
-            std::ranges::transform(*names, names->begin(), lower);
+            std::vector<std::string> words = section.texts(key);
+            std::ranges::transform(words, words.begin(), lower);
+            names = words;
         }
         section.take(key);
-    }
+    };
+    read_names("presets", model.cases.presets);
+    read_names("static_presets", model.cases.statics);
+    read_names("paths", model.cases.paths);
+    read_names("kv_types", model.cases.kv_types);
+    read_names("task_presets", model.cases.benchmarked);
     for (const std::string benchmark : {"hellaswag", "winogrande"}) {
         model.benchmarks[benchmark].file = section.resolve(section.text(benchmark));
         section.number(benchmark + "_tasks", model.benchmarks[benchmark].tasks, 1, 1 << 20);
