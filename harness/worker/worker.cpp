@@ -47,6 +47,11 @@ std::vector<std::string> environment_for(const Target& target) {
             values.emplace(name, value);
         }
     }
+    if (target.on_cpu() && target.runner.empty()) {
+        // glibc then aborts on freeing a block that was written past, even by one byte.
+        values.emplace("MALLOC_CHECK_", "3");
+        values["LD_PRELOAD"] += " libc_malloc_debug.so.0";
+    }
     std::vector<std::string> entries;
     std::ranges::transform(values, std::back_inserter(entries),
                            [](const auto& entry) { return entry.first + "=" + entry.second; });

@@ -35,6 +35,7 @@ INSTANTIATE_TEST_SUITE_P(
                     PlantedQuantizer{"history", "uninitialised read", "previous call"},
                     PlantedQuantizer{"split", "depends on the row split", "one by one"},
                     PlantedQuantizer{"overrun", "overrun", "outside its output"},
+                    PlantedQuantizer{"heap-overrun", "crash", "free(): invalid pointer"},
                     PlantedQuantizer{"infinite-scale", "non-finite value", "NaN or infinity"},
                     PlantedQuantizer{"size", "wrong size", "returns a size"},
                     PlantedQuantizer{"invalid", "invalid row", "ggml_validate_row_data"},

@@ -52,6 +52,13 @@ void damage_q5_0(char* out, size_t size, const float* values, int64_t rows, char
     if (PLANTED("overrun")) {
         out[size] = 1;
     }
+    if (PLANTED("heap-overrun")) {
+        char* block = static_cast<char*>(std::malloc(2048));  // malloc leaves 8 bytes to spare
+        asm volatile("" : "+r"(block) : : "memory");
+        std::memset(block + 2048, 0, 8);
+        asm volatile("" : : "r"(block) : "memory");
+        std::free(block);
+    }
     for (size_t at = 0; PLANTED("infinite-scale") && at < size; at += kQ5Bytes) {
         out[at] = 0;
         out[at + 1] = 0x7c;
