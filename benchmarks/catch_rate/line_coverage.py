@@ -44,6 +44,9 @@ def instrument(tree: Tree, prefix: Path) -> Variant:
         flags = "-Og --coverage -fprofile-update=atomic"
         if platform.machine() == "x86_64":
             flags += " -Wa,-muse-unaligned-vector-move"  # docs/upstream.md says why
+            # On one core an addition to memory is atomic without the lock, which is most of the
+            # counters' cost. So this build may only run under take_core.
+            flags += " -Wa,-momit-lock-prefix=yes"
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             if not all(pool.map(lambda s: variant.compile(s.file, flags=flags), sources_of(tree))):
                 raise SystemExit("the build's compiler does not take " + flags)
@@ -51,6 +54,11 @@ def instrument(tree: Tree, prefix: Path) -> Variant:
         variant.link("--coverage", "-x", "c", str(variant.prefix / "exit.c"))
         (prefix / "ready").touch()
     return variant
+
+
+def take_core(cores: list[int]) -> None:
+    """Keeps the calling thread, and every process that it starts, on a core of its own."""
+    os.sched_setaffinity(0, {cores.pop()})
 
 
 def gcov(variant: Variant, source: Source, folder: Path) -> dict[str, Any]:
@@ -123,11 +131,12 @@ def lines_of(variant: Variant, source: Source, ran: dict[str, set[int]]) -> list
 
 def measure(tree: Tree, work: Path) -> list[Line]:
     variant = instrument(tree, work / "instrumented")
-    listed = quantgate(work, "list", "groups", "--build", variant.prefix, GCOV_PREFIX=str(work))
+    listed = quantgate(work, "list", "groups", "--build", tree.folder)
     if listed.returncode != 0:
         raise SystemExit(listed.stderr)
     groups = listed.stdout.split()
-    with ThreadPoolExecutor(2) as pool:
+    cores = list(os.sched_getaffinity(0))
+    with ThreadPoolExecutor(len(cores), initializer=take_core, initargs=(cores,)) as pool:
         ran = dict(
             zip(groups, pool.map(lambda g: run_group(variant, work, g), groups), strict=True)
         )
