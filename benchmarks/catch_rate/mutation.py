@@ -22,21 +22,39 @@ from variant import Tree, Variant
 UNBUILT = ("does not compile", "same code")
 
 
-def judge(mutant: Mutant, variant: Variant, work: Path, row: Row, upstream: Upstream | None) -> Row:
-    """The cells that the row lacks."""
-    wants_upstream = upstream and is_worse(row) and not row[TOOLS[0]]
-    if row and not wants_upstream:
-        return {}
+def build(mutant: Mutant, variant: Variant) -> str:
+    """Why there is nothing to run, if that is so."""
     file = mutant.line.source.file
     variant.restore()
     if not variant.compile(file, mutant.text):
-        return mutant.row() | {"outcome": UNBUILT[0]}
+        return UNBUILT[0]
     if variant.is_unchanged(file):
-        return mutant.row() | {"outcome": UNBUILT[1]}
+        return UNBUILT[1]
     variant.link()
-    if upstream and wants_upstream:
-        return upstream.try_tools(variant, mutant.line)
-    return mutant.row() | try_suite(work, variant.prefix, work / "before", mutant.line.groups)
+    return ""
+
+
+def judge(
+    mutant: Mutant, variant: Variant, work: Path, results: Results, upstream: Upstream | None
+) -> None:
+    """Fills in the cells that the mutant's row lacks."""
+
+    def lacks_upstream() -> bool:
+        row = results.read()[mutant.name]
+        return upstream is not None and is_worse(row) and not row[TOOLS[0]]
+
+    row = results.read().get(mutant.name)
+    if row and not mutant.row().items() <= row.items():
+        raise SystemExit(f"{mutant.name} was another mutant; is this the same build?")
+    if row and not lacks_upstream():
+        return
+    if unbuilt := build(mutant, variant):
+        results.update(mutant.name, mutant.row() | {"outcome": unbuilt})
+    elif not row:
+        cells = try_suite(work, variant.prefix, work / "before", mutant.line.groups)
+        results.update(mutant.name, mutant.row() | cells)
+    if upstream and lacks_upstream():
+        results.update(mutant.name, upstream.try_tools(variant, mutant.line))
 
 
 def survived(row: Row) -> bool:
@@ -45,7 +63,7 @@ def survived(row: Row) -> bool:
 
 def is_worse(row: Row) -> bool:
     """Until a survivor has been read, it counts as a miss."""
-    return bool(row) and row["outcome"] not in UNBUILT and row["label"] in ("", "worse")
+    return row["outcome"] not in UNBUILT and row["label"] in ("", "worse")
 
 
 def print_rates(rows: list[Row]) -> None:
@@ -90,12 +108,7 @@ def main() -> None:
     def complete(mutant: Mutant) -> None:
         variant = variants.get()
         try:
-            row = results.read().get(mutant.name, {})
-            if row and not mutant.row().items() <= row.items():
-                raise SystemExit(f"{mutant.name} was another mutant; is this the same build?")
-            while cells := judge(mutant, variant, work, row, upstream):
-                results.update(mutant.name, cells)
-                row = results.read()[mutant.name]
+            judge(mutant, variant, work, results, upstream)
         finally:
             variants.put(variant)
 
