@@ -70,10 +70,10 @@ TEST_F(Cli, AMiniatureShowsCrashesNansAndPathsThatDisagree) {
 
 TEST_F(Cli, EncodersAndEmbeddingModelsAreCheckedToo) {
     NEEDS("builds/current");
+    const std::string check = "check --suite architectures" + kCurrent + " --filter ";
     for (const std::string id : {"architectures/bert/Q8_0", "architectures/t5/Q8_0"}) {
-        const std::string check = "check --suite architectures --filter " + id + kCurrent;
-        EXPECT_EQ(gate(check).status, 0);
-        EXPECT_EQ(gate(check, "nan").cases.at(id).cause, "non-finite value");
+        EXPECT_EQ(gate(check + id).status, 0);
+        EXPECT_EQ(gate(check + id, "nan").cases.at(id).cause, "non-finite value");
     }
 }
 
