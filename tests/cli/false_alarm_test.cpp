@@ -50,7 +50,7 @@ TEST_F(Cli, ACaseIsJudgedAloneAsItIsAmongOthers) {
 TEST_F(Cli, TheShippedBaselineIsChosenByTheBuild) {
     NEEDS("builds/current");
     const std::string check =
-        "check --suite quantizers --filter quantizers/iq1_m/positive/none --build ";
+        "check --suite quantizers --filter quantizers/iq1_m/positive/partly-zero --build ";
     EXPECT_EQ(gate(check + "$BUILDS/current").status, 0);
     EXPECT_EQ(gate(check + "$BUILDS/current --baseline $ROOT/baselines").status, 1)
         << "upstream changed this quantizer";
