@@ -27,7 +27,7 @@ CALLERS = {
     "add_q": "ADD",
     "_dup": "CPY,DUP,CONT",
 }
-HANG_SECONDS = "1800"
+HANG_SECONDS = "600"  # a hang counts as a catch
 # Threads that spin while they wait would take the core from the other mutant's test.
 SETTINGS = {"GGML_NO_BACKTRACE": "1", "OMP_WAIT_POLICY": "passive"}
 BY_LINE = ("stdbuf", "-oL")
