@@ -28,6 +28,8 @@ INSTANTIATE_TEST_SUITE_P(
         PlantedFile{"first-expert", "weights/Q4_K_M", "fault",
                     "expert 1 of blk.0.ffn_up_exps.weight (q4_K) is not what quantizing it alone"},
         PlantedFile{"threaded", "weights/Q4_K_M", "fault", "on 3 threads the file is not"},
+        PlantedFile{"own-threads", "weights/Q4_K_M", "fault",
+                    "own number of threads the file is not"},
         PlantedFile{"no-overrides", "options/tensor-types", "fault", "override ignored"},
         PlantedFile{"no-metadata", "options/metadata", "fault", "the metadata general.name"},
         PlantedFile{"no-imatrix", "options/misfit-imatrix", "fault", "of the wrong size was taken"},

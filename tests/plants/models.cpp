@@ -63,7 +63,8 @@ void damage_params(QuantizeParams& params) {
     if (PLANTED("first-expert")) {
         share_first_experts_importances(params.imatrix);
     }
-    if (PLANTED("no-imatrix") || (PLANTED("threaded") && params.threads > 1)) {
+    if (PLANTED("no-imatrix") || (PLANTED("threaded") && params.threads > 1) ||
+        (PLANTED("own-threads") && params.threads < 1)) {
         params.imatrix = nullptr;
     }
     if (PLANTED("no-overrides")) {

@@ -66,19 +66,29 @@ class FileCheck {
         hash.add(file.sha256());
         if (job_.skeleton.has_weights) {
             // The buffer ends within an expert's matrix, and has more rows than one thread takes.
-            for (const auto& [threads, buffer] : {std::pair{3, 0}, {2, 120'000}, {1, 5000}}) {
+            for (const auto& [threads, buffer] :
+                 {std::pair{3, 0}, {2, 120'000}, {1, 5000}, {kAnyThreads, 0}}) {
                 require(
                     quantize(threads, buffer) &&
                         Gguf(written(threads, buffer)).sha256() == file.sha256(),
                     "nondeterminism",
-                    fmt::format("on {} threads{} the file is not what it is on one", threads,
-                                buffer > 0 ? fmt::format(" with {} bytes of buffer", buffer) : ""));
+                    fmt::format(
+                        "on {} the file is not what it is on one",
+                        threads_text(threads) +
+                            (buffer > 0 ? fmt::format(" with {} bytes of buffer", buffer) : "")));
             }
         }
         text.add(way_, mix_of(file.tensors(), space_.build));
     }
 
   private:
+    static constexpr int kAnyThreads = -1;  ///< Leaves their number to the build.
+
+    static std::string threads_text(int threads) {
+        return threads == kAnyThreads ? "the build's own number of threads"
+                                      : fmt::format("{} threads", threads);
+    }
+
     static void require(bool sound, const char* cause, const std::string& detail) {
         if (!sound) {
             throw BuildFailure({cause, detail});
@@ -100,7 +110,7 @@ class FileCheck {
         request_.target = target(threads, buffer);
         request_.threads = threads;
         request_.options.buffer = buffer;
-        space_.worker.step(fmt::format("quantizing on {} threads", threads));
+        space_.worker.step("quantizing on " + threads_text(threads));
         return space_.worker.call(request_);
     }
 
