@@ -37,6 +37,15 @@ void fill_group(Random& random, Operands operands, std::span<float> group) {
     }
 }
 
+/// Values of one size, but for a power of two, are exact in FP8 with one scale for a tensor too.
+void fill_sparse(Random& random, std::span<float> row) {
+    const float size = std::ldexp(127.0F, random.between(-8, -5));
+    for (int left = random.between(1, 3); left > 0; --left) {
+        const float value = size * random.sign();
+        row[random.next() % row.size()] = value;
+    }
+}
+
 /// `make` draws the different rows.
 template <typename Make>
 Operand recurring(Random& random, const Shape& shape, const Extent& extent, Make make) {
@@ -84,6 +93,10 @@ std::string describe(const KernelCall& call) {
 Operand activations(Random& random, Operands operands, const Extent& extent) {
     std::vector<float> values(count_of(extent), operands == Operands::large ? kLarge : 0);
     for (int64_t row = 0; operands != Operands::large && row < count_of(extent); row += extent[0]) {
+        if (operands == Operands::sparse) {
+            fill_sparse(random, std::span(values).subspan(row, extent[0]));
+            continue;
+        }
         float scale = 1;
         for (int64_t column = 0; column < extent[0]; column += 32) {
             scale = column % 256 == 0 ? std::ldexp(1.0F, random.between(-8, -5)) : scale;
@@ -113,15 +126,15 @@ int64_t OperandMaker::columns(const Shape& shape) const {
 void OperandMaker::add_random_blocks(Pool& pool, Random& random, int64_t tries) {
     Pool blocks(tries * type_.bytes);
     std::ranges::generate(blocks, [&] { return static_cast<char>(random.next()); });
-    std::vector<float> decoded(tries * type_.block);
-    ggml_.decode(type_, blocks.data(), decoded);
+    std::vector<float> all(tries * type_.block);
+    ggml_.decode(type_, blocks.data(), all);
     const auto append = [&](Pool& to, const Pool& from, int64_t index) {
         to.insert(to.end(), from.begin() + index * type_.bytes,
                   from.begin() + (index + 1) * type_.bytes);
     };
     Pool moderate;
     for (int64_t i = 0; i < tries; ++i) {
-        const auto values = std::span(decoded).subspan(i * type_.block, type_.block);
+        const auto values = std::span(all).subspan(i * type_.block, type_.block);
         if (std::ranges::all_of(values, [](float v) { return std::abs(v) < 4; }) &&
             std::ranges::any_of(values, [](float v) { return std::abs(v) > 0x1p-4F; })) {
             append(moderate, blocks, i);
@@ -208,7 +221,7 @@ Operand OperandMaker::draw(Random& random, Operands operands, const Extent& exte
         return draw_whole_rows(random, operands, extent);
     }
     const bool raw = operands == Operands::exact || operands == Operands::repeated ||
-                     operands == Operands::skipped;
+                     operands == Operands::skipped || operands == Operands::sparse;
     const Pool& pool = raw ? random_blocks() : quantized_blocks(operands);
     // A type without blocks is drawn in runs, which keeps a pattern of extreme values whole.
     const size_t piece =
@@ -236,11 +249,15 @@ Operand OperandMaker::weights(Random& random, const KernelSpec& spec) {
 }
 
 Operand OperandMaker::encoded(const Type& type, Operand floats) {
-    std::vector<float> values(count_of(floats.extent));
-    ggml_.decode(floats.type, floats.data.data(), values);
+    floats.data = ggml_.encode(type, decoded(floats));
     floats.type = type;
-    floats.data = ggml_.encode(type, values);
     return floats;
+}
+
+std::vector<float> OperandMaker::decoded(const Operand& operand) {
+    std::vector<float> values(count_of(operand.extent));
+    ggml_.decode(operand.type, operand.data.data(), values);
+    return values;
 }
 
 OperandMaker& OperandMaker::other(const Type& type) {

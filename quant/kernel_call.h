@@ -19,6 +19,7 @@ enum class Operands {
     large,     ///< Activations, or attention's values, of 3000: sums pass fp16's 65504.
     repeated,  ///< As `exact`, with a token naming one expert twice.
     skipped,   ///< As `exact`, with expert ids of -1.
+    sparse,    ///< As `exact`, with one to three activations in a row that are not 0.
 };
 
 /// The sizes of one call. An operation may give them meanings of its own.
@@ -106,6 +107,8 @@ class OperandMaker {
 
     /// An F32 operand in another type, by the build's scalar encoder.
     Operand encoded(const Type& type, Operand floats);
+
+    std::vector<float> decoded(const Operand& operand);
 
     /// The maker of a second type in the same call.
     OperandMaker& other(const Type& type);

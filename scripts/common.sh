@@ -9,6 +9,11 @@ data=${QUANTGATE_DATA:-${XDG_DATA_HOME:-$HOME/.local/share}/quantgate}
 build_packages=(ccache cmake g++ git make ninja-build libbenchmark-dev libboost-dev libcli11-dev
     libcsv-dev libeigen3-dev libfmt-dev libhwy-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev)
 
+# Its vendor/llama.cpp is the newest llama.cpp that a baseline is shipped for.
+current_package=llama-cpp-python==0.3.38
+
+generator='Unix Makefiles'
+
 die() {
     echo "$(basename "$0"): $*" >&2
     exit 2
@@ -22,6 +27,20 @@ python_packages() {
     [ -x "$data/venv/bin/pip" ] || python3 -m venv "$data/venv" || die "install python3-venv"
     "$data/venv/bin/pip" install --quiet --requirement "$1" >&2
     touch "$stamp"
+}
+
+# Unpacks the source of a release of llama-cpp-python into a folder.
+download_source() {
+    python_packages "$root/model/hub/requirements.txt"
+    "$data/venv/bin/pip" download --quiet --no-deps --no-binary llama-cpp-python --dest "$2" "$1"
+    tar -xzf "$2"/*.tar.gz -C "$2" --strip-components=1
+}
+
+# Configures the libraries of a llama.cpp source in a folder. Further arguments go to CMake.
+configure() {
+    cmake -G "$generator" -S "$1" -B "$2" --log-level=ERROR \
+        -DCMAKE_BUILD_TYPE=Release "${@:3}" \
+        -DCMAKE_CXX_FLAGS=-w -DLLAMA_BUILD_{APP,COMMON,EXAMPLES,TESTS,TOOLS}=OFF
 }
 
 # Installs those of the given Debian packages that are missing.

@@ -6,6 +6,7 @@
 
 #include "base/machine.h"
 #include "harness/checks/survey.h"
+#include "quant/gpu.h"
 #include "quant/ik_llama.h"
 #include "quant/kernel_check.h"
 #include "quant/kernel_sweeps.h"
@@ -15,10 +16,10 @@ namespace quantgate {
 namespace {
 
 Case sweep_case(const std::string& id, const Type& type, const std::vector<KernelSpec>& calls,
-                const Build& build) {
+                const Target& target) {
     SweepJob job{type, {}};
     for (const KernelSpec& call : calls) {
-        if (const auto fitted = build.is_ik_llama ? ik_llama::fit(call, type) : call) {
+        if (const auto fitted = fit_call(target, call, type)) {
             job.calls.push_back(*fitted);
         }
     }
@@ -50,6 +51,13 @@ OperandMaker operand_maker(Workspace& space, const Type& type) {
         return pool;
     };
     return {space.worker, type, keep};
+}
+
+std::optional<KernelSpec> fit_call(const Target& target, const KernelSpec& spec, const Type& type) {
+    if (target.build.is_ik_llama) {
+        return ik_llama::fit(spec, type);
+    }
+    return target.on_cpu() ? spec : gpu::fit(spec, type);
 }
 
 Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec) {
@@ -124,10 +132,14 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
                                  SkipJob{"only the CPU is asked for its operations"}, 0)
                     : block_case(id, Kind::survey, type, SurveyJob{type}, 1));
         }
-        for (const auto& [name, calls] : kernel_sweeps(type, header)) {
+        auto sweeps = kernel_sweeps(type, header);
+        if (!target.on_cpu()) {
+            gpu::add_sparse_sweeps(sweeps);
+        }
+        for (const auto& [name, calls] : sweeps) {
             if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);
                 selects(id, type.name)) {
-                plan.cases.push_back(sweep_case(id, type, calls, target.build));
+                plan.cases.push_back(sweep_case(id, type, calls, target));
             }
         }
     }

@@ -19,6 +19,9 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
 
 OperandMaker operand_maker(Workspace& space, const Type& type);
 
+/// The nearest call that the target can be asked, if there is one.
+std::optional<KernelSpec> fit_call(const Target& target, const KernelSpec& spec, const Type& type);
+
 Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec);
 
 /// Checks calls one after another, and sums them up.

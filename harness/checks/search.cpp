@@ -6,17 +6,15 @@
 #include <fmt/format.h>
 
 #include "harness/checks/kernels.h"
-#include "quant/ik_llama.h"
 #include "quant/kernel_sweeps.h"
 #include "quant/quantizer_check.h"
 
 namespace quantgate {
 namespace {
 
-std::vector<Fault> try_kernel(const Type& type, int64_t trial, const Build& build,
+std::vector<Fault> try_kernel(const Type& type, int64_t trial, const Target& target,
                               KernelTrials& kernels) {
-    const KernelSpec drawn = searched_call(type, trial);
-    const auto spec = build.is_ik_llama ? ik_llama::fit(drawn, type) : drawn;
+    const auto spec = fit_call(target, searched_call(type, trial), type);
     return spec ? kernels.run(*spec) : std::vector<Fault>();
 }
 
@@ -51,7 +49,7 @@ Result perform(const SearchJob& job, Workspace& space) {
     do {
         const int64_t trial = job.spec.seed + count++;
         for (const Fault& fault : job.of == SearchJob::Of::kernels
-                                      ? try_kernel(job.type, trial, space.target.build, kernels)
+                                      ? try_kernel(job.type, trial, space.target, kernels)
                                       : try_quantizer(job.type, trial, space.worker)) {
             const bool known = std::ranges::count(job.known_causes, fault.cause) > 0;
             if (!known || result.status == Status::ok) {

@@ -193,6 +193,23 @@ std::vector<char> Worker::validate(const Type& type, std::span<const char> data,
 }
 
 Computed Worker::compute(const Graph& graph) {
+    if (target_.on_cpu()) {
+        return compute_here(graph);
+    }
+    if (!on_gpu_ || !on_gpu_->connection_.alive()) {
+        on_gpu_ = std::make_unique<Worker>(target_);
+    }
+    on_gpu_->connection_.set_time_limit(connection_.time_limit());
+    on_gpu_->step(connection_.stage());
+    try {
+        return on_gpu_->compute_here(graph);
+    } catch (const BuildFailure&) {
+        on_gpu_->end_session();
+        throw;
+    }
+}
+
+Computed Worker::compute_here(const Graph& graph) {
     start();
     return connection_.call(protocol::Compute{graph});
 }

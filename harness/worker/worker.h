@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 
 #include "harness/build/compile.h"
@@ -49,13 +50,20 @@ class Worker final : public Ggml {
     std::vector<char> encode(const Type& type, std::span<const float> values) override;
     bool decode(const Type& type, const char* data, std::span<float> out) override;
     std::vector<char> validate(const Type& type, std::span<const char> data, size_t piece) override;
+
+    /// A GPU is slow to start. So there graphs have a process of their own, whose session only a
+    /// failure ends.
     Computed compute(const Graph& graph) override;
 
-    /// Any other request, on the started device. Its CPU time is booked to the build.
+    /// Any other request, on the started device unless that is a GPU and is not needed. Its CPU time is booked to the build.
     template <typename Request>
     typename Request::Reply call(const Request& request,
                                  const Connection::Listener& listener = {}) {
-        start();
+        constexpr bool only_quantizes = std::is_same_v<Request, protocol::QuantizeModel> ||
+                                        std::is_same_v<Request, protocol::DryRun>;
+        if (target_.on_cpu() || !only_quantizes) {
+            start();
+        }
         auto reply = connection_.call(request, listener);
         book();
         return reply;
@@ -67,9 +75,11 @@ class Worker final : public Ggml {
   private:
     std::vector<Device> start_backends();
     void book() const;
+    Computed compute_here(const Graph& graph);
 
     const Target& target_;
     Connection connection_;
+    std::unique_ptr<Worker> on_gpu_;
     std::mutex decoding_;
     bool started_ = false;
 };

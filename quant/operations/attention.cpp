@@ -112,6 +112,7 @@ Operation attention() {
                        {Operands::exact, 4, "production", adjust_attention_production}},
             .make = make_attention,
             .expect = expect_attention,
+            .sums = true,
             .applies = can_be_cached,
             .adjust_swept = adjust_attention,
             .adjust_random = adjust_random_attention};
@@ -128,6 +129,7 @@ Operation sinks() {
             .make = make_sinks,
             .expect = expect_attention,
             .needs = "ggml_flash_attn_ext_add_sinks",
+            .sums = true,
             .applies = can_be_cached,
             .adjust_swept = adjust_sinks,
             .adjust_random = adjust_random_attention};
@@ -142,6 +144,7 @@ Operation attention_rows() {
             .make = make_attention_rows,
             .expect = expect_attention,
             .needs = "ggml_flash_attn_ext_rows",
+            .sums = true,
             .applies = can_be_cached,
             .adjust_swept = adjust_attention_views,
             .adjust_random = adjust_random_attention};

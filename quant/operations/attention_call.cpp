@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -24,6 +25,29 @@ Operand causal_mask(const Shape& shape, OperandMaker& maker) {
                     (shape.variant & kAlibi) != 0 ? static_cast<float>(row - last) : 0;
             }
         }
+    }
+    return maker.encoded(half_type(kF16), plain(kF32, extent, mask));
+}
+
+/// Shows each token two positions, and cancels their scores in the first head. They then weigh the
+/// same however large the scores are, so that a small relative error in a score shows.
+Operand cancelling_mask(const KernelCall& call, const Shape& shape, OperandMaker& maker,
+                        Random& random) {
+    const std::vector<float> queries = maker.decoded(call.operands[0]);
+    const std::vector<float> keys = maker.decoded(call.operands[1]);
+    const auto [columns, tokens, heads, sequences] = call.operands[0].extent;
+    const Extent& extent = call.operands[3].extent;
+    std::vector<float> mask(count_of(extent), -INFINITY);
+    for (int64_t i = 0; i < 2 * tokens * sequences; ++i) {
+        const int64_t sequence = i / 2 / tokens;
+        const int64_t token = i / 2 % tokens;
+        const int64_t row = random.between(0, std::max<int>(0, shape.rows - 1 - sequence));
+        const int64_t cache = sequence % call.operands[1].extent[3] * shape.batches;
+        const float* query = &queries[(sequence * heads * tokens + token) * columns];
+        mask[(sequence * extent[1] + token) * shape.rows + row] =
+            -call.parameters[0] * std::inner_product(query, query + columns,
+                                                     &keys[(cache * shape.rows + row) * columns],
+                                                     0.0F);
     }
     return maker.encoded(half_type(kF16), plain(kF32, extent, mask));
 }
@@ -54,6 +78,10 @@ double slope_of(Index head, Index heads, double max_bias) {
     return std::exp2(-max_bias * term / static_cast<double>(first));
 }
 
+Operands queries_for(const KernelSpec& spec) {
+    return spec.operands == Operands::sparse ? Operands::sparse : Operands::exact;
+}
+
 /// A call's operands, decoded.
 class Attention {
   public:
@@ -61,10 +89,11 @@ class Attention {
         : call_(call),
           shape_(call.spec.shape),
           heads_(Index{shape_.batches} * shape_.group),
+          in_half_(arithmetic == Arithmetic::half),
           // Older CPU kernels sum F16 values in half precision.
           summing_(call.operands[2].type.id == kF16 ? Arithmetic::half : arithmetic),
           queries_(decode(ggml, call.operands[0])),
-          slacks_(slack(queries_, Operands::exact, arithmetic)),
+          slacks_(slack(queries_, queries_for(call.spec), arithmetic)),
           keys_(decode(ggml, call.operands[1])),
           values_(decode(ggml, call.operands[2])),
           mask_(decode(ggml, call.operands[3])) {
@@ -91,19 +120,29 @@ class Attention {
         }
         const MatrixXd score_errors = envelope(keys, call_.operands[1].type.block).transpose() *
                                       slacks_.middleCols(query, shape_.tokens) * scale;
-        Eigen::VectorXd errors(shape_.tokens);
+        Eigen::ArrayXd of_scores(shape_.tokens);
+        Eigen::ArrayXd of_sums(shape_.tokens);
         for (Index token = 0; token < shape_.tokens; ++token) {
             auto column = weights.col(token).array();
             const Eigen::ArrayXd visible = column.isFinite().cast<double>();
             const double top = column.maxCoeff();
             column = (column - top).exp() * visible;
             column /= column.sum() + (sinks_.size() > 0 ? std::exp(sinks_(head) - top) : 0);
-            // An error in the scores changes each weight by at most twice as large a fraction. The
-            // numerator and the denominator are a sum each.
-            errors(token) = 2 * (score_errors.col(token).array() * visible).maxCoeff() +
-                            2 * sum_error(static_cast<Index>(visible.sum()), summing_);
+            of_scores(token) = (score_errors.col(token).array() * visible).maxCoeff();
+            // The numerator and the denominator are a sum each.
+            of_sums(token) = 2 * sum_error(static_cast<Index>(visible.sum()), summing_);
         }
-        return {values * weights, envelope(values, values.rows()) * weights * errors.asDiagonal()};
+        const MatrixXd result = values * weights;
+        const MatrixXd sizes = envelope(values, values.rows()) * weights;
+        if (!in_half_) {
+            // An error in the scores changes each weight by at most twice as large a fraction.
+            return {result, sizes * (2 * of_scores + of_sums).matrix().asDiagonal()};
+        }
+        // It only moves weight between values, so its effect follows how much they differ.
+        const MatrixXd spreads =
+            (values.cwiseAbs2() * weights - result.cwiseAbs2()).cwiseMax(0).cwiseSqrt();
+        return {result, spreads * (of_scores.exp() * of_scores.expm1()).matrix().asDiagonal() +
+                            sizes * of_sums.matrix().asDiagonal()};
     }
 
   private:
@@ -122,6 +161,7 @@ class Attention {
     const KernelCall& call_;
     const Shape& shape_;
     Index heads_;
+    bool in_half_;
     Arithmetic summing_;
     MatrixXd queries_;
     MatrixXd slacks_;
@@ -145,10 +185,10 @@ KernelCall make_with_caches(const KernelSpec& spec, OperandMaker& maker, Random&
     };
     const Extent extent{columns, shape.tokens, int64_t{shape.batches} * shape.group,
                         shape.sequences};
-    Operand queries = activations(random, Operands::exact, extent);
+    Operand queries = activations(random, queries_for(spec), extent);
     queries.layout = shape.layout(1);
     const bool large = spec.operands == Operands::large;
-    return {
+    KernelCall call{
         .operands = {queries, cache(has(kOtherKeys), Operands::ordinary, columns),
                      cache(has(kOtherValues), large ? Operands::large : Operands::ordinary,
                            value_columns),
@@ -157,6 +197,12 @@ KernelCall make_with_caches(const KernelSpec& spec, OperandMaker& maker, Random&
         .parameters = {2 / std::sqrt(static_cast<float>(columns)), has(kSoftCap) ? 2.0F : 0.0F,
                        has(kAlibi) && !has(kUnmasked) ? 8.0F : 0.0F, has(kUnmasked) ? 1.0F : 0.0F},
         .remark = remark_on(shape.variant)};
+    if (spec.operands == Operands::sparse) {
+        call.parameters = {4, 0, 0, 0};
+        call.operands[3] = cancelling_mask(call, shape, maker, random);
+        call.remark = remark_on(shape.variant & (kOtherValues | kOtherKeys));
+    }
+    return call;
 }
 
 }  // namespace

@@ -119,6 +119,7 @@ Operation experts() {
             .make = make_experts,
             .expect = expect_experts,
             .repacks = true,
+            .sums = true,
             .adjust_swept = adjust_experts};
 }
 

@@ -60,6 +60,7 @@ Operation indexer() {
             .make = make_indexer,
             .expect = expect_indexer,
             .needs = "ggml_lightning_indexer",
+            .sums = true,
             .applies = [](const Type& type) { return type.block <= 64; },
             .adjust_swept = adjust_indexer};
 }

@@ -130,6 +130,7 @@ Operation matmul() {
             .make = make_matmul,
             .expect = expect_matmul,
             .repacks = true,
+            .sums = true,
             .adjust_swept = adjust_matmul};
 }
 
@@ -145,7 +146,8 @@ Operation cast_matmul() {
             .sweeps = {{Operands::exact, 9, "views", adjust_matmul_views}},
             .make = make_cast_matmul,
             .expect = expect_matmul,
-            .needs = kSinceAugust2025};
+            .needs = kSinceAugust2025,
+            .sums = true};
 }
 
 }  // namespace quantgate::operations

@@ -48,6 +48,7 @@ struct Operation {
 
     const char* needs = "";  ///< Words that ggml.h must have, or the build lacks the operation.
     bool repacks = false;    ///< Each sweep runs again with the first operand repacked.
+    bool sums = false;       ///< Of products, so that a GPU gets sparse operands too.
     bool (*applies)(const Type&) = [](const Type&) { return true; };
     /// Change the usual shapes of a sweep, whose nth call has the seed n, and of the search.
     void (*adjust_swept)(KernelSpec&, const Type&) = [](KernelSpec&, const Type&) {};

@@ -31,7 +31,22 @@ Products::Products(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic)
       sizes_(envelope(weights_.distinct, call.operands[0].type.block)),
       slacks_(slack(activations_.distinct, call.spec.operands, arithmetic)),
       products_(sizes_.cols(), slacks_.cols()),
-      tolerances_(MatrixXd::Constant(sizes_.cols(), slacks_.cols(), -1)) {}
+      tolerances_(MatrixXd::Constant(sizes_.cols(), slacks_.cols(), -1)) {
+    const Operands operands = call.spec.operands;
+    if (arithmetic != Arithmetic::half || operands == Operands::sparse) {
+        return;
+    }
+    const MatrixXd& values = activations_.distinct;
+    // Tensor cores multiply FP8 weights by activations that are rounded to FP8 too.
+    const double fp8 = call.operands[0].type.id == kF8 ? kFp8 : 0;
+    if (are_alike(operands)) {
+        slacks_ += values.cwiseAbs() * fp8;
+        return;
+    }
+    // Terms of random sign keep every partial sum, and so its rounding, near that root.
+    slacks_ = rounding_of(values, operands);
+    walk_ = 4 * (sum_error(values.rows(), arithmetic) + fp8);
+}
 
 void Products::append(Expectation& to, Index matrix, Index row) {
     const Index right = activations_.places[row];
@@ -40,6 +55,10 @@ void Products::append(Expectation& to, Index matrix, Index row) {
             products_(left, right) =
                 weights_.distinct.col(left).dot(activations_.distinct.col(right));
             tolerances_(left, right) = sizes_.col(left).dot(slacks_.col(right));
+            if (walk_ > 0) {
+                tolerances_(left, right) +=
+                    walk_ * sizes_.col(left).cwiseProduct(activations_.distinct.col(right)).norm();
+            }
         }
         to.values.push_back(products_(left, right));
         to.tolerances.push_back(tolerances_(left, right));

@@ -26,6 +26,7 @@ class Products {
     Rows activations_;
     MatrixXd sizes_;
     MatrixXd slacks_;
+    double walk_ = 0;  ///< The tolerance's multiple of the root of the sum of the terms' squares.
     MatrixXd products_;
     MatrixXd tolerances_;  ///< Negative until the product is known.
 };

@@ -35,9 +35,17 @@ double sum_error(Index terms, Arithmetic arithmetic) {
     return arithmetic == Arithmetic::single ? (n + 16) * kSingle : (std::sqrt(n) + 4) * kHalf;
 }
 
+bool are_alike(Operands operands) {
+    return operands == Operands::extreme || operands == Operands::large;
+}
+
 MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithmetic) {
+    if (operands == Operands::sparse) {
+        // Adding 0 rounds nothing. The rest is for decoding a weight, even to BF16.
+        return activations.cwiseAbs() * (3 + 14) * kHalf;
+    }
     // Equal terms all round the same way, so for them half precision gets its worst case too.
-    const bool alike = operands == Operands::extreme || operands == Operands::large;
+    const bool alike = are_alike(operands);
     const auto terms = static_cast<double>(activations.rows());
     double relative = sum_error(activations.rows(), arithmetic);
     if (alike && arithmetic == Arithmetic::half) {
@@ -51,12 +59,15 @@ MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithm
         // Half a step for each weight, and as much for its scale. Unlike terms mostly cancel.
         relative = (alike ? 2 : std::min(2.0, 16 / std::sqrt(terms))) / 254;
     }
-    MatrixXd result = activations.cwiseAbs() * relative;
-    if (operands == Operands::ordinary || operands == Operands::large) {
-        // Half a step of the coarsest 8-bit format, and the rounding of BF16 or of an fp16 scale.
-        result += envelope(activations, 256) / 254 + activations.cwiseAbs() * kBfloat;
+    return activations.cwiseAbs() * relative + rounding_of(activations, operands);
+}
+
+/// Half a step of the coarsest 8-bit format, and the rounding of BF16 or of an fp16 scale.
+MatrixXd rounding_of(const MatrixXd& activations, Operands operands) {
+    if (operands != Operands::ordinary && operands != Operands::large) {
+        return MatrixXd::Zero(activations.rows(), activations.cols());
     }
-    return result;
+    return envelope(activations, 256) / 254 + activations.cwiseAbs() * kBfloat;
 }
 
 void append(Expectation& to, const MatrixXd& values, const MatrixXd& tolerances) {

@@ -14,6 +14,7 @@ using Eigen::MatrixXd;  // a column holds one ggml row
 constexpr double kSingle = 0x1p-24;  // unit round-offs
 constexpr double kHalf = 0x1p-11;
 constexpr double kBfloat = 0x1p-8;
+constexpr double kFp8 = 0x1p-4;
 
 MatrixXd decode(Ggml& ggml, const Operand& operand);
 
@@ -28,6 +29,12 @@ MatrixXd envelope(const MatrixXd& values, Index block);
 /// for each term and some for the scales. In half precision that would excuse anything, so the
 /// roundings are taken to add up as a random walk does.
 double sum_error(Index terms, Arithmetic arithmetic);
+
+/// Whether the terms of a sum are equal, and so all round the same way.
+bool are_alike(Operands operands);
+
+/// How far each activation may move when a kernel converts it to its own format.
+MatrixXd rounding_of(const MatrixXd& activations, Operands operands);
 
 /// What each activation may add to a product's error, for a weight of size 1.
 MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithmetic);
