@@ -117,6 +117,7 @@ struct Graph {
     bool repack = false;  ///< Put the first operand in one of the device's extra buffer types.
     std::optional<uint8_t> heap_fill;  ///< Work buffers come from the heap.
     int64_t repeats = 0;               ///< Further computations, to be timed without the uploads.
+    bool fenced = false;  ///< On the CPU, an unreadable page follows each operand but the result.
 };
 
 struct Computed {

@@ -28,6 +28,16 @@ void compare(std::span<const float> result, const Expectation& expected, KernelF
     }
 }
 
+Computed compute_again(Ggml& ggml, const Graph& graph) try {
+    return ggml.compute(graph);
+} catch (const BuildFailure& failure) {
+    if (!graph.fenced || !failure.fault.detail.starts_with("SIGSEGV")) {
+        throw;
+    }
+    throw BuildFailure(
+        {kOverread, "only with an unreadable page behind each operand, " + failure.fault.detail});
+}
+
 }  // namespace
 
 KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic) {
@@ -63,7 +73,8 @@ KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithm
     compare(result, operation_named(call.spec.operation).expect(ggml, call, arithmetic), figures);
 
     graph.heap_fill = 0;
-    if (ggml.compute(graph).result != figures.result) {
+    graph.fenced = figures.faults.empty();  // a crash would hide what is known to be wrong
+    if (compute_again(ggml, graph).result != figures.result) {
         figures.faults.push_back({"nondeterminism", "the same call gave two results"});
     }
     return figures;

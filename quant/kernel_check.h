@@ -14,7 +14,11 @@ struct KernelFigures {
     double tolerance_used = 0;  ///< The largest error, as a fraction of its tolerance.
 };
 
-/// Runs one call twice, under different heap fills, and holds it against the reference.
+/// The cause of a fault that shows only where the operands are fenced.
+constexpr const char* kOverread = "overread";
+
+/// Runs one call twice, under different heap fills and the second time with fenced operands, and
+/// holds it against the reference.
 KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic);
 
 }  // namespace quantgate

@@ -35,13 +35,14 @@ std::string reproducer_data(const Type& type, const QuantizerInput& input) {
 }
 
 std::string reproducer_data(const KernelCall& call, const Expectation& expected,
-                            const std::string& device) {
+                            const std::string& device, bool fenced) {
     std::string text = fmt::format(
-        "enum {{ OPERANDS = {}, RESULT_TYPE = {}, THREADS = {}, REPACK = {:d} }};\n"
+        "enum {{ OPERANDS = {}, RESULT_TYPE = {}, THREADS = {}, REPACK = {:d}, FENCED = {:d} }};\n"
         "static const char device_name[] = {};\n"
         "#define OPERATION {}\n",
         call.operands.size(), call.result_type.id, call.spec.shape.threads, call.spec.repack,
-        c_string(device), replace_all(operation_named(call.spec.operation).graph, "\n", " \\\n"));
+        fenced, c_string(device),
+        replace_all(operation_named(call.spec.operation).graph, "\n", " \\\n"));
     text += array<float>("float parameters", call.parameters);
     std::string table = "static const struct { int type; long long ne[4], nb[3], stored; "
                         "const void* data; } operands[] = {\n";

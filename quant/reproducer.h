@@ -10,7 +10,7 @@ namespace quantgate {
 /// make a program that needs only ggml and fails while the fault is there.
 std::string reproducer_data(const Type& type, const QuantizerInput& input);
 std::string reproducer_data(const KernelCall& call, const Expectation& expected,
-                            const std::string& device);
+                            const std::string& device, bool fenced);
 
 /// The comment that a reproducer starts with.
 std::string reproducer_heading(const std::string& title, const std::string& file_name);

@@ -76,8 +76,9 @@ Reproducer perform(const ShrinkCallJob& job, Workspace& space) {
     const KernelCall least = make_call(shrink(job.spec, fails), maker);
     const Expectation expected =
         operation_named(job.spec.operation).expect(space.worker, least, arithmetic);
-    return {describe(least),
-            with_skeleton(reproducer_data(least, expected, space.target.device), "kernel.c.in")};
+    return {describe(least), with_skeleton(reproducer_data(least, expected, space.target.device,
+                                                           job.cause == kOverread),
+                                           "kernel.c.in")};
 }
 
 std::optional<Job> shrinking_job(const Job& job, const Result& fault) {

@@ -16,7 +16,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 4;
+constexpr int kVersion = 5;
 
 struct Done {};
 

@@ -55,7 +55,8 @@ class Worker final : public Ggml {
     /// failure ends.
     Computed compute(const Graph& graph) override;
 
-    /// Any other request, on the started device unless that is a GPU and is not needed. Its CPU time is booked to the build.
+    /// Any other request, on the started device unless that is a GPU and is not needed. Its CPU
+    /// time is booked to the build.
     template <typename Request>
     typename Request::Reply call(const Request& request,
                                  const Connection::Listener& listener = {}) {

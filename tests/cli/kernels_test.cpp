@@ -35,6 +35,7 @@ INSTANTIATE_TEST_SUITE_P(
                     PlantedKernel{"store-overrun", "q5_0", "store/ordinary", "overrun"},
                     PlantedKernel{"unsteady", "q5_0", "matmul/exact", "nondeterminism"},
                     PlantedKernel{"kernel-crash", "q5_0", "matmul/exact", "crash"},
+                    PlantedKernel{"overread", "q5_0", "experts/exact", "overread"},
                     PlantedKernel{"stride", "q5_0", "matmul/views", "wrong result"},
                     PlantedKernel{"256-tokens", "q5_0", "matmul/edges", "unwritten result"},
                     PlantedKernel{"256-tokens", "q5_0", "matmul/production", "unwritten result"},

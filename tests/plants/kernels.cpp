@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <tuple>
 
 #include "plant.h"
 
@@ -68,6 +69,9 @@ extern "C" void ggml_vec_dot_q5_0_q8_0(int n, float* sum, size_t stride, const v
     if ((PLANTED("two-blocks") && n == 64) ||
         (PLANTED("behind-a-variable") && std::getenv("GGML_PLANT_ON") != nullptr)) {
         *sum += 1;
+    }
+    if (PLANTED("overread")) {  // loads two blocks ahead, and uses none of it
+        std::ignore = uint8_t{static_cast<const volatile uint8_t*>(x)[n / 32 * 22 + 43]};
     }
     if (PLANTED("kernel-crash") || (PLANTED("long-crash") && n == 17 * 32)) {
         std::abort();
@@ -143,4 +147,14 @@ extern "C" bool ggml_backend_dev_supports_op(void* device, const Tensor* node) {
                           std::strstr(REAL(ggml_backend_buffer_name)(home), "REPACK") != nullptr;
     return !repacked && !(PLANTED("one-token-only") && node->extent[1] > 1) &&
            REAL(ggml_backend_dev_supports_op)(device, node);
+}
+
+/// Every F32 result, on any backend, is 2% too large.
+extern "C" void ggml_backend_tensor_get(const Tensor* tensor, float* values, size_t offset,
+                                        size_t size) {
+    REAL(ggml_backend_tensor_get)(tensor, values, offset, size);
+    const bool scaled = PLANTED("two-percent") && tensor->type == 0;
+    for (size_t i = 0; scaled && i < size / sizeof(float); ++i) {
+        values[i] *= 1.02F;
+    }
 }

@@ -1,10 +1,12 @@
 // Single operations, run as ggml graphs.
 
 #include <algorithm>
+#include <list>
 
 #include "ggml-alloc.h"
 #include "ggml-cpp.h"
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/fence.h"
 #include "harness/worker/program/poison.h"
 
 namespace quantgate::adapter {
@@ -93,14 +95,27 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
     std::vector<char> guard(8192, kUnwritten);  // allocated right behind the result
     ggml_tensor* guard_tensor = ggml_new_tensor_1d(rest.get(), GGML_TYPE_I8, std::ssize(guard));
 
+    std::list<FencedTensor> fenced;
+    const bool fences = graph.fenced && blas_device() == nullptr &&
+                        ggml_backend_dev_type(device()) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    for (size_t i = 0; fences && i < in.size(); ++i) {
+        if (whole(in[i]) != whole(node)) {
+            fenced.emplace_back(i == 0 ? home : ggml_backend_dev_buffer_type(device()),
+                                whole(in[i]));
+        }
+    }
+
     // Repacking happens on upload, and aborts on shapes that it does not support: ask first.
     const ggml_backend_buffer_ptr weights(
-        ggml_backend_alloc_ctx_tensors_from_buft(first.get(), home));
+        whole(in[0])->buffer == nullptr
+            ? ggml_backend_alloc_ctx_tensors_from_buft(first.get(), home)
+            : nullptr);
+    const bool placed = whole(in[0])->buffer != nullptr;
     ggml_backend_dev_t runner = blas_device() != nullptr ? blas_device() : device();
-    if (!weights && !graph.repack && supports(runner, nodes)) {
+    if (!placed && !graph.repack && supports(runner, nodes)) {
         fail("failed to allocate the operands");
     }
-    if (!weights || !supports(runner, nodes)) {
+    if (!placed || !supports(runner, nodes)) {
         return {};
     }
     const ggml_backend_ptr backend(ggml_backend_dev_init(runner, nullptr));

@@ -17,6 +17,11 @@ std::span<char> map_shared_file(const std::string& path, size_t size);
 /// Zeroed memory that forked children share.
 void* map_shared_memory(size_t size);
 
+size_t page_size();
+
+/// Of whole pages. False if it cannot be done.
+bool set_accessible(std::span<char> pages, bool accessible);
+
 /// Returns nothing in the child, and in the parent how the child ended.
 std::optional<protocol::Ending> fork_and_wait();
 

@@ -74,6 +74,15 @@ void* map_shared_memory(size_t size) {
     return memory;
 }
 
+size_t page_size() {
+    return sysconf(_SC_PAGESIZE);
+}
+
+bool set_accessible(std::span<char> pages, bool accessible) {
+    return mprotect(pages.data(), pages.size(), accessible ? PROT_READ | PROT_WRITE : PROT_NONE) ==
+           0;
+}
+
 std::optional<protocol::Ending> fork_and_wait() {
     const pid_t child = fork();
     if (child < 0) {
