@@ -136,6 +136,17 @@ QuantizerInput threshold_input(bool with_importance) {
                      importance_shapes().at("ordinary"), 1)};
 }
 
+QuantizerInput offset_input(bool with_importance) {
+    const Pattern weights = [](Random& r, int64_t i) {
+        const int64_t row = i / kInputColumns;
+        return (row % 4 == 3 ? -1.0F : 1.0F) *
+               (1 + std::ldexp(r.bell(), -4 - static_cast<int>(row)));
+    };
+    return {kInputColumns, generate("offset", 8 * kInputColumns, weights, kTypical),
+            generate("ordinary", with_importance ? kInputColumns : 0,
+                     importance_shapes().at("ordinary"), 1)};
+}
+
 double bulk_margin(const std::string& type, bool with_importance) {
     // Q2_K's first trial puts each group's maximum on the tie of 2.5, so fused multiply-add tips
     // them all one way, by 0.5% of the error. It moves no other by more than 0.04%.
@@ -147,8 +158,8 @@ double error_margin(const std::string& type, const std::string& name) {
     // its outer one. Rounding picks, and the larger scale coarsens the rest of the block.
     const bool tied = type == "iq1_m" && name.starts_with("positive/");
     // At exp-20, exp-26 and the thresholds, scales are fp16 denormals of a few bits.
-    constexpr std::array kRough = {"constant/", "sparse/",     "outliers/",   "exp-20/",
-                                   "exp-26/",   "thresholds/", "/partly-zero"};
+    constexpr std::array kRough = {"constant/", "sparse/",     "outliers/", "exp-20/",
+                                   "exp-26/",   "thresholds/", "offset/",   "/partly-zero"};
     return tied || std::ranges::any_of(
                        kRough,
                        [&](const char* part) { return name.find(part) != std::string::npos; })

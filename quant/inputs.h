@@ -32,6 +32,9 @@ double bulk_margin(const std::string& type, bool with_importance);
 /// Each row's groups peak at exactly one power of ten, such as quantizers take for "all zero".
 QuantizerInput threshold_input(bool with_importance);
 
+/// Weights of one sign that differ so little that a group's all fall on one level.
+QuantizerInput offset_input(bool with_importance);
+
 /// How far the weighted error of that input may rise, as a fraction. Other rounding, as from fused
 /// multiply-add, tips a quantizer's near ties. Where a few values decide the error, that moves it
 /// by up to a quarter; elsewhere by under 1%.

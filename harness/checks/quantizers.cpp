@@ -73,6 +73,8 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
     }
     add_input("thresholds/none", threshold_input(false));
     add_input("thresholds/ordinary", threshold_input(true));
+    add_input("offset/none", offset_input(false));
+    add_input("offset/ordinary", offset_input(true));
     for (const Type& type : types) {
         for (const auto& [name, way, applies] :
              {std::tuple{"none", BulkJob::Way::none, !type.needs_importance},

@@ -168,6 +168,11 @@ struct QuantizeModel {
     QuantizeOptions options;
 };
 
+/// The reason that the build logged, if the last QuantizeModel gave false.
+struct LastRefusal {
+    using Reply = std::string;
+};
+
 /// Has the build only choose the types. The reply is its log, or nothing where QuantizeModel's
 /// would be false.
 struct DryRun {
@@ -260,7 +265,7 @@ template <typename... Messages> struct List {
 using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice,
                       ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
                       Compute, QuantizeModel, Tokenize, Spell, EndsGeneration, LoadModel, Decode,
-                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors, RunEncoder>;
+                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors, RunEncoder, LastRefusal>;
 
 struct Products {
     using Reply = Done;

@@ -47,6 +47,7 @@ class FileCheck {
     void run(MixText& text, Sha256& hash) {
         if (!quantize(1, 0)) {
             text.add(way_, "refused");
+            hash.add(space_.worker.call(protocol::LastRefusal()));
             if (!fs::is_empty(folder_.path())) {
                 hash.add(std::string("a part was written"));
             }

@@ -34,6 +34,7 @@ auto* const ggml_quantizer = reinterpret_cast<decltype(&ggml_quantize_chunk)>(
 
 /// Set while a model is quantized.
 const QuantizeModel* quantizing = nullptr;
+std::string refusal;
 
 /// llama.cpp maps the source, and would end up holding all of it beside its own buffers.
 void release_source(size_t values) {
@@ -190,6 +191,9 @@ void note_line(ggml_log_level level, const char* text, void* data) {
     log.declined |=
         std::strstr(text, "invalid output file type") != nullptr ||
         (quantizing->imatrix.empty() && std::strstr(text, "importance matrix") != nullptr);
+    if (const char* reason = std::strstr(text, "failed to quantize")) {
+        refusal = reason;
+    }
     if (quantizing->options.dry_run && level != GGML_LOG_LEVEL_ERROR) {
         log.text += text;
     } else {
@@ -207,6 +211,7 @@ bool quantize_model(const QuantizeModel& request, Log& log) {
     params.token_embedding_type = type(request.embedding_type);
     llama_log_set(note_line, &log);
     quantizing = &request;
+    refusal.clear();
     const uint32_t status = with_options(params, request, log.declined);
     quantizing = nullptr;
     llama_log_set(nullptr, nullptr);
@@ -221,6 +226,10 @@ bool quantize_model(const QuantizeModel& request, Log& log) {
 bool serve(const QuantizeModel& request) {
     Log log;
     return quantize_model(request, log);
+}
+
+std::string serve(const LastRefusal& /*request*/) {
+    return refusal;
 }
 
 DryRun::Reply serve(const DryRun& request) {
