@@ -19,7 +19,7 @@ void compare(std::span<const float> result, const Expectation& expected, KernelF
         }
         const char* cause = std::bit_cast<int32_t>(result[i]) == -1 ? "unwritten result"
                             : std::isfinite(result[i])              ? "wrong result"
-                                                                    : "non-finite value";
+                                                                    : kNonFinite;
         if (std::ranges::count(figures.faults, cause, &Fault::cause) == 0) {
             figures.faults.push_back(
                 {cause, fmt::format("value {} is {:.7g}, not {:.7g} ± {:.2g}", i, result[i],

@@ -14,6 +14,8 @@ struct KernelFigures {
     double tolerance_used = 0;  ///< The largest error, as a fraction of its tolerance.
 };
 
+constexpr const char* kNonFinite = "non-finite value";
+
 /// The cause of a fault that shows only where the operands are fenced.
 constexpr const char* kOverread = "overread";
 

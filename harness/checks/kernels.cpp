@@ -71,7 +71,14 @@ std::vector<Fault> KernelTrials::run(const KernelSpec& spec) try {
     space_.worker.step("making the operands");
     const KernelCall call = make_call(spec, maker_);
     space_.worker.step("computing with " + describe(call));
-    KernelFigures figures = check_kernel(space_.worker, call, arithmetic_of(space_.target, spec));
+    const Arithmetic arithmetic = arithmetic_of(space_.target, spec);
+    KernelFigures figures = check_kernel(space_.worker, call, arithmetic);
+    // These pass the range of half precision. Which kernels use it depends on the GPU, so that is
+    // held against the baseline.
+    if (arithmetic == Arithmetic::half && spec.operands == Operands::large &&
+        std::erase_if(figures.faults, [](const Fault& f) { return f.cause == kNonFinite; }) > 0) {
+        ++overflows_;
+    }
     for (Fault& fault : figures.faults) {
         fault.detail += ", for " + describe(call);
     }
@@ -85,8 +92,12 @@ std::vector<Fault> KernelTrials::run(const KernelSpec& spec) try {
 }
 
 Result KernelTrials::summary() const {
-    return {.figures = {{"calls", calls_}, {"tolerance_used", tolerance_used_}},
-            .hashes = {{"output", hash_.finish()}}};
+    Result result{.figures = {{"calls", calls_}, {"tolerance_used", tolerance_used_}},
+                  .hashes = {{"output", hash_.finish()}}};
+    if (overflows_ > 0) {
+        result.figures["overflows"] = overflows_;
+    }
+    return result;
 }
 
 Result perform(const SweepJob& job, Workspace& space) {

@@ -41,6 +41,7 @@ class KernelTrials {
     OperandMaker maker_;
     Sha256 hash_;
     double calls_ = 0;
+    double overflows_ = 0;
     double tolerance_used_ = 0;
 };
 

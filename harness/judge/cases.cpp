@@ -64,6 +64,9 @@ class Judge {
         if (result.kind == Kind::survey && result.status == Status::ok && !result.detail.empty()) {
             judgement.unchecked = "no sweep: " + result.detail;
         }
+        if (result.figures.contains("overflows")) {
+            judgement.unchecked = "overflow: the device sums large activations in half precision";
+        }
         // The run may have seen more of its baseline than is at hand now.
         const auto stored = after_.verdict.failures.find(result.id);
         if (stored != after_.verdict.failures.end() && is_loss(stored->second.outcome) &&
@@ -109,6 +112,12 @@ class Judge {
                 "the device supports {} of the sweep's calls, and supported {}", calls, had);
             return same_kernels_ ? Judgement{Outcome::missing, detail}
                                  : not_compared(Outcome::changed, detail, "cut short: " + detail);
+        }
+        if (const double calls = value_or(result.figures, "overflows", 0),
+            had = value_or(old->figures, "overflows", 0);
+            calls > had && same_kernels_) {
+            return {Outcome::regressed,
+                    fmt::format("{} of the sweep's calls overflow, and {} did", calls, had)};
         }
         if (old->hashes == result.hashes && !retokenized(result)) {
             return {Outcome::identical, result.kind == Kind::file ? "" : result.detail};

@@ -168,7 +168,7 @@ struct QuantizeModel {
     QuantizeOptions options;
 };
 
-/// The reason that the build logged, if the last QuantizeModel gave false.
+/// The errors that the build logged in the last QuantizeModel.
 struct LastRefusal {
     using Reply = std::string;
 };

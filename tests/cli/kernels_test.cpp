@@ -53,6 +53,53 @@ TEST_F(Cli, AFaultInARepackedKernelIsCaughtThereOnly) {
     EXPECT_EQ(result.cases.at("kernels/q4_0/matmul/exact").cause, "");
 }
 
+TEST_F(Cli, AnOverreadIsReproducedWithGgmlAlone) {
+    NEEDS("builds/current");
+    EXPECT_EQ(
+        gate("run --out run --filter kernels/q5_0/experts/exact" + kCurrent, "overread").status, 1);
+    must("B=$BUILDS/current; cc run/reproducers/*.c -I$B/source/vendor/llama.cpp/ggml/include "
+         "-L$B/bin -Wl,-rpath,$B/bin -lggml -lggml-base -lm; ./a.out");
+    EXPECT_THAT(
+        must("QUANTGATE_PLANT=overread LD_PRELOAD=$BINARY/tests/libplants.so ./a.out || echo $?"),
+        HasSubstr("139"));
+}
+
+/// Mesa's software driver is a real backend that computes in half precision.
+class OnVulkan : public Cli {
+  protected:
+    OnVulkan() { setenv("VK_LOADER_DRIVERS_SELECT", "lvp_*", 1); }
+
+    [[nodiscard]] Finished sinks(const std::string& plant) const {
+        return gate(
+            "run --device vulkan0 --env GGML_VK_VISIBLE_DEVICES=0 --timeout 300 --threads 1 "
+            "--filter 'kernels/q[58]_0/sinks/sparse'",
+            plant);
+    }
+};
+
+TEST_F(OnVulkan, SoundKernelsPassAndTwoPercentFails) {
+    EXPECT_EQ(sinks("").types({"new"}), (std::set<std::string>{"q5_0", "q8_0"}));
+    EXPECT_EQ(sinks("two-percent").types(), (std::set<std::string>{"q5_0", "q8_0"}));
+}
+
+TEST_F(OnVulkan, AnOverflowIsUncheckedAndANewOneFails) {
+    const std::string id = "kernels/q8_0/matmul/large";
+    const std::string flags = " --device vulkan0 --env GGML_VK_VISIBLE_DEVICES=0 --filter " + id;
+    EXPECT_TRUE(gate("run --out sound" + flags).unchecked.empty());
+    const Finished alone = gate("run --out overflowing" + flags, "half-overflow");
+    EXPECT_EQ(alone.status, 0);
+    EXPECT_THAT(alone.unchecked.at(id), HasSubstr("overflow"));
+    EXPECT_EQ(gate("diff sound overflowing").cases.at(id).outcome, "regressed");
+    EXPECT_EQ(gate("diff overflowing overflowing").status, 0);
+    EXPECT_EQ(gate("run --filter " + id, "half-overflow").cases.at(id).cause, "non-finite value");
+}
+
+TEST_F(OnVulkan, ACrashSparesTheCasesThatShareItsSession) {
+    const Finished result = sinks("sinks-crash");
+    EXPECT_EQ(result.cases.at("kernels/q5_0/sinks/sparse").cause, "crash");
+    EXPECT_EQ(result.cases.at("kernels/q8_0/sinks/sparse").outcome, "new");
+}
+
 TEST_F(Cli, AnOperationWithNoSweepIsUnchecked) {
     NEEDS("builds/current");
     const std::string id = "kernels/q8_0/operations";

@@ -118,6 +118,9 @@ extern "C" void ggml_compute_forward_set_rows(const int* thread, Tensor* node) {
 }
 
 extern "C" void ggml_flash_attn_ext_add_sinks(Tensor* node, Tensor* sinks) {
+    if (PLANTED("sinks-crash") && node->sources[1]->type == kQ5_0) {
+        std::abort();
+    }
     const bool lost = PLANTED("no-sinks") && node->sources[1]->type == kQ5_0;
     REAL(ggml_flash_attn_ext_add_sinks)(node, lost ? nullptr : sinks);
 }
@@ -149,12 +152,15 @@ extern "C" bool ggml_backend_dev_supports_op(void* device, const Tensor* node) {
            REAL(ggml_backend_dev_supports_op)(device, node);
 }
 
-/// Every F32 result, on any backend, is 2% too large.
+/// On any backend, every F32 result is 2% too large, or the large ones overflow.
 extern "C" void ggml_backend_tensor_get(const Tensor* tensor, float* values, size_t offset,
                                         size_t size) {
     REAL(ggml_backend_tensor_get)(tensor, values, offset, size);
     const bool scaled = PLANTED("two-percent") && tensor->type == 0;
     for (size_t i = 0; scaled && i < size / sizeof(float); ++i) {
         values[i] *= 1.02F;
+    }
+    if (PLANTED("half-overflow") && tensor->type == 0 && std::abs(*values) > 100) {
+        *values = INFINITY;
     }
 }

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "harness/run/tested_build.h"
+#include "quant/gpu.h"
 #include "quant/inputs.h"
 #include "quant/kernel_sweeps.h"
 #include "quant/operations/operation.h"
@@ -161,6 +162,51 @@ TEST_F(OnABuild, ExactActivationsSurviveEveryActivationFormat) {
         worker.decode(type, worker.encode(type, values).data(), back);
         EXPECT_EQ(back, values) << name;
     }
+}
+
+/// Whether some result lies beyond its tolerance, whichever way a sound device rounds it.
+bool tells_apart(const Expectation& sound, const std::vector<double>& wrong) {
+    for (size_t i = 0; i < wrong.size(); ++i) {
+        if (std::abs(wrong[i] - sound.values[i]) > 2 * sound.tolerances[i]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+TEST_F(OnABuild, SparseOperandsShowTwoPercentInHalfPrecision) {
+    for (const Type& type : build.capabilities().types) {
+        auto sweeps = kernel_sweeps(type, "");
+        gpu::add_sparse_sweeps(sweeps);
+        OperandMaker maker(worker, type, [](const PoolSpec&, const auto& make) { return make(); });
+        for (const char* name : {"matmul/sparse", "experts/sparse", "attention/sparse"}) {
+            const auto shows = [&](const KernelSpec& spec) {
+                const Expectation sound =
+                    operation_named(spec.operation)
+                        .expect(worker, make_call(spec, maker), Arithmetic::half);
+                std::vector<double> scaled = sound.values;
+                std::ranges::for_each(scaled, [](double& value) { value *= 1.02; });
+                return tells_apart(sound, scaled);
+            };
+            EXPECT_TRUE(!sweeps.contains(name) || std::ranges::any_of(sweeps.at(name), shows))
+                << type.name << " " << name;
+        }
+    }
+}
+
+TEST_F(OnABuild, ACancellingMaskShowsTwoPercentInTheKeys) {
+    OperandMaker maker(worker, build.capabilities().type("q8_0"),
+                       [](const PoolSpec&, const auto& make) { return make(); });
+    KernelCall call = make_call(
+        {"attention", Operands::sparse, false, {.blocks = 2, .rows = 256, .tokens = 8}}, maker);
+    const Expectation sound = operation_named("attention").expect(worker, call, Arithmetic::half);
+    call.parameters[0] *= 1.02F;
+    const std::vector<double> wrong = expected(call).values;
+    size_t beyond = 0;
+    for (size_t i = 0; i < wrong.size(); ++i) {
+        beyond += std::abs(wrong[i] - sound.values[i]) > sound.tolerances[i] ? 1 : 0;
+    }
+    EXPECT_GT(beyond, 0);
 }
 
 TEST_F(OnABuild, AQuantizersErrorsAreFractionsOfTheInputsSize) {

@@ -191,8 +191,8 @@ void note_line(ggml_log_level level, const char* text, void* data) {
     log.declined |=
         std::strstr(text, "invalid output file type") != nullptr ||
         (quantizing->imatrix.empty() && std::strstr(text, "importance matrix") != nullptr);
-    if (const char* reason = std::strstr(text, "failed to quantize")) {
-        refusal = reason;
+    if (level == GGML_LOG_LEVEL_ERROR) {
+        refusal += text;
     }
     if (quantizing->options.dry_run && level != GGML_LOG_LEVEL_ERROR) {
         log.text += text;
