@@ -4,7 +4,21 @@
 
 namespace quantgate::gpu {
 
-KernelSpec fit(KernelSpec spec, const Type& type) {
+bool is_cuda(std::string_view device) {
+    return device.starts_with("cuda") || device.starts_with("rocm") || device.starts_with("musa");
+}
+
+std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type) {
+    if (spec.operands == Operands::skipped) {
+        return std::nullopt;
+    }
+    // The kernel for up to so many tokens has room for an expert only once a token.
+    constexpr int kFewTokens = 24;
+    if (int& tokens = spec.shape.tokens;
+        spec.operands == Operands::repeated && tokens > 1 && tokens <= kFewTokens) {
+        tokens += kFewTokens;
+    }
+    // A soft cap is compiled only for heads of 128 and more.
     if (operation_named(spec.operation).expect == operations::expect_attention &&
         (spec.shape.variant & operations::kSoftCap) != 0) {
         spec.shape.blocks = blocks_for(128, type);

@@ -8,9 +8,12 @@
 
 namespace quantgate::gpu {
 
-/// CUDA claims to support a soft cap at every size of head, and has kernels for those of the
-/// models that use one. So such a call gets their heads.
-KernelSpec fit(KernelSpec spec, const Type& type);
+/// Whether the device runs the kernels of ggml-cuda, which AMD's and Moore Threads' share.
+bool is_cuda(std::string_view device);
+
+/// CUDA claims to support some calls that it has no kernel for. Gives the nearest one that it has a
+/// kernel for, if there is one.
+std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type);
 
 /// Half precision excuses much in a long sum. So each operation that sums gets a further sweep,
 /// with the shapes of all its exact ones and with sparse operands.

@@ -24,8 +24,11 @@ Case sweep_case(const std::string& id, const Type& type, const std::vector<Kerne
         }
     }
     if (job.calls.empty()) {
-        return block_case(id, Kind::kernel, type,
-                          SkipJob{"ik_llama.cpp's models make no such call"}, 0);
+        return block_case(
+            id, Kind::kernel, type,
+            SkipJob{target.build.is_ik_llama ? "ik_llama.cpp's models make no such call"
+                                             : "CUDA has no kernel for these calls"},
+            0);
     }
     Case planned =
         block_case(id, Kind::kernel, type, job, 0.003 * static_cast<double>(calls.size()));
@@ -57,7 +60,7 @@ std::optional<KernelSpec> fit_call(const Target& target, const KernelSpec& spec,
     if (target.build.is_ik_llama) {
         return ik_llama::fit(spec, type);
     }
-    return target.on_cpu() ? spec : gpu::fit(spec, type);
+    return gpu::is_cuda(target.device) ? gpu::fit_cuda(spec, type) : spec;
 }
 
 Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec) {

@@ -95,8 +95,20 @@ void adjust_matmul_production(KernelSpec& spec, const Type& type) {
                   .distinct = 23};
 }
 
-/// The format that the CPU's dot products want for the activations of these weights.
+/// F16 and BF16 activations against every type, whole and as a part of a larger cast.
+void adjust_matmul_halves(KernelSpec& spec, const Type& /*type*/) {
+    const Nth nth{spec.seed};
+    spec.shape.variant = nth({2, 4});
+    spec.shape.layouts = nth({0, 0, 0, 0, 3});
+    spec.shape.distinct = 37;
+}
+
+/// The format that the CPU's dot products want for the activations of these weights. From variant 2
+/// on, it is F16 or BF16.
 int activation_type(const Type& type, int variant) {
+    if (variant >= 2) {
+        return variant < 4 ? kF16 : kBf16;
+    }
     if (type.block == 1) {
         return type.id == kF16 || type.id == kBf16 ? type.id : variant % 2 == 0 ? kF16 : kBf16;
     }
@@ -143,7 +155,8 @@ Operation cast_matmul() {
     const int64_t* ne = in[1]->ne;
     return ggml_mul_mat(ctx, in[0], ggml_view_4d(ctx, cast, ne[0], ne[1], ne[2], ne[3],
                                                  cast->nb[1], cast->nb[2], cast->nb[3], 0));)",
-            .sweeps = {{Operands::exact, 9, "views", adjust_matmul_views}},
+            .sweeps = {{Operands::exact, 9, "views", adjust_matmul_views},
+                       {Operands::exact, 14, "halves", adjust_matmul_halves, kSinceDecember2026}},
             .make = make_cast_matmul,
             .expect = expect_matmul,
             .needs = kSinceAugust2025,

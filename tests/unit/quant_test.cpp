@@ -104,6 +104,22 @@ TEST(Sweeps, EveryOperationOfTheTableHasACaseAndRepackedRowsComeInEights) {
         kernel_sweeps({.block = 32, .has_plain_encoder = true}, "").contains("scatter/ordinary"));
 }
 
+TEST(Sweeps, CudaIsAskedOnlyForWhatItHasKernelsFor) {
+    const Type type{.id = kQ80, .block = 32, .bytes = 34, .has_plain_encoder = true};
+    const auto sweeps = kernel_sweeps(type, "an id of -1 skips");
+    EXPECT_FALSE(gpu::fit_cuda(sweeps.at("experts/skipped").front(), type));
+    const auto shapes = [&](const char* name, int Shape::*size) {
+        std::set<int> sizes;
+        for (const KernelSpec& call : sweeps.at(name)) {
+            sizes.insert(gpu::fit_cuda(call, type).value_or(KernelSpec()).shape.*size);
+        }
+        return sizes;
+    };
+    EXPECT_THAT(shapes("experts/repeated", &Shape::tokens),
+                ElementsAre(1, 26, 27, 28, 29, 32, 40, 41));
+    EXPECT_THAT(shapes("attention/options", &Shape::blocks), ElementsAre(2, 4));
+}
+
 /// The default build's ggml.
 class OnABuild : public testing::Test {
   protected:

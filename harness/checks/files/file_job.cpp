@@ -43,11 +43,12 @@ class FileCheck {
         request_.options.blank = !job.skeleton.has_weights;
     }
 
-    /// Adds the mix to the text, and the file to the hash.
+    /// Adds the mix to the text, and the file and any complaints to the hash.
     void run(MixText& text, Sha256& hash) {
-        if (!quantize(1, 0)) {
+        const bool taken = quantize(1, 0);
+        hash.add(space_.worker.call(protocol::Complaints()));
+        if (!taken) {
             text.add(way_, "refused");
-            hash.add(space_.worker.call(protocol::LastRefusal()));
             if (!fs::is_empty(folder_.path())) {
                 hash.add(std::string("a part was written"));
             }

@@ -44,6 +44,8 @@ std::vector<OptionCase> option_cases() {
             {"join-parts", {.source_parts = 3}},
             {"keep-split", {.options = {.keep_split = true}, .source_parts = 3}},
             {"prune", {.options = {.pruned = {1, 3}}}, kTyped},
+            // Builds from before this type fail any pruning.
+            {"prune-first", {.options = {.pruned = {0}}}, "FTYPE_MOSTLY_F8_E4M3"},
             {"dry-run", {.options = {.dry_run = true}}, kTyped},
             {"metadata",
              {.options = {.metadata = {{"test.integer", Kind::integer, 7},
