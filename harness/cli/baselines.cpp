@@ -37,27 +37,6 @@ std::optional<fs::path> shipped_for(const TestedBuild& build) {
     return found == all.end() ? std::nullopt : std::optional(*found);
 }
 
-/// A folder in it with the name of the build's device replaces what depends on the device.
-Run load_shipped(const fs::path& folder, const TestedBuild& build) {
-    Run shared = load_run(folder);
-    if (!has_tables(folder / build.target().device)) {
-        return shared;
-    }
-    Run run = load_run(folder / build.target().device);
-    for (const auto& [id, result] : shared.results) {
-        const auto& [scope, protocol] = *shared.protocols.find(scope_of(id));
-        if (!protocol.contains("device")) {
-            run.results.emplace(id, result);
-            if (run.protocols.emplace(scope, protocol).second) {
-                run.selection.scopes.push_back(scope);
-            }
-        } else if (result.kind == Kind::search) {
-            run.results.emplace(id, result);  // a quantizer's known fault
-        }
-    }
-    return run;
-}
-
 }  // namespace
 
 fs::path own_baseline(const fs::path& given) {
@@ -86,11 +65,11 @@ ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build) 
 
 ChosenBaseline nearest_shipped(const TestedBuild& build) {
     if (const auto fitting = shipped_for(build)) {
-        return {*fitting, load_shipped(*fitting, build)};
+        return {*fitting, load_run(*fitting)};
     }
     const fs::path nearest = std::ranges::min(
         shipped_baselines(), {}, [&](const fs::path& folder) { return distance(folder, build); });
-    return {nearest, load_shipped(nearest, build), false};
+    return {nearest, load_run(nearest), false};
 }
 
 void fill_from_shipped(Run& baseline, const TestedBuild& build,
@@ -100,7 +79,7 @@ void fill_from_shipped(Run& baseline, const TestedBuild& build,
     if (!folder) {
         return;
     }
-    const Run shipped = load_shipped(*folder, build);
+    const Run shipped = load_run(*folder);
     size_t count = 0;
     for (const std::string& id : planned) {
         const std::string scope = scope_of(id);
