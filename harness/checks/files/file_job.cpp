@@ -54,6 +54,8 @@ class FileCheck {
             }
             return;
         }
+        require(!job_.unwritable, "wrong file",
+                "a file that cannot be written was reported as made");
         require(!job_.misfit_imatrix || !way_.has_imatrix, "wrong file",
                 "an imatrix of the wrong size was taken");
         if (job_.options.dry_run) {
@@ -98,7 +100,8 @@ class FileCheck {
     }
 
     [[nodiscard]] fs::path target(int threads, int buffer) const {
-        return folder_.path() / fmt::format("{}-{}", threads, buffer);
+        return folder_.path() /
+               fmt::format("{}{}-{}", job_.unwritable ? "absent/" : "", threads, buffer);
     }
 
     [[nodiscard]] fs::path written(int threads, int buffer) const {
@@ -111,6 +114,7 @@ class FileCheck {
     bool quantize(int threads, int buffer) {
         request_.target = target(threads, buffer);
         request_.threads = threads;
+        request_.options.may_refuse |= job_.unwritable;
         request_.options.buffer = buffer;
         space_.worker.step("quantizing on " + threads_text(threads));
         return space_.worker.call(request_);

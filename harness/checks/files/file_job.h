@@ -16,6 +16,7 @@ struct FileJob {
     int source_type = kF16;
     int source_parts = 1;
     bool misfit_imatrix = false;  ///< Its entries have a value too many, as if for another model.
+    bool unwritable = false;      ///< The target's folder does not exist, which must be reported.
 };
 
 /// The result's detail is the mix with an imatrix, and what differs without one.

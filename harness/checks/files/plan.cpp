@@ -41,6 +41,7 @@ std::vector<OptionCase> option_cases() {
             {"requantize", {.options = {.requantize = true}, .source_type = kQ80}},
             {"from-f8_e4m3", {.source_type = kF8}, "FTYPE_MOSTLY_F8_E4M3"},
             {"misfit-imatrix", {.misfit_imatrix = true}},
+            {"unwritable", {.unwritable = true}, kTyped},
             {"join-parts", {.source_parts = 3}},
             {"keep-split", {.options = {.keep_split = true}, .source_parts = 3}},
             {"prune", {.options = {.pruned = {1, 3}}}, kTyped},
