@@ -41,7 +41,8 @@ Operand cancelling_mask(const KernelCall& call, const Shape& shape, OperandMaker
     for (int64_t i = 0; i < 2 * tokens * sequences; ++i) {
         const int64_t sequence = i / 2 / tokens;
         const int64_t token = i / 2 % tokens;
-        const int64_t row = random.between(0, std::max<int>(0, shape.rows - 1 - sequence));
+        const int64_t row =
+            random.between(0, std::max(0, shape.rows - 1 - static_cast<int>(sequence)));
         const int64_t cache = sequence % call.operands[1].extent[3] * shape.batches;
         const float* query = &queries[(sequence * heads * tokens + token) * columns];
         mask[(sequence * extent[1] + token) * shape.rows + row] =
