@@ -66,6 +66,13 @@ std::vector<float> generate(const std::string& name, int64_t count, const Patter
     return values;
 }
 
+QuantizerInput input_of(const std::string& name, int64_t rows, int64_t columns,
+                        const Pattern& weights, float scale, bool with_importance) {
+    return {
+        columns, generate(name, rows * columns, weights, scale),
+        generate("ordinary", with_importance ? columns : 0, importance_shapes().at("ordinary"), 1)};
+}
+
 /// Fills `count` values with runs of random patterns, each scaled by 2^exponent().
 std::vector<float> patchwork(Random& random, int64_t count, const Patterns& patterns,
                              const std::function<int()>& exponent) {
@@ -120,9 +127,7 @@ QuantizerInput bulk_input(bool with_importance) {
         const float x = r.bell();
         return i / kColumns % 2 == 0 ? x : x / (2 * std::sqrt(r.uniform() + 0x1p-5F));
     };
-    return {kColumns, generate("bulk", 32 * kColumns, weights, kTypical),
-            generate("ordinary", with_importance ? kColumns : 0, importance_shapes().at("ordinary"),
-                     1)};
+    return input_of("bulk", 32, kColumns, weights, kTypical, with_importance);
 }
 
 QuantizerInput threshold_input(bool with_importance) {
@@ -131,9 +136,7 @@ QuantizerInput threshold_input(bool with_importance) {
     const Pattern weights = [&](Random& r, int64_t i) {
         return kPeaks.at(i / kInputColumns) * (i % 16 == 5 ? 1 : 1.8F * r.uniform() - 0.9F);
     };
-    return {kInputColumns, generate("thresholds", std::ssize(kPeaks) * kInputColumns, weights, 1),
-            generate("ordinary", with_importance ? kInputColumns : 0,
-                     importance_shapes().at("ordinary"), 1)};
+    return input_of("thresholds", std::ssize(kPeaks), kInputColumns, weights, 1, with_importance);
 }
 
 QuantizerInput offset_input(bool with_importance) {
@@ -142,9 +145,16 @@ QuantizerInput offset_input(bool with_importance) {
         return (row % 4 == 3 ? -1.0F : 1.0F) *
                (1 + std::ldexp(r.bell(), -4 - static_cast<int>(row)));
     };
-    return {kInputColumns, generate("offset", 8 * kInputColumns, weights, kTypical),
-            generate("ordinary", with_importance ? kInputColumns : 0,
-                     importance_shapes().at("ordinary"), 1)};
+    return input_of("offset", 8, kInputColumns, weights, kTypical, with_importance);
+}
+
+QuantizerInput spike_input(bool with_importance) {
+    constexpr int64_t kBlock = 256;
+    const Pattern weights = [](Random& r, int64_t i) {
+        const float sign = i / kBlock % 2 == 0 ? 1 : -1;
+        return i % kBlock == i / (2 * kBlock) ? sign * (1 + r.uniform()) : 0.0F;
+    };
+    return input_of("spikes", kBlock, 2 * kBlock, weights, 1, with_importance);
 }
 
 double bulk_margin(const std::string& type, bool with_importance) {
@@ -158,8 +168,8 @@ double error_margin(const std::string& type, const std::string& name) {
     // its outer one. Rounding picks, and the larger scale coarsens the rest of the block.
     const bool tied = type == "iq1_m" && name.starts_with("positive/");
     // At exp-20, exp-26 and the thresholds, scales are fp16 denormals of a few bits.
-    constexpr std::array kRough = {"constant/", "sparse/",     "outliers/", "exp-20/",
-                                   "exp-26/",   "thresholds/", "offset/",   "/partly-zero"};
+    constexpr std::array kRough = {"constant/",   "sparse/", "outliers/", "exp-20/",     "exp-26/",
+                                   "thresholds/", "offset/", "spikes/",   "/partly-zero"};
     return tied || std::ranges::any_of(
                        kRough,
                        [&](const char* part) { return name.find(part) != std::string::npos; })

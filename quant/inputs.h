@@ -35,6 +35,10 @@ QuantizerInput threshold_input(bool with_importance);
 /// Weights of one sign that differ so little that a group's all fall on one level.
 QuantizerInput offset_input(bool with_importance);
 
+/// One weight in each block of 256, at every place and with either sign. A search for a block's
+/// range that leaves a place out loses that weight.
+QuantizerInput spike_input(bool with_importance);
+
 /// How far the weighted error of that input may rise, as a fraction. Other rounding, as from fused
 /// multiply-add, tips a quantizer's near ties. Where a few values decide the error, that moves it
 /// by up to a quarter; elsewhere by under 1%.

@@ -41,7 +41,8 @@ Result perform(const QuantizerJob& job, Workspace& space) {
 }
 
 Result perform(const BulkJob& job, Workspace& space) {
-    const QuantizerInput input = bulk_input(job.way == BulkJob::Way::ordinary);
+    const QuantizerInput input =
+        (job.spikes ? spike_input : bulk_input)(job.way == BulkJob::Way::ordinary);
     space.worker.step("quantizing");
     return result_of(measure_quantizer(space.worker, job.type,
                                        fit_to_blocks(input, job.type.block, job.type.interleave),
@@ -55,14 +56,18 @@ Result perform(const FormatJob& job, Workspace& space) {
 
 Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
     Plan plan;
+    const auto add = [&](const std::string& name, const Type& type, const auto& job, double cost,
+                         double margin) {
+        const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
+        if (type.id != kF32 && selects(id, type.name)) {
+            plan.cases.push_back(block_case(id, Kind::quantizer, type, job, cost));
+            plan.cases.back().margins = {{Margin::error, margin}};
+        }
+    };
     const auto add_input = [&](const std::string& name, const QuantizerInput& input) {
         for (const Type& type : types) {
-            const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
-            if (type.id != kF32 && selects(id, type.name)) {
-                const QuantizerJob job{type, fit_to_blocks(input, type.block, type.interleave)};
-                plan.cases.push_back(block_case(id, Kind::quantizer, type, job, 0.006));
-                plan.cases.back().margins = {{Margin::error, error_margin(type.name, name)}};
-            }
+            add(name, type, QuantizerJob{type, fit_to_blocks(input, type.block, type.interleave)},
+                0.006, error_margin(type.name, name));
         }
     };
     // The protocol covers only these inputs, so that a baseline without the others still compares.
@@ -80,12 +85,11 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
              {std::tuple{"none", BulkJob::Way::none, !type.needs_importance},
               {"ordinary", BulkJob::Way::ordinary, true},
               {"plain", BulkJob::Way::plain, type.has_plain_encoder}}) {
-            if (const std::string id = fmt::format("quantizers/{}/bulk/{}", type.name, name);
-                type.id != kF32 && applies && selects(id, type.name)) {
-                plan.cases.push_back(
-                    block_case(id, Kind::quantizer, type, BulkJob{type, way}, 0.2));
-                plan.cases.back().margins = {
-                    {Margin::error, bulk_margin(type.name, way == BulkJob::Way::ordinary)}};
+            if (applies) {
+                add(fmt::format("bulk/{}", name), type, BulkJob{type, way}, 0.2,
+                    bulk_margin(type.name, way == BulkJob::Way::ordinary));
+                const std::string spikes = fmt::format("spikes/{}", name);
+                add(spikes, type, BulkJob{type, way, true}, 0.02, error_margin(type.name, spikes));
             }
         }
         if (const std::string id = fmt::format("quantizers/{}/format", type.name);

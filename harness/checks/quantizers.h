@@ -13,11 +13,13 @@ struct QuantizerJob {
     QuantizerInput input;
 };
 
+/// A large input, which is quantized only once.
 struct BulkJob {
     using Answer = Result;
     enum class Way { none, ordinary, plain };  ///< The importance, or else the plain encoder.
     Type type;
     Way way = Way::none;
+    bool spikes = false;
 };
 
 struct FormatJob {

@@ -54,8 +54,12 @@ std::vector<std::string> moves_between(const TypeMix& before, const TypeMix& aft
 }  // namespace
 
 Judgement judge_file(const Result& before, const Result& after) {
-    if (field_of(before.hashes, "types") == field_of(after.hashes, "types")) {
-        return {Outcome::changed, "other bytes, in the same types"};
+    const auto same = [&](const char* hash) {
+        return field_of(before.hashes, hash) == field_of(after.hashes, hash);
+    };
+    if (same("types")) {
+        return {Outcome::changed,
+                same("output") ? "only the build's log differs" : "other bytes, in the same types"};
     }
     const std::string subject = after.id.substr(0, after.id.rfind('/'));
     Judgement judgement{Outcome::regressed,

@@ -100,7 +100,7 @@ struct Result {
     Metrics figures;
     Margins margins;
     Control control;
-    Fields hashes;        ///< sha256 of "tensors", "tokens", "head", "logits" or "output".
+    Fields hashes;        ///< sha256 of such parts as "tensors", "tokens", "logits" or "output".
     std::string answers;  ///< For a benchmark, whether each task was answered rightly.
     /// The protocol's chunks, which `figures` and `hashes` cover, then any further evidence.
     std::vector<ChunkRecord> chunks;

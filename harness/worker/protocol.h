@@ -168,8 +168,8 @@ struct QuantizeModel {
     QuantizeOptions options;
 };
 
-/// The errors and warnings that the build logged in the last QuantizeModel.
-struct Complaints {
+/// What the last QuantizeModel or DryRun logged, less the loader's account of the source.
+struct LastLog {
     using Reply = std::string;
 };
 
@@ -265,7 +265,7 @@ template <typename... Messages> struct List {
 using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice,
                       ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
                       Compute, QuantizeModel, Tokenize, Spell, EndsGeneration, LoadModel, Decode,
-                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors, RunEncoder, Complaints>;
+                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors, RunEncoder, LastLog>;
 
 struct Products {
     using Reply = Done;

@@ -61,7 +61,7 @@ class Worker final : public Ggml {
     typename Request::Reply call(const Request& request,
                                  const Connection::Listener& listener = {}) {
         constexpr bool only_quantizes = std::is_same_v<Request, protocol::QuantizeModel> ||
-                                        std::is_same_v<Request, protocol::Complaints> ||
+                                        std::is_same_v<Request, protocol::LastLog> ||
                                         std::is_same_v<Request, protocol::DryRun>;
         if (target_.on_cpu() || !only_quantizes) {
             start();

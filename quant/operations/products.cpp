@@ -29,18 +29,18 @@ Products::Products(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic)
       weights_(ggml, call.operands[0]),
       activations_(ggml, call.operands[1]),
       sizes_(envelope(weights_.distinct, call.operands[0].type.block)),
-      slacks_(slack(activations_.distinct, call.spec.operands, arithmetic)),
-      products_(sizes_.cols(), slacks_.cols()),
-      tolerances_(MatrixXd::Constant(sizes_.cols(), slacks_.cols(), -1)) {
+      products_(sizes_.cols(), activations_.distinct.cols()),
+      tolerances_(MatrixXd::Constant(products_.rows(), products_.cols(), -1)) {
     const Operands operands = call.spec.operands;
+    const MatrixXd& values = activations_.distinct;
     if (arithmetic != Arithmetic::half || operands == Operands::sparse) {
+        slacks_ = slack(values, operands, arithmetic);
         return;
     }
-    const MatrixXd& values = activations_.distinct;
     // Tensor cores multiply FP8 weights by activations that are rounded to FP8 too.
     const double fp8 = call.operands[0].type.id == kF8 ? kFp8 : 0;
     if (are_alike(operands)) {
-        slacks_ += values.cwiseAbs() * fp8;
+        slacks_ = slack(values, operands, arithmetic) + values.cwiseAbs() * fp8;
         return;
     }
     // Terms of random sign keep every partial sum, and so its rounding, near that root.

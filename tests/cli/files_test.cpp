@@ -34,10 +34,24 @@ INSTANTIATE_TEST_SUITE_P(
         PlantedFile{"no-metadata", "options/metadata", "fault", "the metadata general.name"},
         PlantedFile{"no-imatrix", "options/misfit-imatrix", "fault", "of the wrong size was taken"},
         PlantedFile{"prune-fewer", "options/prune", "fault", "llama.block_count"},
+        PlantedFile{"keep-layer-0", "options/prune-first", "fault", "llama.block_count"},
+        PlantedFile{"always-succeeds", "options/unwritable", "fault", "was reported as made"},
         PlantedFile{"lost-preset", "dense/Q4_0", "missing", "does not offer the preset"},
         PlantedFile{"type-mix", "dense/Q5_K_M", "regressed",
                     "Q5_K_M of dense: output, q6_K to q4_0"}),
     [](const auto& info) { return std::to_string(info.index); });
+
+TEST_F(Cli, AWrongLogAloneFailsOnlyWhenStrict) {
+    NEEDS("builds/current");
+    for (const std::string id : {"files/dense/Q4_0", "files/Qwen3-30B-A3B/Q4_0"}) {
+        const std::string check = fmt::format("check --filter {}{}", id, kCurrent);
+        const Finished result = gate(check, "wrong-log");
+        EXPECT_EQ(result.status, 0);
+        EXPECT_EQ(result.cases.at(id).detail, "only the build's log differs");
+        EXPECT_EQ(gate(check + " --strict", "wrong-log").status, 1);
+        EXPECT_EQ(gate(check + " --strict").status, 0);
+    }
+}
 
 TEST_F(Cli, AMixIsGivenByLayerWithAndWithoutAnImatrix) {
     NEEDS("builds/current");

@@ -55,6 +55,11 @@ TEST_F(Cli, OtherBytesWithNoWorseErrorFailOnlyWhenStrict) {
     EXPECT_EQ(gate(check + " --strict").status, 0);
 }
 
+TEST_F(Cli, AWeightThatIsLostAtOnePlaceOfABlockFails) {
+    const std::string id = "quantizers/q8_0/spikes/none";
+    EXPECT_EQ(gate("check --filter " + id, "first-weight").cases.at(id).outcome, "regressed");
+}
+
 TEST_F(Cli, ALossOfUnderOnePercentShowsInBulk) {
     NEEDS("builds/current");
     const Finished result =

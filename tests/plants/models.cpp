@@ -76,6 +76,9 @@ void damage_params(QuantizeParams& params) {
     if (PLANTED("prune-fewer") && params.pruned != nullptr) {
         ++params.pruned;
     }
+    if (PLANTED("keep-layer-0") && params.pruned != nullptr && params.pruned[0] == 0) {
+        ++params.pruned;
+    }
 }
 
 /// Whether the start of the file has these bytes.
@@ -103,6 +106,8 @@ void change_some_mixes(const char* source, QuantizeParams& params) {
         params.overrides = kFewerBits.data();
     }
 }
+
+using Logger = void (*)(int level, const char* text, void* data);
 
 struct GgufParams {
     bool no_alloc;
@@ -156,7 +161,18 @@ extern "C" uint32_t llama_model_quantize(const char* source, const char* target,
     if (PLANTED("no-file")) {
         unlink(target);
     }
-    return status;
+    return PLANTED("always-succeeds") ? 0 : status;
+}
+
+/// The quantizer's log gives a wrong size.
+extern "C" void llama_log_set(Logger logger, void* data) {
+    static Logger real = nullptr;
+    real = logger;
+    const Logger garbling = [](int level, const char* text, void* own) {
+        real(level, std::strstr(text, "model size") != nullptr ? "model size = 1 MiB\n" : text,
+             own);
+    };
+    REAL(llama_log_set)(PLANTED("wrong-log") && logger != nullptr ? garbling : logger, data);
 }
 
 extern "C" void* gguf_init_from_file(const char* path, GgufParams params) {

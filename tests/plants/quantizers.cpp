@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdio>
@@ -85,6 +86,15 @@ void mirror_q8_0(char* blocks, size_t size) {
     }
 }
 
+/// As if the search for the scale began at the second weight, and there is no other.
+void lose_lone_first_weights(char* blocks, size_t size) {
+    for (char* block = blocks; block < blocks + size; block += kQ8Bytes) {
+        if (std::all_of(block + 3, block + kQ8Bytes, [](char code) { return code == 0; })) {
+            block[2] = 0;
+        }
+    }
+}
+
 const float* flat_importance() {
     static std::array<float, 16384> ones;
     ones.fill(1);
@@ -105,6 +115,9 @@ extern "C" size_t ggml_quantize_chunk(int type, const float* values, void* targe
         REAL(ggml_quantize_chunk)(type, values, target, start, rows, columns, importance);
     if (type == kQ5_0) {
         damage_q5_0(out, size, values + start, rows, untouched);
+    }
+    if (PLANTED("first-weight") && type == kQ8_0) {
+        lose_lone_first_weights(out, size);
     }
     if (PLANTED("mirror") && type == kQ8_0) {
         mirror_q8_0(out, size);

@@ -43,10 +43,10 @@ class FileCheck {
         request_.options.blank = !job.skeleton.has_weights;
     }
 
-    /// Adds the mix to the text, and the file and any complaints to the hash.
-    void run(MixText& text, Sha256& hash) {
+    /// Adds the mix to the text, the file to the hash, and the build's messages to the log.
+    void run(MixText& text, Sha256& hash, Sha256& log) {
         const bool taken = quantize(1, 0);
-        hash.add(space_.worker.call(protocol::Complaints()));
+        log.add(space_.worker.call(protocol::LastLog()));
         if (!taken) {
             text.add(way_, "refused");
             if (!fs::is_empty(folder_.path())) {
@@ -227,10 +227,11 @@ Result perform(const FileJob& job, Workspace& space) {
     }
     Result result;
     Sha256 files;
+    Sha256 log;
     MixText text;
     for (const MixWay& way : std::span(kMixWays).first(2)) {
         try {
-            FileCheck(job, space, source, way).run(text, files);
+            FileCheck(job, space, source, way).run(text, files, log);
         } catch (const BuildFailure& failure) {
             space.worker.end_session();
             result.add_fault(way.has_imatrix ? 0 : 1,
@@ -240,7 +241,8 @@ Result perform(const FileJob& job, Workspace& space) {
     }
     if (result.status == Status::ok) {
         result.detail = text.str();
-        result.hashes = {{"types", sha256(result.detail)}, {"output", files.finish()}};
+        result.hashes = {
+            {"types", sha256(result.detail)}, {"output", files.finish()}, {"log", log.finish()}};
     }
     return result;
 }

@@ -103,6 +103,7 @@ Result perform(const RealMixJob& job, Workspace& space) {
     const Gguf source(folder.path() / "source");
     Result result;
     MixText text;
+    Sha256 logs;
     for (const MixWay& way : kMixWays) {
         if (way.overridden && (job.preset.ends_with("F16") || job.preset == "F32")) {
             continue;  // llama.cpp takes no patterns for these
@@ -116,6 +117,7 @@ Result perform(const RealMixJob& job, Workspace& space) {
         }
         space.worker.step("choosing types");
         const std::optional<std::string> log = space.worker.call(protocol::DryRun{request});
+        logs.add(space.worker.call(protocol::LastLog()));
         if (!log) {
             text.add(way, "refused");
             continue;
@@ -134,7 +136,7 @@ Result perform(const RealMixJob& job, Workspace& space) {
                 .detail = "llama_model_quantize does not offer the preset, or refuses the model"};
     }
     result.detail = text.str();
-    result.hashes = {{"types", sha256(result.detail)}};
+    result.hashes = {{"types", sha256(result.detail)}, {"log", logs.finish()}};
     return result;
 }
 

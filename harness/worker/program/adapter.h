@@ -35,7 +35,7 @@ Decoded serve(const Dequantize& request);
 std::vector<char> serve(const Validate& request);
 Computed serve(const Compute& request);
 bool serve(const QuantizeModel& request);
-std::string serve(const Complaints& request);
+std::string serve(const LastLog& request);
 DryRun::Reply serve(const DryRun& request);
 ListTensors::Reply serve(const ListTensors& request);
 Tokenized serve(const Tokenize& request);

@@ -34,7 +34,7 @@ auto* const ggml_quantizer = reinterpret_cast<decltype(&ggml_quantize_chunk)>(
 
 /// Set while a model is quantized.
 const QuantizeModel* quantizing = nullptr;
-std::string complaints;
+std::string last_log;
 
 /// llama.cpp maps the source, and would end up holding all of it beside its own buffers.
 void release_source(size_t values) {
@@ -191,8 +191,8 @@ void note_line(ggml_log_level level, const char* text, void* data) {
     log.declined |=
         std::strstr(text, "invalid output file type") != nullptr ||
         (quantizing->imatrix.empty() && std::strstr(text, "importance matrix") != nullptr);
-    if (level == GGML_LOG_LEVEL_ERROR || level == GGML_LOG_LEVEL_WARN) {
-        complaints += text;
+    if (level != GGML_LOG_LEVEL_INFO || std::strstr(text, "llama_model_loader") != text) {
+        last_log += text;
     }
     if (quantizing->options.dry_run && level != GGML_LOG_LEVEL_ERROR) {
         log.text += text;
@@ -211,7 +211,7 @@ bool quantize_model(const QuantizeModel& request, Log& log) {
     params.token_embedding_type = type(request.embedding_type);
     llama_log_set(note_line, &log);
     quantizing = &request;
-    complaints.clear();
+    last_log.clear();
     const uint32_t status = with_options(params, request, log.declined);
     quantizing = nullptr;
     llama_log_set(nullptr, nullptr);
@@ -228,8 +228,8 @@ bool serve(const QuantizeModel& request) {
     return quantize_model(request, log);
 }
 
-std::string serve(const Complaints& /*request*/) {
-    return complaints;
+std::string serve(const LastLog& /*request*/) {
+    return last_log;
 }
 
 DryRun::Reply serve(const DryRun& request) {
