@@ -114,7 +114,6 @@ class FileCheck {
     bool quantize(int threads, int buffer) {
         request_.target = target(threads, buffer);
         request_.threads = threads;
-        request_.options.may_refuse |= job_.unwritable;
         request_.options.buffer = buffer;
         space_.worker.step("quantizing on " + threads_text(threads));
         return space_.worker.call(request_);
