@@ -172,4 +172,21 @@ std::string format_fingerprint(Ggml& ggml, const Type& any_rows) {
         .finish();
 }
 
+std::string validation_fingerprint(Ggml& ggml, const Type& type) {
+    // Single values are checked 16 at a time, and then one by one.
+    const size_t row = type.bytes * (type.block == 1 ? 38 : 2);
+    Random random(0);
+    Bytes bytes(1024 * row);
+    std::ranges::generate(bytes, [&] { return static_cast<char>(random.next()); });
+    // In F16; in BF16 or the top of F32; in 8 bits.
+    for (const uint16_t word : {0x7c00, 0xfc00, 0x7c01, 0xfe00, 0x7bff, 0x7f80, 0xff80, 0x7f81,
+                                0x7f7f, 0x007f, 0x00ff, 0xff00, 0xfefe}) {
+        for (size_t place = 0; place + sizeof word <= row; place += 2 - type.bytes % 2) {
+            bytes.resize(bytes.size() + row);
+            std::memcpy(&bytes[bytes.size() - row + place], &word, sizeof word);
+        }
+    }
+    return sha256(ggml.validate(type, bytes, row));
+}
+
 }  // namespace quantgate

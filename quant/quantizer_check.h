@@ -29,4 +29,8 @@ QuantizerFigures measure_quantizer(Ggml& ggml, const Type& type, const Quantizer
 /// Hashes the type's id, its block layout and what it decodes fixed bytes to.
 std::string format_fingerprint(Ggml& ggml, const Type& any_rows);
 
+/// Hashes which of some fixed rows ggml_validate_row_data accepts: random ones, and ones with an
+/// infinity, a NaN or the largest number at each place.
+std::string validation_fingerprint(Ggml& ggml, const Type& type);
+
 }  // namespace quantgate

@@ -50,8 +50,9 @@ Result perform(const BulkJob& job, Workspace& space) {
 }
 
 Result perform(const FormatJob& job, Workspace& space) {
-    space.worker.step("decoding");
-    return {.hashes = {{"output", format_fingerprint(space.worker, job.type)}}};
+    space.worker.step(job.validation ? "validating" : "decoding");
+    const auto fingerprint = job.validation ? validation_fingerprint : format_fingerprint;
+    return {.hashes = {{"output", fingerprint(space.worker, job.type)}}};
 }
 
 Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
@@ -92,10 +93,14 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
                 add(spikes, type, BulkJob{type, way, true}, 0.02, error_margin(type.name, spikes));
             }
         }
-        if (const std::string id = fmt::format("quantizers/{}/format", type.name);
-            selects(id, type.name)) {
-            plan.cases.push_back(block_case(id, Kind::format, type, FormatJob{type}, 0.02));
-            plan.cases.back().task.grids.clear();
+        for (const bool validation : {false, true}) {
+            const std::string id =
+                fmt::format("quantizers/{}/{}", type.name, validation ? "validation" : "format");
+            if (selects(id, type.name) && !(validation && type.needs_whole_rows())) {
+                plan.cases.push_back(
+                    block_case(id, Kind::format, type, FormatJob{type, validation}, 0.02));
+                plan.cases.back().task.grids.clear();
+            }
         }
     }
     plan.protocol = {{"inputs", all_inputs.finish()}};

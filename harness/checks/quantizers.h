@@ -25,6 +25,7 @@ struct BulkJob {
 struct FormatJob {
     using Answer = Result;
     Type type;
+    bool validation = false;  ///< Which bytes are accepted, and not what they decode to.
 };
 
 Result perform(const QuantizerJob& job, Workspace& space);

@@ -114,7 +114,7 @@ void allow_for_version(const ChosenBaseline& baseline, const std::string& compar
         // No version may have a fault, or decode stored bytes otherwise.
         if (judged.fails &&
             (judged.outcome == Outcome::fault || judged.outcome == Outcome::missing ||
-             judged.result.kind == Kind::format)) {
+             (judged.result.kind == Kind::format && judged.result.id.ends_with("/format")))) {
             losses.clear();
             break;
         }

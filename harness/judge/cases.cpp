@@ -210,7 +210,9 @@ class Judge {
                 return judge_quantizer(old, result);
             case Kind::format:
                 return {Outcome::regressed,
-                        "stored bytes now decode differently, which breaks existing files"};
+                        leaf_of(result.id) == "validation"
+                            ? "ggml_validate_row_data now accepts or rejects other rows"
+                            : "stored bytes now decode differently, which breaks existing files"};
             case Kind::score:
             case Kind::reference:
                 return with_size(

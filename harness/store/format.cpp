@@ -78,8 +78,8 @@ Kind kind_of(const std::string& id, const std::string& type, bool has_reference)
                : family == "architectures" ? Kind::miniature
                : family == "search"        ? Kind::search
                : family == "speed"         ? Kind::speed
-               : leaf == "format"          ? Kind::format
-                                           : Kind::quantizer;
+               : leaf == "format" || leaf == "validation" ? Kind::format
+                                                          : Kind::quantizer;
     }
     if (std::ranges::count(id, '/') > 2) {
         return leaf == "paths"        ? Kind::paths

@@ -78,6 +78,15 @@ void adjust_attention_production(KernelSpec& spec, const Type& type) {
                   .variant = nth({0, kSlidingWindow, 0, kUnmasked})};
 }
 
+/// A cache is split among the threads, and with so many the last get none of it.
+void adjust_attention_threads(KernelSpec& spec, const Type& type) {
+    spec.shape = {.blocks = blocks_for(64, type),
+                  .rows = 512,
+                  .tokens = 1,
+                  .group = 3,
+                  .threads = Nth{spec.seed}({33, 48})};
+}
+
 void adjust_sinks(KernelSpec& spec, const Type& type) {
     adjust_options(spec, type);
     spec.shape.variant = Nth{spec.seed / 3}({0, kSlidingWindow});
@@ -109,6 +118,7 @@ Operation attention() {
                        {Operands::exact, 6, "mixed", adjust_mixed},
                        {Operands::exact, 14, "heads", adjust_heads, kSinceAugust2025},
                        {Operands::exact, kEdges, "edges", adjust_attention_edges},
+                       {Operands::exact, 2, "threads", adjust_attention_threads, kSinceAugust2025},
                        {Operands::exact, 4, "production", adjust_attention_production}},
             .make = make_attention,
             .expect = expect_attention,

@@ -1,4 +1,5 @@
-// Copies from F32, to F32 and within a type, each read with dimensions 1 and 2 swapped.
+// Copies from F32, to F32 and within a type. All but those of integers are read with dimensions 1
+// and 2 swapped.
 
 #include "quant/operations/reference.h"
 
@@ -68,6 +69,21 @@ KernelCall make_copy(const KernelSpec& spec, OperandMaker& maker, Random& random
     return copy_to(maker.type(), maker.weights(random, spec));
 }
 
+KernelCall make_integers(const KernelSpec& spec, OperandMaker& maker, Random& random) {
+    const Shape& shape = spec.shape;
+    const Extent extent{maker.columns(shape), shape.rows, shape.batches, 1};
+    std::vector<float> values(count_of(extent));
+    std::ranges::generate(values, [&] { return 100 * random.bell(); });
+    return copy_to(f32_type(), plain(kF32, extent, values));
+}
+
+Expectation expect_integers(Ggml& ggml, const KernelCall& call, Arithmetic /*arithmetic*/) {
+    const MatrixXd values = decode(ggml, call.operands[0]).cast<int>().cast<double>();
+    Expectation result;
+    append(result, values, MatrixXd::Zero(values.rows(), values.cols()));
+    return result;
+}
+
 }  // namespace
 
 Operation store() {
@@ -96,6 +112,17 @@ Operation widen() {
             .make = make_widen,
             .expect = expect_copy,
             .applies = [](const Type& type) { return type.bytes == 1 && type.block == 1; }};
+}
+
+/// These copies share their dispatch with those that quantize.
+Operation integers() {
+    return {.checks = "CPY",
+            .graph = "return ggml_cast(ctx, ggml_cast(ctx, in[0], GGML_TYPE_I32), GGML_TYPE_F32);",
+            .sweeps = {{Operands::exact, 4, "exact", [](KernelSpec&, const Type&) {}}},
+            .make = make_integers,
+            .expect = expect_integers,
+            .needs = kSinceDecember2026,
+            .applies = [](const Type& type) { return type.id == kF32; }};
 }
 
 Operation copy() {

@@ -22,7 +22,8 @@
     ENTRY(add)                          \
     ENTRY(outer)                        \
     ENTRY(indexer)                      \
-    ENTRY(widen)
+    ENTRY(widen)                        \
+    ENTRY(integers)
 
 namespace quantgate {
 

@@ -31,6 +31,7 @@ INSTANTIATE_TEST_SUITE_P(
                     PlantedKernel{"odd-blocks", "q5_0", "experts/exact", "wrong result"},
                     PlantedKernel{"saturate", "q5_0", "matmul/extreme", "wrong result"},
                     PlantedKernel{"many-threads", "q5_0", "matmul/threads", "wrong result"},
+                    PlantedKernel{"off-by-one", "iq4_nl", "attention/threads", "wrong result"},
                     PlantedKernel{"store", "q5_0", "store/ordinary", "wrong result"},
                     PlantedKernel{"store-overrun", "q5_0", "store/ordinary", "overrun"},
                     PlantedKernel{"unsteady", "q5_0", "matmul/exact", "nondeterminism"},
@@ -43,6 +44,14 @@ INSTANTIATE_TEST_SUITE_P(
                     PlantedKernel{"no-sinks", "q5_0", "sinks/exact", "wrong result"},
                     PlantedKernel{"alibi", "q5_0", "attention/options", "wrong result"}),
     [](const auto& info) { return std::to_string(info.index); });
+
+TEST_F(Cli, AWrongCopyOfIntegersIsCaught) {
+    NEEDS("builds/current");
+    const std::string id = "kernels/f32/integers/exact";
+    EXPECT_EQ(
+        gate(fmt::format("check --filter {}{}", id, kCurrent), "two-percent").cases.at(id).cause,
+        "wrong result");
+}
 
 TEST_F(Cli, AFaultInARepackedKernelIsCaughtThereOnly) {
     NEEDS("builds/current");

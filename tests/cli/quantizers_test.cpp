@@ -60,6 +60,14 @@ TEST_F(Cli, AWeightThatIsLostAtOnePlaceOfABlockFails) {
     EXPECT_EQ(gate("check --filter " + id, "first-weight").cases.at(id).outcome, "regressed");
 }
 
+TEST_F(Cli, AValidatorThatSkipsABlockFails) {
+    const std::string check = "check --filter '*/q[45]_0/validation'";
+    const Finished result = gate(check, "last-block-unchecked");
+    EXPECT_EQ(result.status, 1);
+    EXPECT_EQ(result.types(), Names{"q5_0"});
+    EXPECT_EQ(gate(check + " --strict").status, 0);
+}
+
 TEST_F(Cli, ALossOfUnderOnePercentShowsInBulk) {
     NEEDS("builds/current");
     const Finished result =

@@ -161,7 +161,9 @@ extern "C" uint32_t llama_model_quantize(const char* source, const char* target,
     if (PLANTED("no-file")) {
         unlink(target);
     }
-    return PLANTED("always-succeeds") ? 0 : status;
+    return PLANTED("always-succeeds") || (PLANTED("threads-succeed") && params->threads > 1)
+               ? 0
+               : status;
 }
 
 /// The quantizer's log gives a wrong size.

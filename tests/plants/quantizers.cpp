@@ -137,6 +137,9 @@ extern "C" size_t ggml_quantize_chunk(int type, const float* values, void* targe
 }
 
 extern "C" bool ggml_validate_row_data(int type, const void* data, size_t size) {
+    if (PLANTED("last-block-unchecked") && type == kQ5_0) {
+        size -= kQ5Bytes;
+    }
     return !(PLANTED("invalid") && type == kQ5_0) && REAL(ggml_validate_row_data)(type, data, size);
 }
 

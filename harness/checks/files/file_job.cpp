@@ -1,6 +1,7 @@
 #include "harness/checks/files/file_job.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -36,7 +37,8 @@ class FileCheck {
         request_.source = source.paths().front();
         request_.imatrix = way.has_imatrix ? imatrix_for(job.skeleton) : Imatrix();
         for (auto& [name, values] : request_.imatrix) {
-            values.insert(values.end(), job.misfit_imatrix ? 1 : 0, 1);
+            values.insert(values.end(), job.flaw == Flaw::misfit_imatrix ? 1 : 0, 1);
+            values.back() = job.flaw == Flaw::nan_imatrix ? NAN : values.back();
         }
         request_.options = job.options;
         request_.options.may_refuse = true;
@@ -47,6 +49,10 @@ class FileCheck {
     void run(MixText& text, Sha256& hash, Sha256& log) {
         const bool taken = quantize(1, 0);
         log.add(space_.worker.call(protocol::LastLog()));
+        if (const char* wrong = if_taken()) {
+            require(!taken, "wrong file", wrong);
+            require(!quantize(3, 0), "wrong file", fmt::format("on 3 threads, {}", wrong));
+        }
         if (!taken) {
             text.add(way_, "refused");
             if (!fs::is_empty(folder_.path())) {
@@ -54,10 +60,6 @@ class FileCheck {
             }
             return;
         }
-        require(!job_.unwritable, "wrong file",
-                "a file that cannot be written was reported as made");
-        require(!job_.misfit_imatrix || !way_.has_imatrix, "wrong file",
-                "an imatrix of the wrong size was taken");
         if (job_.options.dry_run) {
             require(fs::is_empty(folder_.path()), "wrong file", "a dry run wrote a file");
             text.add(way_, "nothing written");
@@ -99,9 +101,27 @@ class FileCheck {
         }
     }
 
+    /// Null if the build may take the job.
+    [[nodiscard]] const char* if_taken() const {
+        switch (job_.flaw) {
+            case Flaw::none:
+                break;
+            case Flaw::misfit_imatrix:
+                return way_.has_imatrix ? "an imatrix of the wrong size was taken" : nullptr;
+            case Flaw::nan_imatrix:
+                return way_.has_imatrix ? "an imatrix with NaN was taken" : nullptr;
+            case Flaw::weight:
+                return "a weight that the type cannot hold was taken";
+            case Flaw::unwritable:
+                return "a file that cannot be written was reported as made";
+        }
+        return nullptr;
+    }
+
     [[nodiscard]] fs::path target(int threads, int buffer) const {
-        return folder_.path() /
-               fmt::format("{}{}-{}", job_.unwritable ? "absent/" : "", threads, buffer);
+        return folder_.path() / fmt::format("{}{}-{}",
+                                            job_.flaw == Flaw::unwritable ? "absent/" : "", threads,
+                                            buffer);
     }
 
     [[nodiscard]] fs::path written(int threads, int buffer) const {
@@ -221,7 +241,7 @@ Result perform(const FileJob& job, Workspace& space) {
     const TemporaryFolder folder(space.scratch / "skeleton-");
     const Gguf source(write_source(job.skeleton, space.build.type(job.source_type),
                                    job.source_parts, space.worker, folder.path()));
-    if (!is_offered(job, space, source.paths().front())) {
+    if (job.flaw != Flaw::weight && !is_offered(job, space, source.paths().front())) {
         return not_offered();
     }
     Result result;

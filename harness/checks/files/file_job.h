@@ -8,6 +8,15 @@
 
 namespace quantgate {
 
+/// What is wrong with a job, so that the build must refuse it.
+enum class Flaw {
+    none,
+    misfit_imatrix,  ///< Its entries have a value too many, as if for another model.
+    nan_imatrix,
+    weight,      ///< The skeleton's odd weight is not finite, or makes a scale that is not.
+    unwritable,  ///< The target's folder does not exist.
+};
+
 struct FileJob {
     using Answer = Result;
     Skeleton skeleton;
@@ -15,8 +24,7 @@ struct FileJob {
     protocol::QuantizeOptions options;
     int source_type = kF16;
     int source_parts = 1;
-    bool misfit_imatrix = false;  ///< Its entries have a value too many, as if for another model.
-    bool unwritable = false;      ///< The target's folder does not exist, which must be reported.
+    Flaw flaw = Flaw::none;
 };
 
 /// The result's detail is the mix with an imatrix, and what differs without one.

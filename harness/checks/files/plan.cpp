@@ -1,5 +1,7 @@
 #include "harness/checks/files/plan.h"
 
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "harness/checks/files/file_job.h"
@@ -19,6 +21,14 @@ struct OptionCase {
     FileJob job;
     const char* needs = "";  ///< Words that llama.h must have, or the build lacks the option.
 };
+
+/// Q8_0's quantizer is one that has no assertion to stop at.
+FileJob with_weight(float weight) {
+    return {.skeleton = {.odd_weight = weight},
+            .recipe = {.tensors = {{"ffn_up_exps", "q8_0"}}},
+            .source_type = kF32,
+            .flaw = Flaw::weight};
+}
 
 std::vector<OptionCase> option_cases() {
     using Kind = protocol::MetadataOverride::Kind;
@@ -40,8 +50,11 @@ std::vector<OptionCase> option_cases() {
             {"from-q8_0", {.source_type = kQ80}},
             {"requantize", {.options = {.requantize = true}, .source_type = kQ80}},
             {"from-f8_e4m3", {.source_type = kF8}, "FTYPE_MOSTLY_F8_E4M3"},
-            {"misfit-imatrix", {.misfit_imatrix = true}},
-            {"unwritable", {.unwritable = true}, kTyped},
+            {"misfit-imatrix", {.flaw = Flaw::misfit_imatrix}},
+            {"nan-imatrix", {.flaw = Flaw::nan_imatrix}, kTyped},
+            {"nan-weight", with_weight(NAN), kTyped},
+            {"huge-weight", with_weight(1e12F), kTyped},
+            {"unwritable", {.flaw = Flaw::unwritable}, kTyped},
             {"join-parts", {.source_parts = 3}},
             {"keep-split", {.options = {.keep_split = true}, .source_parts = 3}},
             {"prune", {.options = {.pruned = {1, 3}}}, kTyped},
@@ -99,7 +112,7 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         }
     }
     for (auto [name, job, needs] : option_cases()) {
-        job.skeleton = skeleton_for_options();
+        job.skeleton = skeleton_for_options(job.skeleton.odd_weight);
         job.recipe.preset = kOptionsPreset;
         if (build.presets.contains(kOptionsPreset) && header.find(needs) != std::string::npos) {
             add(fmt::format("files/options/{}", name), job);

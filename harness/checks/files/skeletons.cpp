@@ -98,12 +98,13 @@ Skeleton skeleton_of(const std::string& architecture) {
             .has_all_keys = true};
 }
 
-Skeleton skeleton_for_options() {
+Skeleton skeleton_for_options(float odd_weight) {
     return {.layers = 5,
             .experts = 2,
             .in_layers = kAttention + "ffn_up_exps:35 ffn_down_exps",
             .others = "token_embd:5 output:5 per_layer_token_embd output_norm:1",
-            .has_weights = true};
+            .has_weights = true,
+            .odd_weight = odd_weight};
 }
 
 }  // namespace quantgate

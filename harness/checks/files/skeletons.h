@@ -24,6 +24,7 @@ struct Skeleton {
     bool has_weights = false;
     /// It has every key that one of the architectures with rules of their own insists on.
     bool has_all_keys = false;
+    float odd_weight = 0;  ///< Unless it is 0, the last value of each ffn_up_exps.
 };
 
 /// A tensor's name and shape. Names with "_exps" have a matrix for each expert.
@@ -39,6 +40,6 @@ const std::vector<std::string>& architectures_with_rules();
 Skeleton skeleton_of(const std::string& architecture);
 
 /// One with weights and several layers, for the options of llama_model_quantize.
-Skeleton skeleton_for_options();
+Skeleton skeleton_for_options(float odd_weight);
 
 }  // namespace quantgate

@@ -82,6 +82,9 @@ fs::path write_source(const Skeleton& skeleton, const Type& type, int parts, Wor
         if (skeleton.has_weights) {
             Random random(0, name);
             std::ranges::generate(values, [&] { return random.bell() / 16; });
+            if (skeleton.odd_weight != 0 && name.ends_with("ffn_up_exps.weight")) {
+                values.back() = skeleton.odd_weight;
+            }
             const std::string_view floats = as_chars(values);
             data = own.id == kF32 ? std::vector(floats.begin(), floats.end())
                                   : worker.encode(own, values);
