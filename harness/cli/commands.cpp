@@ -148,7 +148,12 @@ Diff eval_command(const Request& given) {
 
 Diff explain_command(const Request& request) {
     Request narrowed = request;
-    narrowed.options.selection.filters = {request.word};
+    // The same preset of other models is kept, as the verdict is pooled with theirs.
+    std::vector<std::string>& filters = narrowed.options.selection.filters;
+    std::erase_if(filters, [&](const std::string& filter) {
+        return !filter.starts_with("models/") || leaf_of(filter) != leaf_of(request.word);
+    });
+    filters.push_back(request.word);
     if (request.before.folder.empty()) {
         return check_command(narrowed);
     }

@@ -89,9 +89,11 @@ std::string explain_command(const JudgedCase& judged) {
         replay.find(" --before-headers ") == std::string::npos &&
         replay.find(" --speed") == std::string::npos;
     const size_t flags = replay.find(' ', replay.find(' ') + 1);
+    const bool pooled = value_or(judged.change, "kld_pooled_models", 1) > 1;
+    const size_t end = pooled ? replay.size() : replay.rfind(" --filter ");
     return !possible ? ""
                      : "quantgate explain " + shell_word(judged.result.id) +
-                           replay.substr(flags, replay.rfind(" --filter ") - flags);
+                           replay.substr(flags, end - flags);
 }
 
 /// How many cases have the outcome, and the one that says most: the largest move in KLD, if any.

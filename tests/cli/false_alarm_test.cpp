@@ -82,5 +82,17 @@ TEST_F(Cli, APassIsShortAndAFailureLeadsWithItsCause) {
     EXPECT_THAT(shell(next.substr(0, next.find('\n'))).out, HasSubstr("cause: quantizer"));
 }
 
+TEST_F(Cli, TheCauseOfAPooledLossIsExplainedWithTheSameVerdict) {
+    make_planted_build("flat", "ignore-imatrix");
+    const std::string check = "quantgate check --build flat --filter ";
+    ASSERT_EQ(shell(check + "models/qwen35/Q4_K_M").status, 0);
+    const std::string report = shell(check + "'models/*/Q4_K_M'").out;
+    const std::string next = report.substr(report.find("quantgate explain models/qwen35/"));
+    const Finished explained = shell(next.substr(0, next.find('\n')));
+    EXPECT_EQ(explained.status, 1);
+    EXPECT_THAT(explained.out, HasSubstr("regressed models/qwen35/Q4_K_M"));
+    EXPECT_THAT(explained.out, HasSubstr("models/qwen35/Q4_K_M: cause: quantizer"));
+}
+
 }  // namespace
 }  // namespace quantgate
