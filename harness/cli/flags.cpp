@@ -253,8 +253,9 @@ void add_selection(CLI::App& command, Request& request) {
 
 void add_output(CLI::App& command, Request& request) {
     command.add_option("--format", request.report.format, "The report on standard output")
-        ->transform(CLI::IsMember({"text", "md", "json", "csv", "junit", "html"}, CLI::ignore_case)
-                        .description("text|md|json|csv|junit|html"));
+        ->transform(
+            CLI::IsMember({"text", "md", "json", "csv", "junit", "html", "svg"}, CLI::ignore_case)
+                .description("text|md|json|csv|junit|html|svg"));
     CLI::Option* scoreboard = command.add_flag("--scoreboard", request.report.scoreboard,
                                                "In text and md: presets as columns, old and new");
     command

@@ -26,8 +26,11 @@ bool wants_colour() {
 }
 
 std::string render(const Diff& diff, const Request& request) {
-    const std::map<std::string, std::string (*)(const Diff&)> whole = {
-        {"json", json_report}, {"csv", csv_report}, {"junit", junit_report}, {"html", html_report}};
+    const std::map<std::string, std::string (*)(const Diff&)> whole = {{"json", json_report},
+                                                                       {"csv", csv_report},
+                                                                       {"junit", junit_report},
+                                                                       {"html", html_report},
+                                                                       {"svg", svg_report}};
     if (whole.contains(request.report.format)) {
         return whole.at(request.report.format)(diff);
     }

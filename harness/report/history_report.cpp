@@ -60,7 +60,7 @@ std::string sparkline(const std::vector<double>& values) {
 std::string trend_plot(const History& history, const std::string& id, const Trend& trend) {
     const Scale y = scale_of(trend.values, 120, 22);
     const Scale x{0, static_cast<double>(history.runs.size() - 1), 80, 940};
-    Svg svg(960, 145, id);
+    Svg svg(kPlotWidth, 145, id);
     svg.text(0, 12, id + ": " + trend.figure);
     for (const double tick : y.ticks()) {
         svg.line(x.from, y(tick), x.to, y(tick), "rule");

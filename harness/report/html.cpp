@@ -3,6 +3,7 @@
 #include "harness/report/evidence.h"
 #include "harness/report/plots.h"
 #include "harness/report/report.h"
+#include "harness/report/size_plot.h"
 #include "harness/report/svg.h"
 
 namespace quantgate {
@@ -74,14 +75,12 @@ std::string html_report(const Diff& diff) {
         "Paired changes in mean KLD, or in PPL where there is no KLD, with their intervals.",
         change_plot(diff));
     for (const auto& [scope, protocol] : diff.protocols) {
-        const auto cases = scored_cases(diff, scope);
-        body +=
-            section(scope + ": KLD against size",
-                    "The line joins the presets that no smaller one beats.", frontier_plot(cases));
+        body += section(scope + ": KLD against size", "Unquantized files are left out.",
+                        size_plot(diff, scope));
         body += section(scope + ": error by tensor",
                         "Importance-weighted RMSE over the weights' own size, from 0.1% (faint) to "
                         "100% (full). Red tensors changed.",
-                        error_map(cases));
+                        error_map(scored_cases(diff, scope)));
     }
     for (const Table& table : tables_of(diff)) {
         body += section(table.title, table.caption, html_table(table.rows));

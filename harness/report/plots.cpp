@@ -10,90 +10,9 @@
 #include "harness/report/svg.h"
 
 namespace quantgate {
-namespace {
-
-constexpr double kWidth = 960;
-
-/// Puts a label beside its point, at the first place that no other label has.
-class Labels {
-  public:
-    void place(Svg& svg, double x, double y, const std::string& words) {
-        const double width = 6.8 * static_cast<double>(words.size());
-        for (const double rise : {0, -11, 11, -22, 22}) {
-            for (const double left : {x + 7, x - 7 - width}) {
-                const std::array spot{left, left + width, y + rise};
-                if (left > 60 && spot[1] < kWidth &&
-                    std::ranges::none_of(taken_, [&](const auto& other) {
-                        return spot[0] < other[1] && other[0] < spot[1] &&
-                               std::abs(spot[2] - other[2]) < 10;
-                    })) {
-                    svg.line(x, y, left > x ? left - 1 : spot[1] + 1, spot[2], "rule");
-                    svg.text(left > x ? left : spot[1], spot[2] + 4, words,
-                             left > x ? "start" : "end");
-                    taken_.push_back(spot);
-                    return;
-                }
-            }
-        }
-    }
-
-    void avoid(double x, double y) { taken_.push_back({x - 3, x + 3, y}); }
-
-  private:
-    std::vector<std::array<double, 3>> taken_;  ///< Left, right, height.
-};
-
-}  // namespace
 
 std::string_view style_of(Outcome outcome) {
     return outcome <= Outcome::missing ? "bad" : outcome == Outcome::improved ? "good" : "calm";
-}
-
-std::string frontier_plot(const std::vector<const JudgedCase*>& cases) {
-    std::vector<const JudgedCase*> shown;
-    std::vector<double> xs;
-    std::vector<double> ys;
-    for (const JudgedCase* judged : cases) {
-        const double bits = value(judged->result.figures, "bits_per_weight");
-        const double kld = value(judged->result.figures, "kld_mean");
-        // Unquantized files would squeeze the rest into a corner.
-        if (bits > 0 && bits < 16 && kld > 0 && !is_variation(judged->result.id)) {
-            shown.push_back(judged);
-            xs.push_back(std::log2(bits));
-            ys.push_back(std::log10(kld));
-        }
-    }
-    if (shown.empty()) {
-        return "";
-    }
-    constexpr double kFloor = 560;
-    const Scale x = scale_of(xs, 60, kWidth - 10);
-    const Scale y = scale_of(ys, kFloor, 10);
-    Svg svg(kWidth, kFloor + 40, "Mean KLD against bits per weight");
-    for (const double tick : y.ticks()) {
-        svg.line(x.from, y(tick), x.to, y(tick), "rule");
-        svg.text(x.from - 4, y(tick) + 4, fmt::format("{:.2g}", std::pow(10, tick)), "end");
-    }
-    for (const double tick : x.ticks()) {
-        svg.text(x(tick), kFloor + 14, fmt::format("{:.3g}", std::exp2(tick)), "middle");
-    }
-    svg.text(kWidth / 2, kFloor + 32, "bits per weight", "middle");
-    svg.text(10, kFloor / 2, "mean KLD", "middle", true);
-    Labels labels;
-    for (size_t i = 0, best = 0; i < shown.size(); ++i) {
-        if (ys[i] < ys[best]) {
-            svg.line(x(xs[best]), y(ys[best]), x(xs[i]), y(ys[i]), "faint");
-            best = i;
-        }
-        labels.avoid(x(xs[i]), y(ys[i]));
-    }
-    for (size_t i = 0; i < shown.size(); ++i) {
-        labels.place(svg, x(xs[i]), y(ys[i]), case_name(*shown[i]));
-        svg.dot(x(xs[i]), y(ys[i]), style_of(shown[i]->outcome),
-                fmt::format("{}: {:.2f} bits, KLD {:.4g}", case_name(*shown[i]), std::exp2(xs[i]),
-                            std::pow(10, ys[i])));
-    }
-    return svg.finish();
 }
 
 std::string change_plot(const Diff& diff) {
@@ -120,8 +39,8 @@ std::string change_plot(const Diff& diff) {
         return "";
     }
     const double bottom = 18.0 * static_cast<double>(bars.size()) + 6;
-    const Scale x = scale_of(extent, 200, kWidth - 160);
-    Svg svg(kWidth, bottom + 36, "Every change with its interval and the margin");
+    const Scale x = scale_of(extent, 200, kPlotWidth - 160);
+    Svg svg(kPlotWidth, bottom + 36, "Every change with its interval and the margin");
     svg.box(x(-1), 0, x(1) - x(-1), bottom, "rule", 0.6, "the margin");
     svg.line(x(0), 0, x(0), bottom, "faint");
     for (const double tick : x.ticks()) {

@@ -9,9 +9,6 @@ namespace quantgate {
 /// The class that colours an outcome.
 std::string_view style_of(Outcome outcome);
 
-/// Mean KLD against bits per weight, with a line through the presets that no smaller one beats.
-std::string frontier_plot(const std::vector<const JudgedCase*>& cases);
-
 /// Each paired change with its interval, in units of its margin.
 std::string change_plot(const Diff& diff);
 

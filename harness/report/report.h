@@ -20,6 +20,8 @@ std::string json_report(const Diff& diff);
 std::string csv_report(const Diff& diff);
 std::string junit_report(const Diff& diff);
 std::string html_report(const Diff& diff);
+/// Each model's mean KLD against size.
+std::string svg_report(const Diff& diff);
 
 /// The reports of a command that could not judge.
 std::string json_error(const std::string& message);

@@ -11,16 +11,20 @@
 namespace quantgate {
 namespace {
 
-constexpr std::string_view kStyle = R"(
+constexpr std::string_view kPictureStyle = R"(
 :root{color-scheme:light dark;--paper:#fff;--ink:#1c2128;--faint:#59636e;--rule:#d8dee4;--bad:#c4231f;--good:#177236;--calm:#0b62c4}
 @media(prefers-color-scheme:dark){:root{--paper:#10141a;--ink:#e4e9ef;--faint:#9aa5b1;--rule:#333b45;--bad:#ff7b72;--good:#56d364;--calm:#6cb2ff}}
+.bad{color:var(--bad)}.good{color:var(--good)}.calm{color:var(--calm)}.rule{color:var(--rule)}.faint{color:var(--faint)}
+svg{background:var(--paper);font-family:system-ui,sans-serif}line{stroke:currentColor;stroke-width:1.5}circle,rect{fill:currentColor}text{fill:var(--ink);font-size:11px}
+.thin{stroke-width:.7}.dashed{stroke-dasharray:4 3}.ring{fill:var(--paper);stroke:currentColor}.label{font-family:monospace;stroke:var(--paper);stroke-width:3;paint-order:stroke}
+)";
+
+constexpr std::string_view kPageStyle = R"(
 body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif;max-width:1100px;margin:0 auto;padding:16px}
 p,li{overflow-wrap:anywhere}p{color:var(--faint)}li{margin:6px 0}.wide{overflow-x:auto}
 code{display:block;font-size:13px;padding:4px 8px;border-left:3px solid var(--rule);user-select:all}
 table{border-collapse:collapse;font-variant-numeric:tabular-nums;white-space:nowrap}
 td,th{padding:2px 10px;border-bottom:1px solid var(--rule);text-align:right}:is(td,th):nth-child(-n+2){text-align:left}
-.bad{color:var(--bad)}.good{color:var(--good)}.calm{color:var(--calm)}.rule{color:var(--rule)}.faint{color:var(--faint)}
-line{stroke:currentColor;stroke-width:1.5}circle,rect{fill:currentColor}text{fill:var(--ink);font-size:11px}
 )";
 
 }  // namespace
@@ -42,10 +46,10 @@ std::string html_page(const std::string& title, const std::string& body) {
     return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{}</title><style>{}</style></head><body>
+<title>{}</title><style>{}{}</style></head><body>
 {}</body></html>
 )",
-                       xml(title), kStyle, body);
+                       xml(title), kPictureStyle, kPageStyle, body);
 }
 
 double Scale::operator()(double value) const {
@@ -77,8 +81,9 @@ Scale scale_of(std::span<const double> values, double from, double to) {
 }
 
 Svg::Svg(double width, double height, const std::string& label)
-    : text_(fmt::format(R"(<svg width="{:.0f}" height="{:.0f}" role="img" aria-label="{}">)", width,
-                        height, xml(label))) {}
+    : text_(fmt::format(
+          R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" role="img" aria-label="{2}">)",
+          width, height, xml(label))) {}
 
 void Svg::line(double x1, double y1, double x2, double y2, std::string_view style) {
     text_ += fmt::format(R"(<line x1="{:.1f}" y1="{:.1f}" x2="{:.1f}" y2="{:.1f}" class="{}"/>)",
@@ -103,6 +108,15 @@ void Svg::text(double x, double y, const std::string& words, std::string_view an
     text_ += fmt::format(
         R"svg(<text transform="translate({:.1f} {:.1f}) rotate({})" text-anchor="{}">{}</text>)svg",
         x, y, upright ? -90 : 0, anchor, xml(words));
+}
+
+void Svg::label(double x, double y, const std::string& words) {
+    text_ +=
+        fmt::format(R"(<text x="{:.1f}" y="{:.1f}" class="label">{}</text>)", x, y, xml(words));
+}
+
+std::string Svg::file() const {
+    return fmt::format("{}<style>{}</style></svg>\n", text_, kPictureStyle);
 }
 
 }  // namespace quantgate

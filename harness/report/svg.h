@@ -29,7 +29,9 @@ struct Scale {
 /// The values' range, with some room at each end. Those that are not finite are left out.
 Scale scale_of(std::span<const double> values, double from, double to);
 
-/// A picture in the making. Classes are those of `html_page`.
+constexpr double kPlotWidth = 960;
+
+/// A picture in the making. Its classes are a colour, and "thin", "dashed" or "ring".
 class Svg {
   public:
     Svg(double width, double height, const std::string& label);
@@ -40,7 +42,13 @@ class Svg {
     void dot(double x, double y, std::string_view style, const std::string& tip);
     void text(double x, double y, const std::string& words, std::string_view anchor = "start",
               bool upright = false);
+    /// Text in a monospace font, so that its width is known.
+    void label(double x, double y, const std::string& words);
 
+    /// As a file of its own.
+    [[nodiscard]] std::string file() const;
+
+    /// As a part of a page.
     [[nodiscard]] std::string finish() const {
         return "<div class=wide>" + text_ + "</svg></div>\n";
     }

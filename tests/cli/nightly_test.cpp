@@ -69,6 +69,7 @@ TEST_F(Cli, NamesStayTextInEveryFormat) {
     EXPECT_THAT(report("md"), HasSubstr(R"(| **=&lt;IMG\>\|\_&amp;"\_** |)"));
     EXPECT_THAT(report("html"), testing::AllOf(HasSubstr("=&lt;IMG&gt;"), Not(HasSubstr("<IMG")),
                                                HasSubstr("<svg")));
+    EXPECT_THAT(report("svg"), testing::AllOf(HasSubstr(">=&lt;IMG&gt;"), Not(HasSubstr("<IMG"))));
     EXPECT_THAT(report("csv"), HasSubstr(R"(,"'=<IMG>|_&""_",regressed,)"));
     EXPECT_THAT(report("junit"), HasSubstr(R"(tests="1" failures="1")"));
     EXPECT_EQ(
