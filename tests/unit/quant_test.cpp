@@ -98,6 +98,8 @@ TEST(Sweeps, EveryOperationOfTheTableHasACaseAndRepackedRowsComeInEights) {
     }
     swept.insert(
         kernel_sweeps({.id = kF8, .bytes = 1}, header).at("widen/exact").front().operation);
+    swept.insert(
+        kernel_sweeps({.id = kF32, .bytes = 4}, header).at("integers/exact").front().operation);
     EXPECT_EQ(swept.size(), kernel_operations().size());
     EXPECT_FALSE(kernel_sweeps({.block = 256}, header).contains("attention/exact"));
     EXPECT_FALSE(
