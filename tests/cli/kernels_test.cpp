@@ -93,7 +93,8 @@ TEST_F(OnVulkan, SoundKernelsPassAndTwoPercentFails) {
 
 TEST_F(OnVulkan, AnOverflowIsUncheckedAndANewOneFails) {
     const std::string id = "kernels/q8_0/matmul/large";
-    const std::string flags = " --device vulkan0 --env GGML_VK_VISIBLE_DEVICES=0 --filter " + id;
+    const std::string flags =
+        " --device vulkan0 --env GGML_VK_VISIBLE_DEVICES=0 --timeout 300 --filter " + id;
     EXPECT_TRUE(gate("run --out sound" + flags).unchecked.empty());
     const Finished alone = gate("run --out overflowing" + flags, "half-overflow");
     EXPECT_EQ(alone.status, 0);
