@@ -4,10 +4,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include <fmt/chrono.h>
 
+#include "base/cgroup.h"
 #include "base/text.h"
 
 namespace quantgate {
@@ -35,12 +37,13 @@ std::string cpu_features() {
 
 int usable_cores() {
     cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    const int allowed = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return static_cast<int>(std::min<double>(allowed, std::ceil(cgroup_limits().cores)));
 }
 
 double memory_bytes() {
-    return static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
-           static_cast<double>(sysconf(_SC_PAGESIZE));
+    return std::min(cgroup_limits().bytes, static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+                                               static_cast<double>(sysconf(_SC_PAGESIZE)));
 }
 
 std::string timestamp() {

@@ -10,9 +10,8 @@ std::string cpu_model();
 /// The instruction sets that the CPU has, between spaces.
 std::string cpu_features();
 
-/// The cores that this process may use.
+/// The cores and the memory that this process may use, within its cgroup's limits.
 int usable_cores();
-
 double memory_bytes();
 
 /// The time in ISO 8601, in UTC.

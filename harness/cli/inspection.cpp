@@ -115,7 +115,8 @@ Printed doctor_command(const Request& request) {
         }
     };
     line("quantgate", QUANTGATE_VERSION ", with its data in " + resource_folder().string());
-    line("cpu", fmt::format("{}, {} cores", cpu_model(), usable_cores()));
+    line("cpu", fmt::format("{}; {} cores and {:.0f} MiB may be used", cpu_model(), usable_cores(),
+                            memory_bytes() / kMiB));
     line("features", vector_features());
     examine("compiler", [&] {
         Names command = compiler();
