@@ -41,6 +41,23 @@ TEST_F(Cli, AnEmptyShardIsStoredButAnEmptyMergeIsRefused) {
     EXPECT_THAT(gate("merge 1 2").err, HasSubstr("nothing was measured"));
 }
 
+TEST_F(Cli, SlurmShardsShareASeedThatVariesUnlessItIsGiven) {
+    write_file(path("sbatch"), R"(#!/bin/bash
+        while [ "$1" != /dev/stdin ]; do shift; done
+        job=$(cat)
+        export SLURM_CPUS_PER_TASK=1 SLURM_ARRAY_TASK_COUNT=2
+        for i in 1 2; do SLURM_ARRAY_TASK_ID=$i bash -c "$job" "$@"; done)");
+    const auto seed_of = [&](const std::string& folder, const std::string& options) {
+        return must(fmt::format(R"(chmod +x sbatch
+            PATH=$PWD:$PATH $ROOT/integrations/slurm-array 2 {0} $ROOT/baselines --suite search \
+                --types q5_0 --search-seconds 0.1 {1} >&2
+            grep -h ^seed, {0}/shard-*/run.csv | uniq | cut -d, -f2)",
+                                folder, options));
+    };
+    EXPECT_EQ(seed_of("given", "--seed=77"), "77\n");
+    EXPECT_NE(seed_of("first", ""), seed_of("second", ""));
+}
+
 TEST_F(Cli, SpeedIsReportedAndGatesOnlyWhenAsked) {
     NEEDS("builds/native");
     // SSE3 against AVX2 is a slowdown of several times, which no load on the machine hides.
