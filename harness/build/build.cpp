@@ -59,7 +59,7 @@ std::vector<fs::path> find_libraries(const fs::path& root) {
     for (const fs::path& tree : configured(root, {"llama.cpp_BINARY_DIR", "ggml_BINARY_DIR"})) {
         folders.push_back(tree / "src");
     }
-    folders.insert(folders.end(), {root / "src", root / "ggml/src"});
+    folders.insert(folders.end(), {root / "src", root / "ggml/src", backend_folder_of(root)});
     std::error_code ignored;
     for (const fs::path& parent : std::vector(folders)) {
         for (const auto& entry : fs::directory_iterator(parent, ignored)) {

@@ -40,6 +40,23 @@ std::string options_of(const fs::path& root) {
 
 }  // namespace
 
+fs::path backend_folder_of(const fs::path& root) {
+    std::map<std::string, std::string> values;
+    for (const char* folder : {"lib", "lib64"}) {
+        values.merge(pairs_in(root / folder / "cmake/ggml/ggml-config.cmake",
+                              R"re(set\((GGML_BACKEND_DIR) "(.+)"\))re"));
+    }
+    const fs::path stated = values["GGML_BACKEND_DIR"];
+    std::error_code ignored;
+    for (fs::path rest = stated.relative_path(); !rest.empty() && rest != ".";
+         rest = rest.lexically_relative(*rest.begin())) {
+        if (fs::is_directory(root / rest, ignored)) {
+            return root / rest;
+        }
+    }
+    return stated.is_absolute() ? stated : fs::path();
+}
+
 std::map<std::string, std::string> origin_of(const fs::path& root) {
     std::map<std::string, std::string> stated;
     for (const char* folder : {".", "lib/cmake/llama", "lib64/cmake/llama"}) {

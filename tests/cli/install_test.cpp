@@ -32,6 +32,21 @@ TEST_F(Cli, EachCpuVariantIsADevice) {
     EXPECT_TRUE(signatures.contains(gate(check + "cpu").signature));
 }
 
+TEST_F(Cli, AMovedPrefixKeepsTheBackendsOfItsBackendDir) {
+    NEEDS("builds/variants");
+    must(R"(source=$BUILDS/native/source/vendor/llama.cpp
+        mkdir -p prefix/{include,lib/cmake/ggml,libexec/backends}
+        cp $source/include/*.h $source/ggml/include/*.h prefix/include
+        cp -P $BUILDS/variants/bin/*.so* prefix/lib
+        mv prefix/lib/libggml-cpu-* prefix/libexec/backends)");
+    const std::string check = "check --build prefix --suite kernels --filter '*/q5_0/matmul/exact'";
+    EXPECT_EQ(gate(check).status, 2);
+    write_file(path("prefix/lib/cmake/ggml/ggml-config.cmake"),
+               "set(GGML_BACKEND_DIR \"/opt/llama/libexec/backends\")\n");
+    const Finished result = gate(check);
+    EXPECT_EQ(result.status, 0) << result.err;
+}
+
 TEST_F(Cli, AReleaseArchiveNeedsItsOwnHeaders) {
     NEEDS("builds/variants");
     must("mkdir release; cp -P $BUILDS/variants/bin/*.so* release");
