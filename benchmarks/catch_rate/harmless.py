@@ -2,18 +2,23 @@
 """Compiles llama.cpp's quantization code in other sound ways, each of which must pass the gate."""
 
 import os
+import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from gate import arguments, baseline_of, quantgate
 from line_coverage import sources_of
 from variant import Tree, Variant
 
+REORDER = ["-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"]
+KEEP_OVERFLOW = ["-include", str(Path(__file__).resolve().with_name("keep_overflow.h"))]
+
 # Flags, and the compiler if it is another.
 WAYS = {
     "O2": ("-O2", None),
     "clang": ("-fno-openmp", "clang"),
-    "reordered": ("-fassociative-math -fno-signed-zeros -fno-trapping-math", None),
+    "reordered": (shlex.join(REORDER + KEEP_OVERFLOW), None),
     "fused": ("-march=native", None),
 }
 

@@ -91,7 +91,7 @@ class Variant:
         step = self.tree.compile_step(file)
         original = self.tree.source / file
         replacements = {step.output: str(self.object_of(file))}
-        extra = ["-w", *flags.split()]
+        extra = ["-w", *shlex.split(flags)]
         if compiler:
             replacements[step.words[0]] = compiler
         if text is not None:
