@@ -15,6 +15,17 @@ std::vector<Type> Capabilities::relatives(const std::string& name) const {
     return found;
 }
 
+std::vector<Type> Capabilities::grids_for(const std::string& preset) const {
+    // These presets give some attention tensors a type of another family.
+    const char* borrowed = preset == "IQ3_XXS"         ? "iq2_s"
+                           : preset.starts_with("IQ1") ? "iq2_xxs"
+                                                       : "";
+    std::vector<Type> found = relatives(preset);
+    std::ranges::copy_if(types, std::back_inserter(found),
+                         [&](const Type& t) { return t.name == borrowed; });
+    return found;
+}
+
 std::vector<std::string> Capabilities::names() const {
     std::vector<std::string> all;
     std::ranges::transform(presets, std::back_inserter(all),

@@ -20,6 +20,10 @@ struct Capabilities {
 
     /// Types whose names start as a preset's or type's does, up to the first underscore.
     [[nodiscard]] std::vector<Type> relatives(const std::string& name) const;
+
+    /// The types to set up before quantizing to a preset. One that is left out costs only time, as
+    /// the build then sets it up for each file anew.
+    [[nodiscard]] std::vector<Type> grids_for(const std::string& preset) const;
     /// Of presets, then of types.
     [[nodiscard]] std::vector<std::string> names() const;
     [[nodiscard]] const Type& type(int id) const;

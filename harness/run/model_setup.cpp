@@ -262,7 +262,7 @@ Task ModelSetup::ready(const Case& planned, int workers) {
         task.cost = 5e-4 * megaweights * job->text.context * (job->range.last - job->range.first);
         if (job->file.recipe &&
             !build_.cache().has(file_key(job->file, build_.capabilities(), build_.target()))) {
-            task.grids = build_.capabilities().relatives(job->file.recipe->preset);
+            task.grids = build_.capabilities().grids_for(job->file.recipe->preset);
             task.cost += megaweights * (type.starts_with("IQ") ? 0.8 : 0.2);
         }
     }

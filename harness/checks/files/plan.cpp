@@ -79,7 +79,7 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         if (selects(id, preset)) {
             const Job work =
                 ik_llama::lacks_decoder(preset) ? Job(SkipJob{ik_llama::kNoDecoder}) : Job(job);
-            plan.cases.push_back({{id, work, weighs ? build.relatives(preset) : std::vector<Type>(),
+            plan.cases.push_back({{id, work, weighs ? build.grids_for(preset) : std::vector<Type>(),
                                    weighs ? 0.2 : 0.01},
                                   preset,
                                   Kind::file});
