@@ -5,6 +5,7 @@
 // A struct's fields are found by the compiler, so none can be left out. The worker is compiled on
 // users' machines from this header too, which is why it needs nothing but the standard library.
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -19,7 +20,14 @@
 
 namespace quantgate::wire {
 
-static_assert(std::endian::native == std::endian::little, "numbers travel as they lie in memory");
+/// Numbers travel little-endian. This turns them from that order to this machine's, and back.
+inline void turn(void* numbers, size_t count, size_t size) {
+    if constexpr (std::endian::native == std::endian::big) {
+        for (char* first = static_cast<char*>(numbers); size > 1 && count-- > 0; first += size) {
+            std::reverse(first, first + size);
+        }
+    }
+}
 
 /// Of every run of numbers, so that a view of it can be used where it lies.
 constexpr size_t kAlignment = 8;
@@ -88,16 +96,17 @@ struct Writer {
     bool for_key = false;
     size_t size = 0;
 
-    void put(const void* data, size_t count) {
+    void put(const void* data, size_t count, size_t each = 1) {
         if (out != nullptr && count > 0) {
-            std::memcpy(out + size, data, count);
+            std::memcpy(out + size, data, count * each);
+            turn(out + size, count, each);
         }
-        size += count;
+        size += count * each;
     }
 
     template <typename T> void write(const T& value) {
         if constexpr (Number<T>) {
-            put(&value, sizeof value);
+            put(&value, 1, sizeof value);
         } else if constexpr (std::is_array_v<T>) {
             write(std::string_view(value));
         } else if constexpr (Optional<T>) {
@@ -110,7 +119,7 @@ struct Writer {
             write(uint64_t{value.size()});
             if constexpr (Number<Item>) {
                 put("\0\0\0\0\0\0\0", -size % kAlignment);
-                put(value.data(), value.size() * sizeof(Item));
+                put(value.data(), value.size(), sizeof(Item));
             } else {
                 for (const Item& item : value) {
                     write(item);
@@ -125,7 +134,8 @@ struct Writer {
     }
 };
 
-/// A span or a string_view that it reads points into the bytes.
+/// A span or a string_view that it reads points into the bytes. So a big-endian machine turns the
+/// numbers where they lie, and can read a message only once.
 struct Reader {
     std::string_view bytes;
     size_t at = 0;
@@ -134,8 +144,10 @@ struct Reader {
         if (count > (bytes.size() - at) / size) {
             throw std::length_error("a message is cut short");
         }
+        char* first = const_cast<char*>(bytes.data()) + at;
+        turn(first, count, size);
         at += count * size;
-        return bytes.data() + at - count * size;
+        return first;
     }
 
     template <typename T> T read() {

@@ -26,18 +26,21 @@ std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type) {
     return spec;
 }
 
-void add_sparse_sweeps(std::map<std::string, std::vector<KernelSpec>>& sweeps) {
+void add_sparse_sweeps(std::map<std::string, std::vector<KernelSpec>>& sweeps,
+                       const std::string& sweep) {
     std::map<std::string, std::vector<KernelSpec>> sparse;
     for (const auto& [name, calls] : sweeps) {
         for (KernelSpec call : calls) {
             if (call.operands == Operands::exact && !call.repack &&
                 operation_named(call.operation).sums) {
                 call.operands = Operands::sparse;
-                sparse[name.substr(0, name.find('/')) + "/sparse"].push_back(call);
+                sparse[name.substr(0, name.find('/') + 1) + sweep].push_back(call);
             }
         }
     }
-    sweeps.merge(sparse);
+    for (const auto& [name, calls] : sparse) {
+        sweeps[name].insert(sweeps[name].end(), calls.begin(), calls.end());
+    }
 }
 
 }  // namespace quantgate::gpu

@@ -15,8 +15,9 @@ bool is_cuda(std::string_view device);
 /// kernel for, if there is one.
 std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type);
 
-/// Half precision excuses much in a long sum. So each operation that sums gets a further sweep,
-/// with the shapes of all its exact ones and with sparse operands.
-void add_sparse_sweeps(std::map<std::string, std::vector<KernelSpec>>& sweeps);
+/// Half precision excuses much in a long sum. So each operation that sums gets further calls,
+/// with the shapes of all its exact ones and with sparse operands, at the end of the named sweep.
+void add_sparse_sweeps(std::map<std::string, std::vector<KernelSpec>>& sweeps,
+                       const std::string& sweep);
 
 }  // namespace quantgate::gpu

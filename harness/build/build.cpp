@@ -221,7 +221,8 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
         read_file(build.header("ggml.h")).find("row_meta_size") != std::string::npos;
     for (const std::string name : {"libllama", "libggml", "libggml-base"}) {
         if (build.library(name + (build.is_static() ? ".a" : ".so")).empty() &&
-            !(build.is_ik_llama && name == "libggml-base")) {
+            !(build.is_ik_llama && name == "libggml-base") &&
+            (name != "libllama" || build.is_static())) {
             throw Error("{0} has no {1}.so or {1}.a. Give an install prefix, a CMake build tree "
                         "that has been built, or an unpacked Linux release of llama.cpp{2}",
                         root.string(), name,
@@ -237,7 +238,9 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
                         (borrowed ? headers : root).string(), name);
         }
     }
-    if (borrowed && !build.is_static()) {
+    build.cross =
+        cross_tools_of(root, build.library(build.is_static() ? "libggml.a" : "libggml.so"));
+    if (borrowed && !build.is_static() && build.has_llama()) {
         require_matching_headers(build);
     }
     if (const char* extra = std::getenv("QUANTGATE_LDFLAGS")) {

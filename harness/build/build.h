@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/files.h"
+#include "harness/build/cross.h"
 
 namespace quantgate {
 
@@ -24,8 +24,11 @@ struct Build {
     std::string warning;
     /// Its "commit", "build_number" and "cmake" options, as far as they can be known.
     std::map<std::string, std::string> origin;
+    CrossTools cross;
 
-    [[nodiscard]] bool is_static() const { return library("libllama.so").empty(); }
+    [[nodiscard]] bool is_static() const { return library("libggml.so").empty(); }
+    /// Without it, only quantizers and kernels can be checked.
+    [[nodiscard]] bool has_llama() const { return is_static() || !library("libllama.so").empty(); }
     /// A GGML_BACKEND_DL build's CPU libraries, by names such as "cpu-haswell".
     [[nodiscard]] std::map<std::string, fs::path> cpu_variants() const;
 

@@ -38,6 +38,15 @@ std::string operations_macro(const Build& build) {
     return macro + "\n";
 }
 
+std::vector<std::string> compiler_for(const Build& build) {
+    const CrossTools& cross = build.cross;
+    if (cross.compiler.empty() && !cross.processor.empty() && std::getenv("CXX") == nullptr) {
+        throw Error("{} is for {}. Give its CMake build tree instead, or set CXX to its compiler",
+                    build.root.string(), cross.processor);
+    }
+    return cross.compiler.empty() ? compiler() : cross.compiler;
+}
+
 }  // namespace
 
 std::vector<std::string> compiler() {
@@ -48,19 +57,23 @@ std::vector<std::string> compiler() {
 WorkerRecipe worker_recipe(const Build& build) {
     const fs::path root = resource_folder();
     WorkerRecipe recipe{.source = presets_macro(build) + operations_macro(build),
-                        .compiler = compiler(),
+                        .compiler = compiler_for(build),
                         .flags = {"-std=c++20", "-O1", "-w", "-pthread", "-I" + root.string()},
                         .libraries = build.is_static() ? build.sha256 : ""};
     recipe.source += build.is_ik_llama ? "#define QUANTGATE_IK_LLAMA\n" : "";
-    if (read_file(build.header("llama.h")).find("llama_model_init_from_user") !=
-        std::string::npos) {
+    if (!build.has_llama()) {
+        recipe.source += "#define QUANTGATE_WITHOUT_LLAMA\n";
+    } else if (read_file(build.header("llama.h")).find("llama_model_init_from_user") !=
+               std::string::npos) {
         recipe.source += "#define QUANTGATE_MAKES_MODELS\n";
     }
     std::vector<fs::path> inputs = build.headers();
     const fs::directory_iterator own(root / "harness/worker/program");
     for (const fs::path& file : std::set<fs::path>(begin(own), end(own))) {
         inputs.push_back(file);
-        if (file.extension() == ".cpp") {  // compiled as one, which reads the headers only once
+        const bool needs_llama = file.stem() == "models" || file.stem() == "quantize";
+        // They are compiled as one, which reads the headers only once.
+        if (file.extension() == ".cpp" && (build.has_llama() || !needs_llama)) {
             recipe.source +=
                 fmt::format("#include \"{}\"\n", file.lexically_relative(root).string());
         }
@@ -77,9 +90,9 @@ WorkerRecipe worker_recipe(const Build& build) {
 
     std::vector<std::string>& flags = recipe.flags;
     std::ranges::copy(build.ggml_flags(), std::back_inserter(flags));
-    if (const fs::path llama = build.library("libllama.so"); llama.empty()) {
+    if (const fs::path llama = build.library("libllama.so"); build.is_static()) {
         flags.insert(flags.end(), {"-DQUANTGATE_STATIC", "-Wl,--wrap=ggml_quantize_chunk"});
-    } else {
+    } else if (build.has_llama()) {
         flags.insert(flags.end(), {llama, "-Xlinker", "-rpath=" + llama.parent_path().string()});
     }
     flags.emplace_back("-ldl");
@@ -99,7 +112,9 @@ void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::pa
     command.insert(command.end(), recipe.flags.begin(), recipe.flags.end());
     const CommandResult result = run_program(command);
     if (result.status == 127) {
-        throw Error("the compiler '{}' was not found; install g++, or set CXX", command[0]);
+        throw Error("the compiler '{}' was not found; {}", command[0],
+                    build.cross.compiler.empty() ? "install g++, or set CXX"
+                                                 : "the worker needs the one that made the build");
     }
     if (result.status != 0) {
         throw Error(

@@ -66,10 +66,12 @@ std::string hash_code(const fs::path& path, const LoadedCode& code,
 bool called_by_quantizers(const Build& build, const fs::path& backend) {
     const std::set<std::string> offered = symbols_of(backend).exported;
     return std::ranges::any_of(std::array{"libllama.so", "libggml-base.so"}, [&](const char* name) {
-        return std::ranges::any_of(
-            symbols_of(build.library(name)).imported, [&](const std::string& symbol) {
-                return offered.contains(symbol) && !starts_with_any(symbol, "_ZNSt _ZSt _ZNKSt");
-            });
+        return !build.library(name).empty() &&
+               std::ranges::any_of(symbols_of(build.library(name)).imported,
+                                   [&](const std::string& symbol) {
+                                       return offered.contains(symbol) &&
+                                              !starts_with_any(symbol, "_ZNSt _ZSt _ZNKSt");
+                                   });
     });
 }
 

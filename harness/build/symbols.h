@@ -11,7 +11,10 @@ struct Symbols {
     std::set<std::string> exported;
 };
 
-/// The dynamic symbols of a shared library for this machine.
+/// The processor that a library is for, as uname names it, or nothing if it is this machine's.
+std::string foreign_processor_of(const fs::path& library);
+
+/// The dynamic symbols of a shared library.
 Symbols symbols_of(const fs::path& library);
 
 /// What is loaded from the file, less its build id, which changes with every commit. Debug

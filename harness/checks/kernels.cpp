@@ -6,6 +6,7 @@
 
 #include "base/machine.h"
 #include "harness/checks/survey.h"
+#include "quant/emulation.h"
 #include "quant/gpu.h"
 #include "quant/ik_llama.h"
 #include "quant/kernel_check.h"
@@ -16,7 +17,7 @@ namespace quantgate {
 namespace {
 
 Case sweep_case(const std::string& id, const Type& type, const std::vector<KernelSpec>& calls,
-                const Target& target) {
+                const Target& target, bool full) {
     SweepJob job{type, {}};
     for (const KernelSpec& call : calls) {
         if (const auto fitted = fit_call(target, call, type)) {
@@ -29,6 +30,9 @@ Case sweep_case(const std::string& id, const Type& type, const std::vector<Kerne
             SkipJob{target.build.is_ik_llama ? "ik_llama.cpp's models make no such call"
                                              : "CUDA has no kernel for these calls"},
             0);
+    }
+    if (!full && !target.build.cross.processor.empty()) {
+        job.left_out = beyond_emulation(job.calls, type);
     }
     Case planned =
         block_case(id, Kind::kernel, type, job, 0.003 * static_cast<double>(calls.size()));
@@ -63,21 +67,25 @@ std::optional<KernelSpec> fit_call(const Target& target, const KernelSpec& spec,
     return gpu::is_cuda(target.device) ? gpu::fit_cuda(spec, type) : spec;
 }
 
-Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec) {
+Arithmetic arithmetic_of(const Target& target, const KernelCall& call) {
     if (target.build.is_ik_llama) {
-        return ik_llama::arithmetic_for(spec);
+        return ik_llama::arithmetic_for(call.spec);
     }
-    return target.on_cpu() ? Arithmetic::single : Arithmetic::half;
+    // The first two operands of such an operation are the factors of its first product.
+    const bool sums_f16 = operation_named(call.spec.operation).sums &&
+                          (call.operands[0].type.id == kF16 || call.operands[1].type.id == kF16);
+    return !target.on_cpu() || (target.sums_f16_in_half && sums_f16) ? Arithmetic::half
+                                                                     : Arithmetic::single;
 }
 
 std::vector<Fault> KernelTrials::run(const KernelSpec& spec) try {
     space_.worker.step("making the operands");
     const KernelCall call = make_call(spec, maker_);
     space_.worker.step("computing with " + describe(call));
-    const Arithmetic arithmetic = arithmetic_of(space_.target, spec);
+    const Arithmetic arithmetic = arithmetic_of(space_.target, call);
     KernelFigures figures = check_kernel(space_.worker, call, arithmetic);
-    // These pass the range of half precision. Which kernels use it depends on the GPU, so that is
-    // held against the baseline.
+    // These pass the range of half precision. Which kernels use it depends on the device, so that
+    // is held against the baseline.
     if (arithmetic == Arithmetic::half && spec.operands == Operands::large &&
         std::erase_if(figures.faults, [](const Fault& f) { return f.cause == kNonFinite; }) > 0) {
         ++overflows_;
@@ -108,6 +116,9 @@ Result perform(const SweepJob& job, Workspace& space) {
     KernelTrials trials(space, job.type);
     Result faulty;
     for (int64_t i = 0; i < std::ssize(job.calls); ++i) {
+        if (std::ranges::count(job.left_out, i) > 0) {
+            continue;
+        }
         for (const Fault& fault : trials.run(job.calls[i])) {
             faulty.add_fault(i, fault);
             faulty.control.trial = faulty.faults.front().call;
@@ -124,6 +135,9 @@ Result perform(const SweepJob& job, Workspace& space) {
         return faulty;
     }
     if (Result sound = trials.summary(); sound.figures.at("calls") > 0) {
+        if (!job.left_out.empty()) {
+            sound.figures["calls_left_out"] = static_cast<double>(job.left_out.size());
+        }
         return sound;
     }
     // Repacking depends on the CPU, but an operation that a device once had must not vanish.
@@ -133,7 +147,8 @@ Result perform(const SweepJob& job, Workspace& space) {
                         .detail = "the device does not support the operation"};
 }
 
-Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target) {
+Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target,
+                  bool full) {
     Plan plan{.protocol = {{"device", target.device}}};
     const std::string header = read_file(target.build.header("ggml.h"));
     for (const Type& type : types) {
@@ -148,12 +163,14 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
         }
         auto sweeps = kernel_sweeps(type, header);
         if (!target.on_cpu()) {
-            gpu::add_sparse_sweeps(sweeps);
+            gpu::add_sparse_sweeps(sweeps, "sparse");
+        } else if (target.sums_f16_in_half && type.id == kF16) {
+            gpu::add_sparse_sweeps(sweeps, "exact");  // so that every CPU has the same cases
         }
         for (const auto& [name, calls] : sweeps) {
             if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);
                 selects(id, type.name)) {
-                plan.cases.push_back(sweep_case(id, type, calls, target));
+                plan.cases.push_back(sweep_case(id, type, calls, target, full));
             }
         }
     }

@@ -11,18 +11,21 @@ struct SweepJob {
     using Answer = Result;
     Type type;
     std::vector<KernelSpec> calls;
+    std::vector<int64_t> left_out;  ///< By their numbers, which the others keep.
 };
 
 Result perform(const SweepJob& job, Workspace& space);
 
-Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target);
+/// Unless it is `full`, an emulated processor gets only the calls that fit its budget.
+Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target,
+                  bool full);
 
 OperandMaker operand_maker(Workspace& space, const Type& type);
 
 /// The nearest call that the target can be asked, if there is one.
 std::optional<KernelSpec> fit_call(const Target& target, const KernelSpec& spec, const Type& type);
 
-Arithmetic arithmetic_of(const Target& target, const KernelSpec& spec);
+Arithmetic arithmetic_of(const Target& target, const KernelCall& call);
 
 /// Checks calls one after another, and sums them up.
 class KernelTrials {

@@ -65,17 +65,18 @@ Reproducer perform(const ShrinkInputJob& job, Workspace& space) {
 }
 
 Reproducer perform(const ShrinkCallJob& job, Workspace& space) {
-    const Arithmetic arithmetic = arithmetic_of(space.target, job.spec);
     OperandMaker maker = operand_maker(space, job.type);
     const Attempts attempts(space.worker, job.cause);
     const auto fails = [&](const KernelSpec& candidate) {
         const KernelCall call = make_call(candidate, maker);
-        return attempts.fail_alike(
-            [&] { return check_kernel(space.worker, call, arithmetic).faults; });
+        return attempts.fail_alike([&] {
+            return check_kernel(space.worker, call, arithmetic_of(space.target, call)).faults;
+        });
     };
     const KernelCall least = make_call(shrink(job.spec, fails), maker);
     const Expectation expected =
-        operation_named(job.spec.operation).expect(space.worker, least, arithmetic);
+        operation_named(job.spec.operation)
+            .expect(space.worker, least, arithmetic_of(space.target, least));
     return {describe(least), with_skeleton(reproducer_data(least, expected, space.target.device,
                                                            job.cause == kOverread),
                                            "kernel.c.in")};

@@ -37,6 +37,21 @@ std::optional<fs::path> shipped_for(const TestedBuild& build) {
     return found == all.end() ? std::nullopt : std::optional(*found);
 }
 
+/// Adds the faults that are known of the build's instruction sets alone.
+Run with_faults_of_cpu(Run baseline, const TestedBuild& build) {
+    const std::string sets = field_of(build.capabilities().provenance, "instruction_sets");
+    std::error_code ignored;
+    for (const auto& entry :
+         fs::directory_iterator(resource_folder() / "baselines/cpus", ignored)) {
+        if (field_of(load_provenance(entry), "instruction_sets") == sets) {
+            for (auto& [id, result] : load_run(entry).results) {
+                baseline.results[id] = std::move(result);
+            }
+        }
+    }
+    return baseline;
+}
+
 }  // namespace
 
 fs::path own_baseline(const fs::path& given) {
@@ -65,11 +80,11 @@ ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build) 
 
 ChosenBaseline nearest_shipped(const TestedBuild& build) {
     if (const auto fitting = shipped_for(build)) {
-        return {*fitting, load_run(*fitting)};
+        return {*fitting, with_faults_of_cpu(load_run(*fitting), build)};
     }
     const fs::path nearest = std::ranges::min(
         shipped_baselines(), {}, [&](const fs::path& folder) { return distance(folder, build); });
-    return {nearest, load_run(nearest), false};
+    return {nearest, with_faults_of_cpu(load_run(nearest), build), false};
 }
 
 void fill_from_shipped(Run& baseline, const TestedBuild& build,

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "harness/build/source/line_status.h"
 #include "harness/cli/comparison.h"
+#include "harness/cli/other_cpus.h"
 #include "harness/cli/steps.h"
 #include "harness/cli/stored.h"
 #include "harness/judge/change.h"
@@ -13,28 +14,6 @@
 
 namespace quantgate {
 namespace {
-
-/// The flags that make an x86 build take the branch for that condition; empty for other CPUs'.
-std::string x86_level_for(const std::string& why) {
-    const size_t without = why.find(" without ");
-    const std::string unwanted = without == std::string::npos ? "" : why.substr(without);
-    const auto names = [&](const char* macro) { return unwanted.find(macro) != std::string::npos; };
-    const bool of_x86 = why.starts_with("needs __AVX") || why.starts_with("needs __SS") ||
-                        why.starts_with("needs a build");
-    if (!of_x86 || !names("__AVX") || why.starts_with("needs __AVX512")) {
-        return "";
-    }
-    const bool no_avx = names("__AVX__") || why.starts_with("needs __SS");
-    std::string flags;
-    for (const auto& [option, off] : {std::pair{"NATIVE", true},
-                                      {"AVX2", no_avx || names("__AVX2__")},
-                                      {"AVX", no_avx},
-                                      {"FMA", no_avx},
-                                      {"F16C", no_avx}}) {
-        flags += off ? fmt::format(" --cmake -DGGML_{}=OFF", option) : "";
-    }
-    return flags;
-}
 
 /// `command` compares the same revisions, with no selection.
 std::string remedy_for(const SourceChange& change, const Request& request,
@@ -57,11 +36,8 @@ std::string remedy_for(const SourceChange& change, const Request& request,
                                    : " --suite nightly");
         }
         for (const auto& [why, lines] : file.not_compiled) {
-            const std::string level = x86_level_for(why);
-            return !level.empty() ? fmt::format("Run: {}{}", command, level)
-                                  : fmt::format("On a machine with {}, run: {}{}",
-                                                why.substr(why.starts_with("needs ") ? 6 : 21),
-                                                command, flags);
+            return fmt::format("On a machine with {}, run: {}{}",
+                               why.substr(why.starts_with("needs ") ? 6 : 21), command, flags);
         }
     }
     return "";
@@ -80,6 +56,7 @@ Diff untouched(const ChangeText& text, const Revision& before, const Revision& a
 
 bool compares_revisions(const Request& request) {
     return !request.source.repository.empty() || !request.source.cmake_arguments.empty() ||
+           request.source.cpus != SourceOptions().cpus ||
            !(fs::is_directory(request.before.folder) && fs::is_directory(request.build.folder));
 }
 
@@ -96,6 +73,7 @@ Diff compare_revisions(const Request& request) {
         }
     }
     check_out(request);
+    require_cpus(request);
     SourceBuilds builds(request.source, request.options.cache);
     const Repository& repository = builds.repository();
     const Revision after =
@@ -122,13 +100,16 @@ Diff compare_revisions(const Request& request) {
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
     SourceChange change = trace_change(text, builds, after, comparison.after(),
                                        {suite, options.selection, options.worker, options.cache});
-    change.remedy = remedy_for(change, request, "quantgate compare" + sides);
     // The comment for a pull request needs speeds. Other formats are not made to wait for them.
     if (request.report.format == "md" && !request.speed && !request.speed_gate) {
         measure_speed(&comparison.before(), comparison.after(), std::nullopt,
                       types_to_time(comparison.judge(sides), change));
     }
     Diff diff = comparison.explained(comparison.judge(sides));
+    const std::string obstacle =
+        compare_other_cpus(request, {builds, before, after, text, sides}, change, diff);
+    change.remedy =
+        obstacle.empty() ? remedy_for(change, request, "quantgate compare" + sides) : obstacle;
     judge_change(std::move(change), diff);
     comparison.after().run().arguments = trim(selection_flags(request));
     return store_judged(request, std::move(diff), comparison.after().run());

@@ -1,6 +1,7 @@
 #include "harness/cli/comparison.h"
 
 #include "base/error.h"
+#include "harness/cli/branch.h"
 #include "harness/cli/steps.h"
 #include "harness/run/follow_up.h"
 
@@ -20,7 +21,9 @@ Comparison::Comparison(const Request& request, const Build& before, const Build&
         throw Error("-ngl finds the device {} before and {} after; name one with --device",
                     old_build_.target().device, new_build_.target().device);
     }
-    after_.require_each_selects(&before_);
+    if (request.options.families.empty()) {
+        after_.require_each_selects(&before_);
+    }
     before_.measure(known_faults(request, old_build_));
     after_.measure(known_faults(request, new_build_));
     if (shrink) {
@@ -28,7 +31,7 @@ Comparison::Comparison(const Request& request, const Build& before, const Build&
     }
     settle(before_.run(), &before_, after_);
     time_if_asked(request, &before_, after_);
-    if (before.sha256 == after.sha256) {
+    if (before.sha256 == after.sha256 && !compares_revisions(request)) {
         after_.run().warnings.emplace_back(
             "--before and --after have the same libraries and headers");
     }

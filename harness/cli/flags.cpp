@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "harness/build/cpus.h"
 #include "harness/config/suite.h"
 
 namespace quantgate {
@@ -183,6 +184,18 @@ void add_source(CLI::App& command, SourceOptions& source) {
                     "Give CMake this argument, for every revision; may be repeated")
         ->type_name("ARG")
         ->allow_extra_args(false);
+}
+
+void add_cpus(CLI::App& command, SourceOptions& source) {
+    std::vector<std::string> names{"auto", "native"};
+    std::ranges::transform(known_cpus(), std::back_inserter(names), &Cpu::name);
+    command
+        .add_option("--cpu", source.cpus,
+                    "Also build and test for these CPUs (default: auto, by the change)")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->transform(CLI::IsMember(names, CLI::ignore_case)
+                        .description(fmt::to_string(fmt::join(names, "|"))));
 }
 
 void add_scoring(CLI::App& command, Request& request) {

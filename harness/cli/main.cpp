@@ -124,6 +124,7 @@ class Program {
         add_path(compare, "--after", request_.build.folder, "REF|BUILD",
                  "With it (default: the working tree)");
         add_source(compare, request_.source);
+        add_cpus(compare, request_.source);
         add_path(compare, "--before-headers", request_.before.headers, "DIR",
                  "A checkout with the headers that --before lacks");
         add_path(compare, "--headers", request_.build.headers, "DIR", "The same for --after");

@@ -17,6 +17,8 @@ struct MeasureOptions {
     CacheOptions cache;
     bool full = false;
     bool valgrind = false;
+    /// On another CPU, the only parts of the suite to run. This machine has checked the selection.
+    std::set<std::string> families;
 };
 
 /// A build as the user names it.

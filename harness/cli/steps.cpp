@@ -53,6 +53,9 @@ Depth depth_of(const Request& request) {
 }
 
 TestedBuild open_build(const Build& build, const MeasureOptions& options) {
+    if (options.valgrind && !build.cross.processor.empty()) {
+        throw Error("--valgrind cannot run a build for {}", build.cross.processor);
+    }
     if (options.valgrind && run_program({"valgrind", "--version"}).status != 0) {
         throw Error("--valgrind needs valgrind, which is not installed");
     }
@@ -64,6 +67,9 @@ TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options) {
 }
 
 void time_if_asked(const Request& request, Measurement* before, Measurement& after) {
+    if (request.speed_gate && after.build().target().emulated()) {
+        throw Error("--speed-gate needs a real CPU, and this one is emulated");
+    }
     if (request.speed || request.speed_gate) {
         measure_speed(before, after,
                       request.speed_gate ? std::optional(*request.speed_gate / 100) : std::nullopt);
@@ -71,8 +77,20 @@ void time_if_asked(const Request& request, Measurement* before, Measurement& aft
 }
 
 Suite suite_of(const MeasureOptions& options) {
-    return configure_suite(options.suite, options.models, options.decode, options.reference,
-                           options.search);
+    Suite suite = configure_suite(options.suite, options.models, options.decode, options.reference,
+                                  options.search);
+    const auto keep = [&](const char* family, auto& part) {
+        if (!options.families.empty() && !options.families.contains(family)) {
+            part = {};
+        }
+    };
+    keep("quantizers", suite.quantizers);
+    keep("kernels", suite.kernels);
+    keep("files", suite.files);
+    keep("architectures", suite.architectures);
+    keep("models", suite.models);
+    keep("search", suite.search);
+    return suite;
 }
 
 }  // namespace quantgate

@@ -77,6 +77,7 @@ struct WorkerOptions {
 struct SourceOptions {
     fs::path repository;
     std::vector<std::string> cmake_arguments;
+    std::vector<std::string> cpus = {"auto"};
 };
 
 struct CacheOptions {

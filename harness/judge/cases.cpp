@@ -64,6 +64,10 @@ class Judge {
         if (result.kind == Kind::survey && result.status == Status::ok && !result.detail.empty()) {
             judgement.unchecked = "no sweep: " + result.detail;
         }
+        if (result.figures.contains("calls_left_out")) {
+            judgement.unchecked =
+                "cut short: an emulated CPU gets its costliest calls only with --full";
+        }
         if (result.figures.contains("overflows")) {
             judgement.unchecked = "overflow: the device sums large activations in half precision";
         }
@@ -98,6 +102,11 @@ class Judge {
                 Outcome::fresh, result.detail,
                 needs_one ? "new: the baseline has no result to compare it with" : "");
         }
+        const double left_out = value_or(result.figures, "calls_left_out", 0) -
+                                value_or(old->figures, "calls_left_out", 0);
+        if (old->status == Status::fault && left_out > 0) {
+            return {Outcome::changed, "the baseline's fault may be in a call that was left out"};
+        }
         if (old->status == Status::fault) {
             return not_compared(
                 Outcome::improved,
@@ -107,7 +116,7 @@ class Judge {
         require_whole(*before_, *old);
         if (const double calls = value_or(result.figures, "calls", 0),
             had = value_or(old->figures, "calls", 0);
-            calls < had) {
+            calls + std::max(0.0, left_out) < had) {
             const std::string detail = fmt::format(
                 "the device supports {} of the sweep's calls, and supported {}", calls, had);
             return same_kernels_ ? Judgement{Outcome::missing, detail}

@@ -131,8 +131,10 @@ Verdict verdict_of(const Diff& diff) {
     Verdict verdict{diff.passed ? "pass" : diff.inconclusive.empty() ? "fail" : "error"};
     for (const JudgedCase& judged : diff.cases) {
         if (judged.fails) {
-            verdict.failures[judged.result.id] = {judged.outcome, digest_of(judged.before),
-                                                  judged.detail};
+            // Another CPU's results are not stored, so its failures hold against any baseline.
+            verdict.failures[judged.result.id] = {
+                judged.outcome, digest_of(judged.cpu.empty() ? judged.before : std::nullopt),
+                judged.detail};
         }
     }
     return verdict;

@@ -24,6 +24,14 @@ struct JudgedCase : Judgement {
     std::optional<Result> before;
     std::string replay;
     bool fails = false;
+    std::string cpu;  ///< Empty for this machine's own.
+};
+
+/// One that --cpu added.
+struct OtherCpu {
+    std::string name;
+    bool emulated = false;
+    std::string instruction_sets;
 };
 
 /// A case, or a whole scope, of which a pass shows less than it seems to.
@@ -48,6 +56,7 @@ struct Diff {
     std::string signature;  ///< Equal for runs with the same cases and hashes.
     std::optional<SourceChange> source_change;
     std::optional<Bisection> bisection;
+    std::vector<OtherCpu> cpus;
 
     /// Null if there is no case of that id.
     [[nodiscard]] const JudgedCase* find(const std::string& id) const;

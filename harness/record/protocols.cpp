@@ -36,9 +36,14 @@ std::vector<std::string> differences(const Fields& before, const Fields& after) 
                    ? field_of(protocol, "env")
                    : "unset";
     };
+    const auto stated = [&](const Fields& protocol, const std::string& field) -> std::string {
+        return field == "env"                                       ? variables(protocol)
+               : field == "byte_order" && !protocol.contains(field) ? "little"
+                                                                    : value_of(protocol, field);
+    };
     for (const auto& [field, unused] : all) {
-        const std::string old_value = field == "env" ? variables(before) : value_of(before, field);
-        const std::string new_value = field == "env" ? variables(after) : value_of(after, field);
+        const std::string old_value = stated(before, field);
+        const std::string new_value = stated(after, field);
         // A field is left out where a fault, or an imported source, kept it from being known.
         if (old_value != new_value && !old_value.empty() && !new_value.empty()) {
             found.push_back(

@@ -45,6 +45,10 @@ std::string family_of(const std::string& id) {
     return id.substr(0, id.find('/'));
 }
 
+bool needs_llama(const std::string& family) {
+    return family != "quantizers" && family != "kernels" && family != "search";
+}
+
 std::string scope_of(const std::string& id) {
     return id.starts_with("models/") ? id.substr(0, id.find('/', id.find('/') + 1)) : family_of(id);
 }

@@ -92,6 +92,9 @@ inline const std::string kMixed = "mixed";
 /// or "speed".
 std::string family_of(const std::string& id);
 
+/// Whether that family's cases need more than ggml.
+bool needs_llama(const std::string& family);
+
 /// The part of an id that has one protocol: "models/NAME", or else the family.
 std::string scope_of(const std::string& id);
 

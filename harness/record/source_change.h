@@ -18,6 +18,7 @@ struct ChangedFile {
     Lines not_executed;
     std::map<std::string, Lines> not_compiled;  ///< By reason, such as "needs CUDA".
     Lines not_traced;  ///< A GPU's code. The cases ran on that device, which counts no lines.
+    std::map<std::string, Lines> executed_on;  ///< Those that only another CPU ran, by its name.
 };
 
 struct SourceChange {

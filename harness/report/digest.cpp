@@ -51,7 +51,8 @@ std::vector<Finding> findings(const Diff& diff) {
             family_of(result.id) == "models" && types_by_detail[judged.detail].size() > 8;
         const std::string group =
             scope_of(result.id) +
-            ((harmless && !scored(judged)) || whole_model ? "" : "/" + result.type);
+            ((harmless && !scored(judged)) || whole_model ? "" : "/" + result.type) +
+            (judged.cpu.empty() ? "" : "@" + judged.cpu);
         const std::string why =
             judged.outcome == Outcome::skipped || whole_model ? judged.detail : result.cause;
         Finding& finding = groups
@@ -172,6 +173,9 @@ std::string provenance_line(const Diff& diff) {
     }
     if (diff.source_change && diff.provenance.contains("cmake")) {
         machine += ", built with " + diff.provenance.at("cmake");
+    }
+    for (const OtherCpu& cpu : diff.cpus) {
+        machine += fmt::format(", {}{}", cpu.emulated ? "emulated " : "", cpu.name);
     }
     return fmt::format("{}, {}, on {}; signature {}", build_name(diff.provenance), baseline,
                        machine, diff.signature);

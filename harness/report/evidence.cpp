@@ -108,7 +108,15 @@ Cells change_lines(const Diff& diff) {
                                             line_ranges(numbers), what));
             }
         };
-        add(file.executed, "executed");
+        Lines here = file.executed;
+        for (const auto& [cpu, numbers] : file.executed_on) {
+            std::erase_if(here,
+                          [&there = numbers](int n) { return std::ranges::count(there, n) > 0; });
+        }
+        add(here, "executed");
+        for (const auto& [cpu, numbers] : file.executed_on) {
+            add(numbers, "executed on " + cpu);
+        }
         add(file.not_executed, "not executed");
         for (const auto& [why, numbers] : file.not_compiled) {
             add(numbers, "not compiled (" + why + ")");

@@ -20,7 +20,8 @@ Json case_json(const JudgedCase& judged) {
         {"id", result.id},         {"type", result.type},     {"outcome", name_of(judged.outcome)},
         {"detail", judged.detail}, {"replay", judged.replay}, {"metrics", columns_of(result)},
         {"sha256", result.hashes}};
-    for (const auto& [name, text] : Fields{{"cause", result.cause}, {"warning", result.warning}}) {
+    for (const auto& [name, text] :
+         Fields{{"cause", result.cause}, {"warning", result.warning}, {"cpu", judged.cpu}}) {
         if (!text.empty()) {
             json[name] = text;
         }
@@ -94,7 +95,8 @@ Json change_json(const SourceChange& change) {
                                  {"not_executed", file.not_executed},
                                  {"not_compiled", not_compiled},
                                  {"why_not_compiled", file.not_compiled},
-                                 {"not_traced", file.not_traced}});
+                                 {"not_traced", file.not_traced},
+                                 {"executed_on", file.executed_on}});
     }
     return json;
 }
@@ -135,6 +137,10 @@ std::string json_report(const Diff& diff) {
     }
     if (diff.source_change) {
         report["source_change"] = change_json(*diff.source_change);
+    }
+    for (const auto& [name, emulated, sets] : diff.cpus) {
+        report["cpus"].push_back(
+            {{"name", name}, {"emulated", emulated}, {"instruction_sets", sets}});
     }
     if (diff.bisection) {
         const std::string& commit = diff.bisection->first_bad.id;

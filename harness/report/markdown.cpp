@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
 #include "harness/report/evidence.h"
 #include "harness/report/report.h"
@@ -129,9 +130,10 @@ std::string markdown_report(const Diff& diff, const View& view) {
     }
     for (const Table& table : view.tables) {
         add_rows(table,
-                 of_branch      ? Folding::all
-                 : view.by_case ? Folding::identical
-                                : Folding::none,
+                 table.title == kCpuTable ? Folding::none
+                 : of_branch              ? Folding::all
+                 : view.by_case           ? Folding::identical
+                                          : Folding::none,
                  parts);
     }
     std::string text = fmt::format("**quantgate {}**\n\n{}\n\n", verdict_line(diff),

@@ -9,6 +9,7 @@
 #include "harness/judge/change.h"
 #include "harness/judge/judge.h"
 #include "harness/report/cells.h"
+#include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
 
 namespace quantgate {
@@ -165,6 +166,7 @@ std::vector<Table> tables_of(const Diff& diff) {
     add_table(tables,
               {"speed", "weights, multiplications or tokens a second; a ratio above 1 is faster",
                speed_rows(diff)});
+    add_table(tables, cpu_table(diff));
     return tables;
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
 #include "harness/report/evidence.h"
 #include "harness/report/report.h"
@@ -154,7 +155,7 @@ std::string text_report(const Diff& diff, const View& view) {
     add_failures(diff, view.verbose ? SIZE_MAX : 8, page);
     Cells headings;
     for (const Table& table : view.tables) {
-        if (tables || table.title == "speed") {
+        if (tables || table.title == "speed" || table.title == kCpuTable) {
             page.text +=
                 one_line(table.title + ": " + table.caption) + "\n" + aligned(table.rows) + "\n";
         } else if (table.caption != "benchmarks") {

@@ -121,7 +121,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector
     traced.install_to(builds.prefix("traced"));
     WorkerOptions worker = rerun.worker;
     worker.timeout = std::max(worker.timeout, kTracedTimeLimit);
-    const TestedBuild build(find_build(builds.prefix("traced")), worker, rerun.cache,
+    const TestedBuild build(builds.installed("traced"), worker, rerun.cache,
                             !measured.build().target().on_cpu());
     Measurement counting(build, rerun.suite, rerun.selection, Depth::protocol, &measured.run(),
                          measured.build().capabilities().names());

@@ -66,6 +66,9 @@ void write_reproducers(Measurement& measurement, bool valgrind) {
     if (build.target().build.is_ik_llama) {
         return;  // a reproducer is written in llama.cpp's API, and would not compile
     }
+    if (build.target().build.cross.big_endian()) {
+        return;  // its operands would be little-endian
+    }
     const std::vector<Task> tasks = shrinking_tasks(measurement.cases(), run);
     const fs::path folder =
         cache_folder() / "reproducers" / build.target().build.sha256.substr(0, 12);

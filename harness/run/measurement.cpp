@@ -47,6 +47,20 @@ void apply_known(const Run& known, const Run& run, Result& result) {
     }
 }
 
+void require_runnable(const Suite& suite, const Build& build) {
+    if (suite.models.empty() && !suite.files && suite.architectures.empty()) {
+        return;
+    }
+    const char* advice = "so only the suites quantizers, kernels and search can run";
+    if (!build.has_llama()) {
+        throw Error("{} has no libllama.so, {}. For the others, build the target llama",
+                    build.root.string(), advice);
+    }
+    if (build.cross.big_endian()) {
+        throw Error("{} cannot read little-endian GGUF files, {}", build.cross.processor, advice);
+    }
+}
+
 }  // namespace
 
 Measurement::Measurement(const TestedBuild& build, const Suite& suite,
@@ -57,6 +71,7 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
       options_(selection),
       names_(std::move(other_names)),
       run_{.provenance = build.provenance(), .warnings = build.warnings()} {
+    require_runnable(suite, build.target().build);
     const Capabilities& offered = build.capabilities();
     Suite playing = suite;
     std::vector<std::string> predated;
@@ -84,7 +99,9 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
         add("quantizers", [&] { return plan_quantizers(offered.types, selected); });
     }
     if (suite.kernels) {
-        add("kernels", [&] { return plan_kernels(offered.types, selected, build.target()); });
+        add("kernels", [&] {
+            return plan_kernels(offered.types, selected, build.target(), depth == Depth::budget);
+        });
     }
     if (suite.files) {
         add("files", [&] { return plan_files(offered, selected, build.target()); });
@@ -116,6 +133,9 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
         variables.push_back(fmt::format("{}={}", name, shell_word(value)));
     }
     for (auto& [scope, protocol] : run_.protocols) {
+        if (build.target().build.cross.big_endian()) {
+            protocol["byte_order"] = "big";  // blocks hold other bytes there
+        }
         if (!variables.empty()) {
             protocol["env"] = one_line(fmt::to_string(fmt::join(variables, " ")));
         }

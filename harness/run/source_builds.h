@@ -1,6 +1,9 @@
 #pragma once
 
+#include <memory>
+
 #include "harness/build/build.h"
+#include "harness/build/cpus.h"
 #include "harness/build/source/build_tree.h"
 #include "harness/cache/cache.h"
 #include "harness/cache/kept_folder.h"
@@ -13,11 +16,13 @@ namespace quantgate {
 class SourceBuilds {
   public:
     SourceBuilds(const SourceOptions& source, const CacheOptions& cache);
+    /// The same repository for another CPU. The first must outlive it.
+    SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with_llama);
     ~SourceBuilds();
     SourceBuilds(const SourceBuilds&) = delete;
     SourceBuilds& operator=(const SourceBuilds&) = delete;
 
-    [[nodiscard]] const Repository& repository() const { return repository_; }
+    [[nodiscard]] const Repository& repository() const { return *repository_; }
     [[nodiscard]] const Cache& cache() const { return cache_; }
 
     /// Equal for revisions that give the same libraries.
@@ -29,6 +34,9 @@ class SourceBuilds {
     /// Where a role's libraries lie. It stays the same, so one compiled worker serves them all.
     fs::path prefix(const std::string& role);
 
+    /// What lies there now.
+    Build installed(const std::string& role);
+
     /// The build tree, brought to the revision.
     const BuildTree& tree_at(const Revision& revision);
 
@@ -37,8 +45,10 @@ class SourceBuilds {
 
     Scratch scratch_;
     Cache cache_;
-    Repository repository_;
+    std::shared_ptr<const Repository> repository_;
     std::vector<std::string> cmake_arguments_;
+    std::string target_ = "llama";
+    CrossTools tools_;
     std::string toolchain_;
     std::optional<KeptFolder> folder_;
     std::optional<BuildTree> tree_;

@@ -105,6 +105,10 @@ void keep_only(const std::set<std::string>& types, std::vector<Case>& cases) {
 
 void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin,
                    const std::set<std::string>& only) {
+    if (after.build().target().emulated()) {
+        after.run().warnings.emplace_back("nothing was timed, as the CPU is emulated");
+        return;
+    }
     Side ours(after);
     if (!only.empty()) {
         keep_only(only, ours.cases);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/command.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
@@ -54,7 +53,7 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
       resume_(cache.resume),
       target_{.build = build,
               .program = worker_for(build, cache_, scratch_.path()),
-              .runner = command_words(worker.runner),
+              .runner = runner_for(build.cross, worker.runner),
               .variables = worker.variables,
               .device = worker.device.empty() ? "cpu" : worker.device,
               .threads = worker.threads > 0 ? worker.threads : usable_cores(),
@@ -85,6 +84,8 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
         target_.device = "cpu";
     }
     capabilities_ = wire::decode<Capabilities>(ask(target_, Job(CapabilitiesJob())));
+    target_.sums_f16_in_half =
+        capabilities_.provenance.at("instruction_sets").find("FP16_VA") != std::string::npos;
 }
 
 TestedBuild::~TestedBuild() {
@@ -104,6 +105,9 @@ Fields TestedBuild::provenance() const {
     }
     if (!target_.runner.empty()) {
         fields["runner"] = fs::path(target_.runner.front()).filename();
+    }
+    if (const std::string& processor = target_.build.cross.processor; target_.emulated()) {
+        fields["cpu"] = fmt::format("an emulated {}", processor.empty() ? "CPU" : processor);
     }
     return fields;
 }
@@ -150,8 +154,7 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
                 for (const Type& type : request.grids) {
                     worker->prepare(type);
                 }
-                worker->connection().set_time_limit(target.time_limit > 0 ? target.time_limit
-                                                                          : request.time_limit);
+                worker->connection().set_time_limit(target.time_limit_for(request.time_limit));
                 worker->step("starting");
                 reply.answer = perform_job(request.name, request.bytes, space);
                 worker->end_session();

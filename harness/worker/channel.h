@@ -2,6 +2,7 @@
 
 // Frames between the driver and a worker. The two take strict turns, so one buffer serves both.
 
+#include <array>
 #include <functional>
 
 #include "base/wire.h"
@@ -39,7 +40,7 @@ class Channel {
     template <typename T> bool send(FrameHeader header, const T& body) {
         header.size = wire::size_of(body);
         header.shared = header.size > kSmall && header.size <= shared_.size() ? 1 : 0;
-        std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
+        std::string bytes = wire::encode(header);
         bytes.append(header.shared != 0 ? 0 : header.size, 0);
         wire::Writer{header.shared != 0 ? shared_.data() : bytes.data() + sizeof header}.write(
             body);
@@ -47,7 +48,10 @@ class Channel {
     }
 
     bool receive_header(FrameHeader& header) {
-        return read_(reinterpret_cast<char*>(&header), sizeof header);
+        std::array<char, sizeof header> bytes{};
+        const bool whole = read_(bytes.data(), bytes.size());
+        header = wire::decode<FrameHeader>({bytes.data(), bytes.size()});
+        return whole;
     }
 
     /// The view lasts until the next frame either way.

@@ -5,6 +5,8 @@
 //
 // A span in a message points into the channel's buffer, and lasts until the next message either
 // way. So a request that brings calls back owns its data.
+//
+// Tensors of a type without blocks travel little-endian. Blocks travel as the build has them.
 
 #include <map>
 #include <tuple>
@@ -262,6 +264,7 @@ template <typename... Messages> struct List {
     }
 };
 
+/// Those from QuantizeModel on need libllama.
 using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice,
                       ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
                       Compute, QuantizeModel, Tokenize, Spell, EndsGeneration, LoadModel, Decode,

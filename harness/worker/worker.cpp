@@ -13,7 +13,10 @@ namespace quantgate {
 namespace {
 
 /// For starting, and for a type's grids. IQ1's take about 15 s.
-constexpr unsigned kSetUpTimeLimit = 120;
+unsigned set_up_time_limit(const Target& target) {
+    constexpr unsigned kSeconds = 120;
+    return std::max(kSeconds, target.time_limit_for(kSeconds));
+}
 
 std::map<std::string, std::string> own_environment() {
     std::map<std::string, std::string> values;
@@ -93,8 +96,7 @@ std::vector<std::string> dropped_variables(const Target& target) {
 
 Worker::Worker(const Target& target) try
     : target_(target),
-      connection_(command_for(target), environment_for(target),
-                  std::max(target.time_limit, kSetUpTimeLimit)) {
+      connection_(command_for(target), environment_for(target), set_up_time_limit(target)) {
     require_unchanged(target.build.stamps);
 } catch (const Error& error) {
     throw Error("cannot load the build {}: {}", target.build.root.string(), error.what());
@@ -105,7 +107,7 @@ void Worker::prepare(const Type& type) {
     const std::string stage = connection_.stage();
     const unsigned time_limit = connection_.time_limit();
     step("setting up " + type.name);
-    connection_.set_time_limit(std::max(target_.time_limit, kSetUpTimeLimit));
+    connection_.set_time_limit(set_up_time_limit(target_));
     connection_.prepare(type.id);
     book();
     connection_.set_time_limit(time_limit);

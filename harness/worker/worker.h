@@ -18,8 +18,20 @@ struct Target {
     fs::path cpu_library;     ///< The CPU variant of a GGML_BACKEND_DL build; empty for its best.
     int threads = 1;          ///< For all workers together.
     unsigned time_limit = 0;  ///< Seconds. Unless 0, it replaces every job's own.
+    bool sums_f16_in_half = false;  ///< As Arm's CPUs with FP16 vector arithmetic do.
 
     [[nodiscard]] bool on_cpu() const { return device == "cpu" || device == "blas"; }
+
+    [[nodiscard]] bool emulated() const {
+        return !build.cross.processor.empty() ||
+               (!runner.empty() &&
+                fs::path(runner.front()).filename().string().starts_with("qemu"));
+    }
+
+    /// Seconds for a call that may take `own` on a real CPU. qemu is up to 100 times slower.
+    [[nodiscard]] unsigned time_limit_for(unsigned own) const {
+        return time_limit > 0 ? time_limit : own * (emulated() ? 20 : 1);
+    }
 };
 
 using protocol::Device;

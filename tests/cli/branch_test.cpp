@@ -34,7 +34,7 @@ TEST_F(InRepository, AReorderedSumPassesWithACommentThatHoldsTheEvidence) {
     const int sum = edit(kKernels, kDot, "(acc) + summs", "(acc + _mm256_set1_ps(summs / 8))");
     commit("Reorder");
     const std::string comment = must("quantgate compare --repo repo --after branch --format md "
-                                     "--filter models/dense/Q4_1" +
+                                     "--cpu native --filter models/dense/Q4_1" +
                                      kFewCases);
     const std::string open = comment.substr(0, comment.find("<details>"));
     EXPECT_THAT(open, testing::StartsWith("**quantgate PASS"));
@@ -63,13 +63,21 @@ TEST_F(InRepository, CodeThatDoesNotRunHereIsNoPass) {
     const std::string arm = "ggml/src/ggml-cpu/arch/arm/quants.c";
     const int neon = edit(arm, "quantize_row_q8_0", "vld1q_f32(x + i*32", "vld1q_f32(x + i*31");
     must("cd repo; echo 'int unused;' >> ggml/src/ggml-cuda/mmq.cu");
-    const json elsewhere = report("compare" + kFewCases, 2);
+    const json elsewhere = report("compare --cpu native" + kFewCases, 2);
     EXPECT_EQ(elsewhere["verdict"], "error");
     const json& files = elsewhere["source_change"]["files"];
     EXPECT_EQ(files[0]["not_compiled"], json::array({neon}));
     EXPECT_TRUE(files[0]["why_not_compiled"].contains("needs __ARM_NEON"));
     EXPECT_TRUE(files[1]["why_not_compiled"].contains("needs CUDA"));
-    EXPECT_THAT(elsewhere["error"], HasSubstr("with __ARM_NEON, run: quantgate compare"));
+    EXPECT_THAT(elsewhere["error"], testing::ContainsRegex("Run: quantgate compare .* --cpu neon"));
+
+    must("mkdir bare; printf '#!/bin/sh\\nexit 127' > bare/qemu-aarch64; chmod +x bare/*");
+    for (const char* cpu : {"auto", "i8mm"}) {
+        const Finished lacking = shell(fmt::format(
+            "PATH=$PWD/bare:$PATH quantgate compare --repo repo --cpu {}{}", cpu, kFewCases));
+        EXPECT_EQ(lacking.status, 2);
+        EXPECT_THAT(lacking.err, HasSubstr("apt install qemu-user"));
+    }
 
     must("git -C repo checkout -q .");
     const int line = edit(kKernels, kDot, "+ summs;", "- summs;");

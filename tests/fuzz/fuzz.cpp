@@ -113,6 +113,7 @@ std::vector<Parser> parsers(const fs::path& folder) {
          [](const fs::path& path) { load_suite(path); }},
         {"elf", read_file(fs::read_symlink("/proc/self/exe").replace_filename("libplants.so")),
          [](const fs::path& path) {
+             foreign_processor_of(path);
              symbols_of(path);
              loaded_bytes(path);
          }}};

@@ -195,7 +195,7 @@ bool tells_apart(const Expectation& sound, const std::vector<double>& wrong) {
 TEST_F(OnABuild, SparseOperandsShowTwoPercentInHalfPrecision) {
     for (const Type& type : build.capabilities().types) {
         auto sweeps = kernel_sweeps(type, "");
-        gpu::add_sparse_sweeps(sweeps);
+        gpu::add_sparse_sweeps(sweeps, "sparse");
         OperandMaker maker(worker, type, [](const PoolSpec&, const auto& make) { return make(); });
         for (const char* name : {"matmul/sparse", "experts/sparse", "attention/sparse"}) {
             const auto shows = [&](const KernelSpec& spec) {

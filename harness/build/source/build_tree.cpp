@@ -79,8 +79,10 @@ std::string toolchain_hash(const std::vector<std::string>& arguments) {
     return sha256(all);
 }
 
-BuildTree::BuildTree(fs::path folder, std::vector<std::string> cmake_arguments)
-    : folder_(std::move(folder)), cmake_arguments_(std::move(cmake_arguments)) {}
+BuildTree::BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, std::string target)
+    : folder_(std::move(folder)),
+      cmake_arguments_(std::move(cmake_arguments)),
+      target_(std::move(target)) {}
 
 void BuildTree::cmake(const Revision& revision, const std::vector<std::string>& arguments) const {
     // ggml's build uses ccache where it is installed. It also asks git for the commit, which would
@@ -138,7 +140,7 @@ void BuildTree::make(const Repository& repository, const Revision& revision) con
     repository.check_out(revision, source(), folder_ / "index");
     configure(revision, repository.hashes(revision).configuration);
     cmake(revision,
-          {"--build", binary(), "--target", "llama", "--parallel", std::to_string(usable_cores())});
+          {"--build", binary(), "--target", target_, "--parallel", std::to_string(usable_cores())});
 }
 
 std::vector<fs::path> BuildTree::libraries() const {

@@ -29,7 +29,8 @@ std::string toolchain_hash(const std::vector<std::string>& arguments);
 /// the next, so only what differs is compiled. The caller has the folder to itself.
 class BuildTree {
   public:
-    BuildTree(fs::path folder, std::vector<std::string> cmake_arguments);
+    /// `target` is "llama" or "ggml".
+    BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, std::string target);
 
     [[nodiscard]] fs::path source() const { return folder_ / "source"; }
     [[nodiscard]] fs::path binary() const { return folder_ / "binary"; }
@@ -49,6 +50,7 @@ class BuildTree {
 
     fs::path folder_;
     std::vector<std::string> cmake_arguments_;
+    std::string target_;
 };
 
 }  // namespace quantgate

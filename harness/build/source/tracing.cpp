@@ -1,30 +1,16 @@
 #include "harness/build/source/tracing.h"
 
 #include <algorithm>
-#include <random>
 
 #include <nlohmann/json.hpp>
 
 #include "base/command.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "harness/build/source/count_writer.h"
 
 namespace quantgate {
 namespace {
-
-/// A worker ends without exit handlers, or by a crash, and the counts must be written either way.
-/// The number makes the libraries new to the cache, which would otherwise answer for them.
-constexpr const char* kCountWriter = R"(#include <signal.h>
-#include <unistd.h>
-void __gcov_dump(void);
-const unsigned long long quantgate_trace = {}ULL;
-void _Exit(int status) {{ __gcov_dump(); _exit(status); }}
-static void on_signal(int number) {{ signal(number, SIG_DFL); __gcov_dump(); raise(number); }}
-__attribute__((constructor)) static void catch_crashes(void) {{
-    const int numbers[] = {{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}};
-    for (int i = 0; i < 5; ++i) signal(numbers[i], on_signal);
-}}
-)";
 
 /// With -g, a statement that consists of intrinsics keeps its own line. Counts from two threads
 /// would be lost without atomics, and gcov derives some counts from others.
@@ -52,10 +38,12 @@ std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
         return std::string(trim(run_program({compiler, question}).output));
     };
     const std::string version = split(ask("-dumpversion") + ".0", '.').front();
+    const std::string of_system = ask("-dumpmachine") + "-gcov-" + version;
     for (const auto& command :
-         clang ? std::vector<std::vector<std::string>>{{ask("-print-prog-name=llvm-cov"), "gcov"},
-                                                       {"llvm-cov-" + version, "gcov"}}
-               : std::vector<std::vector<std::string>>{{"gcov-" + version}, {"gcov"}}) {
+         clang
+             ? std::vector<std::vector<std::string>>{{ask("-print-prog-name=llvm-cov"), "gcov"},
+                                                     {"llvm-cov-" + version, "gcov"}}
+             : std::vector<std::vector<std::string>>{{of_system}, {"gcov-" + version}, {"gcov"}}) {
         if (run_program({command.front(), "--version"}).status == 0) {
             return command;
         }
@@ -152,17 +140,20 @@ void TracedBuild::shell(const std::vector<std::string>& commands) const {
 }
 
 void TracedBuild::install_to(const fs::path& prefix) const {
-    std::random_device random;
-    write_file(tree_.binary() / "traced/writer.c",
-               fmt::format(kCountWriter, uint64_t{random()} << 32 | random()));
-    const bool unaligned = run_program({compiler_, std::string(trim(kUnalignedMoves)), "-c", "-xc",
-                                        "/dev/null", "-o", tree_.binary() / "traced/probe.o"})
-                               .status == 0;
+    const std::string target = clang_ ? cmake_value(tree_, "CMAKE_C_COMPILER_TARGET") : "";
+    write_file(tree_.binary() / "traced/writer.c", count_writer_source(!target.empty()));
+    const bool unaligned =
+        target.empty() && run_program({compiler_, std::string(trim(kUnalignedMoves)), "-c", "-xc",
+                                       "/dev/null", "-o", tree_.binary() / "traced/probe.o"})
+                                  .status == 0;
     std::vector<std::string> commands{shell_word(compiler_) +
+                                      (target.empty() ? "" : " --target=" + shell_word(target)) +
                                       " -fPIC -c traced/writer.c -o traced/writer.o"};
+    // Clang's debug information for RISC-V crashes Debian 12's linker, and its counts need none.
+    const char* further = unaligned ? kUnalignedMoves : target.empty() ? "" : " -g0";
     for (size_t i = 0; i < compiles_.size(); ++i) {
         commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "o")) +
-                           kTraceFlags + (unaligned ? kUnalignedMoves : ""));
+                           kTraceFlags + further);
     }
     shell(commands);
 
@@ -175,9 +166,10 @@ void TracedBuild::install_to(const fs::path& prefix) const {
         }
         if (const fs::path library = prefix / "lib" / fs::path(link.output).filename();
             command != link.command) {
-            commands.push_back(
-                replace_all(command, " -o " + link.output,
-                            " --coverage traced/writer.o -o " + shell_word(library.string())));
+            commands.push_back(replace_all(
+                command, " -o " + link.output,
+                fmt::format("{} traced/writer.o -o {}", target.empty() ? " --coverage" : "",
+                            shell_word(library.string()))));
         }
     }
     shell(commands);

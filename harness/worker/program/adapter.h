@@ -21,6 +21,12 @@ namespace quantgate::adapter {
 
 using namespace protocol;
 
+#ifdef QUANTGATE_WITHOUT_LLAMA
+constexpr bool kHasLlama = false;
+#else
+constexpr bool kHasLlama = true;
+#endif
+
 bool serve(const Share& request);
 Done serve(const Prepare& request);
 Description serve(const Describe& request);
@@ -66,6 +72,14 @@ ggml_backend_dev_t blas_device();
 
 inline ggml_type native(int id) {
     return static_cast<ggml_type>(id);
+}
+
+/// Turns a tensor's bytes from the protocol's order to the build's, or back, where they lie.
+inline void turn_values(int type, std::span<const char> bytes) {
+    if (ggml_blck_size(native(type)) == 1) {
+        const size_t size = ggml_type_size(native(type));
+        wire::turn(const_cast<char*>(bytes.data()), bytes.size() / size, size);
+    }
 }
 
 /// Once to warm up, then timed.

@@ -51,6 +51,7 @@ Quantized serve(const QuantizeRows& request) {
     for (std::thread& thread : threads) {
         thread.join();
     }
+    turn_values(call.type, out.inner());
     return {{out.inner().begin(), out.inner().end()},
             std::accumulate(sizes.begin(), sizes.end(), uint64_t{0}),
             out.intact() && values.intact() && importance.intact(),
@@ -72,12 +73,14 @@ std::vector<char> serve(const Encode& request) {
     std::vector<char> out(ggml_row_size(native(request.type), std::ssize(request.values)));
     ggml_get_type_traits(native(request.type))
         ->from_float_ref(request.values.data(), out.data(), std::ssize(request.values));
+    turn_values(request.type, out);
     return out;
 }
 
 Decoded serve(const Dequantize& request) {
     static std::optional<Guarded<float>> kept;  // the reply points into it
     const Type& type = request.type;
+    turn_values(type.id, request.data);
     const auto to_float = ggml_get_type_traits(native(type.id))->to_float;
     Guarded<float>& out = kept.emplace(request.data.size() / type.bytes * type.block, kUnwritten);
     const int64_t at_once = type.needs_whole_rows() ? type.block : std::ssize(out.inner());
@@ -88,6 +91,7 @@ Decoded serve(const Dequantize& request) {
 }
 
 std::vector<char> serve(const Validate& request) {
+    turn_values(request.type, request.data);
     std::vector<char> valid(request.data.size() / request.piece);
     for (size_t i = 0; i < valid.size(); ++i) {
         valid[i] = static_cast<char>(ggml_validate_row_data(

@@ -97,7 +97,9 @@ bool serve(const SelectDevice& request) {
     }
     blas = request.name == "blas" ? chosen : nullptr;
     selected = blas != nullptr ? cpu : chosen;
+#ifndef QUANTGATE_WITHOUT_LLAMA
     llama_backend_init();
+#endif
     return true;
 }
 

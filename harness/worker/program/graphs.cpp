@@ -141,6 +141,7 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
         ggml_backend_graph_compute(backend.get(), nodes);
     });
     ggml_backend_tensor_get(whole(node), result.data(), 0, result.size());
+    turn_values(whole(node)->type, result);
     ggml_backend_tensor_get(guard_tensor, guard.data(), 0, guard.size());
     const bool intact = std::count(guard.begin(), guard.end(), kUnwritten) == std::ssize(guard);
     return {true, !intact, std::move(result), seconds};
@@ -150,6 +151,9 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
 
 Computed serve(const Compute& request) {
     const Graph& graph = request.graph;
+    for (const OperandView& operand : graph.operands) {
+        turn_values(operand.type, operand.data);
+    }
     if (graph.heap_fill) {
         poison_heap(*graph.heap_fill);
     }

@@ -65,11 +65,17 @@ template <typename Request> Request read_request(std::string_view body) try {
 }
 
 template <typename Request> void answer(std::string_view body) {
-    const std::clock_t start = std::clock();
-    const typename Request::Reply reply = serve(read_request<Request>(body));
-    send({.frame = Frame::reply,
-          .time = static_cast<uint64_t>(std::clock() - start) * 1'000'000 / CLOCKS_PER_SEC},
-         reply);
+    if constexpr (kHasLlama ||
+                  Requests::number_of<Request>() < Requests::number_of<QuantizeModel>()) {
+        const std::clock_t start = std::clock();
+        const typename Request::Reply reply = serve(read_request<Request>(body));
+        send({.frame = Frame::reply,
+              .time = static_cast<uint64_t>(std::clock() - start) * 1'000'000 / CLOCKS_PER_SEC},
+             reply);
+    } else {
+        std::fputs("\nthe build has no libllama\n", stderr);
+        std::_Exit(kOwnFailure);
+    }
 }
 
 template <typename... Request> void dispatch(List<Request...> /*all*/, const Received& received) {
@@ -118,7 +124,7 @@ void begin_session() {
 bool serve(const Share& request) {
     const std::span<char> memory = platform::map_shared_file(request.path, request.size);
     const bool proven =
-        !memory.empty() && std::memcmp(memory.data(), &request.proof, sizeof request.proof) == 0;
+        std::string_view(memory.data(), memory.size()).starts_with(wire::encode(request.proof));
     channel.share(proven ? memory : std::span<char>());
     return proven;
 }

@@ -35,6 +35,19 @@ bool transfer_all(Transfer transfer, int file, Byte* bytes, size_t size) {
     return true;
 }
 
+/// qemu-user opens the system's libraries in a folder of its own, and keeps that from the program.
+std::string as_the_kernel_sees(const char* path) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        return path;
+    }
+    std::array<char, 4096> real{};
+    const ssize_t size =
+        readlink(("/proc/self/fd/" + std::to_string(file)).c_str(), real.data(), real.size());
+    close(file);
+    return size > 0 ? std::string(real.data(), size) : path;
+}
+
 }  // namespace
 
 void take_streams() {
@@ -130,7 +143,7 @@ std::vector<protocol::LoadedFile> loaded_files(const char* commit) {
             if (*info->dlpi_name != 0 && std::strchr(info->dlpi_name, '/') == nullptr) {
                 return 0;  // the vDSO
             }
-            protocol::LoadedFile file{info->dlpi_name};
+            protocol::LoadedFile file{as_the_kernel_sees(info->dlpi_name)};
             for (const auto& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
                 const uintptr_t place =
                     reinterpret_cast<uintptr_t>(text) - info->dlpi_addr - segment.p_vaddr;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "base/files.h"
+
+namespace quantgate {
+
+/// What it takes to compile and start a worker for a build that was cross-compiled.
+struct CrossTools {
+    /// As uname names it. Empty if this machine runs such programs itself.
+    std::string processor;
+    std::vector<std::string> compiler;  ///< Empty if the build does not tell.
+    std::vector<std::string> emulator;  ///< Likewise.
+
+    [[nodiscard]] bool big_endian() const { return processor == "s390x" || processor == "ppc64"; }
+};
+
+/// `library` is one of the build's in `root`. Throws if no worker can be made for its processor.
+CrossTools cross_tools_of(const fs::path& root, const fs::path& library);
+
+/// The command that starts a worker: the user's, or else the build's emulator. Throws if there is
+/// neither, and this machine cannot run the build.
+std::vector<std::string> runner_for(const CrossTools& tools, const std::string& given);
+
+}  // namespace quantgate

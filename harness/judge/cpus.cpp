@@ -1,0 +1,66 @@
+#include "harness/judge/cpus.h"
+
+#include <algorithm>
+
+#include "base/sha256.h"
+
+namespace quantgate {
+namespace {
+
+bool measured_any(const Diff& diff) {
+    return std::ranges::any_of(diff.cases, [](const JudgedCase& c) { return c.result.measured(); });
+}
+
+void move_line(int line, ChangedFile& file, Lines& to) {
+    std::erase(file.not_executed, line);
+    for (auto& [why, lines] : file.not_compiled) {
+        std::erase(lines, line);
+    }
+    std::erase_if(file.not_compiled, [](const auto& entry) { return entry.second.empty(); });
+    to.insert(std::ranges::lower_bound(to, line), line);
+}
+
+}  // namespace
+
+void add_cpu(const OtherCpu& cpu, Diff own, Diff& all) {
+    // A selection need not apply on every CPU, as long as it does on one.
+    if (!measured_any(all) || (all.inconclusive.empty() && measured_any(own))) {
+        all.inconclusive = own.inconclusive.empty() ? "" : cpu.name + ": " + own.inconclusive;
+    }
+    const std::string mark = "@" + cpu.name;
+    for (JudgedCase& judged : own.cases) {
+        judged.result.id += mark;
+        judged.cpu = cpu.name;
+        all.cases.push_back(std::move(judged));
+    }
+    std::ranges::sort(all.cases, {},
+                      [](const JudgedCase& c) -> const std::string& { return c.result.id; });
+    for (const auto& [id, why] : own.unchecked) {
+        all.unchecked.push_back({id + mark, why});
+    }
+    for (const std::string& warning : own.warnings) {
+        if (std::ranges::count(all.warnings, warning) == 0) {
+            all.warnings.push_back(cpu.name + ": " + warning);
+        }
+    }
+    const bool fails = std::ranges::any_of(all.cases, &JudgedCase::fails);
+    all.inconclusive = fails ? "" : all.inconclusive;
+    all.passed = !fails && all.inconclusive.empty();
+    all.signature = sha256(all.signature + mark + own.signature).substr(0, 12);
+    all.cpus.push_back(cpu);
+}
+
+void add_lines(const std::string& cpu, const std::vector<ChangedFile>& own, SourceChange& all) {
+    for (const ChangedFile& traced : own) {
+        ChangedFile& file = *std::ranges::find(all.files, traced.path, &ChangedFile::path);
+        for (const int line : traced.executed) {
+            move_line(line, file, file.executed);
+            file.executed_on[cpu].push_back(line);
+        }
+        for (const int line : traced.not_executed) {
+            move_line(line, file, file.not_executed);
+        }
+    }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "quant/kernel_call.h"
+
+namespace quantgate {
+
+/// The numbers of the costliest calls of a sweep, without which it fits an emulator's budget. The
+/// cheapest call is never among them.
+std::vector<int64_t> beyond_emulation(const std::vector<KernelSpec>& calls, const Type& type);
+
+}  // namespace quantgate

@@ -1,0 +1,88 @@
+// Cross builds under qemu, and --cpu.
+
+#include "harness/build/cpus.h"
+#include "tests/cli/repository.h"
+
+namespace quantgate {
+namespace {
+
+const std::string kArmKernels = "ggml/src/ggml-cpu/arch/arm/quants.c";
+
+TEST_F(InRepository, ANeonFaultIsCaughtOnAnEmulatedCpuAndItsRunKeepsTheVerdict) {
+    const int line = edit(kArmKernels, kDot, "(sumv1) + summs;", "(sumv1) - summs;");
+    const nlohmann::json failed =
+        report("compare --filter 'kernels/q[45]_1/matmul/exact' --out ../run", 1);
+    ASSERT_EQ(failed["cases"].size(), 3);
+    EXPECT_EQ(failed["cases"][1]["id"], "kernels/q4_1/matmul/exact@neon");
+    EXPECT_EQ(failed["cases"][1]["cause"], "wrong result");
+    EXPECT_EQ(failed["cpus"][0]["emulated"], true);
+    EXPECT_EQ(failed["source_change"]["files"][0]["executed_on"]["neon"][0], line);
+    EXPECT_THAT(failed["unchecked"].dump(), HasSubstr("neon ran only kernels of q4_1"));
+    EXPECT_EQ(gate("diff run run").status, 1);
+
+    const Finished replayed = shell("cd repo; " + failed["cases"][1]["replay"].get<std::string>());
+    EXPECT_EQ(replayed.status, 1);
+    EXPECT_THAT(replayed.out, testing::ContainsRegex("neon, emulated\n +q4_1 +identical +fault"));
+}
+
+class OnOtherCpus : public InRepository {
+  protected:
+    /// The bare command must fail, and on that CPU alone.
+    void expect_caught_on(const std::string& cpu) const {
+        std::set<std::string> failing;
+        const nlohmann::json failed = report("compare", 1);
+        for (const nlohmann::json& judged : failed["cases"]) {
+            if (judged["outcome"] == "fault") {
+                failing.insert(judged.value("cpu", "native"));
+            }
+        }
+        EXPECT_THAT(failing, testing::ElementsAre(cpu));
+    }
+};
+
+TEST_F(OnOtherCpus, AnI8mmFaultIsCaught) {
+    edit(kArmKernels, kDot, "vaddq_f32(sumv2, summs0)", "vsubq_f32(sumv2, summs0)");
+    expect_caught_on("i8mm");
+}
+
+TEST_F(OnOtherCpus, AnSveFaultAtOneLengthIsCaught) {
+    edit(kArmKernels, "ggml_vec_dot_q8_0_q8_0", "(pl32, y0->qs + 2)", "(pl32, y0->qs + 1)");
+    expect_caught_on("sve512");
+}
+
+TEST_F(OnOtherCpus, AnRvvFaultIsCaught) {
+    edit("ggml/src/ggml-cpu/arch/riscv/quants.c", kDot, "(tx, 0x0F, vl)", "(tx, 0x0E, vl)");
+    expect_caught_on("rvv");
+}
+
+TEST_F(OnOtherCpus, AnArmTreeRunsThroughItsOwnEmulatorAndIsNeverTimed) {
+    const std::string run =
+        "run --build \"$($ROOT/scripts/install-llama arm)\" --filter models/dense/Q4_0 --chunks 2";
+    const Finished scored = gate(run + " --speed");
+    EXPECT_EQ(scored.status, 0) << scored.err;
+    EXPECT_THAT(scored.out,
+                testing::AllOf(HasSubstr("an emulated aarch64"), HasSubstr("nothing was timed")));
+    const double native = gate("run --filter models/dense/Q4_0 --chunks 2" + kCurrent)
+                              .cases.at("models/dense/Q4_0")
+                              .metrics.at("kld_mean");
+    EXPECT_NEAR(scored.cases.at("models/dense/Q4_0").metrics.at("kld_mean"), native, 0.1 * native);
+}
+
+class EachOnOtherCpus : public InRepository, public testing::WithParamInterface<size_t> {};
+
+TEST_P(EachOnOtherCpus, UnchangedQuantizersAndKernelsPass) {
+    const Cpu& cpu = known_cpus().at(GetParam());
+    if (const std::string obstacle = cpu.obstacle(); !obstacle.empty()) {
+        GTEST_SKIP() << obstacle;
+    }
+    must("cd repo; echo '// 1' >> ggml/src/ggml-threading.cpp");
+    const nlohmann::json passed =
+        report("compare --filter 'quantizers/*' --filter 'kernels/*' --cpu " + cpu.name, 0);
+    EXPECT_EQ(passed["cpus"][0]["name"], cpu.name);
+}
+
+INSTANTIATE_TEST_SUITE_P(All, EachOnOtherCpus, testing::Range(size_t{0}, known_cpus().size()),
+                         [](const auto& info) { return known_cpus().at(info.param).name; });
+
+}  // namespace
+}  // namespace quantgate
