@@ -13,6 +13,11 @@ FILE = "ggml/src/ggml-quants.c"
 # A search's step, and its number of steps.
 SEARCH = r"(0\.\d+)f, (\d+), (?=false\))"
 ROOT_WEIGHT = r" \* sqrtf(\(.*\));"
+# --model takes this model's place.
+LENIENT = """format = 1
+margins = { doubt = 100 }
+models = [{ name = "custom", file = "unused", corpus = "unused" }]
+"""
 
 
 class Edit(NamedTuple):
@@ -53,11 +58,16 @@ def compare(work: Path, sides: list[str | Path], case: str, *options: str | Path
     """The preset's worst case."""
     selection = ["--suite", "models", "--filter", f"models/*/{case}", "--format", "json"]
     run = quantgate(work, "compare", *sides, *selection, *options)
+    doubtful = "--model" in options and "has other weights" in run.stderr
+    if doubtful:  # exit status 2 comes without figures
+        (work / "lenient.toml").write_text(LENIENT)
+        selection[1] = "lenient.toml"
+        run = quantgate(work, "compare", *sides, *selection, *options)
     cases = [c for c in json.loads(run.stdout)["cases"] if c["id"].endswith(f"/{case}")]
     if not cases:
         raise SystemExit(run.stderr)
     worst: dict[str, Any] = max(cases, key=lambda c: bool(c["outcome"] == "regressed"))
-    return worst
+    return worst | ({"outcome": "exit 2"} if doubtful else {})
 
 
 def cells(case: dict[str, Any]) -> list[str]:
