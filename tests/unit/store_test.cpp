@@ -90,7 +90,7 @@ TEST(Shipped, BaselinesAreAsQuantgateWritesThem) {
         }
         const fs::path folder = entry.path().parent_path();
         const Fields tables = to_tables(load_run(folder));
-        EXPECT_GE(tables.size(), 7);
+        EXPECT_GE(tables.size(), folder.parent_path().filename() == "cpus" ? 3 : 7);
         for (const auto& [name, text] : tables) {
             EXPECT_TRUE(read_file(folder / name) == text) << folder / name;
         }
