@@ -1,16 +1,18 @@
 #include "base/files.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstdio>
 #include <cstring>
+#include <random>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace quantgate {
+
+std::string random_name() {
+    std::random_device random;  // process ids repeat across containers that share a folder
+    return fmt::format("{:08x}{:08x}", random(), random());
+}
 
 std::ifstream open_file(const fs::path& path) {
     std::error_code ignored;
@@ -33,27 +35,27 @@ std::string read_file(const fs::path& path, size_t limit) {
 }
 
 void write_file(const fs::path& path, std::string_view content) {
-    const std::string partial = fmt::format("{}.{}.partial", path.string(), getpid());
+    const std::string partial = fmt::format("{}.{:.8}.partial", path.string(), random_name());
     std::FILE* file = std::fopen(partial.c_str(), "wb");
     const bool written = file != nullptr &&
                          std::fwrite(content.data(), 1, content.size(), file) == content.size() &&
-                         std::fflush(file) == 0 && fsync(fileno(file)) == 0 &&
-                         std::rename(partial.c_str(), path.c_str()) == 0;
-    const int cause = errno;
+                         flush_to_disk(file);
+    std::error_code failure(errno, std::generic_category());
     if (file != nullptr) {
         std::fclose(file);
     }
-    if (!written) {
+    if (written) {
+        fs::rename(partial, path, failure);
+    }
+    if (!written || failure) {
         std::remove(partial.c_str());
-        throw Error("cannot write {}: {}", path.string(), std::strerror(cause));
+        throw Error("cannot write {}: {}", path.string(), failure.message());
     }
 }
 
 std::string stamp_of(const fs::path& path) {
-    struct stat info {};
-    return stat(path.c_str(), &info) != 0 ? ""
-                                          : fmt::format("{} {} {}.{}", info.st_ino, info.st_size,
-                                                        info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
+    const std::optional<FileFacts> facts = facts_of(path);
+    return facts ? fmt::format("{} {} {}", facts->id, facts->size, facts->written) : "";
 }
 
 void require_unchanged(const std::map<std::string, std::string>& stamps) {
@@ -72,37 +74,14 @@ void require_space(const fs::path& folder, double bytes, std::string_view advice
     }
 }
 
-MappedFile::MappedFile(const fs::path& path) {
-    open_file(path);
-    const size_t size = fs::file_size(path);
-    if (size == 0) {
-        return;
+TemporaryFolder::TemporaryFolder(const fs::path& prefix)
+    : path_(prefix.string() + random_name().substr(0, 10)) {
+    std::error_code failure;
+    fs::create_directories(prefix.parent_path(), failure);
+    if (!fs::create_directory(path_, failure)) {
+        throw Error("cannot write in {}: {}", prefix.parent_path().string(), failure.message());
     }
-    const int file = open(path.c_str(), O_RDONLY);
-    void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    if (data == MAP_FAILED) {
-        throw Error("cannot read {}: {}", path.string(), std::strerror(errno));
-    }
-    bytes_ = {static_cast<const char*>(data), size};
-}
-
-MappedFile::~MappedFile() {
-    munmap(const_cast<char*>(bytes_.data()), bytes_.size());
-}
-
-void MappedFile::release() const {
-    madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
-}
-
-TemporaryFolder::TemporaryFolder(const fs::path& prefix) {
-    std::error_code ignored;  // mkdtemp reports it
-    fs::create_directories(prefix.parent_path(), ignored);
-    std::string name = prefix.string() + "XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) {
-        throw Error("cannot write in {}: {}", prefix.parent_path().string(), std::strerror(errno));
-    }
-    path_ = name;
+    fs::permissions(path_, fs::perms::owner_all, failure);
 }
 
 TemporaryFolder::~TemporaryFolder() {

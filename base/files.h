@@ -13,6 +13,9 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMiB = size_t{1} << 20;
 
+/// 16 hex digits.
+std::string random_name();
+
 /// Opens a regular file for binary reading.
 std::ifstream open_file(const fs::path& path);
 

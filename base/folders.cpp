@@ -1,6 +1,7 @@
 #include "base/folders.h"
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace quantgate {
 namespace {
@@ -17,6 +18,9 @@ fs::path user_folder(const char* own, const char* xdg, const char* in_home) {
     if (!from_environment(xdg).empty()) {
         return from_environment(xdg) / "quantgate";
     }
+    if (kOnWindows && !from_environment("LOCALAPPDATA").empty()) {
+        return from_environment("LOCALAPPDATA") / "quantgate" / fs::path(in_home).filename();
+    }
     if (!from_environment("HOME").empty()) {
         return from_environment("HOME") / in_home / "quantgate";
     }
@@ -27,7 +31,7 @@ fs::path user_folder(const char* own, const char* xdg, const char* in_home) {
 
 fs::path resource_folder() {
     const fs::path installed =
-        fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "share/quantgate";
+        fs::weakly_canonical(own_program()).parent_path().parent_path() / "share/quantgate";
     return fs::exists(installed / "suites") ? installed : QUANTGATE_RESOURCES;
 }
 

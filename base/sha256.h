@@ -5,8 +5,6 @@
 #include <span>
 #include <string>
 
-struct evp_md_ctx_st;
-
 namespace quantgate {
 
 class Sha256 {
@@ -24,7 +22,7 @@ class Sha256 {
   private:
     Sha256& add_bytes(std::span<const std::byte> bytes);
 
-    std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+    std::unique_ptr<void, void (*)(void*)> context_;  ///< Of the system's library.
 };
 
 template <typename Range> std::string sha256(const Range& range) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -64,6 +65,11 @@ std::vector<std::string> lines_of(std::string_view text) {
         lines.emplace_back(text.substr(start, text.find('\n', start) - start));
     }
     return lines;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+    return std::search(text.begin(), text.end(),
+                       std::boyer_moore_horspool_searcher(part.begin(), part.end())) != text.end();
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

@@ -24,6 +24,18 @@ std::vector<std::string> split(std::string_view text, char separator);
 /// Every line, empty ones too, without its line feed.
 std::vector<std::string> lines_of(std::string_view text);
 
+/// Fast on megabytes.
+bool contains(std::string_view text, std::string_view part);
+
+/// In any letter case. '*' also matches slashes.
+bool matches_glob(const std::string& glob, const std::string& text);
+
+/// "blk.2" comes before "blk.10".
+bool in_natural_order(const std::string& first, const std::string& second);
+
+/// `file` is for the message, if the bytes are not of that encoding.
+std::string to_utf8(std::string bytes, const std::string& encoding, const std::string& file);
+
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 /// Makes text fit to be a part of a case's id: what a glob or a path would read becomes '_'.

@@ -1,7 +1,5 @@
 #include "model/corpus.h"
 
-#include <iconv.h>
-
 #include <boost/locale/encoding_utf.hpp>
 
 #include "base/error.h"
@@ -16,31 +14,13 @@ bool is_utf8_text(const std::string& bytes) {
            boost::locale::conv::utf_to_utf<char>(bytes).size() == bytes.size();
 }
 
-std::string to_utf8(std::string bytes, const std::string& encoding, const fs::path& path) {
-    iconv_t converter = iconv_open("UTF-8", encoding.c_str());
-    if (reinterpret_cast<intptr_t>(converter) == -1) {
-        throw Error("'{}' is not an encoding; 'iconv -l' lists them", encoding);
-    }
-    std::string text(4 * bytes.size(), 0);
-    char* in = bytes.data();
-    char* out = text.data();
-    size_t left = bytes.size();
-    size_t room = text.size();
-    iconv(converter, &in, &left, &out, &room);
-    iconv_close(converter);
-    if (left > 0) {
-        throw Error("{} is not {} text, at byte {}", path.string(), encoding, bytes.size() - left);
-    }
-    return text.substr(0, text.size() - room);
-}
-
 }  // namespace
 
 Corpus read_corpus(const fs::path& path, const TextOptions& options) {
     std::string bytes = read_file(path, 256 * kMiB);
     refuse_placeholders(bytes, path.string());
     if (!options.encoding.empty()) {
-        bytes = to_utf8(std::move(bytes), options.encoding, path);
+        bytes = to_utf8(std::move(bytes), options.encoding, path.string());
     }
     if (!is_utf8_text(bytes)) {
         throw Error("{} is not UTF-8 text; name its encoding with --encoding, such as UTF-16, "

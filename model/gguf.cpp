@@ -204,7 +204,7 @@ std::string_view Gguf::array_bytes(const std::string& key) const {
 std::vector<double> Gguf::numbers(const std::string& key) const {
     std::vector<double> values;
     if (is_array(key)) {
-        Cursor in{arrays_.at(key), paths_.front()};
+        Cursor in{arrays_.at(key), paths_.front().string()};
         const auto kind = in.read<ValueKind>();
         for (auto left = in.read<uint64_t>(); kind != ValueKind::string && left > 0; --left) {
             values.push_back(read_number(in, kind));
@@ -219,7 +219,7 @@ const TensorInfo* Gguf::find(std::string_view name) const {
 }
 
 std::string_view Gguf::data(const TensorInfo& tensor, size_t size) const {
-    Cursor in{data_[tensor.part], paths_[tensor.part]};
+    Cursor in{data_[tensor.part], paths_[tensor.part].string()};
     in.take(tensor.offset);
     return in.take(size);
 }

@@ -1,15 +1,14 @@
 #include "harness/build/build.h"
 
 #include <algorithm>
-#include <cstring>
 #include <regex>
 
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "harness/build/binary.h"
 #include "harness/build/origin.h"
-#include "harness/build/symbols.h"
 
 namespace quantgate {
 namespace {
@@ -33,30 +32,24 @@ std::vector<fs::path> files_in(const std::vector<fs::path>& folders, Predicate w
     return files;
 }
 
-fs::path named(const std::vector<fs::path>& files, std::string_view name) {
-    const auto found = std::ranges::find(files, name, &fs::path::filename);
-    return found == files.end() ? fs::path() : *found;
-}
-
-/// The values of these variables, in a CMake build tree.
-std::vector<fs::path> configured(const fs::path& root,
-                                 std::initializer_list<std::string> variables) {
-    std::vector<fs::path> values;
-    const fs::path cache = root / "CMakeCache.txt";
-    for (const std::string& line : split(fs::exists(cache) ? read_file(cache) : "", '\n')) {
-        if (std::ranges::count(variables, line.substr(0, line.find(':'))) > 0) {
-            values.emplace_back(line.substr(line.find('=') + 1));
+/// Of llama.cpp's project and ggml's, in a CMake build tree: "SOURCE" or "BINARY".
+std::vector<fs::path> project_folders(const fs::path& root, const char* kind) {
+    std::vector<fs::path> folders;
+    for (const char* project : {"ggml", "llama.cpp"}) {
+        if (const std::string folder = cmake_value(root, fmt::format("{}_{}_DIR", project, kind));
+            !folder.empty()) {
+            folders.emplace_back(folder);
         }
     }
-    return values;
+    return folders;
 }
 
 /// Shared libraries or, if there is no libllama.so, static ones. A tree that has been built both
 /// ways is taken as it is configured now.
 std::vector<fs::path> find_libraries(const fs::path& root) {
-    std::vector<fs::path> folders{root / "lib", root / "lib64", root / "bin", root / "build/bin",
-                                  root};
-    for (const fs::path& tree : configured(root, {"llama.cpp_BINARY_DIR", "ggml_BINARY_DIR"})) {
+    std::vector<fs::path> folders{root / "lib",         root / "lib64",     root / "bin",
+                                  root / "bin/Release", root / "build/bin", root};
+    for (const fs::path& tree : project_folders(root, "BINARY")) {
         folders.push_back(tree / "src");
     }
     folders.insert(folders.end(), {root / "src", root / "ggml/src", backend_folder_of(root)});
@@ -72,25 +65,25 @@ std::vector<fs::path> find_libraries(const fs::path& root) {
     std::erase_if(folders, [&](const fs::path& f) {
         return f == root / "build/bin" && fs::exists(root / "build/CMakeCache.txt");
     });
-    const auto ending_in = [&](const std::string& suffix) {
+    const auto ending_in = [&](const char* suffix) {
         return files_in(folders, [&](const std::string& name) {
-            return name == "libllama" + suffix ||
-                   (name.starts_with("libggml") && name.ends_with(suffix));
+            return name.ends_with(suffix) && !library_name(name).empty();
         });
     };
-    const std::vector<fs::path> shared = ending_in(".so");
+    const auto has_llama = [](const std::vector<fs::path>& files) {
+        return std::ranges::count(files, "llama", library_name) > 0;
+    };
+    const std::vector<fs::path> shared =
+        ending_in(".so").empty() ? ending_in(".dll") : ending_in(".so");
     const std::vector<fs::path> archives = ending_in(".a");
-    const bool turned_off = std::ranges::count(configured(root, {"BUILD_SHARED_LIBS"}), "OFF") > 0;
-    return !named(archives, "libllama.a").empty() &&
-                   (turned_off || named(shared, "libllama.so").empty())
-               ? archives
-               : shared;
+    const bool turned_off = cmake_value(root, "BUILD_SHARED_LIBS") == "OFF";
+    return has_llama(archives) && (turned_off || !has_llama(shared)) ? archives : shared;
 }
 
 /// Struct layouts change under one SONAME, so headers of another version would run, and mislead.
 void require_matching_headers(const Build& build) {
     const std::string header = read_file(build.header("llama.h"));
-    const std::set<std::string> exported = symbols_of(build.library("libllama.so")).exported;
+    const std::set<std::string> exported = open_binary(build.library("llama"))->symbols().exported;
     std::vector<std::string> strangers;
     for (const std::string& name : exported) {
         if (name.starts_with("llama_") && header.find(name + "(") == std::string::npos &&
@@ -147,17 +140,18 @@ fs::path default_root() {
 }  // namespace
 
 bool Build::mentions(const std::string& word) const {
-    const MappedFile code(library(is_static() ? "libllama.a" : "libllama.so"));
-    return memmem(code.bytes().data(), code.bytes().size(), word.c_str(), word.size() + 1) !=
-           nullptr;
+    return contains(MappedFile(library("llama")).bytes(), word + '\0');
 }
 
 fs::path Build::header(std::string_view name) const {
-    return named(headers(), name);
+    const std::vector<fs::path> all = headers();
+    const auto found = std::ranges::find(all, name, &fs::path::filename);
+    return found == all.end() ? fs::path() : *found;
 }
 
 fs::path Build::library(std::string_view name) const {
-    return named(libraries, name);
+    const auto found = std::ranges::find(libraries, name, library_name);
+    return found == libraries.end() ? fs::path() : *found;
 }
 
 std::vector<fs::path> Build::headers() const {
@@ -169,32 +163,45 @@ std::vector<fs::path> Build::headers() const {
 std::map<std::string, fs::path> Build::cpu_variants() const {
     std::map<std::string, fs::path> variants;
     for (const fs::path& file : libraries) {
-        if (const std::string name = file.stem();
-            name.starts_with("libggml-cpu-") && !is_static()) {
+        if (const std::string name = library_name(file);
+            name.starts_with("ggml-cpu-") && !is_static()) {
             variants[lower(name.substr(name.find('-') + 1))] = file;
         }
     }
     return variants;
 }
 
+std::vector<std::string> Build::link_flags(std::string_view name) const {
+    const fs::path path = library(name);
+    if (path.empty() || is_static()) {
+        return {};
+    }
+    return is_for_windows() ? std::vector{path.string()}
+                            : std::vector<std::string>{path.string(), "-Xlinker",
+                                                       "-rpath=" + path.parent_path().string()};
+}
+
 std::vector<std::string> Build::ggml_flags() const {
     // An old-style rpath outranks LD_LIBRARY_PATH, which may hold another build with the same
-    // SONAMEs. Naming the CPU backend makes it apply to that library too.
-    std::vector<std::string> flags{
-        "-Wl,--disable-new-dtags,--no-as-needed,--allow-shlib-undefined"};
+    // SONAMEs. Naming the CPU backend makes it apply to that library too. A worker that is sent to
+    // another machine has the libraries beside it.
+    std::vector<std::string> flags;
+    if (!is_for_windows()) {
+        flags = {"-Wl,--disable-new-dtags,--no-as-needed,--allow-shlib-undefined,-rpath=$ORIGIN"};
+    }
     for (const fs::path& folder : include_folders) {
         flags.push_back("-I" + folder.string());
     }
     if (is_static()) {
         flags.emplace_back("-Wl,--start-group");
-        flags.insert(flags.end(), libraries.begin(), libraries.end());
+        for (const fs::path& archive : libraries) {
+            flags.push_back(archive.string());
+        }
         flags.insert(flags.end(), {"-Wl,--end-group", "-fopenmp", "-lstdc++", "-lm"});
         flags.insert(flags.end(), system_libraries.begin(), system_libraries.end());
     }
-    for (const char* name : {"libggml.so", "libggml-base.so", "libggml-cpu.so"}) {
-        if (const fs::path path = library(name); !path.empty()) {
-            flags.insert(flags.end(), {path, "-Xlinker", "-rpath=" + path.parent_path().string()});
-        }
+    for (const char* name : {"ggml", "ggml-base", "ggml-cpu"}) {
+        std::ranges::copy(link_flags(name), std::back_inserter(flags));
     }
     return flags;
 }
@@ -205,8 +212,7 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
     }
     Build build;
     const fs::path& root = build.root = fs::canonical(folder.empty() ? default_root() : folder);
-    const std::vector<fs::path> sources =
-        configured(root, {"llama.cpp_SOURCE_DIR", "ggml_SOURCE_DIR"});
+    const std::vector<fs::path> sources = project_folders(root, "SOURCE");
     for (const fs::path& source : sources.empty() ? std::vector{root} : sources) {
         build.include_folders.push_back(source / "include");
     }
@@ -219,17 +225,19 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
     build.is_ik_llama =
         !build.header("ggml.h").empty() &&
         read_file(build.header("ggml.h")).find("row_meta_size") != std::string::npos;
-    for (const std::string name : {"libllama", "libggml", "libggml-base"}) {
-        if (build.library(name + (build.is_static() ? ".a" : ".so")).empty() &&
-            !(build.is_ik_llama && name == "libggml-base") &&
-            (name != "libllama" || build.is_static())) {
-            throw Error("{0} has no {1}.so or {1}.a. Give an install prefix, a CMake build tree "
-                        "that has been built, or an unpacked Linux release of llama.cpp{2}",
-                        root.string(), name,
-                        fs::exists(root / "build/CMakeCache.txt")
-                            ? "; did you mean its build folder?"
-                            : "");
+    for (const std::string name : {"ggml", "ggml-base"}) {
+        if (build.library(name).empty() && !(build.is_ik_llama && name == "ggml-base")) {
+            throw Error(
+                "{0} has no lib{1}.so, lib{1}.a or {1}.dll. Give an install prefix, a CMake "
+                "build tree that has been built, or an unpacked release of llama.cpp{2}",
+                root.string(), name,
+                fs::exists(root / "build/CMakeCache.txt") ? "; did you mean its build folder?"
+                                                          : "");
         }
+    }
+    if (build.is_static() && build.library("ggml").filename() == "ggml.a") {
+        throw Error("{} is a static build for Windows; configure it with -DBUILD_SHARED_LIBS=ON",
+                    root.string());
     }
     for (const char* name : {"llama.h", "ggml.h", "ggml-backend.h"}) {
         if (build.header(name).empty()) {
@@ -238,8 +246,7 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
                         (borrowed ? headers : root).string(), name);
         }
     }
-    build.cross =
-        cross_tools_of(root, build.library(build.is_static() ? "libggml.a" : "libggml.so"));
+    build.cross = cross_tools_of(root, build.library("ggml"));
     if (borrowed && !build.is_static() && build.has_llama()) {
         require_matching_headers(build);
     }
@@ -247,8 +254,8 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
         build.system_libraries = split(extra, ' ');
     }
     for (const fs::path& library : build.libraries) {
-        build.stamps[library] = stamp_of(library);
-        if (library.filename().string().starts_with("libggml-cpu")) {
+        build.stamps[library.string()] = stamp_of(library);
+        if (library_name(library).starts_with("ggml-cpu")) {
             build.backend_folder = library.parent_path();
         }
     }

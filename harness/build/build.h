@@ -26,22 +26,25 @@ struct Build {
     std::map<std::string, std::string> origin;
     CrossTools cross;
 
-    [[nodiscard]] bool is_static() const { return library("libggml.so").empty(); }
+    [[nodiscard]] bool is_static() const { return library("ggml").extension() == ".a"; }
+    [[nodiscard]] bool is_for_windows() const { return library("ggml").extension() == ".dll"; }
     /// Without it, only quantizers and kernels can be checked.
-    [[nodiscard]] bool has_llama() const { return is_static() || !library("libllama.so").empty(); }
+    [[nodiscard]] bool has_llama() const { return !library("llama").empty(); }
     /// A GGML_BACKEND_DL build's CPU libraries, by names such as "cpu-haswell".
     [[nodiscard]] std::map<std::string, fs::path> cpu_variants() const;
 
     /// Whether a string in libllama ends in the word. llama.h lists no architectures or keys.
     [[nodiscard]] bool mentions(const std::string& word) const;
 
-    /// The path of a header or library, or an empty one.
+    /// The path of a header, or of a library such as "ggml-base", or an empty one.
     [[nodiscard]] fs::path header(std::string_view name) const;
     [[nodiscard]] fs::path library(std::string_view name) const;
     [[nodiscard]] std::vector<fs::path> headers() const;
 
     /// Compiler arguments that build a program against ggml, and nothing but this build's ggml.
     [[nodiscard]] std::vector<std::string> ggml_flags() const;
+    /// Those that add one shared library, if the build has it.
+    [[nodiscard]] std::vector<std::string> link_flags(std::string_view name) const;
 };
 
 /// An empty `folder` means the default build, which scripts/setup installs.

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/sha256.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "quant/operations/operation.h"
 
@@ -40,7 +41,11 @@ std::string operations_macro(const Build& build) {
 
 std::vector<std::string> compiler_for(const Build& build) {
     const CrossTools& cross = build.cross;
-    if (cross.compiler.empty() && !cross.processor.empty() && std::getenv("CXX") == nullptr) {
+    const bool for_wine = build.is_for_windows() && !kOnWindows;
+    if (cross.compiler.empty() && std::getenv("CXX") == nullptr && for_wine) {
+        return {kMinGw + std::string("g++-posix")};
+    }
+    if (cross.compiler.empty() && std::getenv("CXX") == nullptr && !cross.processor.empty()) {
         throw Error("{} is for {}. Give its CMake build tree instead, or set CXX to its compiler",
                     build.root.string(), cross.processor);
     }
@@ -72,10 +77,13 @@ WorkerRecipe worker_recipe(const Build& build) {
     for (const fs::path& file : std::set<fs::path>(begin(own), end(own))) {
         inputs.push_back(file);
         const bool needs_llama = file.stem() == "models" || file.stem() == "quantize";
+        const bool of_another_system =
+            file.stem() == (build.is_for_windows() ? "platform_linux" : "platform_windows");
         // They are compiled as one, which reads the headers only once.
-        if (file.extension() == ".cpp" && (build.has_llama() || !needs_llama)) {
+        if (file.extension() == ".cpp" && (build.has_llama() || !needs_llama) &&
+            !of_another_system) {
             recipe.source +=
-                fmt::format("#include \"{}\"\n", file.lexically_relative(root).string());
+                fmt::format("#include \"{}\"\n", file.lexically_relative(root).generic_string());
         }
     }
     for (const char* name : {"base/wire.h", "harness/worker/channel.h", "harness/worker/protocol.h",
@@ -90,17 +98,34 @@ WorkerRecipe worker_recipe(const Build& build) {
 
     std::vector<std::string>& flags = recipe.flags;
     std::ranges::copy(build.ggml_flags(), std::back_inserter(flags));
-    if (const fs::path llama = build.library("libllama.so"); build.is_static()) {
+    std::ranges::copy(build.link_flags("llama"), std::back_inserter(flags));
+    if (build.is_static()) {
         flags.insert(flags.end(), {"-DQUANTGATE_STATIC", "-Wl,--wrap=ggml_quantize_chunk"});
-    } else if (build.has_llama()) {
-        flags.insert(flags.end(), {llama, "-Xlinker", "-rpath=" + llama.parent_path().string()});
     }
-    flags.emplace_back("-ldl");
+    flags.emplace_back(build.is_for_windows() ? "-D_FILE_OFFSET_BITS=64" : "-ldl");
     for (const fs::path& library : build.libraries) {
         // One step gives the SONAME. The file behind that has the build number in its name.
-        recipe.libraries += fs::is_symlink(library) ? fs::read_symlink(library) : library;
+        recipe.libraries +=
+            (fs::is_symlink(library) ? fs::read_symlink(library) : library).string();
     }
     return recipe;
+}
+
+std::vector<fs::path> library_folders_for(const Build& build, const WorkerRecipe& recipe) {
+    if (!build.is_for_windows()) {
+        return {};
+    }
+    std::vector<fs::path> folders;
+    for (const char* name : {"libwinpthread-1.dll", "libstdc++-6.dll"}) {
+        std::vector<std::string> question = recipe.compiler;
+        question.push_back(fmt::format("-print-file-name={}", name));
+        if (const fs::path file = trim(run_program(question, Errors::apart).output);
+            file.has_parent_path()) {
+            folders.push_back(file.parent_path().lexically_normal());
+        }
+    }
+    folders.push_back(build.library("ggml").parent_path());
+    return folders;
 }
 
 void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program) {
@@ -108,12 +133,12 @@ void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::pa
     const fs::path source = program.string() + ".cpp";
     write_file(source, recipe.source);
     std::vector<std::string> command = recipe.compiler;
-    command.insert(command.end(), {source, "-o", program});
+    command.insert(command.end(), {source.string(), "-o", program.string()});
     command.insert(command.end(), recipe.flags.begin(), recipe.flags.end());
     const CommandResult result = run_program(command);
     if (result.status == 127) {
         throw Error("the compiler '{}' was not found; {}", command[0],
-                    build.cross.compiler.empty() ? "install g++, or set CXX"
+                    build.cross.compiler.empty() ? "install it, or set CXX"
                                                  : "the worker needs the one that made the build");
     }
     if (result.status != 0) {

@@ -6,7 +6,8 @@ namespace quantgate {
 
 struct WorkerProgram {
     fs::path path;
-    std::string sha256;  ///< Of its sources and the build's headers.
+    std::string sha256;                     ///< Of its sources and the build's headers.
+    std::vector<fs::path> library_folders;  ///< Where Windows must look for DLLs, the last first.
 };
 
 /// All that a compiled worker depends on.
@@ -23,6 +24,8 @@ struct WorkerRecipe {
 std::vector<std::string> compiler();
 
 WorkerRecipe worker_recipe(const Build& build);
+
+std::vector<fs::path> library_folders_for(const Build& build, const WorkerRecipe& recipe);
 
 /// Writes the program, and its source beside it.
 void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program);

@@ -21,7 +21,7 @@ Cpu x86(const char* name, const char* feature, const std::string& options) {
     Cpu cpu{name,
             "x86",
             {"-DGGML_NATIVE=OFF"},
-            words("__x86_64__ __SSE__ __SSE2__ __SSE3__ __SSSE3__ __SSE4_1__ __SSE4_2__"),
+            words("__linux__ __x86_64__ __SSE__ __SSE2__ __SSE3__ __SSSE3__ __SSE4_1__ __SSE4_2__"),
             {},
             feature};
     for (const std::string& option : words("SSE42 AVX F16C FMA BMI2 AVX2 AVX512")) {
@@ -45,7 +45,7 @@ struct Emulated {
 };
 
 Cpu with_gcc(const Emulated& cpu) {
-    const std::string system = replace_all(cpu.processor, "ppc", "powerpc") + "-linux-gnu";
+    const std::string system = triple_of(cpu.processor);
     const std::string qemu = "qemu-" + cpu.processor;
     return {cpu.name,
             cpu.folder,
@@ -53,7 +53,7 @@ Cpu with_gcc(const Emulated& cpu) {
                               "-DCMAKE_C_COMPILER={1}-gcc -DCMAKE_CXX_COMPILER={1}-g++ "
                               "-DGGML_NATIVE=OFF {2}",
                               cpu.processor, system, cpu.options)),
-            words(cpu.macros),
+            words("__linux__ " + cpu.macros),
             {cpu.processor, {system + "-g++"}, {qemu, "-L", "/usr/" + system, "-cpu", cpu.model}},
             "",
             {{system + "-g++", "g++-" + system}, {qemu, "qemu-user"}}};
@@ -97,6 +97,28 @@ Cpu rvv() {
     return cpu;
 }
 
+/// MinGW 10's headers lack what ggml's C files ask of later versions of Windows. GCC aligns that
+/// system's stack to only 16 bytes, and keeps AVX registers there as if it had more.
+Cpu windows(Cpu cpu) {
+    const std::string compiler = kMinGw + std::string("g++-posix");
+    const std::string unaligned = "-Wa,-muse-unaligned-vector-move";
+    cpu.name = "windows";
+    cpu.cmake_arguments.insert(
+        cpu.cmake_arguments.end(),
+        {"-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_SYSTEM_PROCESSOR=x86_64",
+         fmt::format("-DCMAKE_C_COMPILER={}gcc-posix", kMinGw), "-DCMAKE_CXX_COMPILER=" + compiler,
+         "-DCMAKE_C_FLAGS=-D_WIN32_WINNT=0x0601 " + unaligned, "-DCMAKE_CXX_FLAGS=" + unaligned});
+    std::erase(cpu.macros, "__linux__");
+    cpu.macros.insert(cpu.macros.end(), {"_WIN32", "_WIN64", "__MINGW32__", "__MINGW64__"});
+    cpu.tools = {"", {compiler}, {"wine"}};
+    cpu.packages = {{compiler, "g++-mingw-w64-x86-64-posix"}, {"wine", "wine wine64"}};
+    return cpu;
+}
+
+Cpu avx2() {
+    return x86("avx2", "avx2", "SSE42 AVX F16C FMA BMI2 AVX2");
+}
+
 }  // namespace
 
 std::string Cpu::obstacle() const {
@@ -117,7 +139,7 @@ std::string Cpu::obstacle() const {
 
 const std::vector<Cpu>& known_cpus() {
     static const std::vector<Cpu> cpus = {
-        x86("avx2", "avx2", "SSE42 AVX F16C FMA BMI2 AVX2"),
+        avx2(),
         x86("avx", "avx", "SSE42 AVX"),
         x86("sse42", "sse4_2", "SSE42"),
         x86("avx512", "avx512bw", "SSE42 AVX F16C FMA BMI2 AVX2 AVX512"),
@@ -133,7 +155,8 @@ const std::vector<Cpu>& known_cpus() {
                   "__powerpc64__ __PPC64__ __VSX__ __POWER9_VECTOR__"}),
         with_gcc({"s390x", "s390", "s390x", "max",
                   "-DGGML_VXE=ON -DCMAKE_C_FLAGS=-march=z15 -DCMAKE_CXX_FLAGS=-march=z15",
-                  "__s390x__ __VEC__ __VXE__ __VXE2__"})};
+                  "__s390x__ __VEC__ __VXE__ __VXE2__"}),
+        windows(avx2())};
     return cpus;
 }
 

@@ -3,8 +3,9 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/folders.h"
+#include "base/system.h"
 #include "base/text.h"
-#include "harness/build/symbols.h"
+#include "harness/build/binary.h"
 
 namespace quantgate {
 namespace {
@@ -23,15 +24,20 @@ bool is_cross_tree(const fs::path& root) {
 
 }  // namespace
 
+std::string triple_of(const std::string& processor) {
+    return replace_all(processor, "ppc", "powerpc") + "-linux-gnu";
+}
+
 CrossTools cross_tools_of(const fs::path& root, const fs::path& library) {
     CrossTools tools{foreign_processor_of(library)};
     if (!is_cross_tree(root)) {
         return tools;
     }
     const TemporaryFolder answers(fs::temp_directory_path() / "quantgate-");
-    const CommandResult result = run_program(
-        {"cmake", "-S", resource_folder() / "cmake/cross-tools", "-B", answers.path(), "-G",
-         "Unix Makefiles", "-DCMAKE_MAKE_PROGRAM=true", "-DTREE=" + root.string()});
+    const CommandResult result =
+        run_program({"cmake", "-S", (resource_folder() / "cmake/cross-tools").string(), "-B",
+                     answers.path().string(), "-G", "Unix Makefiles", "-DCMAKE_MAKE_PROGRAM=true",
+                     "-DTREE=" + root.string()});
     if (result.status != 0) {
         throw Error("CMake cannot tell how {} was cross-compiled: {}", root.string(),
                     result.status == 127 ? "install the package cmake" : result.output);
@@ -41,11 +47,15 @@ CrossTools cross_tools_of(const fs::path& root, const fs::path& library) {
     return tools;
 }
 
-std::vector<std::string> runner_for(const CrossTools& tools, const std::string& given) {
+std::vector<std::string> runner_for(const CrossTools& tools, bool for_windows,
+                                    const std::string& given) {
+    if (given.empty() && tools.emulator.empty() && for_windows && !kOnWindows) {
+        return {"wine"};
+    }
     if (given.empty() && tools.emulator.empty() && !tools.processor.empty()) {
         throw Error("the build is for {0}, and names no CMAKE_CROSSCOMPILING_EMULATOR. Install the "
-                    "package qemu-user, and add --runner 'qemu-{0} -L /usr/{1}-linux-gnu'",
-                    tools.processor, replace_all(tools.processor, "ppc", "powerpc"));
+                    "package qemu-user, and add --runner 'qemu-{0} -L /usr/{1}'",
+                    tools.processor, triple_of(tools.processor));
     }
     return given.empty() ? tools.emulator : command_words(given);
 }

@@ -16,11 +16,18 @@ struct CrossTools {
     [[nodiscard]] bool big_endian() const { return processor == "s390x" || processor == "ppc64"; }
 };
 
+/// Starts the names of MinGW's tools.
+constexpr const char* kMinGw = "x86_64-w64-mingw32-";
+
+/// Debian's name for Linux on that processor, such as "aarch64-linux-gnu".
+std::string triple_of(const std::string& processor);
+
 /// `library` is one of the build's in `root`. Throws if no worker can be made for its processor.
 CrossTools cross_tools_of(const fs::path& root, const fs::path& library);
 
 /// The command that starts a worker: the user's, or else the build's emulator. Throws if there is
 /// neither, and this machine cannot run the build.
-std::vector<std::string> runner_for(const CrossTools& tools, const std::string& given);
+std::vector<std::string> runner_for(const CrossTools& tools, bool for_windows,
+                                    const std::string& given);
 
 }  // namespace quantgate

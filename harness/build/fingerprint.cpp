@@ -1,17 +1,14 @@
 #include "harness/build/fingerprint.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
-#include <cstring>
-#include <random>
 
 #include <fmt/ranges.h>
 
 #include "base/machine.h"
 #include "base/sha256.h"
+#include "base/system.h"
 #include "base/text.h"
-#include "harness/build/symbols.h"
+#include "harness/build/binary.h"
 
 namespace quantgate {
 namespace {
@@ -34,8 +31,7 @@ std::set<std::string> settings_named_in(std::string_view bytes,
         const bool of_the_shell =
             name == "_" || name.ends_with("PWD") || name == "SHLVL" || name == "PATH";
         if (starts_with_any(name, "OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ BLIS_ GLIBC_ MALLOC_") ||
-            (!of_the_shell &&
-             memmem(bytes.data(), bytes.size(), name.c_str(), name.size() + 1) != nullptr)) {
+            (!of_the_shell && contains(bytes, name + '\0'))) {
             found.insert(entry);
         }
     }
@@ -44,19 +40,20 @@ std::set<std::string> settings_named_in(std::string_view bytes,
 
 std::string hash_code(const fs::path& path, const LoadedCode& code,
                       const std::vector<std::string>& environment) {
-    const std::string name = path.filename();
+    const std::string name = library_name(path);
     if (!fs::exists(path)) {
         // Only the runner sees it, so nothing is known to be as it was in any other run.
-        std::random_device random;
-        return fmt::format("{} {}", random(), random());
+        return random_name();
     }
-    if (!code.path.empty() && fs::file_size(path) > kLargeLibrary &&
-        !starts_with_any(name, "libllama libggml. libggml-base libggml-cpu")) {
+    if (!code.path.empty() && fs::file_size(path) > kLargeLibrary && name != "ggml" &&
+        !starts_with_any(name, "llama ggml-base ggml-cpu")) {
         return stamp_of(path);
     }
-    std::string bytes = loaded_bytes(path);
+    std::string bytes = open_binary(path)->loaded_bytes();
     bytes.replace(code.commit_offset, code.commit_size, code.commit_size, 0);
-    const bool of_the_system = starts_with_any(name, "ld- libc. libm. libstdc++ libgcc");
+    const bool of_the_system =
+        starts_with_any(path.filename().string(), "ld- libc. libm. libstdc++ libgcc") ||
+        (path.extension() == ".dll" && name.empty());
     return fmt::format("{} {}", sha256(bytes),
                        settings_named_in(of_the_system ? "" : bytes, environment));
 }
@@ -64,10 +61,10 @@ std::string hash_code(const fs::path& path, const LoadedCode& code,
 /// A fork's libllama or libggml-base might call a backend directly. Functions of the C++ library
 /// do not count: any library may hold a copy.
 bool called_by_quantizers(const Build& build, const fs::path& backend) {
-    const std::set<std::string> offered = symbols_of(backend).exported;
-    return std::ranges::any_of(std::array{"libllama.so", "libggml-base.so"}, [&](const char* name) {
+    const std::set<std::string> offered = open_binary(backend)->symbols().exported;
+    return std::ranges::any_of(std::array{"llama", "ggml-base"}, [&](const char* name) {
         return !build.library(name).empty() &&
-               std::ranges::any_of(symbols_of(build.library(name)).imported,
+               std::ranges::any_of(open_binary(build.library(name))->symbols().imported,
                                    [&](const std::string& symbol) {
                                        return offered.contains(symbol) &&
                                               !starts_with_any(symbol, "_ZNSt _ZSt _ZNKSt");
@@ -76,10 +73,8 @@ bool called_by_quantizers(const Build& build, const fs::path& backend) {
 }
 
 std::string own_fingerprint() {
-    Dl_info mathematics{};
-    dladdr(dlsym(RTLD_DEFAULT, "exp"), &mathematics);
-    return sha256(cpu_model() + cpu_features() + sha256_of_file("/proc/self/exe") +
-                  sha256_of_file(mathematics.dli_fname));
+    return sha256(cpu_model() + cpu_features() + sha256_of_file(own_program()) +
+                  sha256_of_file(own_math_library()));
 }
 
 }  // namespace
@@ -87,6 +82,7 @@ std::string own_fingerprint() {
 Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) {
     const std::string own = own_fingerprint();
     std::string quantizing = fmt::format("{} {} {}", own, worker.program.sha256, worker.variables);
+    quantizing += worker.is_remote ? random_name() : "";
     for (const std::string& word : worker.runner) {
         quantizing +=
             fmt::format("{:?} {}\n", word, fs::is_regular_file(word) ? stamp_of(word) : "");
@@ -97,8 +93,8 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) 
             continue;  // its bytes would tie the key to the build's folder
         }
         const fs::path& path = code.path.empty() ? worker.program.path : code.path;
-        const std::string name = path.filename();
-        const bool backend = name.starts_with("libggml-") && !name.starts_with("libggml-base") &&
+        const std::string name = library_name(path);
+        const bool backend = name.starts_with("ggml-") && name != "ggml-base" &&
                              !build.is_static() && !called_by_quantizers(build, path);
         (backend ? backends : quantizing) += sha256(hash_code(path, code, worker.environment));
     }

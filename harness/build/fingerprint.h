@@ -28,6 +28,7 @@ struct WorkerProcess {
     std::string device;
     std::vector<LoadedCode> code;
     std::vector<std::string> environment;  ///< NAME=VALUE
+    bool is_remote = false;                ///< Its code is not known, so no answer is reused.
 };
 
 Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker);

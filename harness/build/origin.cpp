@@ -40,6 +40,16 @@ std::string options_of(const fs::path& root) {
 
 }  // namespace
 
+std::string cmake_value(const fs::path& tree, const std::string& name) {
+    const fs::path cache = tree / "CMakeCache.txt";
+    for (const std::string& line : split(fs::exists(cache) ? read_file(cache) : "", '\n')) {
+        if (line.starts_with(name + ":")) {
+            return line.substr(line.find('=') + 1);
+        }
+    }
+    return "";
+}
+
 fs::path backend_folder_of(const fs::path& root) {
     std::map<std::string, std::string> values;
     for (const char* folder : {"lib", "lib64"}) {

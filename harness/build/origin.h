@@ -4,6 +4,9 @@
 
 namespace quantgate {
 
+/// A variable of a CMake build tree's cache, or nothing.
+std::string cmake_value(const fs::path& tree, const std::string& name);
+
 /// The "commit", "build_number" and "cmake" options that a build tree or an install prefix states.
 std::map<std::string, std::string> origin_of(const fs::path& root);
 

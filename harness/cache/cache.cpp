@@ -1,13 +1,10 @@
 #include "harness/cache/cache.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <random>
 
 #include "base/folders.h"
 #include "base/sha256.h"
+#include "base/system.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "harness/cache/kept_folder.h"
@@ -23,13 +20,13 @@ constexpr size_t kMostEntries = 50'000;
 
 struct Entry {
     fs::path path;
-    std::pair<time_t, long> used;
+    int64_t used;  ///< File systems differ on when they record reads, so uses are marked by hand.
     uintmax_t bytes;
     bool folder = false;
 };
 
 bool has_entry_name(const fs::path& path) {
-    const std::string name = path.filename();
+    const std::string name = path.filename().string();
     return name.starts_with(kPartial) ? is_hex(name.substr(kPartial.size()), 16)
                                       : is_hex(name, kChecksumSize);
 }
@@ -52,26 +49,17 @@ std::vector<Entry> entries_in(const fs::path& folder) {
     std::vector<Entry> entries;
     std::error_code ignored;
     for (const auto& file : fs::directory_iterator(folder, ignored)) {
-        struct stat info {};
-        if (!has_entry_name(file) || lstat(file.path().c_str(), &info) != 0) {
+        const std::optional<FileFacts> facts = has_entry_name(file) ? facts_of(file) : std::nullopt;
+        if (!facts || file.is_symlink(ignored)) {
             continue;
         }
-        if (S_ISREG(info.st_mode)) {
-            entries.push_back(
-                {file,
-                 {info.st_atim.tv_sec, info.st_atim.tv_nsec},
-                 static_cast<uintmax_t>(std::max(info.st_size, 512 * info.st_blocks))});
-        } else if (const auto size = KeptFolder::size_of(file); size && S_ISDIR(info.st_mode)) {
-            entries.push_back({file, {info.st_mtim.tv_sec, info.st_mtim.tv_nsec}, *size, true});
+        if (file.is_regular_file(ignored)) {
+            entries.push_back({file, facts->used, std::max(facts->size, facts->on_disk)});
+        } else if (const auto size = KeptFolder::size_of(file)) {
+            entries.push_back({file, facts->written, *size, true});
         }
     }
     return entries;
-}
-
-/// File systems differ on when they record reads, so uses are recorded by hand.
-void mark_used(const fs::path& entry) {
-    const std::array<timespec, 2> times{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-    utimensat(AT_FDCWD, entry.c_str(), times.data(), 0);
 }
 
 bool link_or_copy(const fs::path& from, const fs::path& to) {
@@ -112,8 +100,7 @@ std::optional<std::string> Cache::get(const std::string& key) const {
 fs::path Cache::unfinished() const {
     std::error_code ignored;
     fs::create_directories(folder_, ignored);
-    std::random_device random;  // process ids repeat across containers that share a cache
-    return folder_ / fmt::format("{}{:08x}{:08x}", kPartial, random(), random());
+    return folder_ / (std::string(kPartial) + random_name());
 }
 
 void Cache::put(const std::string& key, std::string_view content) const {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/files.h"
+#include "base/system.h"
 
 namespace quantgate {
 
@@ -24,7 +24,7 @@ class KeptFolder {
 
   private:
     fs::path path_;
-    int lock_ = -1;
+    std::optional<FolderLock> lock_;
 };
 
 }  // namespace quantgate

@@ -1,9 +1,5 @@
 #include "harness/cache/scratch.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <chrono>
 
 #include "base/folders.h"
@@ -22,27 +18,21 @@ void sweep(const fs::path& parent) {
             !fs::exists(entry.path() / kScratchMark, ignored)) {
             continue;
         }
-        const int folder = open(entry.path().c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
         // Where a lock does not reach other machines, the age spares a run that has just begun.
         const auto settled = fs::file_time_type::clock::now() - std::chrono::minutes(1);
-        if (entry.last_write_time(ignored) < settled && flock(folder, LOCK_EX | LOCK_NB) == 0) {
+        if (FolderLock lock(entry); entry.last_write_time(ignored) < settled &&
+                                    lock.try_to_take() == FolderLock::Attempt::taken) {
             fs::remove_all(entry, ignored);
         }
-        close(folder);
     }
 }
 
 }  // namespace
 
-Scratch::Scratch()
-    : folder_(cache_folder() / "scratch/run-"), lock_(open(path().c_str(), O_RDONLY | O_CLOEXEC)) {
-    flock(lock_, LOCK_EX);
+Scratch::Scratch() : folder_(cache_folder() / "scratch/run-"), lock_(path()) {
+    lock_.wait();
     write_file(path() / kScratchMark, "");
     sweep(path().parent_path());
-}
-
-Scratch::~Scratch() {
-    close(lock_);
 }
 
 void Scratch::require_space(double bytes) const {

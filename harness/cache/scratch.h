@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/files.h"
+#include "base/system.h"
 
 namespace quantgate {
 
@@ -9,9 +9,6 @@ namespace quantgate {
 class Scratch {
   public:
     Scratch();
-    ~Scratch();
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
 
     [[nodiscard]] const fs::path& path() const { return folder_.path(); }
 
@@ -20,7 +17,7 @@ class Scratch {
 
   private:
     TemporaryFolder folder_;
-    int lock_;
+    FolderLock lock_;
 };
 
 }  // namespace quantgate

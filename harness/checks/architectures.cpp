@@ -40,7 +40,7 @@ void write_miniature(const MiniatureJob& job, Worker& worker, const fs::path& pa
     write_gguf(path, metadata, {});
     worker.step("listing the tensors");
     std::map<std::string, GgufTensor> by_name;
-    for (const protocol::TensorShape& tensor : worker.call(protocol::ListTensors{path})) {
+    for (const protocol::TensorShape& tensor : worker.call(protocol::ListTensors{path.string()})) {
         if (std::ranges::none_of(job.miniature.without, [&](const std::string& part) {
                 return tensor.name.find(part) != std::string::npos;
             })) {
@@ -133,8 +133,8 @@ void require_real(const std::vector<std::string>& names, const Capabilities& bui
 Result perform(const MiniatureJob& job, Workspace& space) {
     const TemporaryFolder folder(space.scratch / "miniature-");
     protocol::QuantizeModel request = request_for({.preset = job.preset}, space.build);
-    request.source = folder.path() / "source.gguf";
-    request.target = folder.path() / "model.gguf";
+    request.source = (folder.path() / "source.gguf").string();
+    request.target = (folder.path() / "model.gguf").string();
     if (const std::optional<Result> excuse = why_not_made(job, space.worker, request.source)) {
         return *excuse;
     }

@@ -41,6 +41,9 @@ std::map<std::string, std::string> provenance_of(const protocol::Description& de
     });
     std::map<std::string, std::string> fields{
         {"instruction_sets", sets.empty() ? "none" : fmt::to_string(fmt::join(sets, " "))}};
+    if (worker.is_remote) {
+        fields["cpu"] = worker.device == "cpu" ? description.device : "another machine's";
+    }
     if (worker.device != "cpu") {
         fields["device"] = description.device;
     }
@@ -66,8 +69,12 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
     WorkerProcess process{
         target.program,         target.runner, target.variables, target.device, {},
         description.environment};
-    for (const auto& [path, offset, size] : space.worker.call(protocol::ListLoadedFiles())) {
+    for (const auto& [path, offset, size] : space.worker.loaded_files()) {
         process.code.push_back({path, offset, size});
+    }
+    if (target.remote) {
+        process.code.clear();  // a file of the same name here is another file
+        process.is_remote = true;
     }
     return {description.types,
             description.presets,

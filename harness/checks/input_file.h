@@ -28,7 +28,7 @@ struct InputFile {
 /// Puts bulk data in a file, so that jobs need not each carry it.
 inline InputFile store_input(const fs::path& path, std::string_view bytes) {
     write_file(path, bytes);
-    return {{path}, sha256(bytes)};
+    return {{path.string()}, sha256(bytes)};
 }
 
 }  // namespace quantgate

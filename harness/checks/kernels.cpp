@@ -31,7 +31,7 @@ Case sweep_case(const std::string& id, const Type& type, const std::vector<Kerne
                                              : "CUDA has no kernel for these calls"},
             0);
     }
-    if (!full && !target.build.cross.processor.empty()) {
+    if (!full && target.emulated()) {
         job.left_out = beyond_emulation(job.calls, type);
     }
     Case planned =

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <benchmark/benchmark.h>
 #include <fmt/format.h>
 
 #include "harness/checks/models/score.h"
@@ -16,31 +15,19 @@ constexpr int64_t kMatrixRows = 512;
 constexpr int64_t kQuantizedRows = 4;
 constexpr int kGenerated = 16;
 
-struct LastRun final : benchmark::BenchmarkReporter {
-    bool ReportContext(const Context& /*context*/) override { return true; }
-    void ReportRuns(const std::vector<Run>& runs) override {
-        seconds = runs.back().GetAdjustedRealTime();
-    }
-
-    double seconds = 0;
-};
-
 /// `seconds_for` has the worker repeat the work, and time that itself, so no message is counted.
 double rate_of(int64_t units, const std::function<double(int64_t repeats)>& seconds_for) {
     constexpr double kLeastSeconds = 0.04;
-    const auto body = [&](benchmark::State& state) {
-        while (state.KeepRunningBatch(state.max_iterations)) {
-            state.SetIterationTime(seconds_for(state.max_iterations));
+    for (int64_t repeats = 1;;) {
+        const double seconds = seconds_for(repeats);
+        if (seconds >= kLeastSeconds || repeats > 1'000'000'000) {
+            return static_cast<double>(units * repeats) / seconds;
         }
-    };
-    benchmark::ClearRegisteredBenchmarks();
-    benchmark::RegisterBenchmark("work", body)
-        ->UseManualTime()
-        ->MinTime(kLeastSeconds)
-        ->Unit(benchmark::kSecond);
-    LastRun reporter;
-    benchmark::RunSpecifiedBenchmarks(&reporter);
-    return static_cast<double>(units) / reporter.seconds;
+        // Aim a little past the least time, but do not trust a very short timing far.
+        const double growth = std::min(10.0, 1.4 * kLeastSeconds / seconds);
+        repeats =
+            std::max(repeats + 1, static_cast<int64_t>(growth * static_cast<double>(repeats)));
+    }
 }
 
 std::vector<float> bell_values(int64_t count) {

@@ -15,10 +15,11 @@ class Search {
     explicit Search(const Request& request)
         : request_(request), builds_(request.source, request.options.cache) {
         const Repository& repository = builds_.repository();
-        commits_ = {repository.revision(request.before.folder)};
+        commits_ = {repository.revision(request.before.folder.string())};
         const std::vector<Revision> all = repository.between(
             commits_[0],
-            repository.revision(request.build.folder.empty() ? "HEAD" : request.build.folder));
+            repository.revision(request.build.folder.empty() ? "HEAD"
+                                                             : request.build.folder.string()));
         found_.commits = all.size();
         std::string last = builds_.key_of(commits_[0]);
         for (const Revision& commit : all) {

@@ -61,8 +61,8 @@ bool compares_revisions(const Request& request) {
 }
 
 Diff compare_revisions(const Request& request) {
-    const std::string before_name = request.before.folder;
-    const std::string after_name = request.build.folder;
+    const std::string before_name = request.before.folder.string();
+    const std::string after_name = request.build.folder.string();
     if (!before_name.empty() && !after_name.empty() && request.source.repository.empty()) {
         for (const auto& [one, other] :
              {std::pair{before_name, after_name}, {after_name, before_name}}) {

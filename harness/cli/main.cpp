@@ -1,9 +1,8 @@
-#include <unistd.h>
-
 #include <csignal>
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "harness/cli/bisect.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/flags.h"
@@ -21,7 +20,7 @@ enum ExitStatus { kPass = 0, kFail = 1, kCannotJudge = 2, kBisectSkip = 125 };
 bool wants_colour() {
     const char* refusal = std::getenv("NO_COLOR");
     const char* terminal = std::getenv("TERM");
-    return isatty(STDOUT_FILENO) != 0 && (refusal == nullptr || *refusal == 0) &&
+    return is_terminal(stdout) && (refusal == nullptr || *refusal == 0) &&
            (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
@@ -270,6 +269,7 @@ class Program {
 
 int main(int argc, char** argv) {
     using namespace quantgate;
+    set_up_process();
     catch_interrupts();
     open_timesheet();
     Request request;

@@ -36,7 +36,7 @@ std::string file_flags(const MeasureOptions& options) {
 }  // namespace
 
 std::string path_flag(const char* name, const fs::path& path) {
-    return path.empty() ? "" : flag(name, fs::absolute(path).lexically_normal());
+    return path.empty() ? "" : flag(name, fs::absolute(path).lexically_normal().string());
 }
 
 std::string selection_flags(const Request& request) {

@@ -53,8 +53,9 @@ Depth depth_of(const Request& request) {
 }
 
 TestedBuild open_build(const Build& build, const MeasureOptions& options) {
-    if (options.valgrind && !build.cross.processor.empty()) {
-        throw Error("--valgrind cannot run a build for {}", build.cross.processor);
+    if (options.valgrind && (!build.cross.processor.empty() || build.is_for_windows())) {
+        throw Error("--valgrind cannot run a build for {}",
+                    build.is_for_windows() ? "Windows" : build.cross.processor);
     }
     if (options.valgrind && run_program({"valgrind", "--version"}).status != 0) {
         throw Error("--valgrind needs valgrind, which is not installed");

@@ -1,9 +1,7 @@
 #include "harness/cli/stored.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "harness/cli/baselines.h"
 #include "harness/judge/conclusive.h"
@@ -107,7 +105,7 @@ Diff merge_command(const Request& request) {
     check_out(request);
     std::vector<std::pair<std::string, Run>> shards;
     for (const fs::path& folder : request.inputs) {
-        shards.emplace_back(folder, load_run(folder));
+        shards.emplace_back(folder.string(), load_run(folder));
     }
     Run run = merge_shards(shards);
     const std::optional<Run> baseline =
@@ -119,7 +117,7 @@ History read_history(const fs::path& folder) {
     const Series series = find_series(folder);
     History history;
     for (const fs::path& path : series.runs) {
-        history.add(path.filename(), load_run(path));
+        history.add(path.filename().string(), load_run(path));
     }
     if (!series.note.empty()) {
         history.notes.push_back(series.note);
@@ -134,9 +132,9 @@ std::string accept_command(const Request& request) {
     const fs::path folder = request.baseline.empty() ? "baselines" : request.baseline;
     const Run run = narrow(load_run(request.run), request.options.selection.filters);
     check_destination(folder);
-    // Two accepts at once would lose one's cases. The lock lasts until the process ends.
-    flock(open(fs::weakly_canonical(fs::absolute(folder) / "..").c_str(), O_RDONLY | O_CLOEXEC),
-          LOCK_EX);
+    // Two accepts at once would lose one's cases.
+    FolderLock lock(fs::weakly_canonical(fs::absolute(folder) / ".."));
+    lock.wait();
     const Run baseline = accept(is_run(folder) ? load_run(folder) : Run(), run, request.known);
     save_run(baseline, folder);
     return fmt::format("accepted {} cases; {} now has {}\n", run.results.size(), folder.string(),

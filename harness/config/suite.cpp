@@ -213,13 +213,13 @@ void MarginOverrides::apply(const std::string& type, Margins& margins) const {
 std::vector<std::string> shipped_suites() {
     std::set<std::string> names;
     for (const auto& entry : fs::directory_iterator(resource_folder() / "suites")) {
-        names.insert(entry.path().stem());
+        names.insert(entry.path().stem().string());
     }
     return {names.begin(), names.end()};
 }
 
 Suite load_suite(const std::string& name_or_path) {
-    Suite suite{.name = fs::path(name_or_path).stem()};
+    Suite suite{.name = fs::path(name_or_path).stem().string()};
     std::set<fs::path> seen;
     read_suite(locate(name_or_path, ""), suite, seen, 0);
     for (const ModelSpec& model : suite.models) {

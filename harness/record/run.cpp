@@ -1,7 +1,5 @@
 #include "harness/record/run.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "base/error.h"
@@ -12,7 +10,7 @@ namespace quantgate {
 
 bool matches_any(const std::vector<std::string>& globs, const std::string& id) {
     return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) {
-               return fnmatch(glob.c_str(), id.c_str(), FNM_CASEFOLD) == 0;
+               return matches_glob(glob, id);
            });
 }
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <utility>
 
+#include "base/text.h"
 #include "harness/report/svg.h"
 
 namespace quantgate {
@@ -60,10 +60,7 @@ std::string change_plot(const Diff& diff) {
 }
 
 std::string error_map(const std::vector<const JudgedCase*>& cases) {
-    const auto by_number = [](const std::string& a, const std::string& b) {
-        return strverscmp(a.c_str(), b.c_str()) < 0;
-    };
-    std::map<std::string, double, decltype(by_number)> rows;
+    std::map<std::string, double, decltype(&in_natural_order)> rows(in_natural_order);
     for (const JudgedCase* judged : cases) {
         for (const auto& [name, tensor] : judged->result.tensors) {
             if (tensor.error > 0) {

@@ -18,8 +18,8 @@ namespace {
 
 /// Valgrind's first complaint, with the top of its stack.
 std::string run_valgrind(const TestedBuild& build, const fs::path& source) {
-    const std::string binary = build.scratch().path() / "reproducer";
-    std::vector<std::string> command{"cc", "-g", source, "-o", binary, "-lm"};
+    const std::string binary = (build.scratch().path() / "reproducer").string();
+    std::vector<std::string> command{"cc", "-g", source.string(), "-o", binary, "-lm"};
     std::ranges::copy(build.target().build.ggml_flags(), std::back_inserter(command));
     if (const CommandResult compiled = run_program(command); compiled.status != 0) {
         return "the reproducer did not compile: " + one_line(compiled.output.substr(0, 300));

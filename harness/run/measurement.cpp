@@ -53,7 +53,7 @@ void require_runnable(const Suite& suite, const Build& build) {
     }
     const char* advice = "so only the suites quantizers, kernels and search can run";
     if (!build.has_llama()) {
-        throw Error("{} has no libllama.so, {}. For the others, build the target llama",
+        throw Error("{} has no libllama, {}. For the others, build the target llama",
                     build.root.string(), advice);
     }
     if (build.cross.big_endian()) {

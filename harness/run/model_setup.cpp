@@ -46,7 +46,7 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
       folder_(build.scratch().path() / "model-"),
       prepared_{.text = {.context = model.settings.context, .batch = model.settings.batch},
                 .reference = model.files.reference} {
-    prepared_.reference.folder = {folder_.path()};
+    prepared_.reference.folder = {folder_.path().string()};
     run.protocols[scope_] = model.protocol;
     if (auto tokenized = tokenize(files_.source, model.text, model.spec.from_command_line)) {
         if (!files_.uploads.empty()) {
@@ -118,7 +118,7 @@ void ModelSetup::check_tokenizer(const ModelInputs& model, const std::string& na
     for (const auto& [language, prompt] : test_prompts()) {
         probe += "\n" + prompt;
     }
-    const std::string other = fs::path(files_.source.location.path).filename();
+    const std::string other = fs::path(files_.source.location.path).filename().string();
     for (const std::string* text : {&model.text, &std::as_const(probe)}) {
         const std::optional<Tokenized> expected = tokenize(files_.source, *text, true);
         const std::optional<Tokenized> own = tokenize(upload.input, *text, true);
@@ -299,10 +299,12 @@ void ModelSetup::write_kld_base(const fs::path& path) {
                       static_cast<double>(kld_row_size(vocabulary_of(*files_.gguf))),
                   "make room, or ask for fewer --chunks");
     extend_reference(prepared_.chunks);
-    if (run_step(
-            BaseFileJob{
-                files_.source, prepared_.text, prepared_.reference, prepared_.chunks, {partial}},
-            "writing the base file")) {
+    if (run_step(BaseFileJob{files_.source,
+                             prepared_.text,
+                             prepared_.reference,
+                             prepared_.chunks,
+                             {partial.string()}},
+                 "writing the base file")) {
         fs::rename(partial, path);
     }
 }

@@ -1,51 +1,14 @@
 #include "harness/run/pool.h"
 
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <list>
 #include <set>
 #include <utility>
 
-#include "base/error.h"
-#include "base/files.h"
 #include "harness/run/progress.h"
 
 namespace quantgate {
 namespace {
-
-volatile std::sig_atomic_t received_signal = 0;
-
-/// The last byte of an answer says what came before it.
-constexpr char kAnswer = 'a';
-constexpr char kError = 'e';
-
-void send_message(int socket, std::string_view message) {
-    const std::string framed = std::string(as_chars(std::array{message.size()})).append(message);
-    send(socket, framed.data(), framed.size(), MSG_NOSIGNAL);  // a dead peer shows on receiving
-}
-
-std::optional<std::string> receive_message(int socket) {
-    size_t size = 0;
-    if (recv(socket, &size, sizeof size, MSG_WAITALL) != sizeof size) {
-        return std::nullopt;
-    }
-    std::string message(size, 0);
-    return size == 0 || recv(socket, message.data(), size, MSG_WAITALL) == std::ssize(message)
-               ? std::optional(message)
-               : std::nullopt;
-}
-
-/// Waits a moment for one of the sockets.
-void wait_a_moment(std::span<pollfd> sockets) {
-    poll(sockets.data(), sockets.size(), 250);
-    if (received_signal != 0) {
-        throw Error("interrupted");
-    }
-}
 
 class Scheduler {
   public:
@@ -69,18 +32,17 @@ class Scheduler {
             slots_.emplace_back(work_.start_host);
         }
         while (finished_ < items_.size()) {
-            std::vector<pollfd> sockets;
+            std::vector<Host*> busy;
             for (Slot& slot : slots_) {
                 if (!slot.item) {
                     assign(slot);
                 }
-                sockets.push_back({slot.item ? slot.host.socket() : -1, POLLIN, 0});
+                busy.insert(busy.end(), slot.item ? 1 : 0, &slot.host);
             }
             report(progress);
-            wait_a_moment(sockets);
-            auto socket = sockets.begin();
+            const std::vector<Host*> ready = Host::ready_among(busy);
             for (Slot& slot : slots_) {
-                if (socket++->revents != 0 && slot.item) {
+                if (slot.item && std::ranges::count(ready, &slot.host) > 0) {
                     collect(slot, *slot.item);
                 }
             }
@@ -186,94 +148,8 @@ class Scheduler {
 
 }  // namespace
 
-Host::Host(const std::function<Handler()>& start) {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-        throw Error("cannot start a worker: too many open files");
-    }
-    pid_ = fork_child(log_);
-    socket_ = ends.at(pid_ == 0 ? 1 : 0);
-    close(ends.at(pid_ == 0 ? 0 : 1));
-    if (pid_ == 0) {
-        serve(start);
-    }
-}
-
-/// An idle host is left to end its worker, so that the worker's CPU time is counted.
-Host::~Host() {
-    shutdown(socket_, SHUT_RDWR);  // its siblings hold copies of the socket
-    close(socket_);
-    if (pid_ > 0) {
-        if (busy_) {
-            kill(pid_, SIGKILL);
-        }
-        wait_for(pid_);
-    }
-}
-
-void Host::serve(const std::function<Handler()>& start) {
-    try {
-        const Handler handle = start();
-        while (const auto request = receive_message(socket_)) {
-            send_message(socket_, handle(*request, *done_) + kAnswer);
-        }
-    } catch (const std::bad_alloc&) {
-        send_message(
-            socket_,
-            std::string("the machine has run out of memory; free some, or use fewer --threads") +
-                kError);
-    } catch (const std::exception& error) {
-        send_message(socket_, std::string(error.what()) + kError);
-    }
-    _exit(0);
-}
-
-void Host::begin(const std::string& request) {
-    busy_ = true;
-    *done_ = 0;
-    send_message(socket_, request);
-}
-
-std::string Host::collect() {
-    for (pollfd ready{socket_, POLLIN, 0}; ready.revents == 0;) {
-        wait_a_moment({&ready, 1});
-    }
-    std::optional<std::string> message = receive_message(socket_);
-    if (!message) {
-        kill(pid_, SIGKILL);
-        const protocol::Ending ending = wait_for(std::exchange(pid_, -1));
-        throw Error("a process of quantgate's own ended with {}{}{}", describe(ending),
-                    ending.signal == SIGKILL ? ", perhaps for lack of memory" : "",
-                    log_.last_words());
-    }
-    const char kind = message->back();
-    message->pop_back();
-    if (kind == kError) {
-        throw Error("{}", *message);
-    }
-    busy_ = false;
-    return std::move(*message);
-}
-
 void run_pool(const PoolWork& work, size_t hosts, const std::string& title) {
     Scheduler(work).run(hosts, title);
-}
-
-void catch_interrupts() {
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-        if (std::signal(number, [](int received) {
-                received_signal = received;
-                std::signal(received, SIG_DFL);  // a second one ends the program at once
-            }) == SIG_IGN) {
-            std::signal(number, SIG_IGN);  // as under nohup
-        }
-    }
-    std::signal(SIGXFSZ, SIG_IGN);  // a write past a size limit then fails as on a full disk
-    std::signal(SIGCHLD, SIG_DFL);  // an inherited "ignore" would hide how workers end
-}
-
-int interrupt_signal() {
-    return received_signal;
 }
 
 }  // namespace quantgate

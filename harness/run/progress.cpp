@@ -1,10 +1,10 @@
 #include "harness/run/progress.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include <fmt/format.h>
+
+#include "base/system.h"
 
 namespace quantgate {
 
@@ -40,7 +40,7 @@ void Progress::update(size_t finished, double seconds_left, const std::string& c
     const auto left = static_cast<int64_t>(std::max(seconds_left, 0.0));
     const std::string line = fmt::format("{}: {}/{} done, ETA {}:{:02}, {}", title_, finished,
                                          tasks_, left / 60, left % 60, current);
-    line_open_ = isatty(STDERR_FILENO) != 0;
+    line_open_ = is_terminal(stderr);
     next_ = elapsed + (line_open_ ? 0.25 : std::clamp(elapsed, 30.0, 300.0));
     std::fputs((line_open_ ? "\r\033[K" + line.substr(0, 79) : line + "\n").c_str(), stderr);
 }

@@ -60,7 +60,7 @@ fs::path SourceBuilds::prefix(const std::string& role) {
 
 Build SourceBuilds::installed(const std::string& role) {
     Build build = find_build(prefix(role));
-    if (!tools_.processor.empty()) {
+    if (!tools_.compiler.empty()) {
         build.cross = tools_;
     }
     return build;

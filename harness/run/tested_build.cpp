@@ -31,7 +31,9 @@ std::pair<std::string, double> grids_of(const Task& task) {
 
 WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path& folder) {
     const WorkerRecipe recipe = worker_recipe(build);
-    WorkerProgram program{folder / "quantgate-worker", recipe.sources_sha256};
+    WorkerProgram program{
+        folder / (build.is_for_windows() ? "quantgate-worker.exe" : "quantgate-worker"),
+        recipe.sources_sha256, library_folders_for(build, recipe)};
     if (const std::string key = cache_key("worker", recipe); !cache.fetch(key, program.path)) {
         compile_worker(build, recipe, program.path);
         cache.adopt(key, program.path);
@@ -53,11 +55,15 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
       resume_(cache.resume),
       target_{.build = build,
               .program = worker_for(build, cache_, scratch_.path()),
-              .runner = runner_for(build.cross, worker.runner),
+              .runner = runner_for(build.cross, build.is_for_windows(), worker.runner),
               .variables = worker.variables,
               .device = worker.device.empty() ? "cpu" : worker.device,
               .threads = worker.threads > 0 ? worker.threads : usable_cores(),
               .time_limit = worker.timeout} {
+    if (is_remote(target_.runner)) {
+        target_.remote =
+            std::make_shared<RemoteFolder>(target_.runner, build, target_.program.path);
+    }
     if (cache.disabled) {
         cache_.trim();
         cache_ = Cache(scratch_.path() / "entries", cache_.budget());
@@ -65,7 +71,7 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
     if (!build.warning.empty()) {
         warnings_.push_back(build.warning);
     }
-    if (const std::vector<std::string> dropped = dropped_variables(target_); !dropped.empty()) {
+    if (const std::vector<std::string> dropped = target_.dropped_variables(); !dropped.empty()) {
         warnings_.push_back(
             fmt::format("the build ran without {}; pass a variable on with --env NAME=VALUE",
                         fmt::join(dropped, ", ")));
@@ -99,12 +105,17 @@ Fields TestedBuild::provenance() const {
                   {"headers", target_.build.api_sha256},
                   {"quantgate", QUANTGATE_VERSION}};
     fields.insert(target_.build.origin.begin(), target_.build.origin.end());
-    fields.insert(capabilities_.provenance.begin(), capabilities_.provenance.end());
+    for (const auto& [name, value] : capabilities_.provenance) {
+        fields[name] = value;
+    }
+    if (target_.build.is_for_windows()) {
+        fields["system"] = "Windows";
+    }
     if (!target_.cpu_library.empty()) {
-        fields["cpu_variant"] = target_.cpu_library.stem();
+        fields["cpu_variant"] = target_.cpu_library.stem().string();
     }
     if (!target_.runner.empty()) {
-        fields["runner"] = fs::path(target_.runner.front()).filename();
+        fields["runner"] = fs::path(target_.runner.front()).filename().string();
     }
     if (const std::string& processor = target_.build.cross.processor; target_.emulated()) {
         fields["cpu"] = fmt::format("an emulated {}", processor.empty() ? "CPU" : processor);

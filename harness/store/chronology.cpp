@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 #include <regex>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "harness/store/store.h"
 
 namespace quantgate {
@@ -61,7 +61,7 @@ Series find_series(const fs::path& folder) {
     }
     std::ranges::sort(dated, [](const auto& a, const auto& b) {
         return a.first != b.first ? a.first < b.first
-                                  : strverscmp(a.second.c_str(), b.second.c_str()) < 0;
+                                  : in_natural_order(a.second.string(), b.second.string());
     });
     Series series;
     std::ranges::transform(dated, std::back_inserter(series.runs),

@@ -15,9 +15,9 @@ namespace {
 std::vector<Imported> read_source(const fs::path& path, const TextOptions& options, bool alone) {
     const std::string text = read_corpus(path, options).text;
     if (!is_log(text)) {
-        return read_results_table(text, path);
+        return read_results_table(text, path.string());
     }
-    Imported log = read_log(text, path);
+    Imported log = read_log(text, path.string());
     log.fallback_name = id_word(path.stem().string());
     // Any two runs of one log each can then be paired, whatever their presets.
     log.name = alone ? "log" : log.name;

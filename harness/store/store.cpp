@@ -1,13 +1,10 @@
 #include "harness/store/store.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <utility>
 
 #include "base/sha256.h"
+#include "base/system.h"
 #include "base/table.h"
 #include "harness/store/format.h"
 #include "quant/reproducer.h"
@@ -33,7 +30,7 @@ Fields attachments_in(const fs::path& folder, const Run& run) {
     std::error_code ignored;
     for (const auto& entry : fs::directory_iterator(folder / "reproducers", ignored)) {
         if (is_reproducer(entry)) {
-            files["reproducers" / entry.path().filename()] = read_file(entry);
+            files["reproducers/" + entry.path().filename().string()] = read_file(entry);
         }
     }
     return files;
@@ -51,7 +48,7 @@ void keep_other_files(const fs::path& old, const fs::path& fresh) {
             if (std::ranges::none_of(attachments, holds)) {
                 fs::create_directories(fresh / name);
             }
-        } else if (!is_table_name(name) && !attachments.contains(name)) {
+        } else if (!is_table_name(name.string()) && !attachments.contains(name.generic_string())) {
             if (fs::exists(fresh / name)) {
                 throw Error("{} is not quantgate's, and the run has a file of that name; move it",
                             entry.path().string());
@@ -71,7 +68,7 @@ bool is_run(const fs::path& folder) {
 bool has_tables(const fs::path& folder) {
     std::error_code ignored;
     return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const auto& entry) {
-        return is_table_name(entry.path().filename());
+        return is_table_name(entry.path().filename().string());
     });
 }
 
@@ -125,15 +122,16 @@ void save_run(const Run& run, const fs::path& folder) {
         }
     }
     if (!is_run(target)) {
+        fs::remove(target);  // if it is there, it is empty
         fs::rename(fresh, target);
         return;
     }
     keep_other_files(target, fresh);
-    if (renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, target.c_str(), RENAME_EXCHANGE) == 0) {
+    if (exchange_folders(fresh, target)) {
         return;
     }
-    // NFS and some overlays cannot exchange folders. The old run stays whole, under another name,
-    // until the new one is in place.
+    // Windows, NFS and some overlays cannot exchange folders. The old run stays whole, under
+    // another name, until the new one is in place.
     const fs::path previous = target.string() + ".previous";
     if (fs::exists(fs::symlink_status(previous))) {
         throw Error("{} is in the way; move or remove it", previous.string());

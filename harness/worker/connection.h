@@ -13,12 +13,8 @@ class Connection {
     /// Gets a callback's number and body, and returns the encoded reply.
     using Listener = std::function<std::string(uint32_t, std::string_view)>;
 
-    /// `environment` has NAME=VALUE entries. Throws Error unless the worker greets in time.
-    Connection(const std::vector<std::string>& command, const std::vector<std::string>& environment,
-               unsigned time_limit);
-    ~Connection();
-    Connection(const Connection&) = delete;
-    Connection& operator=(const Connection&) = delete;
+    /// Throws Error unless the worker greets in time.
+    Connection(const Launch& launch, unsigned time_limit);
 
     /// In a session, which it begins if need be.
     template <typename Request>
@@ -44,17 +40,10 @@ class Connection {
 
     /// The worker's CPU time in the last call.
     [[nodiscard]] double last_seconds() const { return last_seconds_; }
-    [[nodiscard]] bool alive() const { return pid_ > 0; }
+    [[nodiscard]] bool alive() const { return child_.alive(); }
     [[nodiscard]] bool shares_memory() const { return shares_memory_; }
 
   private:
-    struct Pipe {
-        explicit Pipe(std::array<int, 2> ends) : reading(ends[0]), writing(ends[1]) {}
-
-        Descriptor reading;
-        Descriptor writing;
-    };
-
     template <typename Request>
     typename Request::Reply exchange(const Request& request, const Listener& listener = {}) {
         // A failure to send shows on receiving.
@@ -67,19 +56,15 @@ class Connection {
     void await_greeting(const std::string& program);
     std::string_view await_reply(const Listener& listener);
     std::pair<FrameHeader, std::string_view> receive();
-    bool transfer(int descriptor, char* bytes, size_t size, bool reading);
-    protocol::Ending stop();
+    /// The worker keeps its own time. A little later, it or its runner is taken for stuck.
+    [[nodiscard]] unsigned patience() const { return time_limit_ + Child::kGraceSeconds; }
     [[noreturn]] void fail(const protocol::Ending& ending);
 
-    Log log_;
-    Pipe requests_;
-    Pipe replies_;
     SharedMemory memory_;
     Channel channel_;
-    int pid_ = -1;
+    Child child_;
     bool shares_memory_ = false;
     bool in_session_ = false;
-    bool silent_ = false;  ///< The worker let a time limit pass without a word.
     std::optional<Fault> fault_;
     std::string stage_ = "loading the build";
     unsigned time_limit_;

@@ -7,7 +7,7 @@ namespace quantgate {
 void Llama::load(const fs::path& model, const Settings& settings,
                  const std::optional<Watch>& watch) {
     worker_.step("loading the model");
-    worker_.call(protocol::LoadModel{model, settings, watch});
+    worker_.call(protocol::LoadModel{model.string(), settings, watch});
 }
 
 void Llama::decode(std::span<const Token> tokens, int start, int first, const Observer& observe) {

@@ -14,7 +14,7 @@ class Llama {
 
     /// An empty `model` means the last one.
     Tokenized tokenize(const fs::path& model, std::string_view text) {
-        return worker_.call(protocol::Tokenize{model, text});
+        return worker_.call(protocol::Tokenize{model.string(), text});
     }
 
     /// By the vocabulary of the last `tokenize` or `load`.

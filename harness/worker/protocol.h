@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 5;
+constexpr int kVersion = 6;
 
 struct Done {};
 
@@ -61,6 +61,7 @@ struct LoadedFile {
 
 struct ListLoadedFiles {
     using Reply = std::vector<LoadedFile>;
+    bool unix_paths = true;  ///< As a driver outside Wine needs them.
 };
 
 struct Device {
@@ -127,6 +128,31 @@ struct Validate {
 struct Compute {
     using Reply = Computed;
     Graph graph;
+};
+
+// The next four move files to and from a worker on another machine.
+
+struct AppendToFile {
+    using Reply = Done;
+    std::string path;
+    std::string_view bytes;
+};
+
+struct ReadFromFile {
+    using Reply = std::string;
+    std::string path;
+    uint64_t offset = 0;
+    uint64_t most = 0;
+};
+
+struct ListFolder {
+    using Reply = std::vector<std::string>;
+    std::string path;
+};
+
+struct RemoveFile {
+    using Reply = Done;
+    std::string path;
 };
 
 struct MetadataOverride {
@@ -267,8 +293,9 @@ template <typename... Messages> struct List {
 /// Those from QuantizeModel on need libllama.
 using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice,
                       ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
-                      Compute, QuantizeModel, Tokenize, Spell, EndsGeneration, LoadModel, Decode,
-                      TimeDecode, GetLogits, Rewind, DryRun, ListTensors, RunEncoder, LastLog>;
+                      Compute, AppendToFile, ReadFromFile, ListFolder, RemoveFile, QuantizeModel,
+                      Tokenize, Spell, EndsGeneration, LoadModel, Decode, TimeDecode, GetLogits,
+                      Rewind, DryRun, ListTensors, RunEncoder, LastLog>;
 
 struct Products {
     using Reply = Done;
@@ -300,12 +327,15 @@ struct TensorBytes {
 /// What a worker may ask of the driver while it serves a request.
 using Callbacks = List<Products, TensorPiece, TensorBytes>;
 
-/// How a session ended.
+/// How a session ended. Signals have Linux's numbers.
 struct Ending {
     int exit_status = 0;
     int signal = 0;
     bool timed_out = false;
 };
+
+constexpr int kKilled = 9;
+constexpr int kAlarm = 14;
 
 /// The exit status of a worker whose own code has failed, not the build's.
 constexpr int kOwnFailure = 113;

@@ -2,20 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <sys/resource.h>
+#include "base/system.h"
 #include "harness/worker/process.h"
 
 namespace quantgate {
 namespace {
 
 SharedNumber build_seconds;
-
-double cpu_seconds(int whose) {
-    rusage usage{};
-    getrusage(whose, &usage);
-    return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-           1e-6 * static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
-}
 
 }  // namespace
 
@@ -30,7 +23,7 @@ void book_build_time(double seconds) {
 }
 
 std::string timesheet() {
-    const double all = cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN);
+    const double all = cpu_seconds();
     const double build = build_seconds != nullptr ? build_seconds->load() : 0;
     return fmt::format("CPU time: {:.2f} s in all, {:.2f} s in the build's quantizing and decoding "
                        "of models, {:.1f}% elsewhere\n",

@@ -1,12 +1,12 @@
 #include "harness/worker/worker.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
+#include "harness/build/binary.h"
 #include "harness/worker/timesheet.h"
 
 namespace quantgate {
@@ -18,64 +18,16 @@ unsigned set_up_time_limit(const Target& target) {
     return std::max(kSeconds, target.time_limit_for(kSeconds));
 }
 
-std::map<std::string, std::string> own_environment() {
-    std::map<std::string, std::string> values;
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-        const std::string_view text = *entry;
-        values.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
-    }
-    return values;
-}
-
-bool changes_results(const std::string& name) {
-    return (name.starts_with("LLAMA_") || name.starts_with("GGML_")) &&
-           !name.ends_with("_DEVICES") && name != "GGML_NO_BACKTRACE";
-}
-
-std::vector<std::string> environment_for(const Target& target) {
-    // Grid set-up must start no OpenMP threads, which would not survive the fork. Graphs name their
-    // own thread counts, and often have more threads than there are cores.
-    std::map<std::string, std::string> values = {
-        {"OMP_NUM_THREADS", "1"},
-        {"OMP_WAIT_POLICY", "passive"},
-        {"GGML_NO_BACKTRACE", "1"}};  // or an abort starts gdb
-    if (target.on_cpu()) {
-        values["GGML_DISABLE_VULKAN"] = "1";  // saves starting a driver in every case
-    }
-    for (const auto& [name, value] : target.variables) {
-        values[name] = value;
-    }
-    for (const auto& [name, value] : own_environment()) {
-        if (!changes_results(name)) {
-            values.emplace(name, value);
-        }
-    }
-    if (target.on_cpu() && target.runner.empty()) {
-        // glibc then aborts on freeing a block that was written past, even by one byte.
-        values.emplace("MALLOC_CHECK_", "3");
-        values["LD_PRELOAD"] += " libc_malloc_debug.so.0";
-    }
-    std::vector<std::string> entries;
-    std::ranges::transform(values, std::back_inserter(entries),
-                           [](const auto& entry) { return entry.first + "=" + entry.second; });
-    return entries;
-}
-
-std::vector<std::string> command_for(const Target& target) {
-    std::vector<std::string> command = target.runner;
-    command.push_back(target.program.path);
-    return command;
-}
-
 /// Builds share SONAMEs but not struct layouts: the wrong library would run, and mislead.
-void check_loaded_files(const Build& build, const std::vector<protocol::LoadedFile>& loaded) {
+void check_loaded_files(const Target& target, const std::vector<protocol::LoadedFile>& loaded) {
+    const Build& build = target.build;
     for (const protocol::LoadedFile& file : loaded) {
-        const std::string name = fs::path(file.path).filename();
         const auto same = [&](const fs::path& library) {
-            return fs::equivalent(library, file.path);
+            return target.remote ? fs::path(file.path).parent_path().filename() ==
+                                       fs::path(target.remote->path()).filename()
+                                 : fs::equivalent(library, file.path);
         };
-        if ((name.starts_with("libggml") || name.starts_with("libllama.")) &&
-            std::ranges::none_of(build.libraries, same)) {
+        if (!library_name(file.path).empty() && std::ranges::none_of(build.libraries, same)) {
             throw Error("{} was loaded, but is no part of the build {}; check LD_PRELOAD and "
                         "LD_LIBRARY_PATH",
                         file.path, build.root.string());
@@ -85,18 +37,11 @@ void check_loaded_files(const Build& build, const std::vector<protocol::LoadedFi
 
 }  // namespace
 
-std::vector<std::string> dropped_variables(const Target& target) {
-    std::vector<std::string> names;
-    for (const auto& [name, value] : own_environment()) {
-        names.insert(names.end(), changes_results(name) && !target.variables.contains(name) ? 1 : 0,
-                     name);
-    }
-    return names;
-}
-
 Worker::Worker(const Target& target) try
-    : target_(target),
-      connection_(command_for(target), environment_for(target), set_up_time_limit(target)) {
+    : target_(target), connection_(target.launch(), set_up_time_limit(target)) {
+    if (target.remote) {
+        remote_.emplace(connection_, *target.remote);
+    }
     require_unchanged(target.build.stamps);
 } catch (const Error& error) {
     throw Error("cannot load the build {}: {}", target.build.root.string(), error.what());
@@ -126,13 +71,13 @@ void Worker::book() const {
 std::vector<Device> Worker::start_backends() {
     step("starting the device");
     return connection_.call(
-        protocol::StartBackends{target_.build.backend_folder, target_.cpu_library});
+        protocol::StartBackends{target_.backend_folder(), target_.place_of(target_.cpu_library)});
 }
 
 std::vector<Device> Worker::list_devices() {
     std::vector<Device> devices = start_backends();
     for (const auto& [name, path] : target_.build.cpu_variants()) {
-        if (connection_.call(protocol::ProbeVariant{path})) {
+        if (connection_.call(protocol::ProbeVariant{target_.place_of(path)})) {
             devices.push_back({name, false, "a CPU variant"});
         }
     }
@@ -155,9 +100,13 @@ void Worker::start() {
                     names.empty() ? "none, as no CPU backend is beside its libraries"
                                   : first_few(names, 16));
     }
-    check_loaded_files(target_.build, connection_.call(protocol::ListLoadedFiles()));
+    check_loaded_files(target_, loaded_files());
     require_unchanged(target_.build.stamps);
     step(stage);
+}
+
+std::vector<protocol::LoadedFile> Worker::loaded_files() {
+    return connection_.call(protocol::ListLoadedFiles{!kOnWindows});
 }
 
 Quantized Worker::quantize(const QuantizerCall& call) {

@@ -3,47 +3,15 @@
 #include <memory>
 #include <mutex>
 
-#include "harness/build/compile.h"
-#include "harness/worker/connection.h"
+#include "harness/worker/target.h"
 
 namespace quantgate {
 
-/// A build, and how its workers are started.
-struct Target {
-    Build build;
-    WorkerProgram program;
-    std::vector<std::string> runner;               ///< Words before the program's path.
-    std::map<std::string, std::string> variables;  ///< The user's, from --env.
-    std::string device;
-    fs::path cpu_library;     ///< The CPU variant of a GGML_BACKEND_DL build; empty for its best.
-    int threads = 1;          ///< For all workers together.
-    unsigned time_limit = 0;  ///< Seconds. Unless 0, it replaces every job's own.
-    bool sums_f16_in_half = false;  ///< As Arm's CPUs with FP16 vector arithmetic do.
-
-    [[nodiscard]] bool on_cpu() const { return device == "cpu" || device == "blas"; }
-
-    [[nodiscard]] bool emulated() const {
-        return !build.cross.processor.empty() ||
-               (!runner.empty() &&
-                fs::path(runner.front()).filename().string().starts_with("qemu"));
-    }
-
-    /// Seconds for a call that may take `own` on a real CPU. qemu is up to 100 times slower.
-    [[nodiscard]] unsigned time_limit_for(unsigned own) const {
-        return time_limit > 0 ? time_limit : own * (emulated() ? 20 : 1);
-    }
-};
-
 using protocol::Device;
-
-/// The names of this process's variables that would change llama.cpp's results, and so are kept
-/// from workers.
-std::vector<std::string> dropped_variables(const Target& target);
 
 /// The build's code, running in another process.
 class Worker final : public Ggml {
   public:
-    /// Starts it without the variables that change llama.cpp's results.
     explicit Worker(const Target& target);
 
     /// Ends the session, and builds the type's look-up grids for all later ones.
@@ -78,10 +46,13 @@ class Worker final : public Ggml {
         if (target_.on_cpu() || !only_quantizes) {
             start();
         }
-        auto reply = connection_.call(request, listener);
+        auto reply =
+            remote_ ? remote_->call(request, listener) : connection_.call(request, listener);
         book();
         return reply;
     }
+
+    std::vector<protocol::LoadedFile> loaded_files();
 
     void step(std::string_view stage) { connection_.step(stage); }
     [[nodiscard]] Connection& connection() { return connection_; }
@@ -93,6 +64,7 @@ class Worker final : public Ggml {
 
     const Target& target_;
     Connection connection_;
+    std::optional<RemoteFiles> remote_;
     std::unique_ptr<Worker> on_gpu_;
     std::mutex decoding_;
     bool started_ = false;

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/folders.h"
-#include "harness/build/symbols.h"
+#include "harness/build/binary.h"
 #include "harness/config/suite.h"
 #include "harness/store/format.h"
 #include "harness/store/import.h"
@@ -114,8 +114,8 @@ std::vector<Parser> parsers(const fs::path& folder) {
         {"elf", read_file(fs::read_symlink("/proc/self/exe").replace_filename("libplants.so")),
          [](const fs::path& path) {
              foreign_processor_of(path);
-             symbols_of(path);
-             loaded_bytes(path);
+             const auto binary = open_binary(path);
+             std::ignore = std::tuple(binary->symbols(), binary->soname(), binary->loaded_bytes());
          }}};
     const Fields tables = to_tables(run_of({0.1, 0.2}, 'a'));
     for (const auto& [name, content] : tables) {

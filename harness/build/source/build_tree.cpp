@@ -1,7 +1,6 @@
 #include "harness/build/source/build_tree.h"
 
 #include <algorithm>
-#include <regex>
 
 #include <fmt/ranges.h>
 
@@ -9,6 +8,7 @@
 #include "base/machine.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "harness/build/binary.h"
 
 namespace quantgate {
 namespace {
@@ -121,7 +121,7 @@ void BuildTree::configure(const Revision& revision, const std::string& configura
     for (const fs::path& library : libraries()) {
         fs::remove(library);
     }
-    std::vector<std::string> words{"-S", source(), "-B", binary()};
+    std::vector<std::string> words{"-S", source().string(), "-B", binary().string()};
     for (const auto* part : {&kDefaults, &cmake_arguments_, &kFixed}) {
         words.insert(words.end(), part->begin(), part->end());
     }
@@ -139,17 +139,16 @@ void BuildTree::make(const Repository& repository, const Revision& revision) con
                fs::exists(binary()) ? "" : "; the first build takes some minutes");
     repository.check_out(revision, source(), folder_ / "index");
     configure(revision, repository.hashes(revision).configuration);
-    cmake(revision,
-          {"--build", binary(), "--target", target_, "--parallel", std::to_string(usable_cores())});
+    cmake(revision, {"--build", binary().string(), "--target", target_, "--parallel",
+                     std::to_string(usable_cores())});
 }
 
 std::vector<fs::path> BuildTree::libraries() const {
-    const std::regex name(R"(lib(llama|ggml[\w.-]*)\.so[.\d]*)");
     std::vector<fs::path> found;
     std::error_code ignored;
     for (const char* folder : {"bin", "src", "ggml/src"}) {
         for (const auto& entry : fs::directory_iterator(binary() / folder, ignored)) {
-            if (std::regex_match(entry.path().filename().string(), name)) {
+            if (!library_name(entry).empty() && entry.path().extension() != ".a") {
                 found.push_back(entry);
             }
         }
@@ -161,13 +160,15 @@ std::vector<InstalledFile> BuildTree::files() const {
     std::vector<InstalledFile> found;
     for (const fs::path& library : libraries()) {
         const bool link = fs::is_symlink(library);
-        found.push_back({"lib" / library.filename(), link ? "" : read_file(library, SIZE_MAX),
-                         link ? fs::read_symlink(library) : ""});
+        found.push_back({"lib/" + library.filename().string(),
+                         link ? "" : read_file(library, SIZE_MAX),
+                         link ? fs::read_symlink(library).string() : ""});
     }
     for (const char* folder : {"include", "ggml/include"}) {
         for (const auto& header : fs::directory_iterator(source() / folder)) {
             if (header.is_regular_file()) {
-                found.push_back({"include" / header.path().filename(), read_file(header)});
+                found.push_back(
+                    {"include/" + header.path().filename().string(), read_file(header)});
             }
         }
     }
@@ -175,7 +176,8 @@ std::vector<InstalledFile> BuildTree::files() const {
 }
 
 std::string BuildTree::ninja_tool(const std::string& name) const {
-    const CommandResult result = run_program({"ninja", "-C", binary(), "-t", name}, Errors::apart);
+    const CommandResult result =
+        run_program({"ninja", "-C", binary().string(), "-t", name}, Errors::apart);
     if (result.status != 0) {
         throw Error("ninja -t {} failed: {}", name, result.errors);
     }

@@ -7,8 +7,9 @@
 namespace quantgate {
 namespace {
 
-/// A worker ends without exit handlers, or by a crash.
-constexpr const char* kWriter = R"(#include <signal.h>
+/// A worker ends without exit handlers, or by a crash. Windows runs a library's in any case.
+constexpr const char* kWriter = R"(#ifndef _WIN32
+#include <signal.h>
 #include <unistd.h>
 __attribute__((visibility("hidden"))) void __gcov_dump(void);
 void _Exit(int status) { __gcov_dump(); _exit(status); }
@@ -17,6 +18,7 @@ __attribute__((constructor)) static void catch_crashes(void) {
     const int numbers[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
     for (int i = 0; i < 5; ++i) signal(numbers[i], on_signal);
 }
+#endif
 )";
 
 /// Every process lays a .gcda file out alike, so it adds its counts where they lie.

@@ -38,12 +38,15 @@ Lines lines_for(const Cpu& cpu, const EditedFile& file) {
             text += fmt::format("#if {}\n{}\n#endif\n", condition_for(file.outline, line), line);
         }
     }
+    if (text.empty()) {
+        return {};
+    }
     const TemporaryFolder folder(fs::temp_directory_path() / "quantgate-");
     write_file(folder.path() / "lines.c", text);
     std::vector<std::string> command = compiler();
     command.insert(command.end(),
-                   {"-E", "-P", "-undef", "-xc", folder.path() / "lines.c", "-D__GNUC__",
-                    "-D__linux__", "-DGGML_SIMD", "-DGGML_USE_LLAMAFILE"});
+                   {"-E", "-P", "-undef", "-xc", (folder.path() / "lines.c").string(), "-D__GNUC__",
+                    "-DGGML_SIMD", "-DGGML_USE_LLAMAFILE"});
     for (const std::string& macro : cpu.macros) {
         command.push_back("-D" + macro);
     }

@@ -23,7 +23,7 @@ const std::vector<std::string> kLibraryFolders = {"cmake", "ggml", "include", "s
 std::vector<std::string> plain_git(const fs::path& folder) {
     return {"env",
             "-C",
-            folder,
+            folder.string(),
             "-uGIT_DIR",
             "-uGIT_WORK_TREE",
             "-uGIT_INDEX_FILE",
@@ -233,7 +233,8 @@ SourceHashes Repository::hashes(const Revision& revision) const {
 void Repository::check_out(const Revision& revision, const fs::path& folder,
                            const fs::path& index) const {
     const auto whole = [&](Words words, const fs::path& own_index) {
-        words.insert(words.begin(), {"-c", "core.sparseCheckout=false", "--work-tree", folder});
+        words.insert(words.begin(),
+                     {"-c", "core.sparseCheckout=false", "--work-tree", folder.string()});
         return git(words, own_index);
     };
     fs::create_directories(folder);

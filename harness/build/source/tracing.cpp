@@ -7,6 +7,7 @@
 #include "base/command.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "harness/build/origin.h"
 #include "harness/build/source/count_writer.h"
 
 namespace quantgate {
@@ -23,15 +24,6 @@ std::string traced(size_t object, const char* extension) {
     return fmt::format("traced/{}.{}", object, extension);
 }
 
-std::string cmake_value(const BuildTree& tree, const std::string& name) {
-    for (const std::string& line : lines_of(read_file(tree.binary() / "CMakeCache.txt"))) {
-        if (line.starts_with(name + ":")) {
-            return line.substr(line.find('=') + 1);
-        }
-    }
-    return "";
-}
-
 /// The gcov that belongs to the compiler.
 std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
     const auto ask = [&](const char* question) {
@@ -40,11 +32,14 @@ std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
     const std::string version = split(ask("-dumpversion") + ".0", '.').front();
     const std::string of_system = ask("-dumpmachine") + "-gcov-" + version;
     for (const auto& command :
-         clang
-             ? std::vector<std::vector<std::string>>{{ask("-print-prog-name=llvm-cov"), "gcov"},
-                                                     {"llvm-cov-" + version, "gcov"}}
-             : std::vector<std::vector<std::string>>{{of_system}, {"gcov-" + version}, {"gcov"}}) {
-        if (run_program({command.front(), "--version"}).status == 0) {
+         clang ? std::vector<std::vector<std::string>>{{ask("-print-prog-name=llvm-cov"), "gcov"},
+                                                       {"llvm-cov-" + version, "gcov"}}
+               : std::vector<std::vector<std::string>>{{replace_all(compiler, "gcc", "gcov")},
+                                                       {of_system},
+                                                       {"gcov-" + version},
+                                                       {"gcov"}}) {
+        if (command.front() != compiler &&
+            run_program({command.front(), "--version"}).status == 0) {
             return command;
         }
     }
@@ -56,7 +51,7 @@ std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
 
 TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& paths)
     : tree_(tree),
-      compiler_(cmake_value(tree, "CMAKE_C_COMPILER")),
+      compiler_(cmake_value(tree.binary(), "CMAKE_C_COMPILER")),
       clang_(run_program({compiler_, "--version"}).output.find("clang") != std::string::npos) {
     for (const std::string& path : paths) {
         traces_[path] = {};
@@ -84,7 +79,10 @@ TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& 
 }
 
 std::string TracedBuild::relative(const std::string& path) const {
-    return (tree_.binary() / path).lexically_normal().lexically_relative(tree_.source());
+    return (tree_.binary() / path)
+        .lexically_normal()
+        .lexically_relative(tree_.source())
+        .generic_string();
 }
 
 /// Of the many objects that include a header, only ggml's and llama-quant.cpp's are taken.
@@ -97,7 +95,8 @@ std::set<std::string> TracedBuild::find_objects() {
         } else if (const auto found = traces_.find(relative(std::string(trim(line))));
                    found != traces_.end()) {
             found->second.compiled = true;
-            if ((object.ends_with(".c.o") || object.ends_with(".cpp.o")) &&
+            if (const fs::path kind = fs::path(object).stem().extension();
+                (kind == ".c" || kind == ".cpp") &&
                 (object.starts_with("ggml/") || object.find("quant") != std::string::npos)) {
                 found->second.traceable = true;
                 objects.insert(object);
@@ -130,8 +129,8 @@ void TracedBuild::shell(const std::vector<std::string>& commands) const {
     const fs::path list = tree_.binary() / "traced/commands";
     write_file(list, fmt::to_string(fmt::join(commands, std::string_view("\0", 1))));
     const CommandResult result =
-        run_program({"env", "-C", tree_.binary(), "CCACHE_DISABLE=1", "xargs", "-0rn1", "-a", list,
-                     "-P", std::to_string(usable_cores()), "sh", "-c"});
+        run_program({"env", "-C", tree_.binary().string(), "CCACHE_DISABLE=1", "xargs", "-0rn1",
+                     "-a", list.string(), "-P", std::to_string(usable_cores()), "sh", "-c"});
     if (result.status != 0) {
         throw Error("the changed files do not build with line counts, so nothing shows that the "
                     "change ran:\n{}",
@@ -140,17 +139,22 @@ void TracedBuild::shell(const std::vector<std::string>& commands) const {
 }
 
 void TracedBuild::install_to(const fs::path& prefix) const {
-    const std::string target = clang_ ? cmake_value(tree_, "CMAKE_C_COMPILER_TARGET") : "";
-    write_file(tree_.binary() / "traced/writer.c", count_writer_source(!target.empty()));
-    const bool unaligned =
-        target.empty() && run_program({compiler_, std::string(trim(kUnalignedMoves)), "-c", "-xc",
-                                       "/dev/null", "-o", tree_.binary() / "traced/probe.o"})
-                                  .status == 0;
+    // A Clang that cross-compiles has no runtime for the counts. Its debug information for RISC-V
+    // crashes Debian 12's linker, and its counts need none.
+    const std::string target = clang_ ? cmake_value(tree_.binary(), "CMAKE_C_COMPILER_TARGET") : "";
+    const bool has_runtime = target.empty();
+    write_file(tree_.binary() / "traced/writer.c", count_writer_source(!has_runtime));
     std::vector<std::string> commands{shell_word(compiler_) +
-                                      (target.empty() ? "" : " --target=" + shell_word(target)) +
                                       " -fPIC -c traced/writer.c -o traced/writer.o"};
-    // Clang's debug information for RISC-V crashes Debian 12's linker, and its counts need none.
-    const char* further = unaligned ? kUnalignedMoves : target.empty() ? "" : " -g0";
+    std::string further;
+    if (!has_runtime) {
+        commands.front() += " --target=" + shell_word(target);
+        further = " -g0";
+    } else if (run_program({compiler_, std::string(trim(kUnalignedMoves)), "-c", "-xc", "/dev/null",
+                            "-o", (tree_.binary() / "traced/probe.o").string()})
+                   .status == 0) {
+        further = kUnalignedMoves;
+    }
     for (size_t i = 0; i < compiles_.size(); ++i) {
         commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "o")) +
                            kTraceFlags + further);
@@ -168,7 +172,7 @@ void TracedBuild::install_to(const fs::path& prefix) const {
             command != link.command) {
             commands.push_back(replace_all(
                 command, " -o " + link.output,
-                fmt::format("{} traced/writer.o -o {}", target.empty() ? " --coverage" : "",
+                fmt::format("{} traced/writer.o -o {}", has_runtime ? " --coverage" : "",
                             shell_word(library.string()))));
         }
     }
@@ -182,7 +186,7 @@ Traces TracedBuild::read() const {
             continue;
         }
         std::vector<std::string> command = gcov_for(compiler_, clang_);
-        command.insert(command.begin(), {"env", "-C", tree_.binary()});
+        command.insert(command.begin(), {"env", "-C", tree_.binary().string()});
         command.insert(command.end(), {"--stdout", traced(i, "gcda")});
         const CommandResult report = run_program(command, Errors::apart);
         if (report.status != 0) {

@@ -34,7 +34,7 @@ class FileCheck {
           source_(source),
           folder_(space.scratch / "skeleton-"),
           request_(request_for(job.recipe, space.build)) {
-        request_.source = source.paths().front();
+        request_.source = source.paths().front().string();
         request_.imatrix = way.has_imatrix ? imatrix_for(job.skeleton) : Imatrix();
         for (auto& [name, values] : request_.imatrix) {
             values.insert(values.end(), job.flaw == Flaw::misfit_imatrix ? 1 : 0, 1);
@@ -132,7 +132,7 @@ class FileCheck {
     }
 
     bool quantize(int threads, int buffer) {
-        request_.target = target(threads, buffer);
+        request_.target = target(threads, buffer).string();
         request_.threads = threads;
         request_.options.buffer = buffer;
         space_.worker.step("quantizing on " + threads_text(threads));
@@ -228,8 +228,8 @@ class FileCheck {
 /// A preset that the build only declares is declined even for a plain copy.
 bool is_offered(const FileJob& job, Workspace& space, const fs::path& source) {
     protocol::QuantizeModel request = request_for({.preset = job.recipe.preset}, space.build);
-    request.source = source;
-    request.target = source.parent_path() / "copy";
+    request.source = source.string();
+    request.target = (source.parent_path() / "copy").string();
     request.options.only_copy = true;
     space.worker.step("copying");
     return space.worker.call(request);

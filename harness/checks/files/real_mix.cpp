@@ -1,14 +1,12 @@
 #include "harness/checks/files/real_mix.h"
 
-#include <sys/resource.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "harness/checks/models/model_file.h"
 #include "harness/record/mix_text.h"
@@ -18,17 +16,13 @@ namespace {
 
 /// The largest file spans 2 TB.
 bool has_room_for_holes(const fs::path& folder) {
-    rlimit sizes{};
-    rlimit addresses{};
-    getrlimit(RLIMIT_FSIZE, &sizes);
-    getrlimit(RLIMIT_AS, &addresses);
-    if (sizes.rlim_cur != RLIM_INFINITY || addresses.rlim_cur != RLIM_INFINITY) {
+    if (!has_no_size_limits()) {
         return false;
     }
     const fs::path probe = folder / "probe";
     write_gguf(probe, {}, {{.hole = kMiB}});
-    struct stat status {};
-    return stat(probe.c_str(), &status) == 0 && status.st_blocks * 512 < status.st_size / 2;
+    const FileFacts facts = facts_of(probe).value_or(FileFacts());
+    return facts.on_disk < facts.size / 2;
 }
 
 void write_hollow(const RealModel& model, const Capabilities& build, const fs::path& path) {
@@ -94,10 +88,10 @@ std::optional<Planned> read_log(const std::string& log, const Gguf& source,
 
 Result perform(const RealMixJob& job, Workspace& space) {
     const TemporaryFolder folder(space.scratch / "hollow-");
-    if (!has_room_for_holes(folder.path())) {
-        return {
-            .status = Status::skipped,
-            .detail = "it needs sparse files in the cache, and no ulimit on files or addresses"};
+    if (space.target.remote || !has_room_for_holes(folder.path())) {
+        return {.status = Status::skipped,
+                .detail = "it needs a worker on this machine, sparse files in the cache, and no "
+                          "ulimit on files or addresses"};
     }
     write_hollow(job.model, space.build, folder.path() / "source");
     const Gguf source(folder.path() / "source");
@@ -111,7 +105,7 @@ Result perform(const RealMixJob& job, Workspace& space) {
         const Mix recipe = way.overridden ? with_overrides(job.preset) : Mix{.preset = job.preset};
         protocol::QuantizeModel request = request_for(recipe, space.build);
         request.options.may_refuse = true;  // as for rows that the preset has no fallback for
-        request.source = folder.path() / "source";
+        request.source = (folder.path() / "source").string();
         if (const TensorInfo& first = source.tensors().front(); way.has_imatrix) {
             request.imatrix[first.name].assign(first.shape[0], 1);  // whole, it would be gigabytes
         }

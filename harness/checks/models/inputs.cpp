@@ -211,7 +211,7 @@ class ModelReader {
                 continue;
             }
             questions = (name == "hellaswag" ? read_hellaswag : read_winogrande)(
-                read_text(benchmark.file, model.spec.corpus.text), benchmark.file,
+                read_text(benchmark.file, model.spec.corpus.text), benchmark.file.string(),
                 benchmark.tasks > 0 ? benchmark.tasks : kUsualTasks);
             Sha256 hash;
             for (const Question& question : questions) {

@@ -110,8 +110,8 @@ Imatrix OpenModel::imatrix() const {
 
 bool OpenModel::quantize(const Mix& recipe, const fs::path& target) const {
     protocol::QuantizeModel request = request_for(recipe, space_.build);
-    request.source = source_.paths().front();
-    request.target = target;
+    request.source = source_.paths().front().string();
+    request.target = target.string();
     request.imatrix = file_.is_static ? Imatrix() : imatrix();
     if (!request.imatrix.empty() && may_need_importance(recipe)) {
         fill_prediction_layers(request.imatrix, source_);
@@ -121,7 +121,7 @@ bool OpenModel::quantize(const Mix& recipe, const fs::path& target) const {
     request.share_tensors =
         4e6 * megaweights_of(source_) < static_cast<double>(space_.cache.budget());
     for (const fs::path& part : source_.paths()) {
-        request.source_parts.push_back(fs::canonical(part));
+        request.source_parts.push_back(fs::canonical(part).string());
     }
     TensorCache tensors(space_);
     space_.worker.step("quantizing");

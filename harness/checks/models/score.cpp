@@ -27,6 +27,12 @@ ChunkRecord record_of(std::span<const TokenScore> scores) {
     return record;
 }
 
+/// An overflow before the last norm leaves only zeros, which score as finite figures.
+bool is_flat(std::span<const float> logits) {
+    return logits.size() > 1 &&
+           std::ranges::adjacent_find(logits, std::not_equal_to()) == logits.end();
+}
+
 std::string hash_first_chunk(const ChunkDecoder& decoder) {
     Sha256 hash;
     decoder.decode(0, [&](const Logits& rows, int /*first*/) {
@@ -68,6 +74,13 @@ std::optional<Fault> score(const ScoreJob& job, const ChunkDecoder& decoder, Wor
                              fmt::format("a {}logit is NaN or infinite at position {} of chunk {}",
                                          all_finite(rows.row(i)) ? "reference " : "",
                                          decoder.chunks.first_scored() + row, index)};
+                    return false;
+                }
+                if (is_flat(rows.row(i))) {
+                    fault = {
+                        "constant logits",
+                        fmt::format("every token has the same logit at position {} of chunk {}",
+                                    decoder.chunks.first_scored() + row, index)};
                     return false;
                 }
             }

@@ -46,7 +46,7 @@ void use_kld_base(ModelSources& files, const fs::path& path, int context,
         throw Error("{} was made with a context of {}, not {}", path.string(),
                     base.chunks().context, context);
     }
-    const InputFile input{{path, {{path, stamp_of(path)}}}, sha256_of_file(path)};
+    const InputFile input{{path.string(), {{path.string(), stamp_of(path)}}}, sha256_of_file(path)};
     files.reference = {Reference::From::kld_file, input};
     files.protocol["reference"] = "lossy .kld " + input.sha256;
     warnings.push_back(fmt::format("the figures are lossy: {} holds 16-bit log-probabilities, "
@@ -107,9 +107,9 @@ bool same_tokenizer(const Gguf& a, const Gguf& b) {
 }
 
 InputFile hashed(const Gguf& file) {
-    Location location{file.paths().front()};
+    Location location{file.paths().front().string()};
     for (const fs::path& part : file.paths()) {
-        location.stamps[part] = stamp_of(part);
+        location.stamps[part.string()] = stamp_of(part);
     }
     return {location, file.sha256()};
 }
@@ -124,7 +124,7 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
     for (const std::string& word : spec.uploads) {
         const size_t equals = fs::exists(word) ? std::string::npos : word.find('=');
         const fs::path path = word.substr(equals + 1);
-        if (is_later_part(path, spec.uploads)) {
+        if (is_later_part(path.string(), spec.uploads)) {
             continue;
         }
         const auto file = open_model(path);
@@ -141,7 +141,7 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
         }
         check_tensors(*file, build);
         given.push_back({equals == std::string::npos ? "" : word.substr(0, equals),
-                         {{{path}}, preset_of(*file, build)}});
+                         {{{path.string()}}, preset_of(*file, build)}});
     }
     name_uploads(files, given);
 

@@ -40,6 +40,10 @@ std::vector<char> serve(const Encode& request);
 Decoded serve(const Dequantize& request);
 std::vector<char> serve(const Validate& request);
 Computed serve(const Compute& request);
+Done serve(const AppendToFile& request);
+std::string serve(const ReadFromFile& request);
+std::vector<std::string> serve(const ListFolder& request);
+Done serve(const RemoveFile& request);
 bool serve(const QuantizeModel& request);
 std::string serve(const LastLog& request);
 DryRun::Reply serve(const DryRun& request);
@@ -60,6 +64,8 @@ CachedTensor call_back(const TensorPiece& message);
 Done call_back(const TensorBytes& message);
 
 std::vector<std::string> architectures();
+
+void close_model();
 
 /// The selected device. For BLAS it is the CPU, as BLAS has no memory of its own.
 ggml_backend_dev_t device();

@@ -57,15 +57,16 @@ Description serve(const Describe& /*request*/) {
     return build;
 }
 
-std::vector<LoadedFile> serve(const ListLoadedFiles& /*request*/) {
+std::vector<LoadedFile> serve(const ListLoadedFiles& request) {
     const auto commit = reinterpret_cast<const char* (*)()>(platform::find_function("ggml_commit"));
-    return platform::loaded_files(commit != nullptr ? commit() : nullptr);
+    return platform::loaded_files(commit != nullptr ? commit() : nullptr, request.unix_paths);
 }
 
 std::vector<Device> serve(const StartBackends& request) {
-    if (!request.cpu_library.empty()) {
+    const bool loaded = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) != nullptr;
+    if (!loaded && !request.cpu_library.empty()) {
         ggml_backend_load(request.cpu_library.c_str());
-    } else if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) == nullptr) {
+    } else if (!loaded) {
         ggml_backend_load_all_from_path(request.folder.c_str());
     }
     std::vector<Device> devices;

@@ -1,7 +1,8 @@
 // Serves requests from standard input until that ends.
 //
 // Outside a session it only sets up grids. A session is served by a forked child, which has them
-// for free, and whose crash leaves this process fit for the next one.
+// for free, and whose crash leaves this process fit for the next one. Windows cannot fork, so there
+// this process serves every session, and after a crash the driver starts another.
 
 #include <cstdio>
 #include <cstdlib>
@@ -100,6 +101,17 @@ void begin_session() {
     }
 }
 
+void leave_session() {
+    if (platform::can_fork()) {
+        session->left = true;
+        std::_Exit(0);
+    }
+    if constexpr (kHasLlama) {
+        close_model();
+    }
+    send({Frame::ended}, Ending());
+}
+
 [[noreturn]] void serve_forever() {
     platform::take_streams();
     session = static_cast<SessionState*>(platform::map_shared_memory(sizeof(SessionState)));
@@ -111,8 +123,7 @@ void begin_session() {
         if (received.header.frame == Frame::begin) {
             begin_session();
         } else if (received.header.frame == Frame::leave) {
-            session->left = true;
-            std::_Exit(0);
+            leave_session();
         } else {
             dispatch(Requests(), received);
         }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
-
+#include <utility>
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
@@ -146,9 +146,7 @@ Flag observe_node(ggml_tensor* node, bool ask, void* /*unused*/) {
 }
 
 void open_model(const std::string& path, const llama_model_params& params) {
-    llama_free(loaded);
-    loaded = nullptr;
-    llama_model_free(model);
+    close_model();
     model = llama_model_load_from_file(path.c_str(), params);
     if (model == nullptr) {
         fail("llama_model_load_from_file failed");
@@ -191,6 +189,11 @@ void decode_tokens(std::span<const Token> tokens, int start, int first, bool enc
 }
 
 }  // namespace
+
+void close_model() {
+    llama_free(std::exchange(loaded, nullptr));
+    llama_model_free(std::exchange(model, nullptr));
+}
 
 Tokenized serve(const Tokenize& request) {
     Tokenized result{.warnings = request.model.empty() ? "" : load_vocabulary(request.model)};

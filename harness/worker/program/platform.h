@@ -22,6 +22,15 @@ size_t page_size();
 /// Of whole pages. False if it cannot be done.
 bool set_accessible(std::span<char> pages, bool accessible);
 
+/// Makes malloc hand out memory filled with `byte`, but for blocks that it keeps at hand.
+void fill_new_memory(uint8_t byte);
+
+/// Makes the build's libraries call `replacement` for that function of another library. Where the
+/// worker's own definition already hides it, this does nothing.
+void redirect(const char* name, void* replacement);
+
+bool can_fork();
+
 /// Returns nothing in the child, and in the parent how the child ended.
 std::optional<protocol::Ending> fork_and_wait();
 
@@ -34,7 +43,7 @@ void set_deadline(unsigned seconds);
 std::vector<std::string> environment();
 
 /// `commit` is the string in one of them, or null.
-std::vector<protocol::LoadedFile> loaded_files(const char* commit);
+std::vector<protocol::LoadedFile> loaded_files(const char* commit, bool unix_paths);
 
 /// A function of the loaded libraries that the worker's own does not hide, or null.
 void* find_function(const char* name);

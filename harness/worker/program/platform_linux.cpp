@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -96,6 +97,22 @@ bool set_accessible(std::span<char> pages, bool accessible) {
            0;
 }
 
+void fill_new_memory([[maybe_unused]] uint8_t byte) {
+#ifdef __GLIBC__
+    // glibc fills new blocks with the complement of the low byte, if the value is not 0.
+    mallopt(M_PERTURB, 0x100 | (byte ^ 0xff));
+    // Large blocks then stay mapped, where faulting them in anew was a third of a sweep's time.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
+void redirect(const char* /*name*/, void* /*replacement*/) {}
+
+bool can_fork() {
+    return true;
+}
+
 std::optional<protocol::Ending> fork_and_wait() {
     const pid_t child = fork();
     if (child < 0) {
@@ -132,7 +149,7 @@ std::vector<std::string> environment() {
     return entries;
 }
 
-std::vector<protocol::LoadedFile> loaded_files(const char* commit) {
+std::vector<protocol::LoadedFile> loaded_files(const char* commit, bool /*unix_paths*/) {
     struct Search {
         const char* commit;
         std::vector<protocol::LoadedFile> files;

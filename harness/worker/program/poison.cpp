@@ -4,9 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
+#include "harness/worker/program/platform.h"
 
 namespace quantgate {
 namespace {
@@ -25,14 +23,8 @@ void escape(const void* memory) {
 }
 
 void poison_heap(uint8_t byte) {
-    // glibc fills new blocks with the complement of the low byte, if the value is not 0.
-#ifdef __GLIBC__
-    mallopt(M_PERTURB, 0x100 | (byte ^ 0xff));
-    // Large blocks then stay mapped, where faulting them in anew was a third of a sweep's time.
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
-    // Its per-thread cache of 7 blocks of each small size bypasses that, so fill those by hand.
+    platform::fill_new_memory(byte);
+    // glibc's per-thread cache of 7 blocks of each small size bypasses that, so fill those by hand.
     for (size_t size = 24; size <= 1032; size += 16) {
         std::array<void*, 7> blocks{};
         for (void*& block : blocks) {

@@ -14,13 +14,17 @@
 #include "harness/worker/program/poison.h"
 #include "llama.h"
 
-// Shared libraries find this definition before ggml's. A static build is linked with --wrap.
+// Linux's shared libraries find this definition before ggml's, and Windows's are redirected to it.
+// A static build is linked with --wrap.
 #ifdef QUANTGATE_STATIC
 #define QUANTGATE_INTERPOSER __wrap_ggml_quantize_chunk
 extern "C" decltype(ggml_quantize_chunk) __real_ggml_quantize_chunk;
+#elif defined(_WIN32)
+#define QUANTGATE_INTERPOSER quantgate_quantize_chunk
 #else
 #define QUANTGATE_INTERPOSER ggml_quantize_chunk
 #endif
+extern "C" decltype(ggml_quantize_chunk) QUANTGATE_INTERPOSER;
 
 namespace quantgate::adapter {
 namespace {
@@ -210,6 +214,7 @@ bool quantize_model(const QuantizeModel& request, Log& log) {
     params.output_tensor_type = type(request.output_type);
     params.token_embedding_type = type(request.embedding_type);
     llama_log_set(note_line, &log);
+    platform::redirect("ggml_quantize_chunk", reinterpret_cast<void*>(QUANTGATE_INTERPOSER));
     quantizing = &request;
     last_log.clear();
     const uint32_t status = with_options(params, request, log.declined);

@@ -1,5 +1,3 @@
-#include "base/command.h"
-
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -10,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/command.h"
 #include "base/error.h"
 
 namespace quantgate {

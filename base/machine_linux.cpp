@@ -1,0 +1,51 @@
+#include <malloc.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/cgroup.h"
+#include "base/machine.h"
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+std::string cpu_info(std::string_view field) {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);) {
+        if (line.starts_with(field)) {
+            return std::string(trim(line.substr(line.find(':') + 1)));
+        }
+    }
+    return "unknown";
+}
+
+}  // namespace
+
+std::string cpu_model() {
+    return cpu_info("model name");
+}
+
+std::string cpu_features() {
+    return cpu_info("flags") != "unknown" ? cpu_info("flags") : cpu_info("Features");  // x86 or Arm
+}
+
+int usable_cores() {
+    cpu_set_t cores;
+    const int allowed = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return static_cast<int>(std::min<double>(allowed, std::ceil(cgroup_limits().cores)));
+}
+
+double memory_bytes() {
+    return std::min(cgroup_limits().bytes, static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+                                               static_cast<double>(sysconf(_SC_PAGESIZE)));
+}
+
+void keep_freed_memory() {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+}
+
+}  // namespace quantgate

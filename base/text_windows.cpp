@@ -1,0 +1,81 @@
+#include <windows.h>
+
+#include <shlwapi.h>
+
+#include <map>
+#include <regex>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+std::wstring from_utf16(std::string_view bytes, bool big_endian) {
+    std::wstring text;
+    for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
+        text += static_cast<wchar_t>(static_cast<uint8_t>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
+                                     static_cast<uint8_t>(bytes[at + (big_endian ? 1 : 0)]));
+    }
+    return text;
+}
+
+UINT code_page_of(const std::string& encoding) {
+    const std::map<std::string, UINT> named = {
+        {"utf8", CP_UTF8},  {"gb18030", 54936}, {"gbk", 936},        {"big5", 950},
+        {"shift_jis", 932}, {"latin1", 28591},  {"iso88591", 28591}, {"koi8r", 20866}};
+    std::smatch number;
+    const UINT page = named.contains(encoding) ? named.at(encoding)
+                      : std::regex_match(encoding, number, std::regex(R"((?:cp|windows)(\d{3,5}))"))
+                          ? std::stoi(number[1])
+                          : 0;
+    return IsValidCodePage(page) != 0 ? page : 0;
+}
+
+}  // namespace
+
+bool matches_glob(const std::string& glob, const std::string& text) {
+    thread_local std::map<std::string, std::regex> known;
+    if (!known.contains(glob)) {
+        const std::string escaped = std::regex_replace(glob, std::regex(R"([.+(){}|$])"), R"(\$&)");
+        known[glob].assign(
+            replace_all(replace_all(replace_all(escaped, "?", "."), "*", ".*"), "[!", "[^"),
+            std::regex::icase);
+    }
+    return std::regex_match(text, known.at(glob));
+}
+
+bool in_natural_order(const std::string& first, const std::string& second) {
+    const int order = StrCmpLogicalW(fs::path(first).c_str(), fs::path(second).c_str());
+    return order != 0 ? order < 0 : first < second;
+}
+
+std::string to_utf8(std::string bytes, const std::string& encoding, const std::string& file) {
+    const std::string name = replace_all(lower(encoding), "-", "");
+    std::wstring text;
+    bool whole = bytes.size() % 2 == 0;
+    if (name == "utf16" || name == "utf16le" || name == "utf16be") {
+        text = from_utf16(bytes, name == "utf16be" || bytes.starts_with("\xFE\xFF"));
+        text.erase(0, name == "utf16" && text.starts_with(L'\xFEFF') ? 1 : 0);
+    } else if (const UINT page = code_page_of(name); page != 0) {
+        text.resize(bytes.size());
+        const auto size = static_cast<int>(bytes.size());
+        text.resize(
+            MultiByteToWideChar(page, MB_ERR_INVALID_CHARS, bytes.data(), size, text.data(), size));
+        whole = text.empty() == bytes.empty();
+    } else {
+        throw Error("'{}' is not an encoding; give UTF-16, or a code page such as CP1252",
+                    encoding);
+    }
+    bytes.assign(3 * text.size(), 0);
+    bytes.resize(WideCharToMultiByte(CP_UTF8, WC_ERR_INVALID_CHARS, text.data(),
+                                     static_cast<int>(text.size()), bytes.data(),
+                                     static_cast<int>(bytes.size()), nullptr, nullptr));
+    if (!whole || bytes.empty() != text.empty()) {
+        throw Error("{} is not {} text", file, encoding);
+    }
+    return bytes;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,76 @@
+#include "harness/run/host.h"
+
+#include <csignal>
+
+#include "base/error.h"
+
+namespace quantgate {
+namespace {
+
+volatile std::sig_atomic_t received_signal = 0;
+
+#ifdef SIGHUP
+constexpr int kHangUp = SIGHUP;
+#else
+constexpr int kHangUp = SIGBREAK;
+#endif
+
+}  // namespace
+
+void Host::serve(const std::function<Handler()>& start,
+                 const std::function<std::optional<std::string>()>& next,
+                 const std::function<void(const std::string&)>& send) try {
+    const Handler handle = start();
+    while (const auto request = next()) {
+        send(handle(*request, *done_) + kAnswer);
+    }
+} catch (const std::bad_alloc&) {
+    send(std::string("the machine has run out of memory; free some, or use fewer --threads") +
+         kError);
+} catch (const std::exception& error) {
+    send(std::string(error.what()) + kError);
+}
+
+void Host::begin(const std::string& request) {
+    busy_ = true;
+    *done_ = 0;
+    send_request(request);
+}
+
+std::vector<Host*> Host::ready_among(const std::vector<Host*>& hosts) {
+    std::vector<Host*> ready = wait_a_moment(hosts);
+    if (received_signal != 0) {
+        throw Error("interrupted");
+    }
+    return ready;
+}
+
+std::string Host::collect() {
+    while (ready_among({this}).empty()) {
+    }
+    std::string message = take_message();
+    const char kind = message.back();
+    message.pop_back();
+    if (kind == kError) {
+        throw Error("{}", message);
+    }
+    busy_ = false;
+    return message;
+}
+
+void catch_interrupts() {
+    for (const int number : {SIGINT, SIGTERM, kHangUp}) {
+        if (std::signal(number, [](int received) {
+                received_signal = received;
+                std::signal(received, SIG_DFL);  // a second one ends the program at once
+            }) == SIG_IGN) {
+            std::signal(number, SIG_IGN);  // as under nohup
+        }
+    }
+}
+
+int interrupt_signal() {
+    return received_signal;
+}
+
+}  // namespace quantgate
