@@ -110,7 +110,7 @@ target_link_libraries(quantgate PRIVATE quantgate_cli)
 if(WIN32)
   enable_language(RC)
   target_sources(quantgate PRIVATE cmake/windows/quantgate.rc)
-  target_link_options(quantgate PRIVATE -static -Wl,--stack,8388608)
+  target_link_options(quantgate PRIVATE -static -Wl,--stack,8388608,--wrap=mbrtowc)
   # windows.h defines plain words as macros, so no other file is compiled together with these.
   file(GLOB_RECURSE windows_sources base/*_windows.cpp harness/*_windows.cpp)
   set_source_files_properties(${windows_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

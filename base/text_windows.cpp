@@ -2,8 +2,10 @@
 
 #include <shlwapi.h>
 
+#include <array>
 #include <map>
 #include <regex>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -79,3 +81,23 @@ std::string to_utf8(std::string bytes, const std::string& encoding, const std::s
 }
 
 }  // namespace quantgate
+
+/// GCC 12's fs::path widens its text with mbrtowc, which knows no UTF-8 in Windows's older C
+/// runtime. The program is linked to call this one. A character of four bytes takes two calls.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" size_t __wrap_mbrtowc(wchar_t* out, const char* text, size_t size, mbstate_t* state) {
+    auto& pending = reinterpret_cast<wchar_t&>(*state);
+    if (pending != 0) {
+        *out = std::exchange(pending, 0);
+        return 2;
+    }
+    for (int length = 1; std::cmp_less_equal(length, std::min<size_t>(size, 4)); ++length) {
+        std::array<wchar_t, 2> units{};
+        if (MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, text, length, units.data(), 2) > 0) {
+            *out = units[0];
+            pending = units[1];
+            return pending != 0 ? 2 : length;
+        }
+    }
+    return static_cast<size_t>(-1);
+}

@@ -27,12 +27,12 @@ std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type) {
 }
 
 void add_sparse_sweeps(std::map<std::string, std::vector<KernelSpec>>& sweeps,
-                       const std::string& sweep) {
+                       const std::string& sweep, bool repacked) {
     std::map<std::string, std::vector<KernelSpec>> sparse;
     for (const auto& [name, calls] : sweeps) {
         for (KernelSpec call : calls) {
-            if (call.operands == Operands::exact && !call.repack &&
-                operation_named(call.operation).sums) {
+            if (call.operands == Operands::exact && call.repack == repacked &&
+                (repacked ? call.operation == "matmul" : operation_named(call.operation).sums)) {
                 call.operands = Operands::sparse;
                 sparse[name.substr(0, name.find('/') + 1) + sweep].push_back(call);
             }

@@ -17,7 +17,8 @@ std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type);
 
 /// Half precision excuses much in a long sum. So each operation that sums gets further calls,
 /// with the shapes of all its exact ones and with sparse operands, at the end of the named sweep.
+/// With `repacked`, only the matmul of repacked weights gets them.
 void add_sparse_sweeps(std::map<std::string, std::vector<KernelSpec>>& sweeps,
-                       const std::string& sweep);
+                       const std::string& sweep, bool repacked = false);
 
 }  // namespace quantgate::gpu

@@ -81,7 +81,8 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
             take_fingerprints(target.build, process),
             provenance_of(description, process),
             space.worker.connection().shares_memory(),
-            description.architectures};
+            description.architectures,
+            std::ranges::count(description.cpu_features, "KLEIDIAI") > 0};
 }
 
 std::vector<Device> perform(const DevicesJob& /*job*/, Workspace& space) {

@@ -16,6 +16,11 @@ namespace quantgate {
 
 namespace {
 
+/// KleidiAI does so when it repacks these types.
+bool requantizes_rows(const Target& target, const Type& type) {
+    return target.has_kleidiai && target.on_cpu() && (type.name == "q8_0" || type.name == "q6_K");
+}
+
 Case sweep_case(const std::string& id, const Type& type, const std::vector<KernelSpec>& calls,
                 const Target& target, bool full) {
     SweepJob job{type, {}};
@@ -70,6 +75,10 @@ std::optional<KernelSpec> fit_call(const Target& target, const KernelSpec& spec,
 Arithmetic arithmetic_of(const Target& target, const KernelCall& call) {
     if (target.build.is_ik_llama) {
         return ik_llama::arithmetic_for(call.spec);
+    }
+    if (call.spec.repack && call.spec.operation == "matmul" &&
+        requantizes_rows(target, call.operands[0].type)) {
+        return Arithmetic::by_rows;
     }
     // The first two operands of such an operation are the factors of its first product.
     const bool sums_f16 = operation_named(call.spec.operation).sums &&
@@ -166,6 +175,8 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
             gpu::add_sparse_sweeps(sweeps, "sparse");
         } else if (target.sums_f16_in_half && type.id == kF16) {
             gpu::add_sparse_sweeps(sweeps, "exact");  // so that every CPU has the same cases
+        } else if (requantizes_rows(target, type)) {
+            gpu::add_sparse_sweeps(sweeps, "exact", true);
         }
         for (const auto& [name, calls] : sweeps) {
             if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);

@@ -90,6 +90,7 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
         target_.device = "cpu";
     }
     capabilities_ = wire::decode<Capabilities>(ask(target_, Job(CapabilitiesJob())));
+    target_.has_kleidiai = capabilities_.has_kleidiai;
     target_.sums_f16_in_half =
         capabilities_.provenance.at("instruction_sets").find("FP16_VA") != std::string::npos;
 }

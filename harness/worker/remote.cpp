@@ -127,7 +127,10 @@ bool RemoteFiles::call(protocol::QuantizeModel request, const Listener& listener
     const std::string prefix = random_name() + "-";
     request.source = send_model(request.source);
     request.source_parts = sent_.front().places;
-    request.target = fmt::format("{}/{}{}", folder_, prefix, target.filename().string());
+    // What cannot be written here must not be written there.
+    request.target =
+        fmt::format("{}/{}{}{}", folder_, fs::exists(target.parent_path()) ? "" : "absent/", prefix,
+                    target.filename().string());
     const bool taken = connection_.call(request, listener);
     // A split model has several files, and a refusal may leave one behind.
     for (const std::string& name : connection_.call(protocol::ListFolder{folder_})) {

@@ -40,6 +40,7 @@ void add_windows_settings(const Target& target, Variables& values) {
         const fs::path prefix = data_folder() / "wine";
         std::error_code ignored;
         fs::create_directories(data_folder(), ignored);
+        values["LC_ALL"] = "C.UTF-8";  // Wine reads the names of files by it
         // Without the overrides, a new prefix asks whether to install Mono and Gecko.
         values.insert({{"WINEPREFIX", prefix.string()},
                        {"WINEDEBUG", "-all,err+module"},

@@ -17,7 +17,8 @@ struct Target {
     fs::path cpu_library;     ///< The CPU variant of a GGML_BACKEND_DL build; empty for its best.
     int threads = 1;          ///< For all workers together.
     unsigned time_limit = 0;  ///< Seconds. Unless 0, it replaces every job's own.
-    bool sums_f16_in_half = false;               ///< As Arm's CPUs with FP16 vector arithmetic do.
+    bool sums_f16_in_half = false;  ///< As Arm's CPUs with FP16 vector arithmetic do.
+    bool has_kleidiai = false;
     std::shared_ptr<const RemoteFolder> remote;  ///< If the runner is ssh.
 
     [[nodiscard]] bool on_cpu() const { return device == "cpu" || device == "blas"; }

@@ -10,9 +10,13 @@
 
 namespace quantgate {
 
-/// The precision in which a device is entitled to multiply and add. The last is half precision,
-/// with operands that it may quantize anew to 8 bits, and with scales of its own choice.
-enum class Arithmetic { single, half, eight_bit };
+/// The precision in which a device is entitled to multiply and add.
+enum class Arithmetic {
+    single,
+    half,
+    eight_bit,  ///< As `half`, with operands quantized anew to 8 bits, by scales of its own choice.
+    by_rows,    ///< As `single`, with each row of both operands quantized anew to 8 bits.
+};
 
 struct Expectation {
     std::vector<double> values;

@@ -28,7 +28,9 @@ Products::Products(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic)
     : rows_(call.operands[0].extent[1]),
       weights_(ggml, call.operands[0]),
       activations_(ggml, call.operands[1]),
-      sizes_(envelope(weights_.distinct, call.operands[0].type.block)),
+      sizes_(envelope(weights_.distinct, arithmetic == Arithmetic::by_rows
+                                             ? call.operands[0].extent[0]
+                                             : call.operands[0].type.block)),
       products_(sizes_.cols(), activations_.distinct.cols()),
       tolerances_(MatrixXd::Constant(products_.rows(), products_.cols(), -1)) {
     const Operands operands = call.spec.operands;

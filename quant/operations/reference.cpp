@@ -40,6 +40,16 @@ bool are_alike(Operands operands) {
 }
 
 MatrixXd slack(const MatrixXd& activations, Operands operands, Arithmetic arithmetic) {
+    if (arithmetic == Arithmetic::by_rows) {
+        // Half a step for the weight. An activation's steps span its row's range, and fitting 0
+        // onto one of them may cost the ends a second half.
+        const Eigen::RowVectorXd steps = (activations.colwise().maxCoeff().cwiseMax(0) -
+                                          activations.colwise().minCoeff().cwiseMin(0)) /
+                                         255;
+        return activations.cwiseAbs() *
+                   (1.0 / 254 + sum_error(activations.rows(), Arithmetic::single)) +
+               (activations.array() != 0).cast<double>().matrix() * steps.asDiagonal();
+    }
     if (operands == Operands::sparse) {
         // Adding 0 rounds nothing. The rest is for decoding a weight, even to BF16.
         return activations.cwiseAbs() * (3 + 14) * kHalf;

@@ -1,6 +1,7 @@
 // Cross builds under qemu, and --cpu.
 
 #include "harness/build/cpus.h"
+#include "harness/record/result.h"
 #include "tests/cli/repository.h"
 
 namespace quantgate {
@@ -23,6 +24,32 @@ TEST_F(InRepository, ANeonFaultIsCaughtOnAnEmulatedCpuAndItsRunKeepsTheVerdict) 
     const Finished replayed = shell("cd repo; " + failed["cases"][1]["replay"].get<std::string>());
     EXPECT_EQ(replayed.status, 1);
     EXPECT_THAT(replayed.out, testing::ContainsRegex("neon, emulated\n +q4_1 +identical +fault"));
+}
+
+TEST_F(InRepository, FaultsThatOnlyWindowsHasAreCaughtUnderWine) {
+    const auto plant = [&](const std::string& function, const std::string& statement) {
+        edit(kKernels, function, "{\n", "{\n#ifdef _WIN32\n" + statement + "\n#endif\n");
+    };
+    plant("ggml_vec_dot_q4_0_q8_0", "if (n > 64) *(volatile int *) 0 = 0;");
+    plant("ggml_vec_dot_q4_1_q8_1", "for (volatile int i = n; i > 64;) {}");
+    plant("ggml_vec_dot_q5_0_q8_0", "if (n > 64) { *s = 0; return; }");
+    plant("ggml_vec_dot_q5_1_q8_1",
+          "int * volatile fresh = malloc(9999); int held = fresh[999]; free(fresh); "
+          "if (held == -1) { *s = 0; return; }");
+    const nlohmann::json failed =
+        report("compare --filter 'kernels/q[458]_?/matmul/exact' --timeout 4", 1);
+    Fields causes;
+    for (const nlohmann::json& judged : failed["cases"]) {
+        if (judged.value("cpu", "") == "windows") {
+            causes[judged["type"]] = judged.value("cause", "");
+        }
+    }
+    EXPECT_EQ(causes, (Fields{{"q4_0", "crash"},
+                              {"q4_1", "hang"},
+                              {"q5_0", "wrong result"},
+                              {"q5_1", "wrong result"},
+                              {"q8_0", ""}}));
+    EXPECT_FALSE(failed["source_change"]["files"][0]["executed_on"]["windows"].empty());
 }
 
 class OnOtherCpus : public InRepository {
@@ -48,6 +75,12 @@ TEST_F(OnOtherCpus, AnI8mmFaultIsCaught) {
 TEST_F(OnOtherCpus, AnSveFaultAtOneLengthIsCaught) {
     edit(kArmKernels, "ggml_vec_dot_q8_0_q8_0", "(pl32, y0->qs + 2)", "(pl32, y0->qs + 1)");
     expect_caught_on("sve512");
+}
+
+TEST_F(OnOtherCpus, TwoPercentShowInASumInHalfPrecision) {
+    edit("ggml/src/ggml-cpu/vec.cpp", "ggml_vec_dot_f16", "*s = sumf;",
+         "*s = sumf;\n#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC\n*s *= 1.02f;\n#endif");
+    expect_caught_on("dotprod");
 }
 
 TEST_F(OnOtherCpus, AnRvvFaultIsCaught) {

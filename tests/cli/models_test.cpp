@@ -100,6 +100,7 @@ INSTANTIATE_TEST_SUITE_P(
                                  "SIGSEGV (signal 11) while decoding chunk 0"},
                     PlantedModel{"decode-hang", "Q8_0", "hang", "decoding chunk 0"},
                     PlantedModel{"nan", "Q8_0", "non-finite value", "position 64 of chunk 0"},
+                    PlantedModel{"flat", "Q8_0", "constant logits", "position 64 of chunk 0"},
                     PlantedModel{"second-decode", "Q8_0", "nondeterminism", "decoded again"},
                     PlantedModel{"batch-17", "Q8_0/paths", "paths disagree", "'pieces'"},
                     PlantedModel{"many-threads", "Q5_0/paths", "paths disagree", "'threads'"},

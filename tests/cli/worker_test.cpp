@@ -32,6 +32,29 @@ TEST_F(Cli, ARunnerChangesNoResult) {
     EXPECT_THAT(must("quantgate doctor --runner ./remote"), HasSubstr("through pipes"));
 }
 
+TEST_F(Cli, AMachineBehindSshGetsItsFilesThroughTheProtocolAndKeepsNone) {
+    NEEDS("builds/current");
+    if (shell("unshare --map-root-user --mount mount -t tmpfs none .").status != 0) {
+        GTEST_SKIP() << "folders cannot be hidden here";
+    }
+    must("$ROOT/tests/cli/make-sshd sshd $DATA $ROOT $BINARY");
+    const std::string run = "run --filter files/options/keep-split --filter 'files/*/unwritable' "
+                            "--filter '*/q5_0/matmul/exact' --filter models/dense/Q5_0 -c 64 "
+                            "--chunks 2" +
+                            kCurrent;
+    const std::string board = " --runner 'ssh -F sshd/config board'";
+    const Finished remote = gate(run + board);
+    EXPECT_EQ(remote.status, 0) << remote.err;
+    EXPECT_EQ(remote.cases.size(), 5);
+    EXPECT_EQ(remote.signature, gate(run).signature);
+    EXPECT_EQ(must("ls sshd/tmp"), "");
+
+    const Finished refused =
+        gate(run + " --runner 'ssh -F sshd/config -o ProxyCommand=false board'");
+    EXPECT_EQ(refused.status, 2);
+    EXPECT_THAT(refused.err, HasSubstr("made no folder on the other machine"));
+}
+
 TEST_F(Cli, WhatARunnerDoesToTheWorkerIsSeenPastTheCache) {
     const std::string check = "check --types q5_0 --filter '*/matmul/exact' --runner ./runner";
     const auto with_plant = [&](const std::string& plant) {

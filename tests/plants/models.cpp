@@ -120,6 +120,9 @@ bool quantized = false;
 bool chinese_prompt = false;
 
 void damage_logits(float* logits, int index) {
+    for (int i = 0; PLANTED("flat") && quantized && i < kVocabulary; ++i) {
+        logits[i] = 0;
+    }
     if (PLANTED("nan") && quantized) {
         logits[7] = NAN;
     }

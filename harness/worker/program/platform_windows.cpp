@@ -109,6 +109,16 @@ void redirect_in(HMODULE library, std::string_view name, void* replacement) {
     }
 }
 
+/// A library of Visual C++ has its blocks and files in another C runtime than the worker's.
+bool shares_runtime() {
+    return GetModuleHandleW(L"vcruntime140.dll") == nullptr;
+}
+
+/// llama_model_quantize writes through std::ofstream, which takes a name to be in the code page.
+std::FILE* open_by_utf8(const char* name, const char* mode) {
+    return _wfopen(wide(name).c_str(), wide(mode).c_str());
+}
+
 void* filled(void* block, size_t size) {
     return block == nullptr ? nullptr : std::memset(block, heap_fill, size);
 }
@@ -138,6 +148,9 @@ void take_streams() {
     SetUnhandledExceptionFilter(on_exception);
     std::signal(SIGABRT, [](int /*number*/) { end_by(kAbort); });
     std::thread(watch_deadline).detach();
+    if (shares_runtime()) {
+        redirect("fopen", reinterpret_cast<void*>(open_by_utf8));
+    }
 }
 
 bool read_all(char* bytes, size_t size) {
@@ -181,9 +194,7 @@ bool set_accessible(std::span<char> pages, bool accessible) {
 
 void fill_new_memory(uint8_t byte) {
     heap_fill = byte;
-    // A library of Visual C++ would free the blocks in another C runtime than the worker's.
-    static bool settled = GetModuleHandleW(L"vcruntime140.dll") != nullptr;
-    if (!std::exchange(settled, true)) {
+    if (static bool settled = false; !std::exchange(settled, true) && shares_runtime()) {
         redirect("malloc", reinterpret_cast<void*>(filled_malloc));
         redirect("_aligned_malloc", reinterpret_cast<void*>(filled_aligned_malloc));
     }
