@@ -52,6 +52,9 @@ bool flush_to_disk(std::FILE* file);
 /// Swaps two folders in one step. False if the file system cannot.
 bool exchange_folders(const fs::path& one, const fs::path& other);
 
+/// Lets an empty stretch of the file take no room, where that has to be asked for.
+void allow_holes(const fs::path& path);
+
 /// Whether this process may write and map files of any size.
 bool has_no_size_limits();
 

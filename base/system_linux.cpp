@@ -80,6 +80,8 @@ bool exchange_folders(const fs::path& one, const fs::path& other) {
     return renameat2(AT_FDCWD, one.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE) == 0;
 }
 
+void allow_holes(const fs::path& /*path*/) {}
+
 bool has_no_size_limits() {
     rlimit sizes{};
     rlimit addresses{};

@@ -9,6 +9,8 @@
 #include "base/system.h"
 #include "base/text.h"
 
+#include <winioctl.h>
+
 namespace quantgate {
 namespace {
 
@@ -88,11 +90,15 @@ double cpu_seconds() {
 
 std::optional<FileFacts> facts_of(const fs::path& path) {
     BY_HANDLE_FILE_INFORMATION info{};
-    if (GetFileInformationByHandle(open_shared(path, FILE_READ_ATTRIBUTES).get(), &info) == 0) {
+    FILE_STANDARD_INFO sizes{};
+    const Handle file = open_shared(path, FILE_READ_ATTRIBUTES);
+    if (GetFileInformationByHandle(file.get(), &info) == 0 ||
+        GetFileInformationByHandleEx(file.get(), FileStandardInfo, &sizes, sizeof sizes) == 0) {
         return std::nullopt;
     }
     const uint64_t size = joined(info.nFileSizeHigh, info.nFileSizeLow);
-    return FileFacts{joined(info.nFileIndexHigh, info.nFileIndexLow), size, size,
+    return FileFacts{joined(info.nFileIndexHigh, info.nFileIndexLow), size,
+                     static_cast<uintmax_t>(sizes.AllocationSize.QuadPart),
                      ticks(info.ftLastWriteTime), ticks(info.ftLastAccessTime)};
 }
 
@@ -108,6 +114,12 @@ bool flush_to_disk(std::FILE* file) {
 
 bool exchange_folders(const fs::path& /*one*/, const fs::path& /*other*/) {
     return false;
+}
+
+void allow_holes(const fs::path& path) {
+    DWORD count = 0;
+    DeviceIoControl(open_shared(path, GENERIC_WRITE).get(), FSCTL_SET_SPARSE, nullptr, 0, nullptr,
+                    0, &count, nullptr);
 }
 
 bool has_no_size_limits() {

@@ -67,6 +67,8 @@ class Gguf {
     [[nodiscard]] std::optional<double> number(const std::string& key) const;
     /// An array's elements. Empty if the key is absent, or is no array of numbers.
     [[nodiscard]] std::vector<double> numbers(const std::string& key) const;
+    /// The same for strings.
+    [[nodiscard]] std::vector<std::string> texts(const std::string& key) const;
     /// Empty if the key is absent.
     [[nodiscard]] std::string text(const std::string& key) const;
     [[nodiscard]] std::vector<std::string> keys() const;
@@ -76,6 +78,8 @@ class Gguf {
     [[nodiscard]] std::string_view array_bytes(const std::string& key) const;
 
     [[nodiscard]] const std::vector<fs::path>& paths() const { return paths_; }
+    /// The bytes of a part that come after its metadata.
+    [[nodiscard]] size_t data_size(size_t part) const { return data_[part].size(); }
     /// Of the file, or of its parts' hashes.
     [[nodiscard]] std::string sha256() const;
     /// Gives back the memory of what has been read.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace quantgate {
 namespace {
@@ -74,6 +75,7 @@ void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& me
         }
     }
     out.close();
+    allow_holes(path);
     std::error_code error;
     fs::resize_file(path, aligned(head.size()) + offsets.back(), error);
     if (!out || error) {

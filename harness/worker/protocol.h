@@ -136,6 +136,7 @@ struct AppendToFile {
     using Reply = Done;
     std::string path;
     std::string_view bytes;
+    uint64_t zeros = 0;  ///< After those, as a hole.
 };
 
 struct ReadFromFile {

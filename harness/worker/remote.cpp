@@ -83,9 +83,10 @@ Launch RemoteFolder::launch(const std::vector<std::string>& settings) const {
     return shell(fmt::format("{} {}; exit $?", script, shell_word(place_of(worker_))));
 }
 
-std::string RemoteFiles::send_model(const fs::path& model) {
-    const std::vector<fs::path> parts = Gguf(model).paths();
-    std::string stamps;
+std::string RemoteFiles::send_model(const fs::path& model, bool with_weights) {
+    const Gguf file(model);
+    const std::vector<fs::path>& parts = file.paths();
+    std::string stamps = with_weights ? "" : "hollow";
     for (const fs::path& part : parts) {
         stamps += part.string() + stamp_of(part);
     }
@@ -101,10 +102,13 @@ std::string RemoteFiles::send_model(const fs::path& model) {
     Sent sent{stamps};
     const std::string prefix = fmt::format("{}/{}-", folder_, random_name());
     for (const fs::path& part : parts) {
+        const size_t zeros = with_weights ? 0 : file.data_size(sent.places.size());
         const std::string& place = sent.places.emplace_back(prefix + part.filename().string());
         const MappedFile content(part);
-        for (size_t at = 0; at < content.bytes().size(); at += kPiece) {
-            connection_.call(protocol::AppendToFile{place, content.bytes().substr(at, kPiece)});
+        const std::string_view bytes = content.bytes().substr(0, content.bytes().size() - zeros);
+        for (size_t at = 0; at < bytes.size(); at += kPiece) {
+            connection_.call(protocol::AppendToFile{place, bytes.substr(at, kPiece),
+                                                    at + kPiece < bytes.size() ? 0 : zeros});
         }
     }
     return sent_.emplace_front(std::move(sent)).places.front();
@@ -142,7 +146,7 @@ bool RemoteFiles::call(protocol::QuantizeModel request, const Listener& listener
 }
 
 protocol::DryRun::Reply RemoteFiles::call(protocol::DryRun request, const Listener& listener) {
-    request.recipe.source = send_model(request.recipe.source);
+    request.recipe.source = send_model(request.recipe.source, false);
     return connection_.call(request, listener);
 }
 

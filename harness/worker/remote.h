@@ -59,7 +59,7 @@ class RemoteFiles {
     };
 
     /// Returns where the first part lies there.
-    std::string send_model(const fs::path& model);
+    std::string send_model(const fs::path& model, bool with_weights = true);
     void fetch(const std::string& place, const fs::path& file);
 
     Connection& connection_;

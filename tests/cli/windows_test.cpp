@@ -24,7 +24,8 @@ END
 };
 
 const std::string kSample = " --filter 'quantizers/q4_0/*' --filter 'kernels/q4_0/matmul/*' "
-                            "--filter files/options/keep-split --filter models/dense/Q4_0";
+                            "--filter files/DeepSeek-V2-Lite/Q4_0 --filter "
+                            "files/options/keep-split --filter models/dense/Q4_0";
 
 TEST_F(OnWindows, CheckAndCompareJudgeAsOnLinux) {
     const std::string own = must("./exe check --build bü1 --out 'ausführung'" + kSample);

@@ -40,12 +40,13 @@ TEST_F(Cli, AMachineBehindSshGetsItsFilesThroughTheProtocolAndKeepsNone) {
     must("$ROOT/tests/cli/make-sshd sshd $DATA $ROOT $BINARY");
     const std::string run = "run --filter files/options/keep-split --filter 'files/*/unwritable' "
                             "--filter '*/q5_0/matmul/exact' --filter models/dense/Q5_0 -c 64 "
+                            "--filter files/DeepSeek-V2-Lite/Q4_0 "
                             "--chunks 2" +
                             kCurrent;
     const std::string board = " --runner 'ssh -F sshd/config board'";
     const Finished remote = gate(run + board);
     EXPECT_EQ(remote.status, 0) << remote.err;
-    EXPECT_EQ(remote.cases.size(), 5);
+    EXPECT_EQ(remote.cases.size(), 6);
     EXPECT_EQ(remote.signature, gate(run).signature);
     EXPECT_EQ(must("ls sshd/tmp"), "");
 

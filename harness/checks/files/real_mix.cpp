@@ -88,10 +88,10 @@ std::optional<Planned> read_log(const std::string& log, const Gguf& source,
 
 Result perform(const RealMixJob& job, Workspace& space) {
     const TemporaryFolder folder(space.scratch / "hollow-");
-    if (space.target.remote || !has_room_for_holes(folder.path())) {
-        return {.status = Status::skipped,
-                .detail = "it needs a worker on this machine, sparse files in the cache, and no "
-                          "ulimit on files or addresses"};
+    if (!has_room_for_holes(folder.path())) {
+        return {
+            .status = Status::skipped,
+            .detail = "it needs sparse files in the cache, and no ulimit on files or addresses"};
     }
     write_hollow(job.model, space.build, folder.path() / "source");
     const Gguf source(folder.path() / "source");

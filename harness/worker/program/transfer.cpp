@@ -1,8 +1,8 @@
 // Files, for a driver on another machine.
 
 #include <dirent.h>
+#include <unistd.h>
 
-#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
@@ -23,10 +23,12 @@ void require_file(bool done, const std::string& path) {
 Done serve(const AppendToFile& request) {
     std::FILE* file = std::fopen(request.path.c_str(), "ab");
     const std::string_view bytes = request.bytes;
-    require_file(file != nullptr &&
-                     std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
-                     std::fclose(file) == 0,
-                 request.path);
+    require_file(
+        file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
+            std::fflush(file) == 0 &&
+            ftruncate(fileno(file), ftello(file) + static_cast<off_t>(request.zeros)) == 0 &&
+            std::fclose(file) == 0,
+        request.path);
     return {};
 }
 
