@@ -111,6 +111,22 @@ std::string shell_word(std::string_view word) {
     return quoted + "'";
 }
 
+std::vector<std::string> shell_words(std::string_view line) {
+    std::vector<std::string> words(1);
+    bool quoted = false;
+    for (size_t i = 0; i < line.size(); ++i) {
+        if (line[i] == '\'') {
+            quoted = !quoted;
+        } else if (line[i] == ' ' && !quoted) {
+            words.emplace_back();
+        } else {
+            i += line[i] == '\\' && !quoted && i + 1 < line.size() ? 1 : 0;
+            words.back() += line[i];
+        }
+    }
+    return words;
+}
+
 std::string first_few(const std::vector<std::string>& items, size_t limit) {
     const size_t shown = std::min(items.size(), limit);
     const auto text = fmt::to_string(fmt::join(items.data(), items.data() + shown, ", "));

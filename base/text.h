@@ -47,6 +47,9 @@ std::string one_line(std::string_view text);
 /// Quotes a word for a POSIX shell, if it needs it.
 std::string shell_word(std::string_view word);
 
+/// Undoes that for each word of a line.
+std::vector<std::string> shell_words(std::string_view line);
+
 /// "a, b, c and 4 more".
 std::string first_few(const std::vector<std::string>& items, size_t limit);
 

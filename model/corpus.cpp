@@ -41,9 +41,29 @@ Corpus read_corpus(const fs::path& path, const TextOptions& options) {
     return corpus;
 }
 
+void Chunks::find_answers() {
+    answers.resize(tokens.size() / context);
+    for (size_t i = 0; i < tokens.size(); ++i) {
+        if (tokens[i] >= 0) {
+            answers[i / context].push_back(static_cast<int>(i % context) - 1);
+        } else {
+            tokens[i] = tokens[i] == kPadding ? 0 : ~tokens[i];
+        }
+    }
+}
+
+std::vector<float> Chunks::scored_rows(int index, std::vector<float> rows, size_t width) const {
+    for (int row = 0; row < scored(index); ++row) {
+        std::memmove(&rows[row * width], &rows[(position(index, row) - position(index, 0)) * width],
+                     width * sizeof(float));
+    }
+    rows.resize(scored(index) * width);
+    return rows;
+}
+
 std::vector<Token> Chunks::chunk(int index) const {
     const auto start = tokens.begin() + int64_t{index} * context;
-    std::vector<Token> result(start, start + context);
+    std::vector<Token> result(start, start + position(index, scored(index) - 1) + 2);
     if (bos >= 0) {
         result.front() = bos;
     }

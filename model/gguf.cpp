@@ -213,6 +213,18 @@ std::vector<double> Gguf::numbers(const std::string& key) const {
     return values;
 }
 
+std::vector<std::string> Gguf::texts(const std::string& key) const {
+    std::vector<std::string> values;
+    if (is_array(key)) {
+        Cursor in{arrays_.at(key), paths_.front().string()};
+        const auto kind = in.read<ValueKind>();
+        for (auto left = in.read<uint64_t>(); kind == ValueKind::string && left > 0; --left) {
+            values.emplace_back(read_string(in));
+        }
+    }
+    return values;
+}
+
 const TensorInfo* Gguf::find(std::string_view name) const {
     const auto found = index_.find(name);
     return found == index_.end() ? nullptr : &tensors_[found->second];

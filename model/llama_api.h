@@ -23,6 +23,7 @@ struct Settings {
     bool repack = true;       ///< Builds from before August 2025 cannot turn it off.
     bool cpu_only = false;    ///< Whatever device was selected.
     bool embeddings = false;  ///< Each token's takes the place of its logits.
+    int sequences = 1;        ///< Each has a context of its own.
 };
 
 struct Tokenized {

@@ -19,13 +19,13 @@ die() {
     exit 2
 }
 
-# Makes $data/venv hold the packages of the given requirements file.
+# Makes $data/venv, or the folder $2, hold the packages of the requirements file $1.
 python_packages() {
-    local stamp
-    stamp=$data/venv/$(sha256sum <"$1" | cut -c1-16).installed
+    local stamp venv=${2:-$data/venv}
+    stamp=$venv/$(sha256sum <"$1" | cut -c1-16).installed
     [ ! -e "$stamp" ] || return 0
-    [ -x "$data/venv/bin/pip" ] || python3 -m venv "$data/venv" || die "install python3-venv"
-    "$data/venv/bin/pip" install --quiet --requirement "$1" >&2
+    [ -x "$venv/bin/pip" ] || python3 -m venv "$venv" || die "install python3-venv"
+    "$venv/bin/pip" install --quiet --requirement "$1" >&2
     touch "$stamp"
 }
 

@@ -9,6 +9,7 @@
 #include "harness/checks/kernels.h"
 #include "harness/checks/models/benchmarks.h"
 #include "harness/checks/models/calibration.h"
+#include "harness/checks/models/chat_tokens.h"
 #include "harness/checks/models/explain.h"
 #include "harness/checks/models/paths.h"
 #include "harness/checks/models/score.h"
@@ -23,8 +24,8 @@ namespace quantgate {
 
 using AllJobs = std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, BulkJob, FormatJob,
                            SweepJob, SurveyJob, FileJob, RealMixJob, MiniatureJob, SearchJob,
-                           ShrinkInputJob, ShrinkCallJob, TokenizeJob, RoundTripJob, CalibrationJob,
-                           ReferenceJob, BaseFileJob, ScoreJob, PathsJob, GenerationJob,
-                           BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
+                           ShrinkInputJob, ShrinkCallJob, TokenizeJob, ChatTokensJob, RoundTripJob,
+                           CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob,
+                           GenerationJob, BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
 
 }  // namespace quantgate

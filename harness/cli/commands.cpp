@@ -19,6 +19,7 @@ namespace {
 
 Diff conclude(const Request& request, Diff diff, Run& run) {
     run.arguments = trim(measuring_flags(request));
+    diff.command = command_to_repeat(run);
     return store_judged(request, std::move(diff), run);
 }
 
@@ -132,6 +133,9 @@ Diff eval_command(const Request& given) {
     Measurement measurement(build, suite_of(options), options.selection, Depth::protocol,
                             baseline ? &*baseline : nullptr);
     measurement.require_each_selects();
+    if (const std::string slowness = build.slowness(); !slowness.empty()) {
+        fmt::print(stderr, "{}\n", measurement.run().warnings.emplace_back(slowness));
+    }
     if (baseline) {
         require_comparable(*baseline, measurement.run());
     }
@@ -142,12 +146,24 @@ Diff eval_command(const Request& given) {
     time_if_asked(request, nullptr, measurement);
     const DiffOptions judging = diff_options(
         request, "eval" + measuring_flags(request) + path_flag("baseline", request.baseline));
-    return conclude(request, diff_runs(baseline ? &*baseline : nullptr, measurement.run(), judging),
-                    measurement.run());
+    Diff diff = diff_runs(baseline ? &*baseline : nullptr, measurement.run(), judging);
+    if (fs::is_regular_file(request.word) && !diff.cases.empty()) {
+        request.word = diff.cases.front().result.id;
+    }
+    return conclude(
+        request, with_explanation(std::move(diff), request, baseline.value_or(Run()), measurement),
+        measurement.run());
 }
 
 Diff explain_command(const Request& request) {
     Request narrowed = request;
+    if (fs::is_regular_file(request.word)) {
+        if (request.options.models.model.empty() || !request.before.folder.empty()) {
+            throw Error("to explain a file, give its --reference and a --corpus, and no --before");
+        }
+        narrowed.options.models.uploads = {request.word};
+        return eval_command(narrowed);
+    }
     // The same preset of other models is kept, as the verdict is pooled with theirs.
     std::vector<std::string>& filters = narrowed.options.selection.filters;
     std::erase_if(filters, [&](const std::string& filter) {

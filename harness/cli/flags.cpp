@@ -52,12 +52,19 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
         .add_option("--n-gpu-layers", options.decode.device_layers,
                     "Or -ngl: layers on --device, or on the first GPU")
         ->check(CLI::Range(-1, kMost));
+    for (const auto& [name, types, help] :
+         {std::tuple{"--cache-type-k", &options.decode.key_types,
+                     "Or -ctk: the K cache of the files under test; several make a grid"},
+          {"--cache-type-v", &options.decode.value_types, "Or -ctv: their V cache"}}) {
+        command.add_option(name, *types, help)
+            ->type_name("A,B")
+            ->delimiter(',')
+            ->allow_extra_args(false)
+            ->transform([](const std::string& word) { return lower(trim(word)); });
+    }
     command
-        .add_option("--cache-type-k", options.decode.key_type,
-                    "Or -ctk: the K cache of the files under test")
-        ->transform(lower);
-    command.add_option("--cache-type-v", options.decode.value_type, "Or -ctv: their V cache")
-        ->transform(lower);
+        .add_option("--parallel", options.decode.sequences, "Or -np: chunks to decode in one batch")
+        ->check(CLI::Range(1, 64));
     command
         .add_option_function<std::string>(
             "--flash-attn",
@@ -65,6 +72,43 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
             "Or -fa (default: off)")
         ->expected(0, 1)
         ->transform(CLI::IsMember({"on", "off", ""}, CLI::ignore_case).description("on|off"));
+}
+
+void add_quantizing(CLI::App& command, ModelOptions& options) {
+    const auto set_imatrices = [&options](const std::vector<std::string>& words) {
+        for (const std::string& word : words) {
+            for (const std::string& one : fs::exists(word) ? std::vector{word} : split(word, ',')) {
+                const fs::path file = means_none(one) ? "none" : one;
+                options.imatrices.insert(options.imatrices.end(),
+                                         1 - std::ranges::count(options.imatrices, file), file);
+            }
+        }
+    };
+    command
+        .add_option_function<std::vector<std::string>>(
+            "--imatrix", set_imatrices, "Importance matrix, or none; several make a grid")
+        ->type_name("FILE,...")
+        ->allow_extra_args(false)
+        ->check(refuse_empty);
+    Mix& overrides = options.overrides;
+    const auto set_tensors = [&overrides](const std::vector<std::string>& words) {
+        for (const std::string& word : words) {
+            const size_t equals = word.rfind('=');
+            if (equals == std::string::npos || equals == 0 || equals + 1 == word.size()) {
+                throw CLI::ValidationError("--tensor-type", "expected PATTERN=TYPE");
+            }
+            overrides.tensors.emplace_back(lower(word.substr(0, equals)), word.substr(equals + 1));
+        }
+    };
+    command
+        .add_option_function<std::vector<std::string>>(
+            "--tensor-type", set_tensors, "As llama-quantize's, for every preset; may be repeated")
+        ->type_name("PATTERN=TYPE")
+        ->allow_extra_args(false);
+    command.add_option("--output-tensor-type", overrides.output, "Likewise")->type_name("TYPE");
+    command.add_option("--token-embedding-type", overrides.embedding, "Likewise")
+        ->type_name("TYPE");
+    command.add_flag("--pure", overrides.pure, "Likewise");
 }
 
 void add_shard(CLI::App& command, MeasureOptions& options) {
@@ -213,6 +257,8 @@ void add_scoring(CLI::App& command, Request& request) {
     add_encoding(command, options);
     command.add_flag("--raw-bytes", options.models.text.raw,
                      "Keep byte-order marks and Windows line ends");
+    command.add_flag("--parse-special", options.models.text.parse_special,
+                     "Read text such as <|im_end|> as that token");
     add_benchmarks(command, options);
     command.add_option("-c,--ctx,--ctx-size", options.models.context, "Tokens in a chunk")
         ->check(CLI::Range(4, kMost));
@@ -251,8 +297,7 @@ void add_selection(CLI::App& command, Request& request) {
         ->type_name("NAME|FILE");
     add_path(command, "-m,--model", options.models.model, "GGUF",
              "An F32, F16 or BF16 model, in place of the suite's");
-    add_path(command, "--imatrix", options.models.imatrix, "FILE",
-             "Importance matrix, GGUF or legacy; or none, to quantize without one");
+    add_quantizing(command, options.models);
     add_scoring(command, request);
     command.add_flag("--full", options.full,
                      "Score the suite's whole budget of chunks, as a baseline should");
@@ -279,6 +324,9 @@ void add_output(CLI::App& command, Request& request) {
     command.add_flag("--verbose", request.report.verbose, "In text: every table and every finding");
     command.add_flag("--strict", request.strict,
                      "Also fail on 'changed' and 'improved': no functional change");
+    command.add_option("--max-kld", request.max_kld, "Fail a file whose mean KLD is higher")
+        ->type_name("X")
+        ->check(up_to(1e3));
     command.add_flag("--bisect", request.report.bisect,
                      "Exit with 125, which 'git bisect run' skips, in place of 2");
 }
@@ -287,6 +335,7 @@ std::vector<std::string> respelled(std::span<char*> arguments) {
     const Fields spellings = {{"-ngl", "--n-gpu-layers"},
                               {"-ctk", "--cache-type-k"},
                               {"-ctv", "--cache-type-v"},
+                              {"-np", "--parallel"},
                               {"-fa", "--flash-attn"}};
     std::vector<std::string> words;
     for (const char* word : arguments) {

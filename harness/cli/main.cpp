@@ -143,8 +143,12 @@ class Program {
 
         CLI::App& explain = judging(
             "explain", "Judge one case, and say where its change comes from", explain_command);
-        explain.add_option("case", request_.word, "A case's id, such as models/dense/Q4_0")
+        explain
+            .add_option("case", request_.word,
+                        "A case's id, such as models/dense/Q4_0, or a GGUF file")
             ->required();
+        add_path(explain, "--reference", request_.options.models.model, "GGUF",
+                 "The model that the file is a quant of");
         CLI::Option* before = add_path(explain, "--before", request_.before.folder, "REF|BUILD",
                                        "Judge against this, not a baseline");
         add_path(explain, "--after", request_.build.folder, "REF|BUILD", "As in compare")
@@ -180,6 +184,10 @@ class Program {
         add_path(diff, "old", request_.baseline, "RUN", "A run or a baseline")->required();
         add_path(diff, "new", request_.run, "RUN", "The run to judge")->required();
         add_filter(diff, request_.options);
+
+        CLI::App& report = judging("report", "Show one stored run", report_command);
+        add_path(report, "run", request_.run, "RUN", "A run or a baseline")->required();
+        add_filter(report, request_.options);
 
         CLI::App& import =
             judging("import", "Make a run of llama-perplexity logs or CSV tables", import_command);

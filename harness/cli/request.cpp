@@ -14,13 +14,24 @@ std::string count_flag(const std::string& name, int64_t value) {
     return flag(name, value != 0 ? std::to_string(value) : "");
 }
 
+std::string quantizing_flags(const ModelOptions& options) {
+    std::string flags;
+    for (const fs::path& imatrix : options.imatrices) {
+        flags += means_none(imatrix) ? flag("imatrix", "none") : path_flag("imatrix", imatrix);
+    }
+    const Mix& overrides = options.overrides;
+    for (const auto& [pattern, type] : overrides.tensors) {
+        flags += flag("tensor-type", fmt::format("{}={}", pattern, type));
+    }
+    return flags + flag("output-tensor-type", overrides.output) +
+           flag("token-embedding-type", overrides.embedding) + (overrides.pure ? " --pure" : "");
+}
+
 std::string file_flags(const MeasureOptions& options) {
     if (options.models.uploads.empty()) {
         return (fs::is_regular_file(options.suite) ? path_flag("suite", options.suite)
                                                    : flag("suite", options.suite)) +
-               path_flag("model", options.models.model) +
-               (options.models.without_imatrix() ? flag("imatrix", "none")
-                                                 : path_flag("imatrix", options.models.imatrix));
+               path_flag("model", options.models.model) + quantizing_flags(options.models);
     }
     std::string flags = path_flag("reference", options.models.model) +
                         path_flag("kl-divergence-base", options.reference.kld_base) +
@@ -52,23 +63,27 @@ std::string selection_flags(const Request& request) {
     for (const auto& [name, value] : options.worker.variables) {
         flags += flag("env", fmt::format("{}={}", name, value));
     }
-    const auto unless = [](const std::string& text, const char* usual) {
+    const auto unless = [](const std::vector<std::string>& types, const char* usual) {
+        const std::string text = fmt::to_string(fmt::join(types, ","));
         return text == usual ? "" : text;
     };
     return flags + count_flag("ctx", options.models.context) +
            count_flag("chunks", options.models.chunks) +
            count_flag("threads", options.worker.threads) +
            count_flag("batch-size", options.decode.batch) +
+           count_flag("parallel", options.decode.sequences) +
            count_flag("timeout", options.worker.timeout) + flag("device", options.worker.device) +
            flag("runner", options.worker.runner) +
            flag("n-gpu-layers",
                 options.decode.device_layers ? std::to_string(*options.decode.device_layers) : "") +
-           flag("cache-type-k", unless(options.decode.key_type, "f16")) +
-           flag("cache-type-v", unless(options.decode.value_type, "f16")) +
+           flag("cache-type-k", unless(options.decode.key_types, "f16")) +
+           flag("cache-type-v", unless(options.decode.value_types, "f16")) +
            flag("flash-attn", options.decode.flash_attention ? "on" : "") +
            flag("reference-logits", options.reference.source) +
            flag("encoding", options.models.text.encoding) +
-           (options.models.text.raw ? " --raw-bytes" : "") + (options.full ? " --full" : "") +
+           (options.models.text.raw ? " --raw-bytes" : "") +
+           (options.models.text.parse_special ? " --parse-special" : "") +
+           (options.full ? " --full" : "") +
            (request.speed_gate ? flag("speed-gate", fmt::to_string(*request.speed_gate))
             : request.speed    ? " --speed"
                                : "");

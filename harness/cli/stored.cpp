@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "harness/cli/baselines.h"
 #include "harness/judge/conclusive.h"
+#include "harness/record/protocols.h"
 #include "harness/store/accept.h"
 #include "harness/store/chronology.h"
 #include "harness/store/import.h"
@@ -20,7 +21,9 @@ Diff judge_stored(const Request& request, const Run* before, const Run& after) {
     const std::string command = suite == "eval" ? "eval" : before != nullptr ? "check" : "run";
     DiffOptions options = diff_options(
         request,
-        suite == "import"
+        suite == "import" && before == nullptr
+            ? "report " + shell_word(fs::absolute(request.run).string())
+        : suite == "import"
             ? fmt::format("diff {} {}", shell_word(fs::absolute(request.baseline).string()),
                           shell_word(fs::absolute(request.run).string()))
             : fmt::format("{}{}{}{}", command, after.arguments.empty() ? "" : " ", after.arguments,
@@ -39,6 +42,31 @@ Diff store_judged(const Request& request, Diff diff, Run& run) {
         save_run(run, request.out);
     }
     return diff;
+}
+
+std::string command_to_repeat(const Run& run) {
+    if (run.arguments.empty()) {
+        return "";
+    }
+    std::string command =
+        field_of(run.provenance, "suite") == "eval" ? "quantgate eval" : "quantgate run";
+    std::string last;
+    for (std::string word : shell_words(run.arguments)) {
+        const size_t start =
+            last == "--quant" && !fs::path(word).is_absolute() ? word.find('=') + 1 : 0;
+        if (const fs::path path = word.substr(start); path.is_absolute() && last != "--runner") {
+            word = word.substr(0, start) +
+                   (path.has_filename() ? path : path.parent_path()).filename().string();
+        }
+        command += " " + shell_word(last = word);
+    }
+    if (!run.selection.types.empty()) {
+        command += " --types " + shell_word(fmt::to_string(fmt::join(run.selection.types, ",")));
+    }
+    for (const std::string& filter : run.selection.filters) {
+        command += " --filter " + shell_word(filter);
+    }
+    return command;
 }
 
 void check_out(const Request& request) {
@@ -60,16 +88,31 @@ void check_out(const Request& request) {
 
 DiffOptions diff_options(const Request& request, const std::string& command) {
     return {.strict = request.strict,
-            .replay = "quantgate " + command + (request.strict ? " --strict" : "")};
+            .max_kld = request.max_kld,
+            .replay = "quantgate " + command + (request.strict ? " --strict" : "") +
+                      (request.max_kld ? fmt::format(" --max-kld {}", *request.max_kld) : "")};
 }
 
 Diff diff_command(const Request& request) {
-    const Run before = load_run(request.baseline);
+    Run before = load_run(request.baseline);
     const Run after = load_run(request.run);
+    const std::string setting = adopt_setting(before, after);
     Diff diff = judge_stored(request, &before, after);
+    if (!(diff.setting = setting).empty()) {
+        diff.warnings.insert(
+            diff.warnings.begin(),
+            fmt::format("the changes are the cost of {}, in which alone the runs differ", setting));
+    }
     if (diff.passed) {
         diff.inconclusive = lost_verdict(diff, after);
     }
+    return diff;
+}
+
+Diff report_command(const Request& request) {
+    const Run run = load_run(request.run);
+    Diff diff = judge_stored(request, nullptr, run);
+    diff.command = command_to_repeat(run);
     return diff;
 }
 

@@ -1,5 +1,6 @@
 // Folds the command line into a suite.
 
+#include <algorithm>
 #include <climits>
 
 #include "base/error.h"
@@ -9,12 +10,13 @@ namespace quantgate {
 namespace {
 
 void adjust(ModelSpec& model, const ModelOptions& options) {
-    if (options.without_imatrix()) {
-        model.imatrix.clear();
-        model.no_imatrix = true;
-    } else if (!options.imatrix.empty()) {
-        model.imatrix = options.imatrix;
-        model.imatrix_selects = true;
+    model.overrides = options.overrides;
+    if (std::vector<fs::path> given = options.imatrices; !given.empty()) {
+        std::ranges::stable_partition(given, means_none);
+        model.no_imatrix = means_none(given.front());
+        model.imatrix = model.no_imatrix ? fs::path() : given.front();
+        model.imatrix_selects = !means_none(given.back());
+        model.other_imatrices.assign(given.begin() + 1, given.end());
     }
     CorpusSpec& corpus = model.corpus;
     corpus.text = options.text;
@@ -37,8 +39,9 @@ void adjust(ModelSpec& model, const ModelOptions& options) {
 }
 
 bool adjusts_models(const ModelOptions& options) {
-    return !options.corpora.empty() || !options.imatrix.empty() || options.context > 0 ||
-           options.chunks != 0 || !options.model.empty() || !options.benchmarks.empty();
+    return !options.corpora.empty() || !options.imatrices.empty() ||
+           options.overrides.overrules() || options.context > 0 || options.chunks != 0 ||
+           !options.model.empty() || !options.benchmarks.empty();
 }
 
 }  // namespace
@@ -56,7 +59,8 @@ Suite configure_suite(const std::string& name_or_path, const ModelOptions& model
         custom.cases.paths.clear();
         suite.models = {custom};
     } else if (suite.models.empty() && adjusts_models(models)) {
-        throw Error("--model, --corpus, --imatrix, --ctx, --chunks and tasks apply to models, and "
+        throw Error("--model, --corpus, --imatrix, --ctx, --chunks, overrides and tasks apply to "
+                    "models, and "
                     "the suite '{}' has none",
                     name_or_path);
     } else if (!models.model.empty()) {

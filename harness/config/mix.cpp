@@ -29,8 +29,8 @@ std::vector<std::string> Mix::unmatched(const Gguf& model) const {
                 found.push_back(pattern);
             }
         } catch (const std::regex_error&) {
-            throw Error("the pattern '{}' of the mix {} is not a regular expression", pattern,
-                        name);
+            throw Error("the pattern '{}' of {} is not a regular expression", pattern,
+                        name.empty() ? "--tensor-type" : "the mix " + name);
         }
     }
     return found;

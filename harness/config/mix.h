@@ -13,6 +13,10 @@ struct Mix {
     std::string embedding;
     std::vector<std::pair<std::string, std::string>> tensors;  ///< A pattern, and its type.
 
+    [[nodiscard]] bool overrules() const {
+        return pure || !output.empty() || !embedding.empty() || !tensors.empty();
+    }
+
     /// All that it does, for the protocol.
     [[nodiscard]] std::string description() const;
     /// The patterns that match none of the model's tensors. Throws if one is malformed.

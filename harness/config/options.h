@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "harness/config/mix.h"
 #include "model/corpus.h"
 
 namespace quantgate {
@@ -35,22 +36,26 @@ struct ModelOptions {
     fs::path model;
     /// For `eval`: existing files, each as FILE or NAME=FILE. `model` is then their reference.
     std::vector<std::string> uploads;
-    fs::path imatrix;
+    std::vector<fs::path> imatrices;  ///< Several make a grid.
+    Mix overrides;                    ///< For every preset. It has no name and no preset.
     std::vector<fs::path> corpora;
     std::map<std::string, BenchmarkSpec> benchmarks;
     TextOptions text;
     int context = 0;
     int chunks = 0;  ///< Negative for all that the corpus has.
-
-    [[nodiscard]] bool without_imatrix() const { return lower(imatrix.string()) == "none"; }
 };
+
+inline bool means_none(const fs::path& imatrix) {
+    return lower(imatrix.string()) == "none";
+}
 
 /// How the build decodes the files under test.
 struct DecodeOptions {
     int batch = 0;
     std::optional<int> device_layers;
-    std::string key_type = "f16";
-    std::string value_type = "f16";
+    std::vector<std::string> key_types = {"f16"};  ///< Several, here or below, make a grid.
+    std::vector<std::string> value_types = {"f16"};
+    int sequences = 0;
     bool flash_attention = false;
 };
 

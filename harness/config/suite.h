@@ -47,6 +47,8 @@ struct ModelSpec {
     std::string replaced_by;
     fs::path imatrix;  ///< If empty, one is calibrated.
     bool no_imatrix = false;
+    std::vector<fs::path> other_imatrices;  ///< Each is a setting of a grid.
+    Mix overrides;
     /// An imatrix from the command line can fit only one of a suite's models, and so selects it.
     bool imatrix_selects = false;
     CorpusSpec corpus;

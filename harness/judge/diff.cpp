@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -9,6 +10,7 @@
 #include "base/text.h"
 #include "harness/judge/cases.h"
 #include "harness/judge/conclusive.h"
+#include "harness/judge/ranking.h"
 #include "harness/record/protocols.h"
 
 namespace quantgate {
@@ -98,6 +100,13 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
 
     std::vector<std::string> undecided;
     for (JudgedCase& judged : diff.cases) {
+        if (const double kld = value_or(judged.result.figures, "kld_mean", NAN);
+            options.max_kld && kld > *options.max_kld && !is_loss(judged.outcome)) {
+            static_cast<Judgement&>(judged) = {
+                Outcome::regressed,
+                fmt::format("its mean KLD is {:.4g}, and --max-kld is {}", kld, *options.max_kld),
+                judged.change};
+        }
         judged.replay = replay_command(judged, after, options);
         const bool strict = options.strict && judged.result.kind != Kind::speed;
         judged.fails = strict ? judged.outcome <= Outcome::changed : is_loss(judged.outcome);
@@ -120,8 +129,16 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
                                             after.verdict.failures.size(), id,
                                             name_of(failure.outcome)));
     }
+    compare_within(diff);
     if (diff.passed) {
         diff.inconclusive = why_inconclusive(diff, before, after);
+        if (options.max_kld && diff.inconclusive.empty() && after.selection.shards <= 1 &&
+            std::ranges::none_of(diff.cases, [](const JudgedCase& c) {
+                return c.result.figures.contains("kld_mean");
+            })) {
+            diff.inconclusive =
+                "--max-kld has nothing to judge, as no case has a KLD; give a reference";
+        }
         diff.passed = diff.inconclusive.empty();
     }
     return diff;

@@ -40,6 +40,13 @@ struct Unchecked {
     std::string why;
 };
 
+/// A file among the others of its model, by paired tests.
+struct Rank {
+    int place = 1;                  ///< One more than the files that beat it.
+    std::vector<std::string> ties;  ///< Ids, as is the next.
+    std::string beaten_by;          ///< The smallest of the smaller files that beat it, if any.
+};
+
 /// Everything that reports show.
 struct Diff {
     bool passed = true;
@@ -57,6 +64,10 @@ struct Diff {
     std::optional<SourceChange> source_change;
     std::optional<Bisection> bisection;
     std::vector<OtherCpu> cpus;
+    std::map<std::string, Rank> ranks;
+    std::map<std::string, Metrics> costs;  ///< Of a grid's cells, against the plain setting.
+    std::string setting;                   ///< The one in which two runs differ on purpose, if any.
+    std::string command;                   ///< Repeats the run, with files by their names alone.
 
     /// Null if there is no case of that id.
     [[nodiscard]] const JudgedCase* find(const std::string& id) const;
@@ -74,6 +85,7 @@ struct DiffOptions {
     /// The same in a bisection, or where the baseline is of another version. Which sweeps and
     /// options of llama_model_quantize these have then goes by the build's headers.
     std::set<std::string> types_across_versions;
+    std::optional<double> max_kld;
     Unselected unselected = Unselected::omit;
     std::vector<std::string> filters;  ///< Globs on the ids to report; none means all.
     std::string replay;                ///< The command that a case's filter is added to.

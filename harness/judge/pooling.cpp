@@ -130,8 +130,9 @@ void judge_together(const Group& group) {
 void pool_models(std::vector<JudgedCase>& cases) {
     std::map<std::string, Group> groups;
     for (JudgedCase& judged : cases) {
-        if (takes_part(judged)) {
-            groups[leaf_of(judged.result.id)].push_back(&judged);
+        // A grid's cells share their model, and so their luck.
+        if (const std::string& id = judged.result.id; takes_part(judged)) {
+            groups[plain_twin_of(id) == id ? leaf_of(id) : id].push_back(&judged);
         }
     }
     for (const auto& [name, group] : groups) {

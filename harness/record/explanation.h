@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,13 @@ struct Suspect {
     double kld = 0;  ///< Its estimated part of the change, or of the loss if nothing changed.
 };
 
+/// The tensors of one kind, or of one layer.
+struct LossPart {
+    std::string name;
+    double error_share = 0;     ///< Of all the tensors' squared errors, by their sizes.
+    std::optional<double> kld;  ///< With only these quantized, if the independent pass can tell.
+};
+
 struct WorstToken {
     int chunk = 0;
     int position = 0;
@@ -37,6 +45,8 @@ struct Explanation {
     Divergence divergence;
     std::vector<Suspect> tensors;  ///< Largest part first.
     std::vector<WorstToken> tokens;
+    std::vector<LossPart> kinds;  ///< Largest first. These two are only for existing files.
+    std::vector<LossPart> layers;
 };
 
 }  // namespace quantgate

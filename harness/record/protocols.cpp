@@ -30,16 +30,16 @@ std::vector<std::string> differences(const Fields& before, const Fields& after) 
     Fields all = before;
     all.insert(after.begin(), after.end());
     std::vector<std::string> found;
-    // A measured run without the field had no variables.
-    const auto variables = [](const Fields& protocol) {
-        return protocol.contains("env") || field_of(protocol, "model") == kUnverified
-                   ? field_of(protocol, "env")
-                   : "unset";
-    };
-    const auto stated = [&](const Fields& protocol, const std::string& field) -> std::string {
-        return field == "env"                                       ? variables(protocol)
-               : field == "byte_order" && !protocol.contains(field) ? "little"
-                                                                    : value_of(protocol, field);
+    // What a measured run had if it does not state the field.
+    static const Fields usual = {{"byte_order", "little"},
+                                 {"chat_template", "none"},
+                                 {"env", "unset"},
+                                 {"overrides", "none"},
+                                 {"parse_special", "off"}};
+    const auto stated = [&](const Fields& protocol, const std::string& field) {
+        return protocol.contains(field) || field_of(protocol, "model") == kUnverified
+                   ? value_of(protocol, field)
+                   : field_of(usual, field);
     };
     for (const auto& [field, unused] : all) {
         const std::string old_value = stated(before, field);
@@ -62,6 +62,45 @@ bool tokenization_changed(const Fields& before, const Fields& after) {
     };
     return same("model") && same("corpus") &&
            (differs("tokens") || differs("bos") || differs("special_tokens"));
+}
+
+std::string adopt_setting(Run& before, const Run& after) {
+    const std::string build = field_of(before.provenance, "build");
+    if (build.empty() || build != field_of(after.provenance, "build")) {
+        return "";
+    }
+    const bool same_files = std::ranges::all_of(after.results, [&](const auto& entry) {
+        const auto old = before.results.find(entry.first);
+        return old == before.results.end() || old->second.tensors == entry.second.tensors;
+    });
+    // Quantizing V switches flash attention on.
+    for (const std::vector<std::string>& fields :
+         {same_files ? std::vector<std::string>{"kv_types", "flash_attention"}
+                     : std::vector<std::string>(),
+          {"imatrix"}}) {
+        std::map<std::string, Fields> adopted = before.protocols;
+        std::string setting;
+        bool alike = true;
+        for (auto& [scope, protocol] : adopted) {
+            const Fields& other =
+                after.protocols.contains(scope) ? after.protocols.at(scope) : protocol;
+            for (const std::string& field : fields) {
+                if (field_of(protocol, field) != field_of(other, field)) {
+                    setting = field != fields.front()
+                                  ? setting
+                                  : fmt::format("{} {:.16} in place of {:.16}", field,
+                                                field_of(other, field), field_of(protocol, field));
+                    protocol[field] = field_of(other, field);
+                }
+            }
+            alike &= differences(protocol, other).empty();
+        }
+        if (alike && !setting.empty()) {
+            before.protocols = adopted;
+            return setting;
+        }
+    }
+    return "";
 }
 
 void require_comparable(const Run& before, const Run& after) {

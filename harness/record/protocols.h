@@ -10,6 +10,10 @@ std::vector<std::string> differences(const Fields& before, const Fields& after);
 /// Whether the same model cut the same text into other tokens.
 bool tokenization_changed(const Fields& before, const Fields& after);
 
+/// If runs of one build differ only in their KV cache or only in their imatrix, gives `before` the
+/// other's setting, so that they can be compared, and returns both values. Otherwise nothing.
+std::string adopt_setting(Run& before, const Run& after);
+
 /// Throws unless the runs can be compared. A changed tokenization is a finding, and passes here.
 void require_comparable(const Run& before, const Run& after);
 

@@ -63,6 +63,16 @@ bool is_variation(const std::string& id) {
     return leaf_of(id).starts_with("kv-") || leaf_of(id).starts_with(kStatic);
 }
 
+std::string plain_twin_of(const std::string& id) {
+    const std::string scope = scope_of(id);
+    return scope.substr(0, std::min(scope.find(kCacheCell), scope.find(kImatrixCell))) +
+           id.substr(scope.size());
+}
+
+std::string fact_name(const std::string& fact, const std::string& subject) {
+    return fact + " of " + subject;
+}
+
 std::string imatrix_attachment(const std::string& scope) {
     return "imatrices/" + scope.substr(scope.find('/') + 1) + ".dat";
 }

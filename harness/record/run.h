@@ -107,6 +107,16 @@ std::string leaf_of(const std::string& id);
 /// Whether it scores a variation beside the presets: a quantized KV cache, or a static quant.
 bool is_variation(const std::string& id);
 
+/// These join a model's scope and a setting of a grid: "models/dense+kv-q8_0+imatrix-wiki".
+inline const std::string kCacheCell = "+kv-";
+inline const std::string kImatrixCell = "+imatrix-";
+
+/// The id or the scope with the plain setting in place of its own.
+std::string plain_twin_of(const std::string& id);
+
+/// The field of a run's provenance that holds a name or a size for reports, as "title of SCOPE".
+std::string fact_name(const std::string& fact, const std::string& subject);
+
 /// The attachment that holds a model's calibrated imatrix.
 std::string imatrix_attachment(const std::string& scope);
 

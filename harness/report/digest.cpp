@@ -17,7 +17,8 @@ std::string field(const Fields& fields, const char* name, size_t length = std::s
     return text == kUnverified ? text : text.substr(0, length);
 }
 
-/// By its commit, or else by the hash of its libraries.
+}  // namespace
+
 std::string build_name(const Fields& provenance) {
     const std::string commit = field_of(provenance, "commit");
     const std::string number = field_of(provenance, "build_number");
@@ -26,8 +27,6 @@ std::string build_name(const Fields& provenance) {
                : fmt::format("commit {:.9}{}{}", commit, number.empty() ? "" : " (b" + number + ")",
                              commit.ends_with("-dirty") ? " with edits" : "");
 }
-
-}  // namespace
 
 std::vector<Finding> findings(const Diff& diff) {
     std::map<std::string, std::set<std::string>> types_by_detail;
@@ -186,17 +185,21 @@ std::string protocol_line(const Fields& protocol) {
         const std::string text = field_of(protocol, name);
         return text.empty() || text == usual ? "" : fmt::format(fmt::runtime(form), text);
     };
-    return fmt::format(
-        "{} chunks of {} tokens on {}{}{}{}, {} reference; model {}, corpus {}, imatrix {}",
-        field(protocol, "chunks"), field(protocol, "context"), field(protocol, "device"),
-        unless("kv_types", "f16", ", {} KV cache"),
-        unless("flash_attention", "off", ", flash attention {}"), unless("env", "", ", with {}"),
-        field(protocol, "reference", 19), field(protocol, "model", 8), field(protocol, "corpus", 8),
-        field(protocol, "imatrix", 8));
+    return fmt::format("{} {} {} tokens on {}{}{}{}, {} reference; model {}, corpus {}, imatrix {}",
+                       field(protocol, "chunks"),
+                       protocol.contains("chat_template") ? "conversations of up to" : "chunks of",
+                       field(protocol, "context"), field(protocol, "device"),
+                       unless("kv_types", "f16", ", {} KV cache"),
+                       unless("flash_attention", "off", ", flash attention {}"),
+                       unless("env", "", ", with {}") + unless("overrides", "", ", overrides {}") +
+                           unless("parse_special", "", ", special tokens parsed"),
+                       field(protocol, "reference", 19), field(protocol, "model", 8),
+                       field(protocol, "corpus", 8), field(protocol, "imatrix", 8));
 }
 
 std::vector<std::string> explanation_lines(const Explanation& explanation) {
-    const auto& [id, cause, summary, loss, divergence, tensors, tokens] = explanation;
+    const auto& [id, cause, summary, loss, divergence, tensors, tokens, kinds, layers] =
+        explanation;
     Cells lines{fmt::format("{}: cause: {}. {}", id, cause, summary)};
     if (loss.contains("format")) {
         lines.push_back(
@@ -213,6 +216,14 @@ std::vector<std::string> explanation_lines(const Explanation& explanation) {
         lines.push_back(
             fmt::format("  tensor {}: {}{}", suspect.tensor, suspect.note,
                         suspect.kld != 0 ? fmt::format(", KLD {:+.2g}", suspect.kld) : ""));
+    }
+    for (const auto& [label, parts] : {std::pair{"kind", &kinds}, {"layer", &layers}}) {
+        for (const LossPart& part : *parts) {
+            lines.push_back(
+                fmt::format("  {} {}: {}{:.1f}% of the weights' squared error", label, part.name,
+                            part.kld ? fmt::format("KLD {:.2g} by itself, ", *part.kld) : "",
+                            100 * part.error_share));
+        }
     }
     for (const WorstToken& token : tokens) {
         lines.push_back(fmt::format(

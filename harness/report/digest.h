@@ -22,6 +22,8 @@ inline bool told_by_table(const JudgedCase& judged) {
 
 /// "PASS: 70 identical, 2 known; 2 unchecked".
 std::string verdict_line(const Diff& diff);
+/// By its commit, or else by the hash of its libraries.
+std::string build_name(const Fields& provenance);
 std::string provenance_line(const Diff& diff);
 /// What was measured, in counts.
 std::string checked_line(const Diff& diff);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "harness/report/card.h"
 #include "harness/report/evidence.h"
 #include "harness/report/plots.h"
 #include "harness/report/report.h"
@@ -21,6 +22,11 @@ std::string html_table(const std::vector<Cells>& rows) {
         text += "</tr>\n";
     }
     return text + "</table></div>\n";
+}
+
+std::string html_footer(const Table& table) {
+    return (table.legend.empty() ? "" : "<p>" + xml(table.legend + " " + table.footer) + "</p>\n") +
+           (table.command.empty() ? "" : "<code>" + xml(table.command) + "</code>\n");
 }
 
 std::string section(const std::string& heading, const std::string& caption,
@@ -67,25 +73,39 @@ std::string html_findings(const Diff& diff) {
 }  // namespace
 
 std::string html_report(const Diff& diff) {
-    std::string body =
-        fmt::format("<h1 class={}>{}</h1>\n<p>{}</p>\n{}", diff.passed ? "good" : "bad",
-                    xml(verdict_line(diff)), xml(provenance_line(diff)), html_findings(diff));
-    body += section(
+    std::string tables;
+    std::set<std::string> titles;
+    for (const Table& table : tables_of(diff)) {
+        titles.insert(table.title);
+        tables += section(table.title, table.caption, html_table(table.rows) + html_footer(table));
+    }
+    std::string plots = section(
         "Changes",
         "Paired changes in mean KLD, or in PPL where there is no KLD, with their intervals.",
         change_plot(diff));
     for (const auto& [scope, protocol] : diff.protocols) {
-        body += section(scope + ": KLD against size", "Unquantized files are left out.",
-                        size_plot(diff, scope));
-        body += section(scope + ": error by tensor",
-                        "Importance-weighted RMSE over the weights' own size, from 0.1% (faint) to "
-                        "100% (full). Red tensors changed.",
-                        error_map(scored_cases(diff, scope)));
+        if (const std::string title = title_of(diff, scope); titles.contains(title)) {
+            plots += section(title + ": KLD against size", "Unquantized files are left out.",
+                             size_plot(diff, scope));
+            plots +=
+                section(title + ": error by layer and kind of tensor",
+                        "Importance-weighted RMSE over the weights' own size, from 0.1% (faint) "
+                        "to 100% (full). Red tensors changed.",
+                        error_maps(diff, scope));
+        }
     }
-    for (const Table& table : tables_of(diff)) {
-        body += section(table.title, table.caption, html_table(table.rows));
+    const std::string verdict =
+        fmt::format("<h1 class={}>{}</h1>\n<p>{}</p>\n", diff.passed ? "good" : "bad",
+                    xml(verdict_line(diff)), xml(provenance_line(diff)));
+    const std::string findings = html_findings(diff);
+    if (is_card(diff) && !titles.empty()) {
+        return html_page(*titles.begin(),
+                         tables + plots +
+                             section("How it was checked",
+                                     verdict_line(diff) + ". " + provenance_line(diff), findings));
     }
-    return html_page("quantgate " + verdict_line(diff), body);
+    return html_page("quantgate " + verdict_line(diff),
+                     verdict + (diff.passed ? tables + findings : findings + tables) + plots);
 }
 
 std::string html_error(const std::string& message) {

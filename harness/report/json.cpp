@@ -69,6 +69,13 @@ Json explanation_json(const Explanation& e) {
     for (const Suspect& s : e.tensors) {
         json["tensors"].push_back({{"tensor", s.tensor}, {"note", s.note}, {"kld", s.kld}});
     }
+    for (const auto& [field, parts] : {std::pair{"kinds", &e.kinds}, {"layers", &e.layers}}) {
+        for (const LossPart& part : *parts) {
+            json[field].push_back({{"name", part.name},
+                                   {"error_share", part.error_share},
+                                   {"kld", part.kld ? Json(*part.kld) : Json()}});
+        }
+    }
     for (const WorstToken& t : e.tokens) {
         json["tokens"].push_back({{"chunk", t.chunk},
                                   {"position", t.position},
@@ -130,7 +137,17 @@ std::string json_report(const Diff& diff) {
                 {"unchecked", unchecked_json(diff.unchecked)},
                 {"cases", Json::array()}};
     for (const JudgedCase& judged : diff.cases) {
-        report["cases"].push_back(case_json(judged));
+        Json& one = report["cases"].emplace_back(case_json(judged));
+        if (const auto rank = diff.ranks.find(judged.result.id); rank != diff.ranks.end()) {
+            const auto& [place, ties, beaten_by] = rank->second;
+            one["rank"] = {{"place", place},
+                           {"ties", ties},
+                           {"beaten_by_smaller", beaten_by.empty() ? Json() : Json(beaten_by)}};
+        }
+        if (const auto cost = diff.costs.find(judged.result.id); cost != diff.costs.end()) {
+            one["cost"] = cost->second;
+            one["cost"]["against"] = plain_twin_of(judged.result.id);
+        }
     }
     if (!diff.inconclusive.empty()) {
         report["error"] = diff.inconclusive;

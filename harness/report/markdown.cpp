@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "harness/report/card.h"
 #include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
 #include "harness/report/evidence.h"
@@ -93,6 +94,13 @@ void add_rows(const Table& table, Folding folding, Parts& parts) {
                 part->push_back(std::exchange(heading, "") + markdown_row(row, false));
             }
         }
+        if (heading.empty() && !table.legend.empty()) {
+            part->push_back(fmt::format("\n{}\n", markdown_escape(table.legend)));
+        }
+        if (heading.empty() && !table.command.empty()) {
+            part->push_back(
+                fmt::format("{} {}\n", markdown_escape(table.footer), code(table.command)));
+        }
     }
 }
 
@@ -123,8 +131,16 @@ std::string markdown_escape(const std::string& text) {
 std::string markdown_report(const Diff& diff, const View& view) {
     Parts parts;
     const bool of_branch = diff.source_change && view.by_case;
+    const bool card = is_card(diff) && view.by_case && !diff.explanation;
+    const std::string heading = fmt::format("**quantgate {}**\n\n{}\n\n", verdict_line(diff),
+                                            markdown_escape(provenance_line(diff)).substr(0, 1000));
     add_change(diff, parts);
     add_findings(diff, of_branch, parts);
+    if (card) {
+        parts.open.insert(parts.open.begin(), heading);
+        parts.folded.insert(parts.folded.begin(), parts.open.begin(), parts.open.end());
+        parts.open.clear();
+    }
     for (const Table& table : of_branch ? evidence_tables(diff) : std::vector<Table>()) {
         add_rows(table, Folding::none, parts);
     }
@@ -136,8 +152,7 @@ std::string markdown_report(const Diff& diff, const View& view) {
                                           : Folding::none,
                  parts);
     }
-    std::string text = fmt::format("**quantgate {}**\n\n{}\n\n", verdict_line(diff),
-                                   markdown_escape(provenance_line(diff)).substr(0, 1000));
+    std::string text = card ? "" : heading;
     size_t left_out = 0;
     const auto append = [&](const Cells& lines) {
         for (const std::string& line : lines) {
@@ -149,7 +164,12 @@ std::string markdown_report(const Diff& diff, const View& view) {
     if (!parts.folded.empty()) {
         text += fmt::format(
             "\n<details><summary>{}</summary>\n\n",
-            of_branch ? "What is unchecked, and all the figures" : "Unchanged, known and skipped");
+            of_branch ? "What is unchecked, and all the figures"
+            : card    ? fmt::format("How it was checked{}",
+                                 diff.unchecked.empty()
+                                        ? ""
+                                        : fmt::format("; {} unchecked", diff.unchecked.size()))
+                      : "Unchanged, known and skipped");
         append(parts.folded);
         text += "\n</details>\n";
     }

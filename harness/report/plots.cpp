@@ -4,101 +4,155 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "base/text.h"
+#include "harness/report/card.h"
 #include "harness/report/svg.h"
+#include "model/gguf.h"
 
 namespace quantgate {
+namespace {
+
+struct Bar {
+    const JudgedCase* judged;
+    double low, estimate, high, margin;  // percent
+};
+
+/// Nothing where the baseline's KLD is too near 0 for a percentage.
+std::optional<Bar> bar_of(const JudgedCase& judged) {
+    const Metrics& change = judged.change;
+    const std::string kind = change.contains("kld_margin") ? "kld" : "nll";
+    const double level = value(change, "kld_before");
+    if (kind == "kld" && !(level > change.at("kld_margin"))) {
+        return std::nullopt;
+    }
+    const auto percent = [&](const char* end) {
+        const double nats = change.at(kind + end);
+        return 100 * (kind == "kld" ? std::max(nats / level, -1.0) : std::expm1(nats));
+    };
+    return Bar{&judged, percent("_change_low"), percent("_change"), percent("_change_high"),
+               percent("_margin")};
+}
+
+/// Tensors outside the layers are in a column of their own, which is -1.
+using TensorGrid = std::map<std::string, std::map<int, std::string>>;
+
+std::string error_map(const JudgedCase& judged, const std::string& title) {
+    TensorGrid kinds;
+    std::map<int, int> columns;
+    for (const auto& [name, tensor] : judged.result.tensors) {
+        if (const TensorInfo parts{name}; tensor.error > 0) {
+            kinds[replace_all(parts.role(), ".weight", "")][parts.layer()] = name;
+            columns[parts.layer()];
+        }
+    }
+    if (kinds.empty()) {
+        return "";
+    }
+    constexpr double kLeft = 110;
+    constexpr double kTop = 34;
+    constexpr double kRow = 13;
+    const double cell = columns.size() > 48 ? 8 : 12;
+    Svg svg(std::max(kLeft + cell * static_cast<double>(columns.size()) + 4,
+                     6.5 * static_cast<double>(title.size())),
+            kTop + kRow * static_cast<double>(kinds.size()), "Each tensor's error");
+    svg.text(0, 14, title);
+    svg.text(kLeft - 4, kTop - 4, "layer", "end");
+    for (int count = 0; auto& [layer, column] : columns) {
+        column = count++;
+        if (layer >= 0 && layer % (columns.size() > 10 ? 5 : 1) == 0) {
+            svg.text(kLeft + cell * (column + 0.5), kTop - 4, std::to_string(layer), "middle");
+        }
+    }
+    for (double y = kTop; const auto& [kind, names] : kinds) {
+        svg.text(kLeft - 4, y + 10, kind, "end");
+        for (const auto& [layer, name] : names) {
+            const TensorRecord& tensor = judged.result.tensors.at(name);
+            const TensorRecord& old = judged.before && judged.before->tensors.contains(name)
+                                          ? judged.before->tensors.at(name)
+                                          : tensor;
+            const bool changed = old != tensor;
+            svg.box(
+                kLeft + cell * columns.at(layer), y, cell - 1, kRow - 1, changed ? "bad" : "calm",
+                std::clamp(1 + std::log10(tensor.error) / 3, changed ? 0.3 : 0.04, 1.0),
+                fmt::format("{}, {}: {:.3g}{}", name, tensor.type, tensor.error,
+                            changed ? fmt::format(", was {}: {:.3g}", old.type, old.error) : ""));
+        }
+        y += kRow;
+    }
+    return svg.finish();
+}
+
+}  // namespace
 
 std::string_view style_of(Outcome outcome) {
     return outcome <= Outcome::missing ? "bad" : outcome == Outcome::improved ? "good" : "calm";
 }
 
 std::string change_plot(const Diff& diff) {
-    struct Bar {
-        const JudgedCase* judged;
-        double low, estimate, high;
-    };
-    // Far larger changes are drawn at the edge, or they would flatten the rest.
-    constexpr double kMostMargins = 12;
     std::vector<Bar> bars;
-    std::vector<double> extent{-1.5, 1.5};
+    int left_out = 0;
     for (const JudgedCase& judged : diff.cases) {
-        const std::string kind = judged.change.contains("kld_margin") ? "kld" : "nll";
-        if (const double margin = value(judged.change, kind + "_margin"); margin > 0) {
-            const auto in_margins = [&](const char* end) {
-                return extent.emplace_back(
-                    std::clamp(judged.change.at(kind + end) / margin, -kMostMargins, kMostMargins));
-            };
-            bars.push_back({&judged, in_margins("_change_low"), in_margins("_change"),
-                            in_margins("_change_high")});
+        if (judged.change.contains("kld_margin") || judged.change.contains("nll_margin")) {
+            const std::optional<Bar> bar = bar_of(judged);
+            bars.insert(bars.end(), bar ? 1 : 0, bar.value_or(Bar()));
+            left_out += bar ? 0 : 1;
         }
     }
     if (bars.empty()) {
         return "";
     }
+    // A far larger rise would flatten the rest.
+    constexpr double kMostPercent = 100;
+    std::vector<double> extent;
+    for (const Bar& bar : bars) {
+        for (const double end : {bar.low, bar.high, -bar.margin, bar.margin}) {
+            extent.push_back(std::min(end, kMostPercent));
+        }
+    }
+    const auto beyond =
+        std::ranges::count_if(bars, [](const Bar& bar) { return bar.high > kMostPercent; });
     const double bottom = 18.0 * static_cast<double>(bars.size()) + 6;
-    const Scale x = scale_of(extent, 200, kPlotWidth - 160);
+    const Scale x = scale_of(extent, 200, kPlotWidth - 220);
     Svg svg(kPlotWidth, bottom + 36, "Every change with its interval and the margin");
-    svg.box(x(-1), 0, x(1) - x(-1), bottom, "rule", 0.6, "the margin");
     svg.line(x(0), 0, x(0), bottom, "faint");
     for (const double tick : x.ticks()) {
-        svg.text(x(tick), bottom + 14, fmt::format("{:+g}", tick), "middle");
+        svg.text(x(tick), bottom + 14, fmt::format("{:+g}%", tick), "middle");
     }
-    svg.text((x.from + x.to) / 2, bottom + 30, "change, in margins (shaded); right is worse",
-             "middle");
-    for (double y = 12; const auto& [judged, low, estimate, high] : bars) {
+    svg.text(
+        (x.from + x.to) / 2, bottom + 30,
+        fmt::format(
+            "Right is worse, and the margin is shaded.{}{}",
+            beyond == 0 ? "" : fmt::format(" Arrows mark {} that go past the axis.", beyond),
+            left_out == 0 ? ""
+                          : fmt::format(" Not drawn: {} whose KLD was too near 0 for a percentage.",
+                                        left_out)),
+        "middle");
+    for (double y = 12; const auto& [judged, low, estimate, high, margin] : bars) {
+        const std::string_view style = style_of(judged->outcome);
+        svg.box(x(-margin), y - 9, x(margin) - x(-margin), 18, "rule", 0.6, "the margin");
         svg.text(x.from - 6, y + 4, judged->result.id.substr(judged->result.id.find('/') + 1),
                  "end");
-        svg.line(x(low), y, x(high), y, style_of(judged->outcome));
-        svg.dot(x(estimate), y, style_of(judged->outcome), judged->detail);
+        svg.line(x(low), y, x(high), y, style);
+        if (estimate <= x.high) {
+            svg.dot(x(estimate), y, style, judged->detail);
+        }
+        for (const double side :
+             high > kMostPercent ? std::vector{-5.0, 5.0} : std::vector<double>()) {
+            svg.line(x(high) - 8, y + side, x(high), y, style);
+        }
         svg.text(x.to + 6, y + 4, change_cells(judged->change).front());
         y += 18;
     }
     return svg.finish();
 }
 
-std::string error_map(const std::vector<const JudgedCase*>& cases) {
-    std::map<std::string, double, decltype(&in_natural_order)> rows(in_natural_order);
-    for (const JudgedCase* judged : cases) {
-        for (const auto& [name, tensor] : judged->result.tensors) {
-            if (tensor.error > 0) {
-                rows[name];
-            }
-        }
+std::string error_maps(const Diff& diff, const std::string& scope) {
+    std::string maps;
+    for (const JudgedCase* judged : scored_cases(diff, scope)) {
+        maps += error_map(*judged, file_name(diff, *judged));
     }
-    if (rows.empty()) {
-        return "";
-    }
-    constexpr double kLeft = 190;
-    constexpr double kTop = 90;
-    constexpr double kCell = 20;
-    constexpr double kRow = 13;
-    Svg svg(kLeft + kCell * static_cast<double>(cases.size()),
-            kTop + kRow * static_cast<double>(rows.size()), "Each tensor's error");
-    for (double y = kTop; auto& [name, top] : rows) {
-        svg.text(kLeft - 4, y + 10, name, "end");
-        top = std::exchange(y, y + kRow);
-    }
-    for (double x = kLeft; const JudgedCase* judged : cases) {
-        svg.text(x + 14, kTop - 4, case_name(*judged), "start", true);
-        for (const auto& [name, tensor] : judged->result.tensors) {
-            if (rows.contains(name)) {
-                const bool changed = judged->before && judged->before->tensors.contains(name) &&
-                                     judged->before->tensors.at(name) != tensor;
-                svg.box(x, rows[name], kCell - 1, kRow - 1, changed ? "bad" : "calm",
-                        std::clamp(1 + std::log10(tensor.error) / 3, changed ? 0.3 : 0.04, 1.0),
-                        fmt::format("{}: {:.3g}{}", tensor.type, tensor.error,
-                                    changed ? fmt::format(", was {}: {:.3g}",
-                                                          judged->before->tensors.at(name).type,
-                                                          judged->before->tensors.at(name).error)
-                                            : ""));
-            }
-        }
-        x += kCell;
-    }
-    return svg.finish();
+    return maps.empty() ? "" : "<div class=maps>" + maps + "</div>\n";
 }
 
 }  // namespace quantgate

@@ -9,10 +9,10 @@ namespace quantgate {
 /// The class that colours an outcome.
 std::string_view style_of(Outcome outcome);
 
-/// Each paired change with its interval, in units of its margin.
+/// Each paired change with its interval, in percent.
 std::string change_plot(const Diff& diff);
 
-/// Each quantized tensor's error in each preset.
-std::string error_map(const std::vector<const JudgedCase*>& cases);
+/// For each of a model's files, its tensors' errors by layer and kind.
+std::string error_maps(const Diff& diff, const std::string& scope);
 
 }  // namespace quantgate

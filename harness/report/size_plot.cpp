@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/report/card.h"
 #include "harness/report/labels.h"
 #include "harness/report/plots.h"
 #include "harness/report/report.h"
@@ -205,7 +206,10 @@ std::string size_plot(const Diff& diff, const std::string& scope) {
 std::string svg_report(const Diff& diff) {
     std::map<std::string, Curves> models;
     for (const auto& [scope, protocol] : diff.protocols) {
-        models[scope] = curves_of(diff, scope);
+        if (const std::string plain = plain_twin_of(scope);
+            plain == scope || !diff.protocols.contains(plain)) {
+            models[scope] = curves_of(diff, scope);
+        }
     }
     std::erase_if(models, [](const auto& model) { return model.second.now.empty(); });
     Cells footer(models.empty() ? 1 : 0, "No quantized file has a size and a KLD to plot.");
@@ -220,7 +224,8 @@ std::string svg_report(const Diff& diff) {
             "Mean KLD against size");
     double top = kLine;
     for (const auto& [scope, curves] : models) {
-        svg.text(70, top + 8, scope + ": " + protocol_line(diff.protocols.at(scope)));
+        svg.text(70, top + 8,
+                 title_of(diff, scope) + ": " + protocol_line(diff.protocols.at(scope)));
         const Plot plot(svg, top, curves);
         top += kHeight + kLine;
     }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "harness/judge/change.h"
 #include "harness/judge/judge.h"
+#include "harness/report/card.h"
 #include "harness/report/cells.h"
 #include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
@@ -160,12 +161,22 @@ Cells change_cells(const Metrics& change) {
 std::vector<Table> tables_of(const Diff& diff) {
     std::vector<Table> tables;
     for (const auto& [scope, protocol] : diff.protocols) {
-        add_table(tables, {scope, protocol_line(protocol), model_rows(diff, scope)});
-        add_table(tables, {scope, "benchmarks", benchmark_rows(diff, scope)});
+        const std::string plain = plain_twin_of(scope);
+        const bool in_a_grid = plain != scope && diff.protocols.contains(plain);
+        if (!diff.baseline_provenance.empty()) {
+            add_table(tables,
+                      {title_of(diff, scope), protocol_line(protocol), model_rows(diff, scope)});
+        } else if (!in_a_grid) {
+            add_table(tables, card_of(diff, scope));
+        }
+        add_table(tables, grid_of(diff, scope));
+        add_table(tables, {title_of(diff, scope), "benchmarks", benchmark_rows(diff, scope)});
     }
-    add_table(tables,
-              {"speed", "weights, multiplications or tokens a second; a ratio above 1 is faster",
-               speed_rows(diff)});
+    if (field_of(diff.provenance, "suite") != "eval" || !diff.baseline_provenance.empty()) {
+        add_table(tables, {"speed",
+                           "weights, multiplications or tokens a second; a ratio above 1 is faster",
+                           speed_rows(diff)});
+    }
     add_table(tables, cpu_table(diff));
     return tables;
 }

@@ -12,6 +12,9 @@ struct Table {
     std::string title;
     std::string caption;
     std::vector<Cells> rows;
+    std::string legend;
+    std::string footer;  ///< Leads to the command that repeats the figures, if that is known.
+    std::string command;
 };
 
 /// NaN if there is no such metric.
@@ -29,8 +32,8 @@ std::vector<const JudgedCase*> scored_cases(const Diff& diff, const std::string&
 /// The paired change with its interval, and the smallest change that the run could have seen.
 Cells change_cells(const Metrics& change);
 
-/// Each model's figures and benchmarks, then speed. A row is a case: its name, its outcome,
-/// figures.
+/// Each model's figures, grid and benchmarks, then speed. A row is a case: its name, its outcome
+/// or without a baseline its rank, and figures.
 std::vector<Table> tables_of(const Diff& diff);
 
 /// Presets as columns; figures, old and new, as rows.

@@ -147,7 +147,7 @@ std::string text_report(const Diff& diff, const View& view) {
     // Without a baseline, and for users' own files, the tables are what was asked for.
     const std::string suite = field_of(diff.provenance, "suite");
     const bool tables = view.verbose || !view.by_case || diff.baseline_provenance.empty() ||
-                        suite == "eval" || suite == "import";
+                        suite == "eval" || suite == "import" || !diff.setting.empty();
     const auto most = [&](size_t lines) {
         return view.verbose || diff.baseline_provenance.empty() ? SIZE_MAX : lines;
     };
@@ -156,9 +156,12 @@ std::string text_report(const Diff& diff, const View& view) {
     Cells headings;
     for (const Table& table : view.tables) {
         if (tables || table.title == "speed" || table.title == kCpuTable) {
-            page.text +=
-                one_line(table.title + ": " + table.caption) + "\n" + aligned(table.rows) + "\n";
-        } else if (table.caption != "benchmarks") {
+            page.text += one_line(table.title + ": " + table.caption) + "\n" + aligned(table.rows);
+            for (const std::string& line : {table.legend, table.footer + " " + table.command}) {
+                page.text += trim(line).empty() ? "" : "  " + one_line(line) + "\n";
+            }
+            page.text += "\n";
+        } else if (table.caption != "benchmarks" && table.legend.empty()) {
             headings.push_back(table.title + ": " + table.caption);
         }
     }

@@ -47,6 +47,19 @@ void apply_known(const Run& known, const Run& run, Result& result) {
     }
 }
 
+/// qemu 7.2 fails an assertion of its own on some of RISC-V's vector instructions.
+void excuse_emulator(Result& result) {
+    const auto is_qemus = [](const auto& fault) {
+        return contains(fault.detail, "last words: qemu-") &&
+               contains(fault.detail, ": Assertion `");
+    };
+    if (result.status == Status::fault && is_qemus(result) &&
+        std::ranges::all_of(result.faults, is_qemus)) {
+        result = {.status = Status::skipped,
+                  .detail = "qemu itself crashed on this case's instructions"};
+    }
+}
+
 void require_runnable(const Suite& suite, const Build& build) {
     if (suite.models.empty() && !suite.files && suite.architectures.empty()) {
         return;
@@ -140,6 +153,9 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
             protocol["env"] = one_line(fmt::to_string(fmt::join(variables, " ")));
         }
     }
+    std::set<std::string> said;  // each setting of a grid reads the same files
+    std::erase_if(run_.warnings,
+                  [&](const std::string& text) { return !said.insert(text).second; });
     const Run none;
     for (const auto& [id, result] : (baseline != nullptr ? *baseline : none).results) {
         if (std::ranges::count(run_.selection.scopes, scope_of(id)) > 0) {
@@ -178,6 +194,7 @@ void Measurement::add(const std::string& scope, const std::function<Plan()>& pla
 
 void Measurement::add(const ModelInputs& model, const Suite& suite, const Run* baseline) {
     run_.selection.scopes.push_back(model.scope);
+    run_.provenance.insert(model.facts.begin(), model.facts.end());
     const auto selected = [&](const Case& c) { return selects(c.task.id, c.type); };
     const std::vector<Case> all = plan_model(model, {}, suite, build_.capabilities());
     plan_.add(cache_key(model.protocol, model.spec.corpus.chunks, model.spec.corpus.max_chunks));
@@ -260,6 +277,7 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
         throw;
     }
     for (size_t i = 0; i < cases.size(); ++i) {
+        excuse_emulator(results[i]);
         results[i].id = cases[i].task.id;
         results[i].type = cases[i].type;
         results[i].kind = cases[i].kind;

@@ -8,8 +8,11 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "harness/checks/models/calibration.h"
+#include "harness/checks/models/chat_tokens.h"
 #include "harness/checks/models/tokenizer.h"
 #include "harness/checks/models/uploads.h"
+#include "model/chat.h"
+#include "model/metadata.h"
 
 namespace quantgate {
 namespace {
@@ -31,6 +34,28 @@ std::vector<Token> tokens_of_base(const fs::path& base, const CorpusSpec& corpus
     return stored;
 }
 
+void note_cut_chats(const ModelInputs& model, const std::vector<Token>& tokens, Run& run) {
+    const size_t context = model.settings.context;
+    const size_t all = wire::decode<std::vector<Conversation>>(model.text).size();
+    const size_t kept = tokens.size() / context;
+    if (const size_t needed = model.spec.corpus.chunks_required ? model.spec.corpus.chunks : 2;
+        kept < needed) {
+        throw Error("{} has {} conversations with an answer in their first {} tokens, and {} are "
+                    "needed; give more, a larger --ctx or fewer --chunks",
+                    model.spec.corpus.files.front().string(), kept, context, needed);
+    }
+    size_t cut = 0;
+    for (size_t end = context; end <= tokens.size(); end += context) {
+        cut += tokens[end - 1] != Chunks::kPadding ? 1 : 0;
+    }
+    if (cut > 0 || kept < all) {
+        run.warnings.push_back(fmt::format("{}: of {} conversations, {} are cut at {} tokens, and "
+                                           "{} are left out for having no answer there",
+                                           plain_twin_of(model.scope), all, cut, context,
+                                           all - kept));
+    }
+}
+
 std::string calibration_text() {
     return read_corpus(resource_folder() / "model/reference/calibration.txt").text;
 }
@@ -43,19 +68,26 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
       scope_(model.scope),
       files_(model.files),
       time_limit_(time_limit_for(model)),
+      logit_rows_(model.settings.sequences > 1
+                      ? 1.0 * model.settings.sequences * model.settings.context
+                      : model.settings.batch),
       folder_(build.scratch().path() / "model-"),
-      prepared_{.text = {.context = model.settings.context, .batch = model.settings.batch},
+      prepared_{.text = {.context = model.settings.context,
+                         .batch = model.settings.batch,
+                         .chat = model.chat},
                 .reference = model.files.reference} {
     prepared_.reference.folder = {folder_.path().string()};
     run.protocols[scope_] = model.protocol;
-    if (auto tokenized = tokenize(files_.source, model.text, model.spec.from_command_line)) {
+    if (auto tokenized = tokenize(files_.source, {model.text, reading_of(model)},
+                                  model.spec.from_command_line)) {
         if (!files_.uploads.empty()) {
             run.protocols[scope_]["special_tokens"] = special_tokens(*tokenized);
         }
         cut_chunks(model, std::move(*tokenized), run);
     }
     for (const auto& [name, upload] : files_.uploads) {
-        check_tokenizer(model, name, upload, run);
+        check_tokenizer(model, name, upload);
+        check_metadata(model, name, upload, run);
     }
     const bool calibrated =
         model.imatrix.empty() && files_.uploads.empty() && !model.spec.no_imatrix;
@@ -89,15 +121,25 @@ std::optional<typename T::Answer> ModelSetup::run_step(const T& job, const std::
     return fault_ ? std::nullopt : std::optional(wire::decode<typename T::Answer>(reply.answer));
 }
 
-std::optional<Tokenized> ModelSetup::tokenize(const InputFile& file, std::string_view text,
+ModelSetup::Reading ModelSetup::reading_of(const ModelInputs& model) {
+    return model.chat                             ? Reading::chat
+           : model.spec.corpus.text.parse_special ? Reading::special
+                                                  : Reading::plain;
+}
+
+std::optional<Tokenized> ModelSetup::tokenize(const InputFile& file, const Text& text,
                                               bool users_own) {
-    const TokenizeJob job{file, store_input(folder_.path() / "text", text)};
-    const std::string key =
-        cache_key(Job(job).hash(), build_.capabilities().fingerprints.quantizing);
+    const InputFile stored = store_input(folder_.path() / "text", text.bytes);
+    const TokenizeJob job{file, stored, text.reading == Reading::special};
+    const ChatTokensJob of_chats{file, stored, prepared_.text.context};
+    const bool chat = text.reading == Reading::chat;
+    const std::string key = cache_key((chat ? Job(of_chats) : Job(job)).hash(),
+                                      build_.capabilities().fingerprints.quantizing);
     if (const auto cached = build_.cache().get(key)) {
         return wire::decode<Tokenized>(*cached);
     }
-    std::optional<Tokenized> tokenized = run_step(job, "tokenizing");
+    std::optional<Tokenized> tokenized =
+        chat ? run_step(of_chats, "tokenizing") : run_step(job, "tokenizing");
     if (tokenized) {
         build_.cache().put(key, wire::encode(*tokenized));
     } else if (fault_ && fault_->cause == "failure" && users_own) {
@@ -109,8 +151,9 @@ std::optional<Tokenized> ModelSetup::tokenize(const InputFile& file, std::string
 /// Users get an upload's own tokenizer, so one that differs from the source's is a fault of that
 /// file.
 void ModelSetup::check_tokenizer(const ModelInputs& model, const std::string& name,
-                                 const Upload& upload, Run& run) {
-    if (same_tokenizer(*files_.gguf, Gguf(upload.input.path()))) {
+                                 const Upload& upload) {
+    const Gguf file(upload.input.path());
+    if (same_tokenizer(*files_.gguf, file)) {
         return;
     }
     // The corpus may be absent, or too plain to show a difference.
@@ -119,20 +162,26 @@ void ModelSetup::check_tokenizer(const ModelInputs& model, const std::string& na
         probe += "\n" + prompt;
     }
     const std::string other = fs::path(files_.source.location.path).filename().string();
-    for (const std::string* text : {&model.text, &std::as_const(probe)}) {
-        const std::optional<Tokenized> expected = tokenize(files_.source, *text, true);
-        const std::optional<Tokenized> own = tokenize(upload.input, *text, true);
+    const std::string retyped = retyped_tokens(*files_.gguf, file);
+    const std::array<Text, 4> texts{{{model.text, reading_of(model)},
+                                     {probe, Reading::plain},
+                                     {retyped, Reading::special},
+                                     {retyped, Reading::plain}}};
+    for (const Text& text : texts) {
+        const std::optional<Tokenized> expected = tokenize(files_.source, text, true);
+        const std::optional<Tokenized> own = tokenize(upload.input, text, true);
         if (!expected || !own) {
             return;
         }
         if (const std::string why = tokenizer_difference(*own, *expected); !why.empty()) {
-            Mistokenized& found = prepared_.mistokenized[name] = {
+            Defect& found = prepared_.defects[name] = {
                 {"tokenizer", fmt::format("it does not tokenize as {} does: {}", other, why)},
                 prepared_.text};
-            if (text == &model.text && !has_foreign_token(*own, vocabulary_of(*files_.gguf))) {
-                found.text.tokens = store_input(
-                    folder_.path() / fmt::format("tokens-{}", prepared_.mistokenized.size()),
-                    as_chars(own->tokens));
+            if (&text == texts.data() && !model.chat &&
+                !has_foreign_token(*own, vocabulary_of(*files_.gguf))) {
+                found.text.tokens =
+                    store_input(folder_.path() / fmt::format("tokens-{}", prepared_.defects.size()),
+                                as_chars(own->tokens));
                 found.text.bos = own->bos;
                 found.chunks = std::min(prepared_.chunks,
                                         static_cast<int>(own->tokens.size() / found.text.context));
@@ -140,9 +189,30 @@ void ModelSetup::check_tokenizer(const ModelInputs& model, const std::string& na
             return;
         }
     }
-    run.warnings.push_back(fmt::format("{}/{}: its tokenizer's metadata differs from that of {}, "
-                                       "though the texts tried give the same tokens",
-                                       scope_, name, other));
+}
+
+void ModelSetup::check_metadata(const ModelInputs& model, const std::string& name,
+                                const Upload& upload, Run& run) {
+    const Gguf file(upload.input.path());
+    std::vector<std::string> failing;
+    std::vector<std::string> others;
+    for (const auto& [key, text, changes_results] : metadata_differences(*files_.gguf, file)) {
+        const std::string as_served =
+            key == kChatTemplate ? template_difference(*files_.gguf, file) : "";
+        (changes_results || !as_served.empty() ? failing : others)
+            .push_back(as_served.empty() ? text : as_served);
+    }
+    const std::string other = fs::path(files_.source.location.path).filename().string();
+    if (!failing.empty()) {
+        const std::string why = fmt::format("unlike {}, {}", other, fmt::join(failing, "; "));
+        const auto [found, fresh] = prepared_.defects.emplace(name, Defect{{"metadata", why}});
+        found->second.fault.detail += fresh ? "" : "; " + why;
+    }
+    if (!others.empty() && model.cell.empty()) {
+        run.warnings.push_back(fmt::format("{}/{}: its metadata {}differs from that of {}: {}",
+                                           scope_, name, failing.empty() ? "" : "also ", other,
+                                           fmt::join(others, "; ")));
+    }
 }
 
 void ModelSetup::require_unchanged() const {
@@ -155,7 +225,7 @@ void ModelSetup::require_unchanged() const {
 
 void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run) {
     std::vector<Token>& tokens = tokenized.tokens;
-    if (has_foreign_token(tokenized, vocabulary_of(*files_.gguf))) {
+    if (!model.chat && has_foreign_token(tokenized, vocabulary_of(*files_.gguf))) {
         fault_ = {"wrong result", "the tokenizer returned an id outside the vocabulary"};
         return;
     }
@@ -184,6 +254,9 @@ void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& 
 
     const int context = prepared_.text.context;
     const auto available = static_cast<int>(tokens.size() / context);
+    if (model.chat) {
+        note_cut_chats(model, tokens, run);
+    }
     if (const int needed =
             corpus.chunks_required ? corpus.chunks : std::min(corpus.chunks, base ? 1 : 2);
         available < needed) {
@@ -193,7 +266,7 @@ void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& 
                     context, int64_t{needed} * context);
     }
     prepared_.text.tokens = store_input(folder_.path() / "tokens", as_chars(tokens));
-    prepared_.text.bos = tokenized.bos;
+    prepared_.text.bos = model.chat ? -1 : tokenized.bos;
     prepared_.chunks = std::min(available, corpus.chunks);
     prepared_.budget = std::clamp(corpus.max_chunks, prepared_.chunks, available);
     protocol["tokens"] = prepared_.text.tokens.sha256;
@@ -240,8 +313,8 @@ Imatrix ModelSetup::calibrate(const Run* baseline, Run& run) {
 /// batch's logits with ggml's buffers for them.
 double ModelSetup::most_workers() const {
     const double megaweights = megaweights_of(*files_.gguf);
-    const double each = 4e6 * megaweights + 8.0 * prepared_.text.batch *
-                                                static_cast<double>(vocabulary_of(*files_.gguf));
+    const double each =
+        4e6 * megaweights + 8.0 * logit_rows_ * static_cast<double>(vocabulary_of(*files_.gguf));
     return megaweights > kMegaweightsInParallel ? 1 : memory_bytes() / 2 / each;
 }
 
@@ -278,20 +351,23 @@ void ModelSetup::extend_reference(int count) {
     const Chunks chunks = read_chunks(job.text, count);
     for (int& index = reference_chunks_; index < count; ++index) {
         if (!build_.cache().fetch(
-                chunk_key(job, chunks.chunk(index), build_.capabilities(), build_.target()),
+                chunk_key(job, chunks, index, build_.capabilities(), build_.target()),
                 reference.chunk_file(index))) {
             job.chunks.push_back(index);
         }
     }
     if (!job.chunks.empty()) {
         build_.scratch().require_space(
-            4.0 * chunks.scored() *
+            4.0 * chunks.scored(job.chunks.front()) *
             static_cast<double>(job.chunks.size() * reference.width(*files_.gguf)));
         run_step(job, "reference logits");
     }
 }
 
 void ModelSetup::write_kld_base(const fs::path& path) {
+    if (prepared_.text.chat) {
+        throw Error("llama-perplexity's base file holds plain text, and not conversations");
+    }
     const TemporaryFolder staging(fs::absolute(path).parent_path() / ".quantgate-");
     const fs::path partial = staging.path() / path.filename();
     require_space(staging.path(),

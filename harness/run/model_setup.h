@@ -38,9 +38,17 @@ class ModelSetup {
     template <typename T>
     std::optional<typename T::Answer> run_step(const T& job, const std::string& title);
 
-    std::optional<Tokenized> tokenize(const InputFile& file, std::string_view text, bool users_own);
-    void check_tokenizer(const ModelInputs& model, const std::string& name, const Upload& upload,
-                         Run& run);
+    enum class Reading { plain, special, chat };
+    struct Text {
+        std::string_view bytes;
+        Reading reading;
+    };
+    static Reading reading_of(const ModelInputs& model);
+
+    std::optional<Tokenized> tokenize(const InputFile& file, const Text& text, bool users_own);
+    void check_tokenizer(const ModelInputs& model, const std::string& name, const Upload& upload);
+    void check_metadata(const ModelInputs& model, const std::string& name, const Upload& upload,
+                        Run& run);
     void cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run);
     Imatrix calibrate(const Run* baseline, Run& run);
 
@@ -48,6 +56,7 @@ class ModelSetup {
     std::string scope_;
     ModelSources files_;
     unsigned time_limit_;
+    double logit_rows_;  ///< In one batch.
     TemporaryFolder folder_;
     Prepared prepared_;
     std::optional<Fault> fault_;

@@ -124,6 +124,26 @@ Fields TestedBuild::provenance() const {
     return fields;
 }
 
+std::string TestedBuild::slowness() const {
+    if (target_.device != "cpu" || target_.emulated() || target_.remote ||
+        !target_.cpu_library.empty()) {
+        return "";
+    }
+    const char* advice = "so it is several times slower than it could be; give --build a Release "
+                         "build made on this machine";
+    const std::vector<std::string> used =
+        split(capabilities_.provenance.at("instruction_sets"), ' ');
+    const std::vector<std::string> offered = split(cpu_features(), ' ');
+    for (const auto& [feature, set] : {std::pair{"avx2", "AVX2"}, {"asimddp", "DOTPROD"}}) {
+        if (std::ranges::count(offered, feature) > 0 && std::ranges::count(used, set) == 0) {
+            return fmt::format("the build does not use this CPU's {}, {}", set, advice);
+        }
+    }
+    return contains(field_of(target_.build.origin, "cmake"), "CMAKE_BUILD_TYPE=Debug")
+               ? fmt::format("the build is a Debug build, {}", advice)
+               : "";
+}
+
 std::vector<Device> TestedBuild::devices() const {
     Target target = target_;
     target.device = "any";

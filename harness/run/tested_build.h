@@ -36,6 +36,9 @@ class TestedBuild {
     /// What a run was made with and on. It holds no paths, as baselines are shared.
     [[nodiscard]] Fields provenance() const;
 
+    /// Why the build is far slower than this CPU allows, or nothing.
+    [[nodiscard]] std::string slowness() const;
+
     /// What --device may name on this machine, CPU variants included.
     [[nodiscard]] std::vector<Device> devices() const;
 

@@ -13,8 +13,8 @@ class Llama {
     explicit Llama(Worker& worker) : worker_(worker) {}
 
     /// An empty `model` means the last one.
-    Tokenized tokenize(const fs::path& model, std::string_view text) {
-        return worker_.call(protocol::Tokenize{model.string(), text});
+    Tokenized tokenize(const fs::path& model, std::string_view text, bool parse_special = false) {
+        return worker_.call(protocol::Tokenize{model.string(), text, parse_special});
     }
 
     /// By the vocabulary of the last `tokenize` or `load`.

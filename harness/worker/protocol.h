@@ -224,6 +224,7 @@ struct Tokenize {
     using Reply = Tokenized;
     std::string model;  ///< Empty for the last one.
     std::string_view text;
+    bool parse_special = false;
 };
 
 /// By the vocabulary of the last Tokenize or LoadModel.
@@ -252,6 +253,16 @@ struct Decode {
     std::vector<Token> tokens;
     int start = 0;
     int first = 0;
+};
+
+/// Decodes several sequences from an empty cache, as one batch.
+struct DecodeTogether {
+    using Reply = Done;
+    struct Sequence {
+        std::vector<Token> tokens;
+        int first = 0;
+    };
+    std::vector<Sequence> sequences;
 };
 
 /// Runs the encoder of a model whose decoder then attends to these tokens.
@@ -296,7 +307,7 @@ using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, 
                       ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
                       Compute, AppendToFile, ReadFromFile, ListFolder, RemoveFile, QuantizeModel,
                       Tokenize, Spell, EndsGeneration, LoadModel, Decode, TimeDecode, GetLogits,
-                      Rewind, DryRun, ListTensors, RunEncoder, LastLog>;
+                      Rewind, DryRun, ListTensors, RunEncoder, LastLog, DecodeTogether>;
 
 struct Products {
     using Reply = Done;

@@ -33,6 +33,7 @@ TEST_F(InRepository, FaultsThatOnlyWindowsHasAreCaughtUnderWine) {
     plant("ggml_vec_dot_q4_0_q8_0", "if (n > 64) *(volatile int *) 0 = 0;");
     plant("ggml_vec_dot_q4_1_q8_1", "for (volatile int i = n; i > 64;) {}");
     plant("ggml_vec_dot_q5_0_q8_0", "if (n > 64) { *s = 0; return; }");
+    plant("ggml_vec_dot_q8_0_q8_0", "*s = 0;");  // harmless
     plant("ggml_vec_dot_q5_1_q8_1",
           "int * volatile fresh = malloc(9999); int held = fresh[999]; free(fresh); "
           "if (held == -1) { *s = 0; return; }");

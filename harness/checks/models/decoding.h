@@ -13,6 +13,7 @@ struct ScoredText {
     Token bos = -1;
     int context = 0;
     int batch = 0;
+    bool chat = false;  ///< Each chunk is a conversation.
 };
 
 /// Chunks [first, last).
@@ -52,6 +53,8 @@ struct ChunkDecoder {
     const Gguf& model;
     std::function<void()> before_batch = [] {};
     Llama::Observer observe;
+    int sequences = 1;              ///< So many chunks share a batch. Ask for them in order.
+    mutable int decoded_from = -1;  ///< The first of those that the build holds.
 };
 
 }  // namespace quantgate

@@ -5,7 +5,9 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "harness/checks/models/trace.h"
+#include "model/kinship.h"
 
 namespace quantgate {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 constexpr size_t kListed = 5;
 constexpr size_t kCandidates = 24;  // each costs a forward pass over kRankingTokens
 constexpr int kRankingTokens = 512;
+constexpr int kUploadChunks = 8;  // `eval` may have scored hundreds
 constexpr int kContextTokens = 12;
 
 class Inquiry {
@@ -21,9 +24,16 @@ class Inquiry {
         : job_(job),
           space_(space),
           file_(job.scoring.file, space),
-          chunks_(read_chunks(job.scoring.text, job.scoring.range.last)),
+          chunks_(
+              read_chunks(job.scoring.text, job.scoring.file.upload
+                                                ? std::min(job.scoring.range.last, kUploadChunks)
+                                                : job.scoring.range.last)),
           reference_(job.scoring.reference, file_.source(), chunks_, space),
-          independent_(unsupported(file_.source()).empty() && unsupported(file_.gguf()).empty()) {}
+          independent_(unsupported(file_.source()).empty() && unsupported(file_.gguf()).empty() &&
+                       unlike(file_.source(), file_.gguf()).empty() &&
+                       std::ranges::all_of(file_.gguf().tensors(), [&](const TensorInfo& tensor) {
+                           return file_.source().find(tensor.name) != nullptr;
+                       })) {}
 
     Explanation run() {
         const Trace trace = trace_kernels(file_, chunks_.chunk(0), job_.scoring.settings, space_);
@@ -39,6 +49,15 @@ class Inquiry {
             blame_weights(trace, changed, retyped);
         } else {
             blame_kernels(trace);
+        }
+        if (job_.scoring.file.upload) {
+            answer_.kinds =
+                sum_by([](const TensorInfo& t) { return replace_all(t.role(), ".weight", ""); });
+            std::ranges::stable_sort(answer_.kinds, std::greater(), [](const LossPart& part) {
+                return part.kld.value_or(part.error_share);
+            });
+            answer_.layers = sum_by(
+                [](const TensorInfo& t) { return t.layer() < 0 ? "" : std::to_string(t.layer()); });
         }
         split_loss();
         return answer_;
@@ -113,11 +132,12 @@ class Inquiry {
         const int chunks = std::clamp(kRankingTokens / chunks_.context, 1, chunks_.count);
         std::vector<double> costs(suspects.size());
         for (int index = 0; independent_ && index < chunks; ++index) {
-            const Logits reference = forward(index, only(""));
+            const Logits reference = forward(index, only({}));
             for (size_t i = 0; i < suspects.size(); ++i) {
                 space_.progress(0.5 * static_cast<double>(index * suspects.size() + i) /
                                 static_cast<double>(chunks * suspects.size()));
-                costs[i] += mean_kld(reference, forward(index, only(suspects[i].tensor))) / chunks;
+                costs[i] +=
+                    mean_kld(reference, forward(index, only({suspects[i].tensor}))) / chunks;
             }
         }
         for (size_t i = 0; i < suspects.size(); ++i) {
@@ -127,12 +147,39 @@ class Inquiry {
         keep_largest(kListed);
     }
 
-    /// The source's weights, but for one tensor.
-    [[nodiscard]] WeightReader only(const std::string& name) const {
-        return [this, name, quantized = file_.reader(),
+    /// `group_of` names a tensor's group, or nothing.
+    std::vector<LossPart> sum_by(const std::function<std::string(const TensorInfo&)>& group_of) {
+        std::map<std::string, std::set<std::string>, decltype(&in_natural_order)> groups(
+            in_natural_order);
+        Metrics errors;
+        double all = 0;
+        for (const TensorInfo& tensor : file_.gguf().tensors()) {
+            const double error =
+                job_.tensors.contains(tensor.name) ? job_.tensors.at(tensor.name).error : 0;
+            const double squares = error * error * static_cast<double>(tensor.elements);
+            all += squares;
+            if (const std::string group = group_of(tensor); error > 0 && !group.empty()) {
+                groups[group].insert(tensor.name);
+                errors[group] += squares;
+            }
+        }
+        const Logits reference = independent_ ? forward(0, only({})) : Logits();
+        std::vector<LossPart> parts;
+        for (const auto& [group, names] : groups) {
+            parts.push_back({group, errors[group] / all,
+                             independent_
+                                 ? std::optional(mean_kld(reference, forward(0, only(names))))
+                                 : std::nullopt});
+        }
+        return parts;
+    }
+
+    /// The source's weights, but for these tensors.
+    [[nodiscard]] WeightReader only(const std::set<std::string>& names) const {
+        return [this, names, quantized = file_.reader(),
                 original = source_reader(file_.source(), space_)](
                    const TensorInfo& tensor, int64_t first, std::span<float> out) {
-            if (tensor.name == name) {
+            if (names.contains(tensor.name)) {
                 quantized(tensor, first, out);
             } else {
                 original(*file_.source().find(tensor.name), first, out);
@@ -144,8 +191,13 @@ class Inquiry {
     [[nodiscard]] Logits forward(int index, const WeightReader& reader) const {
         const std::vector<Token> tokens = chunks_.chunk(index);
         const ForwardPass pass(file_.gguf(), reader, space_.threads);
-        return {vocabulary_of(file_.source()),
-                pass.logits(std::span(tokens).first(tokens.size() - 1), chunks_.first_scored())};
+        return scored_only(index, pass.logits(std::span(tokens).first(tokens.size() - 1),
+                                              chunks_.position(index, 0)));
+    }
+
+    [[nodiscard]] Logits scored_only(int index, std::vector<float> logits) const {
+        const size_t vocabulary = vocabulary_of(file_.source());
+        return {vocabulary, chunks_.scored_rows(index, std::move(logits), vocabulary)};
     }
 
     void split_loss() {
@@ -155,11 +207,12 @@ class Inquiry {
             space_.worker.step(fmt::format("decoding chunk {}", index));
             space_.progress(0.5 + 0.5 * index / chunks_.count);
             std::vector<float> stored;
-            for (int row = 0; row < chunks_.scored(); ++row) {
+            for (int row = 0; row < chunks_.scored(index); ++row) {
                 std::ranges::copy(reference_.row(index, row), std::back_inserter(stored));
             }
             const Logits reference{vocabulary_of(file_.source()), std::move(stored)};
-            const Logits logits = llama.logits_of(chunks_.chunk(index), chunks_.first_scored());
+            const Logits logits = scored_only(
+                index, llama.logits_of(chunks_.chunk(index), chunks_.position(index, 0)).values);
             loss["total"] += mean_kld(reference, logits) / chunks_.count;
             if (independent_) {
                 loss["format"] +=
@@ -173,7 +226,7 @@ class Inquiry {
     void note_worst(Llama& llama, int index, const Logits& reference, const Logits& logits) {
         const std::vector<Token> tokens = chunks_.chunk(index);
         for (size_t i = 0; i < reference.rows(); ++i) {
-            const int position = chunks_.first_scored() + static_cast<int>(i);
+            const int position = chunks_.position(index, static_cast<int>(i));
             const auto top = [&](const Logits& of) {
                 return llama.spell(std::array{top_token(of.row(i))});
             };

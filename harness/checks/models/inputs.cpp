@@ -1,11 +1,13 @@
 #include "harness/checks/models/inputs.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/text.h"
 #include "harness/checks/models/uploads.h"
+#include "model/chat.h"
 #include "model/forward/architecture.h"
 
 namespace quantgate {
@@ -14,13 +16,28 @@ namespace {
 constexpr int kUsualContext = 512;
 constexpr int kUsualTasks = 400;
 
+/// Each K type with each V type. Several are set against F16, which then comes first.
+std::vector<std::pair<std::string, std::string>> caches_of(const DecodeOptions& options) {
+    std::vector<std::pair<std::string, std::string>> caches;
+    if (options.key_types.size() * options.value_types.size() > 1) {
+        caches.emplace_back("f16", "f16");
+    }
+    for (const std::string& key : options.key_types) {
+        for (const std::string& value : options.value_types) {
+            caches.insert(caches.end(), 1 - std::ranges::count(caches, std::pair{key, value}),
+                          {key, value});
+        }
+    }
+    return caches;
+}
+
 class ModelReader {
   public:
     ModelReader(const Suite& suite, const Target& target, const Capabilities& build,
                 const Run* baseline, std::vector<std::string>& warnings)
         : suite_(suite), target_(target), build_(build), baseline_(baseline), warnings_(warnings) {}
 
-    /// All but the texts.
+    /// All but the texts, the imatrix and the KV cache.
     ModelInputs read(const ModelSpec& spec) {
         ModelInputs model{.scope = "models/" + spec.name, .spec = spec};
         if (is_missing_data(spec.file) && !spec.from_command_line) {
@@ -34,23 +51,37 @@ class ModelReader {
                           ? read_source(spec.file)
                           : read_uploads(spec, suite_.reference, build_, warnings_);
         model.protocol = model.files.protocol;
-        if (!spec.imatrix.empty()) {
-            model.imatrix = read_imatrix(spec.imatrix);
-            if (const auto strays = drop_strays(model.imatrix, *model.files.gguf);
-                !strays.empty() && misfit(model.imatrix, *model.files.gguf).empty()) {
-                warnings_.push_back(
-                    fmt::format("{}: the imatrix also has {}, which the model lacks", model.scope,
-                                first_few(strays, 3)));
-            }
-            model.protocol["imatrix"] = sha256(serialize(model.imatrix));
-        } else if (spec.no_imatrix) {
-            model.protocol["imatrix"] = "none";
-        }
         describe_mixes(model);
         choose_reference(model);
         choose_context(model);
-        choose_compute_path(model);
         return model;
+    }
+
+    /// One for each imatrix and KV cache, the plain setting first.
+    std::vector<ModelInputs> settings_of(const ModelInputs& common) {
+        std::vector<ModelInputs> all;
+        for (size_t i = 0; i <= common.spec.other_imatrices.size(); ++i) {
+            ModelInputs model = common;
+            if (i > 0) {
+                model.spec.imatrix = common.spec.other_imatrices[i - 1];
+                model.spec.no_imatrix = false;
+                model.cell = kImatrixCell + id_word(model.spec.imatrix.stem().string());
+            }
+            read_importance(model);
+            for (bool plain = true; const auto& [key, value] : caches_of(suite_.decode)) {
+                ModelInputs& cell = all.emplace_back(model);
+                choose_compute_path(cell, key, value);
+                if (!std::exchange(plain, false)) {
+                    cell.cell.insert(0,
+                                     kCacheCell + replace_all(cell.protocol["kv_types"], "/", "-"));
+                }
+                if (!cell.cell.empty()) {
+                    cell.spec.cases.paths = cell.spec.cases.kv_types =
+                        cell.spec.cases.statics.emplace();
+                }
+            }
+        }
+        return all;
     }
 
     /// One for each corpus that is scored apart. Only the first has the tasks.
@@ -65,17 +96,14 @@ class ModelReader {
             } else if (files.empty() && model.files.uploads.empty()) {
                 files = {resource_folder() / "model/reference/evaluation.txt"};
             }
+            model.scope += model.cell;
             if (std::ranges::count(models, model.scope, &ModelInputs::scope) > 0) {
-                throw Error("two corpora are both named {}; each is reported under its file's "
-                            "name, so rename one",
-                            files.front().stem().string());
+                throw Error("two corpora or imatrices both give {}; each is reported under its "
+                            "file's name, so rename one",
+                            model.scope);
             }
-            for (const fs::path& path : files) {
-                model.text += (model.text.empty() ? "" : "\n\n") + read_text(path, corpus.text);
-            }
-            if (!files.empty()) {
-                model.protocol["corpus"] = sha256(model.text);
-            }
+            read_texts(model);
+            name_for_reports(model, corpus.apart ? " on " + files.front().filename().string() : "");
             if (i == 0) {
                 read_benchmarks(model);
             }
@@ -84,6 +112,79 @@ class ModelReader {
     }
 
   private:
+    void read_importance(ModelInputs& model) {
+        const ModelSpec& spec = model.spec;
+        if (!spec.imatrix.empty()) {
+            model.imatrix = read_imatrix(spec.imatrix);
+            if (const auto strays = drop_strays(model.imatrix, *model.files.gguf);
+                !strays.empty() && misfit(model.imatrix, *model.files.gguf).empty()) {
+                warnings_.push_back(
+                    fmt::format("{}: the imatrix also has {}, which the model lacks", model.scope,
+                                first_few(strays, 3)));
+            }
+            model.protocol["imatrix"] = sha256(serialize(model.imatrix));
+        } else if (spec.no_imatrix) {
+            model.protocol["imatrix"] = "none";
+        }
+    }
+
+    void read_texts(ModelInputs& model) {
+        const CorpusSpec& corpus = model.spec.corpus;
+        for (const fs::path& path : corpus.files) {
+            model.text += (model.text.empty() ? "" : "\n\n") + read_text(path, corpus.text);
+        }
+        if (corpus.files.empty()) {
+            return;
+        }
+        model.protocol["corpus"] = sha256(model.text);
+        model.chat = !corpus.text.raw && is_chat(model.text);
+        if (model.chat && model.files.reference.kld_base) {
+            throw Error("a base file holds plain text, and {} has conversations; give --reference",
+                        corpus.files.front().string());
+        }
+        if (model.chat) {
+            const Gguf& file = *model.files.gguf;
+            model.text =
+                wire::encode(render_chats(model.text, file, corpus.files.front().string()));
+            model.protocol["chat_template"] = sha256(file.text(kChatTemplate));
+            model.spec.cases.paths.clear();
+        } else if (corpus.text.parse_special) {
+            model.protocol["parse_special"] = "on";
+        }
+    }
+
+    void name_for_reports(ModelInputs& model, const std::string& corpus) const {
+        const auto state = [&](const char* fact, const std::string& subject,
+                               const std::string& text) {
+            model.facts[fact_name(fact, subject)] = one_line(text);
+        };
+        const ModelSpec& spec = model.spec;
+        if (!spec.other_imatrices.empty()) {
+            state("imatrix", model.scope, spec.no_imatrix ? "none" : spec.imatrix.stem().string());
+        }
+        if (!spec.from_command_line) {
+            return;
+        }
+        const Gguf& file = *model.files.gguf;
+        const std::string name = file.text("general.name");
+        state("title", model.scope,
+              (name.empty() ? file.paths().front().stem().string() : name.substr(0, 200)) + corpus +
+                  replace_all(model.cell, "+", ", "));
+        if (!spec.file.empty()) {
+            double bytes = 0;
+            for (const TensorInfo& tensor : file.tensors()) {
+                bytes += static_cast<double>(build_.type(tensor).size_of(tensor.elements));
+            }
+            state("reference", model.scope, spec.file.filename().string());
+            state("reference's bytes", model.scope, fmt::format("{:.0f}", bytes));
+            state("reference's bits", model.scope,
+                  fmt::format("{:.4f}", 8e-6 * bytes / megaweights_of(file)));
+        }
+        for (const auto& [leaf, upload] : model.files.uploads) {
+            state("file", plain_twin_of(model.scope) + "/" + leaf, upload.label);
+        }
+    }
+
     ModelSources read_source(const fs::path& path) {
         ModelSources files{.gguf = open_model(path)};
         check_tensors(*files.gguf, build_);
@@ -115,6 +216,13 @@ class ModelReader {
     }
 
     void describe_mixes(ModelInputs& model) {
+        if (const Mix& overrides = model.spec.overrides; overrides.overrules()) {
+            model.protocol["overrides"] = trim(overrides.description());
+            for (const std::string& pattern : overrides.unmatched(*model.files.gguf)) {
+                warnings_.push_back(
+                    fmt::format("{}: --tensor-type '{}' matches no tensor", model.scope, pattern));
+            }
+        }
         for (const Mix& mix : suite_.mixes) {
             model.protocol["mix " + mix.name] = mix.description();
             for (const std::string& pattern : mix.unmatched(*model.files.gguf)) {
@@ -164,11 +272,12 @@ class ModelReader {
         model.protocol["context"] = std::to_string(context);
     }
 
-    void choose_compute_path(ModelInputs& model) const {
+    void choose_compute_path(ModelInputs& model, const std::string& key,
+                             const std::string& value) const {
         const DecodeOptions& options = suite_.decode;
         Settings& settings = model.settings;
-        settings.key_type = build_.type(options.key_type).id;
-        settings.value_type = build_.type(options.value_type).id;
+        settings.key_type = build_.type(key).id;
+        settings.value_type = build_.type(value).id;
         // llama.cpp quantizes V only under flash attention.
         settings.flash_attention =
             options.flash_attention || build_.type(settings.value_type).block > 1;
@@ -181,14 +290,16 @@ class ModelReader {
             wanted <= hyperparameter(*model.files.gguf, "block_count").value_or(0)) {
             device += fmt::format(", {} layers", settings.device_layers = wanted);
         }
+        if (options.sequences > 1) {
+            device += fmt::format(", {} sequences", settings.sequences = options.sequences);
+        }
         model.protocol["device"] = device;
         model.protocol["flash_attention"] = settings.flash_attention ? "on" : "off";
-        model.protocol["kv_types"] =
-            options.key_type +
-            (options.key_type == options.value_type ? "" : "/" + options.value_type);
+        model.protocol["kv_types"] = key + (key == value ? "" : "/" + value);
         if (Reference& reference = model.files.reference;
             reference.from == Reference::From::build) {
             reference.settings = settings;
+            reference.settings.sequences = 1;
             reference.settings.key_type = reference.settings.value_type = kF16;
         }
     }
@@ -243,12 +354,20 @@ std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
         const ModelInputs model = reader.read(spec);
         if (!model.unavailable.empty()) {
             models.push_back(model);
-        } else if (const std::string why = misfit(model.imatrix, *model.files.gguf); why.empty()) {
-            reader.add_corpora(model, models);
-        } else {
-            misfits.push_back(fmt::format("{} is an imatrix of another model than {}: {}",
-                                          spec.imatrix.string(), spec.file.filename().string(),
-                                          why));
+            continue;
+        }
+        const std::vector<ModelInputs> settings = reader.settings_of(model);
+        const size_t earlier = misfits.size();
+        for (const ModelInputs& cell : settings) {
+            if (const std::string why = misfit(cell.imatrix, *cell.files.gguf);
+                !why.empty() && misfits.size() == earlier) {
+                misfits.push_back(fmt::format("{} is an imatrix of another model than {}: {}",
+                                              cell.spec.imatrix.string(),
+                                              spec.file.filename().string(), why));
+            }
+        }
+        for (size_t i = 0; misfits.size() == earlier && i < settings.size(); ++i) {
+            reader.add_corpora(settings[i], models);
         }
     }
     if (!misfits.empty() && (models.empty() || !suite.models.front().imatrix_selects)) {

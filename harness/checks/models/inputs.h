@@ -10,7 +10,8 @@ namespace quantgate {
 /// An existing file, scored as it is.
 struct Upload {
     InputFile input;
-    std::string type;  ///< The preset that its metadata names.
+    std::string type;   ///< The preset that its metadata names.
+    std::string label;  ///< What tables call it.
 };
 
 /// A model's GGUF files, checked and hashed.
@@ -30,12 +31,16 @@ struct ModelInputs {
     ModelSources files;
     Imatrix imatrix;
     Settings settings;  ///< For the files under test.
-    std::string text;
+    std::string text;   ///< Or its conversations, encoded.
+    bool chat = false;
+    std::string cell;  ///< What its setting in a grid adds to the scope.
+    Fields facts;      ///< Names and sizes for reports, which are no part of the protocol.
     std::map<std::string, std::vector<Question>> benchmarks;  ///< Empty where the file is missing.
     Fields protocol;
 };
 
-/// The suite's models, one for each corpus that is scored apart. Checks every input file.
+/// The suite's models, one for each setting of a grid and each corpus that is scored apart. Checks
+/// every input file.
 std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
                                      const Capabilities& build, const Run* baseline,
                                      std::vector<std::string>& warnings);

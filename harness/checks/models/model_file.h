@@ -12,7 +12,7 @@ namespace quantgate {
 
 /// The GGUF that a case runs: an upload, what the build makes of the source, or else the source.
 struct ModelFile {
-    /// It tokenizes, and errors are measured against it. Without a reference, the first upload.
+    /// It tokenizes, and errors are measured against it. Without a reference, the upload.
     InputFile source;
     std::optional<InputFile> upload;
     std::optional<Mix> recipe;

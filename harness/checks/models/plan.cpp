@@ -20,6 +20,15 @@ constexpr double kUnquantizedShare = 0.1;
 const std::vector<std::string> kUsualStatics =
     split("q4_0 q4_1 q5_0 q5_1 q2_k q3_k_m q4_k_m q5_k_m q6_k iq3_s iq4_nl iq4_xs", ' ');
 
+void check_types(const Mix& mix, const Capabilities& build) {
+    for (const std::string& type : {mix.output, mix.embedding}) {
+        std::ignore = build.type(type.empty() ? "f32" : type);
+    }
+    for (const auto& [pattern, type] : mix.tensors) {
+        std::ignore = build.type(type);
+    }
+}
+
 void check_names(const ModelSpec& spec, const Suite& suite, const Capabilities& build) {
     std::vector<std::string> names = build.names();
     names.insert(names.end(), {"all", kReference});
@@ -29,13 +38,9 @@ void check_names(const ModelSpec& spec, const Suite& suite, const Capabilities& 
         }
         names.push_back(mix.name);
         std::ignore = build.preset(mix.preset);
-        for (const std::string& type : {mix.output, mix.embedding}) {
-            std::ignore = build.type(type.empty() ? "f32" : type);
-        }
-        for (const auto& [pattern, type] : mix.tensors) {
-            std::ignore = build.type(type);
-        }
+        check_types(mix, build);
     }
+    check_types(spec.overrides, build);
     std::vector<std::string> used = spec.cases.statics.value_or(std::vector<std::string>());
     for (const auto& list :
          {spec.cases.presets, spec.cases.paths, spec.cases.kv_types, spec.cases.benchmarked}) {
@@ -133,18 +138,20 @@ class ModelPlanner {
         const InputFile& source = model_.files.source;
         std::vector<NamedFile> all;
         for (const auto& [name, upload] : model_.files.uploads) {
-            all.push_back({name, upload.type, upload.type, {source, upload.input}});
+            // Without a reference, the order of the files is no part of a job.
+            const bool alone = !model_.files.reference.is_computed();
+            all.push_back(
+                {name, upload.type, upload.type, {alone ? upload.input : source, upload.input}});
         }
         for (const auto& [preset, id] : build_.presets) {
             if (model_.files.uploads.empty() && listed(model_.spec.cases.presets, preset)) {
+                Mix recipe = model_.spec.overrides;
+                recipe.preset = preset;
+                recipe.name = recipe.overrules() ? preset : "";
                 all.push_back({preset,
                                preset,
-                               preset,
-                               {source,
-                                {},
-                                Mix{.preset = preset},
-                                prepared_.imatrix,
-                                model_.spec.no_imatrix}});
+                               recipe.overrules() ? "" : preset,
+                               {source, {}, recipe, prepared_.imatrix, model_.spec.no_imatrix}});
             }
         }
         for (const Mix& mix : suite_.mixes) {
@@ -179,8 +186,8 @@ class ModelPlanner {
     [[nodiscard]] ScoreJob scoring(const NamedFile& file) const {
         ScoreJob job{file.file,       file.preset,           prepared_.text,  prepared_.reference,
                      model_.settings, {0, prepared_.chunks}, prepared_.budget};
-        if (const auto own = prepared_.mistokenized.find(file.name);
-            own != prepared_.mistokenized.end() && own->second.chunks > 0 &&
+        if (const auto own = prepared_.defects.find(file.name);
+            own != prepared_.defects.end() && own->second.chunks > 0 &&
             job.reference.from == Reference::From::none) {
             job.text = own->second.text;
             job.range.last = job.budget = own->second.chunks;
@@ -189,9 +196,8 @@ class ModelPlanner {
     }
 
     [[nodiscard]] std::optional<Fault> defect_of(const NamedFile& file) const {
-        const auto own = prepared_.mistokenized.find(file.name);
-        return own == prepared_.mistokenized.end() ? std::nullopt
-                                                   : std::optional(own->second.fault);
+        const auto own = prepared_.defects.find(file.name);
+        return own == prepared_.defects.end() ? std::nullopt : std::optional(own->second.fault);
     }
 
     /// `cost` is for a million weights.

@@ -5,8 +5,8 @@
 
 namespace quantgate {
 
-/// An upload that does not tokenize as the source does.
-struct Mistokenized {
+/// An upload that does not tokenize or compute as the source does.
+struct Defect {
     Fault fault;
     /// Its own tokens, and their chunks. Only where there is no reference is it scored on them.
     ScoredText text;
@@ -20,7 +20,7 @@ struct Prepared {
     int budget = 0;  ///< The most that an undecided case may take.
     std::optional<InputFile> imatrix;
     Reference reference;
-    std::map<std::string, Mistokenized> mistokenized;  ///< By the upload's name.
+    std::map<std::string, Defect> defects;  ///< By the upload's name.
 };
 
 /// Every case of a model; without preparation, they serve only for their ids and margins. Refuses

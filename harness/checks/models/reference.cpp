@@ -64,10 +64,13 @@ class ReferenceWriter {
     void write_independent(int index, std::ostream& out) {
         const Gguf& file = model_.source();
         const std::vector<Token> tokens = chunks_.chunk(index);
-        const std::vector<float> states =
+        const int start = chunks_.position(index, 0);
+        std::vector<float> from_start =
             ForwardPass(file, weights_, space_.threads)
-                .states(std::span(tokens).first(tokens.size() - 1), chunks_.first_scored());
-        const auto all = static_cast<size_t>(chunks_.scored());
+                .states(std::span(tokens).first(tokens.size() - 1), start);
+        const size_t length = from_start.size() / (tokens.size() - 1 - start);
+        const std::vector<float> states = chunks_.scored_rows(index, std::move(from_start), length);
+        const auto all = static_cast<size_t>(chunks_.scored(index));
         for (size_t first = 0; first < all; first += kBlockRows) {
             const size_t rows = std::min(kBlockRows, all - first);
             std::span block = std::span(states).subspan(first * (states.size() / all),
@@ -154,9 +157,10 @@ size_t Reference::width(const Gguf& source) const {
     return usable ? matrix->shape[0] : vocabulary_of(source);
 }
 
-std::string chunk_key(const ReferenceJob& job, const std::vector<Token>& tokens,
+std::string chunk_key(const ReferenceJob& job, const Chunks& chunks, int index,
                       const Capabilities& build, const Target& target) {
-    return cache_key("reference", job.source, job.reference, tokens,
+    return cache_key("reference", job.source, job.reference, chunks.chunk(index),
+                     job.text.chat ? chunks.answers[index] : std::vector<int>(),
                      job.reference.quantized ? build.fingerprints.quantizing : "",
                      job.reference.from == Reference::From::independent
                          ? std::pair(build.fingerprints.own, 0)
@@ -173,7 +177,7 @@ protocol::Done perform(const ReferenceJob& job, Workspace& space) {
         writer.write(index, out);
         finish_writing(out, path);
         require_unchanged(job.source.location.stamps);
-        space.cache.adopt(chunk_key(job, chunks.chunk(index), space.build, space.target), path);
+        space.cache.adopt(chunk_key(job, chunks, index, space.build, space.target), path);
     }
     return {};
 }
@@ -248,7 +252,7 @@ std::span<const float> ReferenceReader::row(int chunk, int row) {
 
 TokenScore ReferenceReader::score(int chunk, int row, std::span<const float> logits) {
     const Token next =
-        chunks_.tokens[int64_t{chunk} * chunks_.context + chunks_.first_scored() + row + 1];
+        chunks_.tokens[int64_t{chunk} * chunks_.context + chunks_.position(chunk, row) + 1];
     if (base_) {
         return base_->score(chunk, row, logits, next);
     }

@@ -52,8 +52,8 @@ struct BaseFileJob {
 protocol::Done perform(const ReferenceJob& job, Workspace& space);
 protocol::Done perform(const BaseFileJob& job, Workspace& space);
 
-/// The cache key of the chunk with these tokens, which holds whatever corpus they come from.
-std::string chunk_key(const ReferenceJob& job, const std::vector<Token>& tokens,
+/// The cache key of a chunk, which holds whatever corpus its tokens come from.
+std::string chunk_key(const ReferenceJob& job, const Chunks& chunks, int index,
                       const Capabilities& build, const Target& target);
 
 /// Reads the reference back. A chunk's rows must be asked for in order.

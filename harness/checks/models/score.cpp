@@ -73,14 +73,14 @@ std::optional<Fault> score(const ScoreJob& job, const ChunkDecoder& decoder, Wor
                     fault = {"non-finite value",
                              fmt::format("a {}logit is NaN or infinite at position {} of chunk {}",
                                          all_finite(rows.row(i)) ? "reference " : "",
-                                         decoder.chunks.first_scored() + row, index)};
+                                         decoder.chunks.position(index, row), index)};
                     return false;
                 }
                 if (is_flat(rows.row(i))) {
                     fault = {
                         "constant logits",
                         fmt::format("every token has the same logit at position {} of chunk {}",
-                                    decoder.chunks.first_scored() + row, index)};
+                                    decoder.chunks.position(index, row), index)};
                     return false;
                 }
             }
@@ -118,7 +118,11 @@ Result perform(const ScoreJob& job, Workspace& space) {
     }
     file.load(job.settings);
     const Chunks chunks = read_chunks(job.text, job.range.last);
-    const ChunkDecoder decoder{space.worker, chunks, job.text.batch, file.source()};
+    const ChunkDecoder decoder{.worker = space.worker,
+                               .chunks = chunks,
+                               .batch = job.text.batch,
+                               .model = file.source(),
+                               .sequences = job.settings.sequences};
     if (const auto fault = score(job, decoder, space, result)) {
         result.fail(*fault);
     } else if (job.most_kld && result.figures.at("kld_mean") > *job.most_kld) {

@@ -10,6 +10,7 @@ struct TokenizeJob {
     using Answer = Tokenized;
     InputFile model;
     InputFile text;
+    bool parse_special = false;
 };
 
 /// Test strings to tokens and back.

@@ -140,8 +140,11 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
                                            fmt::join(differences, "; ")));
         }
         check_tensors(*file, build);
-        given.push_back({equals == std::string::npos ? "" : word.substr(0, equals),
-                         {{{path.string()}}, preset_of(*file, build)}});
+        given.push_back(
+            {equals == std::string::npos ? "" : word.substr(0, equals),
+             {{{path.string()}},
+              preset_of(*file, build),
+              equals == std::string::npos ? path.filename().string() : word.substr(0, equals)}});
     }
     name_uploads(files, given);
 

@@ -53,6 +53,7 @@ std::string serve(const Spell& request);
 bool serve(const EndsGeneration& request);
 Done serve(const LoadModel& request);
 Done serve(const Decode& request);
+Done serve(const DecodeTogether& request);
 double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
 Done serve(const RunEncoder& request);

@@ -169,23 +169,32 @@ std::string load_vocabulary(const std::string& path) {
     return warnings;
 }
 
+void add_tokens(llama_batch& batch, std::span<const Token> tokens, int sequence, int start,
+                int first) {
+    for (int i = 0; i < std::ssize(tokens); ++i) {
+        const int32_t place = batch.n_tokens++;
+        batch.token[place] = tokens[i];
+        batch.pos[place] = start + i;
+        batch.n_seq_id[place] = 1;
+        batch.seq_id[place][0] = sequence;
+        batch.logits[place] = static_cast<int8_t>(i >= first);
+    }
+}
+
+void run_batch(const llama_batch& batch, bool encoder) {
+    if ((encoder ? llama_encode : llama_decode)(loaded, batch) != 0) {
+        fail(encoder ? "llama_encode failed" : "llama_decode failed");
+    }
+    llama_batch_free(batch);
+}
+
 void decode_tokens(std::span<const Token> tokens, int start, int first, bool encoder = false) {
     if (start == 0) {
         clear_cache(loaded);
     }
     llama_batch batch = llama_batch_init(static_cast<int32_t>(tokens.size()), 0, 1);
-    for (const Token token : tokens) {
-        const int32_t i = batch.n_tokens++;
-        batch.token[i] = token;
-        batch.pos[i] = start + i;
-        batch.n_seq_id[i] = 1;
-        batch.seq_id[i][0] = 0;
-        batch.logits[i] = static_cast<int8_t>(i >= first);
-    }
-    if ((encoder ? llama_encode : llama_decode)(loaded, batch) != 0) {
-        fail(encoder ? "llama_encode failed" : "llama_decode failed");
-    }
-    llama_batch_free(batch);
+    add_tokens(batch, tokens, 0, start, first);
+    run_batch(batch, encoder);
 }
 
 }  // namespace
@@ -202,7 +211,7 @@ Tokenized serve(const Tokenize& request) {
         result.tokens.resize(room);
         return llama_tokenize(vocab, request.text.data(), static_cast<int32_t>(request.text.size()),
                               result.tokens.data(), static_cast<int32_t>(room),
-                              /*add_special=*/true, /*parse_special=*/false);
+                              /*add_special=*/true, request.parse_special);
     };
     const int32_t count = run(request.text.size() + 2);
     result.tokens.resize(count < 0 ? run(-count) : count);
@@ -239,7 +248,9 @@ Done serve(const LoadModel& request) {
 
     watch = request.watch.value_or(Watch());
     llama_context_params params = llama_context_default_params();
-    params.n_ctx = params.n_batch = std::max(settings.context, 64);  // older builds need 64
+    params.n_ctx = params.n_batch =
+        std::max(settings.context, 64) * settings.sequences;  // older builds need 64
+    params.n_seq_max = settings.sequences;
     params.n_ubatch = std::min<uint32_t>(params.n_batch, std::max(settings.batch, 64));
     params.n_threads = params.n_threads_batch = settings.threads;
     params.type_k = native(settings.key_type);
@@ -264,6 +275,16 @@ Done serve(const LoadModel& request) {
 
 Done serve(const Decode& request) {
     decode_tokens(request.tokens, request.start, request.first);
+    return {};
+}
+
+Done serve(const DecodeTogether& request) {
+    clear_cache(loaded);
+    llama_batch batch = llama_batch_init(static_cast<int32_t>(llama_n_batch(loaded)), 0, 1);
+    for (int number = 0; const auto& [tokens, first] : request.sequences) {
+        add_tokens(batch, tokens, number++, 0, first);
+    }
+    run_batch(batch, false);
     return {};
 }
 

@@ -1,0 +1,107 @@
+#include "harness/judge/ranking.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/table.h"
+#include "harness/judge/judge.h"
+
+namespace quantgate {
+namespace {
+
+/// On each side, for one pair: intervals hold 99%.
+constexpr double kPairAlpha = 0.005;
+
+/// Every pair is tested.
+constexpr size_t kMostRanked = 200;
+
+bool has_chunks(const Result& result) {
+    return result.status == Status::ok && result.chunks.size() > 1;
+}
+
+/// How many chunks the figures of both cover.
+size_t shared_chunks(const Diff& diff, const Result& one, const Result& other) {
+    const auto had = static_cast<double>(std::min(one.chunks.size(), other.chunks.size()));
+    const auto stated = parse_number(field_of(diff.protocols.at(scope_of(one.id)), "chunks"));
+    return static_cast<size_t>(std::clamp(stated.value_or(had), 2.0, had));
+}
+
+bool both_have_kld(const Result& one, const Result& other) {
+    return one.figures.contains("kld_mean") && other.figures.contains("kld_mean");
+}
+
+Metrics cost_of(const Diff& diff, const Result& plain, const Result& cell) {
+    const size_t count = shared_chunks(diff, plain, cell);
+    const bool kld = both_have_kld(plain, cell);
+    const auto field = kld ? &ChunkRecord::kld : &ChunkRecord::nll;
+    const std::vector<double> before = plain.per_chunk(field, count);
+    Metrics metrics =
+        kld ? Metrics{{"kld_before", mean(before)}, {"kld_margin", cell.margin(Margin::kld_floor)}}
+            : Metrics{{"nll_margin", cell.margin(Margin::ppl)}};
+    record(metrics, kld ? "kld_change" : "nll_change",
+           paired_difference(before, cell.per_chunk(field, count), kPairAlpha));
+    return metrics;
+}
+
+/// Chunks differ in KLD by factors, so the test is on its logarithm.
+bool beats(const Diff& diff, const Result& one, const Result& other) {
+    const bool kld = both_have_kld(one, other);
+    const auto losses = [&, count = shared_chunks(diff, one, other)](const Result& file) {
+        std::vector<double> values =
+            file.per_chunk(kld ? &ChunkRecord::kld : &ChunkRecord::nll, count);
+        for (double& loss : values) {
+            loss = kld ? std::log(std::max(loss, file.margin(Margin::kld_floor))) : loss;
+        }
+        return values;
+    };
+    const char* figure = kld ? "kld_mean" : "ppl";
+    return value_or(one.figures, figure, NAN) < value_or(other.figures, figure, NAN) &&
+           paired_difference(losses(one), losses(other), kPairAlpha).low > 0;
+}
+
+void rank(const std::vector<const Result*>& files, Diff& diff) {
+    const auto size = [](const Result* file) {
+        return value_or(file->figures, "size_bytes",
+                        value_or(file->figures, "bits_per_weight", NAN));
+    };
+    for (const Result* file : files) {
+        Rank& own = diff.ranks[file->id];
+        double smallest = size(file);
+        for (const Result* other : files) {
+            if (beats(diff, *other, *file)) {
+                ++own.place;
+                own.beaten_by = size(other) < smallest ? other->id : own.beaten_by;
+                smallest = std::min(smallest, size(other));
+            } else if (other != file && !beats(diff, *file, *other)) {
+                own.ties.push_back(other->id);
+            }
+        }
+    }
+}
+
+}  // namespace
+
+void compare_within(Diff& diff) {
+    std::map<std::string, std::vector<const Result*>> models;
+    for (const JudgedCase& judged : diff.cases) {
+        const Result& result = judged.result;
+        if (!has_chunks(result) || !diff.protocols.contains(scope_of(result.id))) {
+            continue;
+        }
+        if (const std::string plain = plain_twin_of(result.id); plain != result.id) {
+            if (const JudgedCase* twin = diff.find(plain);
+                twin != nullptr && has_chunks(twin->result)) {
+                diff.costs[result.id] = cost_of(diff, twin->result, result);
+            }
+        } else if (result.type != kReference && !leaf_of(result.id).starts_with("kv-")) {
+            models[scope_of(result.id)].push_back(&result);
+        }
+    }
+    for (const auto& [scope, files] : models) {
+        if (files.size() > 1 && files.size() <= kMostRanked) {
+            rank(files, diff);
+        }
+    }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,12 @@
+#pragma once
+
+// Paired comparisons among the cases of one run.
+
+#include "harness/judge/diff.h"
+
+namespace quantgate {
+
+/// Ranks each model's files, and sets each cell of a grid against the plain setting.
+void compare_within(Diff& diff);
+
+}  // namespace quantgate

@@ -1,0 +1,169 @@
+#include "harness/report/card.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/table.h"
+#include "base/text.h"
+#include "harness/report/cells.h"
+#include "harness/report/digest.h"
+
+namespace quantgate {
+namespace {
+
+/// To the second digit of its error. Perplexities share most of theirs, and so get more.
+std::string with_error(const Metrics& figures, const std::string& name, double scale = 1,
+                       const char* unit = "") {
+    const double figure = scale * value(figures, name);
+    const double error = scale * value(figures, name + "_error");
+    if (!(error > 0) || !(std::abs(figure) < 1e6) || error < 1e-7) {
+        return shown(figure, "{:.5g}") + (error > 0 ? shown(error, " ± {:.2g}") : "") +
+               (std::isnan(figure) ? "" : unit);
+    }
+    const int digits =
+        std::max(name == "ppl" ? 3 : 0, 1 - static_cast<int>(std::floor(std::log10(error))));
+    return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
+}
+
+std::string fact(const Diff& diff, const char* name, const std::string& subject) {
+    return field_of(diff.provenance, fact_name(name, subject));
+}
+
+Cells figure_cells(const Metrics& figures) {
+    return {shown(value(figures, "size_bytes") * 0x1p-30, "{:#.3g}"),
+            shown(value(figures, "bits_per_weight"), "{:.2f}"),
+            with_error(figures, "ppl"),
+            with_error(figures, "kld_mean"),
+            shown(value(figures, "kld_p99"), "{:#.3g}"),
+            with_error(figures, "same_top", 100, "%")};
+}
+
+Cells file_row(const Diff& diff, const JudgedCase& judged) {
+    const auto found = diff.ranks.find(judged.result.id);
+    const Rank* rank = found == diff.ranks.end() ? nullptr : &found->second;
+    Cells row{file_name(diff, judged),
+              judged.fails      ? std::string(name_of(judged.outcome))
+              : rank == nullptr ? ""
+                                : fmt::format("{}{}", rank->place, rank->ties.empty() ? "" : "=")};
+    std::ranges::copy(figure_cells(judged.result.figures), std::back_inserter(row));
+    for (const char* kind : {"prompt", "generation", "device-prompt", "device-generation"}) {
+        row.push_back(rate(value(speed_of(diff, judged, kind), "per_second")));
+    }
+    row.push_back(rank == nullptr || rank->beaten_by.empty()
+                      ? ""
+                      : file_name(diff, *diff.find(rank->beaten_by)));
+    return row;
+}
+
+/// `eval` has no case for it, but every file's figures hold its perplexity.
+Cells reference_row(const Diff& diff, const std::string& scope, const Metrics& of_a_file) {
+    const std::string name = fact(diff, "reference", scope);
+    Cells row{name.empty() ? kReference : name + " (reference)", ""};
+    const auto number = [&](const char* field) {
+        return parse_number(fact(diff, field, scope)).value_or(NAN);
+    };
+    std::ranges::copy(figure_cells({{"size_bytes", number("reference's bytes")},
+                                    {"bits_per_weight", number("reference's bits")},
+                                    {"ppl", of_a_file.at("ppl_base")},
+                                    {"ppl_error", value(of_a_file, "ppl_base_error")}}),
+                      std::back_inserter(row));
+    return row;
+}
+
+std::string setting_of(const Diff& diff, const std::string& scope, bool caches, bool imatrices) {
+    const Fields& protocol = diff.protocols.at(scope);
+    Cells parts;
+    if (caches) {
+        parts.push_back("KV " + field_of(protocol, "kv_types"));
+    }
+    if (imatrices) {
+        parts.push_back("imatrix " + fact(diff, "imatrix", scope));
+    }
+    return fmt::to_string(fmt::join(parts, ", "));
+}
+
+void add_footer(const Diff& diff, Table& table) {
+    if (!diff.command.empty()) {
+        table.footer = fmt::format("With llama.cpp's {} on {}:", build_name(diff.provenance),
+                                   field_of(diff.provenance, "cpu"));
+        table.command = diff.command;
+    }
+}
+
+}  // namespace
+
+std::string title_of(const Diff& diff, const std::string& scope) {
+    const std::string title = fact(diff, "title", scope);
+    return title.empty() ? scope : title;
+}
+
+std::string file_name(const Diff& diff, const JudgedCase& judged) {
+    const std::string& id = judged.result.id;
+    const bool is_reference = judged.result.kind == Kind::reference;
+    const std::string name = is_reference ? fact(diff, "reference", scope_of(id))
+                                          : fact(diff, "file", plain_twin_of(id));
+    return name.empty() ? case_name(judged) : name + (is_reference ? " (reference)" : "");
+}
+
+Table card_of(const Diff& diff, const std::string& scope) {
+    Table table{title_of(diff, scope),
+                protocol_line(diff.protocols.at(scope)),
+                {{"file", "rank", "GiB", "bits/weight", "PPL", "mean KLD", "99% KLD", "same top",
+                  "prompt tokens/s", "generated tokens/s", "GPU prompt tokens/s",
+                  "GPU generated tokens/s", "smaller and better"}}};
+    std::vector<const JudgedCase*> cases = scored_cases(diff, scope);
+    const auto own_reference = std::ranges::stable_partition(
+        cases, [](const JudgedCase* c) { return c->result.kind != Kind::reference; });
+    for (const JudgedCase* judged : cases) {
+        table.rows.push_back(file_row(diff, *judged));
+    }
+    if (own_reference.empty() && !cases.empty() && cases[0]->result.figures.contains("ppl_base")) {
+        table.rows.emplace_back(reference_row(diff, scope, cases[0]->result.figures))
+            .resize(table.rows.front().size());
+    }
+    table.legend = "± is one standard error. Ranks are paired by chunk, and = marks a tie.";
+    add_footer(diff, table);
+    return table;
+}
+
+Table grid_of(const Diff& diff, const std::string& scope) {
+    Cells scopes;
+    std::set<std::string> caches;
+    std::set<std::string> imatrices;
+    for (const auto& [other, protocol] : diff.protocols) {
+        if (plain_twin_of(other) == scope) {
+            scopes.insert(other == scope ? scopes.begin() : scopes.end(), other);
+            caches.insert(field_of(protocol, "kv_types"));
+            imatrices.insert(fact(diff, "imatrix", other));
+        }
+    }
+    const bool kld = field_of(diff.protocols.at(scope), "reference") != "no";
+    Table table{title_of(diff, scope),
+                fmt::format("{} by setting", kld ? "mean KLD" : "PPL"),
+                {{"file"}},
+                "In brackets is the paired change from the first setting, with its 99% interval."};
+    std::map<std::string, size_t> rows;
+    for (size_t column = 1; scopes.size() > 1 && column <= scopes.size(); ++column) {
+        const std::string& cell = scopes[column - 1];
+        table.rows[0].push_back(setting_of(diff, cell, caches.size() > 1, imatrices.size() > 1));
+        for (const JudgedCase* judged : scored_cases(diff, cell)) {
+            const auto [row, fresh] = rows.emplace(case_name(*judged), table.rows.size());
+            if (fresh) {
+                table.rows.emplace_back(scopes.size() + 1)[0] = file_name(diff, *judged);
+            }
+            const auto cost = diff.costs.find(judged->result.id);
+            table.rows[row->second][column] =
+                shown(value(judged->result.figures, kld ? "kld_mean" : "ppl"),
+                      kld ? "{:#.4g}" : "{:#.6g}") +
+                (cost == diff.costs.end() ? "" : " (" + change_cells(cost->second)[0] + ")");
+        }
+    }
+    return table;
+}
+
+bool is_card(const Diff& diff) {
+    return diff.passed && diff.baseline_provenance.empty() &&
+           std::ranges::any_of(diff.cases, scored);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,26 @@
+#pragma once
+
+// Conversations, as a model's own chat template writes them.
+
+#include "model/gguf.h"
+
+namespace quantgate {
+
+inline const std::string kChatTemplate = "tokenizer.chat_template";
+
+struct Conversation {
+    std::string text;
+    std::vector<std::pair<uint64_t, uint64_t>> answers;  ///< The assistant's, as ranges of bytes.
+};
+
+/// Whether its first line is a JSON object with a conversation.
+bool is_chat(std::string_view text);
+
+/// `lines` has a conversation on each. `file` is for messages.
+std::vector<Conversation> render_chats(std::string_view lines, const Gguf& model,
+                                       const std::string& file);
+
+/// How the file's template treats some plain conversations otherwise; empty if it does not.
+std::string template_difference(const Gguf& reference, const Gguf& file);
+
+}  // namespace quantgate
