@@ -64,7 +64,7 @@ function(quantgate_library folder)
   target_link_libraries(quantgate_${name} PUBLIC ${ARG_USES})
 endfunction()
 
-quantgate_library(base USES fmt::fmt ${system_libraries})
+quantgate_library(base USES Boost::headers fmt::fmt ${system_libraries})
 target_compile_definitions(quantgate_base PUBLIC
   QUANTGATE_RESOURCES="${PROJECT_SOURCE_DIR}" QUANTGATE_VERSION="${PROJECT_VERSION}")
 quantgate_library(model EXCEPT "/multiply_kernel\\.cpp$"

@@ -7,6 +7,9 @@
 
 namespace quantgate {
 
+constexpr const char* kOutOfMemory =
+    "the machine has run out of memory; free some, or use fewer --threads";
+
 /// Something that prevents a verdict (exit status 2). The message gives the cause and the remedy.
 class Error : public std::runtime_error {
   public:

@@ -78,7 +78,7 @@ TemporaryFolder::TemporaryFolder(const fs::path& prefix)
     : path_(prefix.string() + random_name().substr(0, 10)) {
     std::error_code failure;
     fs::create_directories(prefix.parent_path(), failure);
-    if (!fs::create_directory(path_, failure)) {
+    if (failure || !fs::create_directory(path_, failure)) {
         throw Error("cannot write in {}: {}", prefix.parent_path().string(), failure.message());
     }
     fs::permissions(path_, fs::perms::owner_all, failure);

@@ -14,6 +14,9 @@ std::string cpu_features();
 int usable_cores();
 double memory_bytes();
 
+/// Whether a program's output says that it had too little.
+bool tells_of_no_memory(std::string_view output);
+
 /// The time in ISO 8601, in UTC.
 std::string timestamp();
 

@@ -49,8 +49,8 @@ void mark_used(const fs::path& path);
 
 bool flush_to_disk(std::FILE* file);
 
-/// Swaps two folders in one step. False if the file system cannot.
-bool exchange_folders(const fs::path& one, const fs::path& other);
+/// Whether its file system is mounted noexec.
+bool forbids_programs(const fs::path& folder);
 
 /// Lets an empty stretch of the file take no room, where that has to be asked for.
 void allow_holes(const fs::path& path);

@@ -112,7 +112,7 @@ bool flush_to_disk(std::FILE* file) {
     return std::fflush(file) == 0 && _commit(_fileno(file)) == 0;
 }
 
-bool exchange_folders(const fs::path& /*one*/, const fs::path& /*other*/) {
+bool forbids_programs(const fs::path& /*folder*/) {
     return false;
 }
 

@@ -15,8 +15,7 @@ using Cells = std::vector<std::string>;
 
 class TableReader {
   public:
-    TableReader(const Cells& required, const Renamer& rename)
-        : required_(required), rename_(rename) {}
+    explicit TableReader(const Cells& required) : required_(required) {}
 
     void read(const std::string& line, const std::string& place) {
         if (line.starts_with("<<<<<<<") || line.starts_with("=======") ||
@@ -38,10 +37,7 @@ class TableReader {
   private:
     void try_header(const std::string& line) {
         for (const char separator : {',', ';', '\t'}) {
-            Cells names = split_cells(lower(line), separator).value_or(Cells());
-            if (rename_) {
-                rename_(names);
-            }
+            const Cells names = split_cells(lower(line), separator).value_or(Cells());
             if (std::ranges::all_of(required_, [&](const auto& name) {
                     return std::ranges::count(names, name) == 1;
                 })) {
@@ -70,7 +66,6 @@ class TableReader {
     }
 
     const Cells& required_;
-    const Renamer& rename_;
     char separator_ = ',';
 };
 
@@ -138,18 +133,15 @@ std::string Row::sha256(const std::string& column) const {
 }
 
 std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns) {
-    return parse_table(read_file(path, 256 * kMiB), path.string(), columns);
-}
-
-std::vector<Row> parse_table(std::string text, const std::string& file,
-                             const std::vector<std::string>& columns, const Renamer& rename) {
+    std::string text = read_file(path, 256 * kMiB);
+    const std::string file = path.string();
     if (text.find('\0') != std::string::npos) {
         throw Error("{} is not UTF-8 text; save it as UTF-8 CSV", file);
     }
     if (text.find("\r\n") == std::string::npos) {
         std::ranges::replace(text, '\r', '\n');  // Excel's "Macintosh" CSV
     }
-    TableReader reader(columns, rename);
+    TableReader reader(columns);
     for (size_t number = 1; const std::string& line : lines_of(without_bom(text))) {
         reader.read(line, fmt::format("{}:{}", file, number++));
     }

@@ -25,13 +25,6 @@ struct Row {
 /// line that has all of `columns`. Files may have up to 256 MiB.
 std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns);
 
-/// Gives a line's lower-case cells the names that the reader knows them by.
-using Renamer = std::function<void(std::vector<std::string>&)>;
-
-/// The same for text in memory. `file` is for messages.
-std::vector<Row> parse_table(std::string text, const std::string& file,
-                             const std::vector<std::string>& columns, const Renamer& rename = {});
-
 /// The trimmed cells of a line, or nothing if a quotation mark is not closed. The separator is a
 /// comma, a semicolon or a tab.
 std::optional<std::vector<std::string>> split_cells(const std::string& line, char separator);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 #include <functional>
+
+#include <boost/locale/encoding_utf.hpp>
 #include <numeric>
 #include <utility>
 
@@ -68,8 +70,12 @@ std::vector<std::string> lines_of(std::string_view text) {
 }
 
 bool contains(std::string_view text, std::string_view part) {
-    return std::search(text.begin(), text.end(),
-                       std::boyer_moore_horspool_searcher(part.begin(), part.end())) != text.end();
+    constexpr size_t kWorthATable = 4096;
+    return text.size() < kWorthATable
+               ? text.find(part) != std::string_view::npos
+               : std::search(text.begin(), text.end(),
+                             std::boyer_moore_horspool_searcher(part.begin(), part.end())) !=
+                     text.end();
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
@@ -87,6 +93,10 @@ std::string id_word(std::string_view text) {
         word, [](char c) { return std::string_view("/\\*?[] ").find(c) != std::string::npos; },
         '_');
     return word;
+}
+
+std::string printable(std::string_view bytes) {
+    return boost::locale::conv::utf_to_utf<char>(bytes.data(), bytes.data() + bytes.size());
 }
 
 std::string one_line(std::string_view text) {

@@ -41,6 +41,9 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 /// Makes text fit to be a part of a case's id: what a glob or a path would read becomes '_'.
 std::string id_word(std::string_view text);
 
+/// Drops the bytes that are no part of a UTF-8 character.
+std::string printable(std::string_view bytes);
+
 /// Replaces control characters, line ends among them, with spaces.
 std::string one_line(std::string_view text);
 

@@ -1,33 +1,42 @@
 #include "model/corpus.h"
 
-#include <boost/locale/encoding_utf.hpp>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "model/cursor.h"
 
 namespace quantgate {
-namespace {
 
-bool is_utf8_text(const std::string& bytes) {
-    return bytes.find('\0') == std::string::npos &&
-           boost::locale::conv::utf_to_utf<char>(bytes).size() == bytes.size();
-}
-
-}  // namespace
-
-Corpus read_corpus(const fs::path& path, const TextOptions& options) {
+std::string read_text_bytes(const fs::path& path, const TextOptions& options) {
     std::string bytes = read_file(path, 256 * kMiB);
     refuse_placeholders(bytes, path.string());
     if (!options.encoding.empty()) {
         bytes = to_utf8(std::move(bytes), options.encoding, path.string());
     }
-    if (!is_utf8_text(bytes)) {
-        throw Error("{} is not UTF-8 text; name its encoding with --encoding, such as UTF-16, "
-                    "GB18030 or CP1252",
-                    path.string());
+    if (bytes.find('\0') != std::string::npos) {
+        throw Error(
+            "{} is not UTF-8 text, as it has zero bytes; if it is UTF-16, add --encoding UTF-16",
+            path.string());
     }
+    return bytes;
+}
+
+Corpus read_corpus(const fs::path& path, const TextOptions& options) {
+    std::string bytes = read_text_bytes(path, options);
     Corpus corpus;
+    if (const std::string valid = printable(bytes); valid.size() < bytes.size()) {
+        const auto stray = std::ranges::mismatch(valid, bytes).in2;
+        // `head -c` leaves the first bytes of a character.
+        corpus.cut = bytes.end() - stray < 4 && bytes.starts_with(valid) && (*stray & 0xc0) == 0xc0;
+        if (!corpus.cut) {
+            throw Error(
+                "{} is not UTF-8 text, in line {}; name its encoding with --encoding, such as "
+                "UTF-16, GB18030 or CP1252",
+                path.string(), 1 + std::count(bytes.begin(), stray, '\n'));
+        }
+        bytes = valid;
+    }
     corpus.text = options.raw
                       ? bytes
                       : replace_all(replace_all(std::string_view(bytes).substr(

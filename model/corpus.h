@@ -17,9 +17,13 @@ struct TextOptions {
 struct Corpus {
     std::string text;
     bool cleaned = false;  ///< A byte-order mark or carriage returns were removed.
+    bool cut = false;      ///< It ended inside a character, which was removed.
 };
 
-/// Reads text of up to 256 MiB. Like llama-perplexity, drops one final line end.
+/// Of up to 256 MiB. Only a named encoding changes them.
+std::string read_text_bytes(const fs::path& path, const TextOptions& options);
+
+/// Reads those as UTF-8. Like llama-perplexity, drops one final line end.
 Corpus read_corpus(const fs::path& path, const TextOptions& options = {});
 
 /// A tokenized corpus, cut as llama-perplexity cuts it.

@@ -30,10 +30,22 @@ struct Cursor {
     }
 };
 
-/// Names the usual results of a failed download.
+/// Names the usual results of a failed or unfinished download.
 inline void refuse_placeholders(std::string_view bytes, const std::string& file) {
     if (bytes.starts_with("version https://git-lfs")) {
         throw Error("{} is a Git LFS pointer, not the file itself; run 'git lfs pull'", file);
+    }
+    for (const auto& [magic, kind] : {std::pair{"\x1f\x8b", "compressed with gzip"},
+                                      {"PK\x03\x04", "a zip archive"},
+                                      {"\xfd"
+                                       "7zXZ",
+                                       "compressed with xz"},
+                                      {"\x28\xb5\x2f\xfd", "compressed with zstd"},
+                                      {"BZh91AY", "compressed with bzip2"},
+                                      {"PAR1\x15", "a Parquet table"}}) {
+        if (bytes.starts_with(magic)) {
+            throw Error("{} is {}; unpack it first", file, kind);
+        }
     }
     const std::string start = lower(trim(bytes.substr(0, 256)));
     for (const char* tag : {"<!doctype html", "<html"}) {

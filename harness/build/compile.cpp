@@ -7,6 +7,7 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/folders.h"
+#include "base/machine.h"
 #include "base/sha256.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -140,6 +141,12 @@ void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::pa
         throw Error("the compiler '{}' was not found; {}", command[0],
                     build.cross.compiler.empty() ? "install it, or set CXX"
                                                  : "the worker needs the one that made the build");
+    }
+    if (result.status != 0 && tells_of_no_memory(result.output)) {
+        throw Error("the machine has run out of memory while compiling the worker; free some");
+    }
+    if (result.status != 0 && contains(result.output, "No space left")) {
+        throw Error("the disk is full, so the worker cannot be compiled");
     }
     if (result.status != 0) {
         throw Error(

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/error.h"
 #include "base/folders.h"
 
 namespace quantgate {
@@ -29,10 +30,12 @@ void sweep(const fs::path& parent) {
 
 }  // namespace
 
-Scratch::Scratch() : folder_(cache_folder() / "scratch/run-"), lock_(path()) {
+Scratch::Scratch() try : folder_(cache_folder() / "scratch/run-"), lock_(path()) {
     lock_.wait();
     write_file(path() / kScratchMark, "");
     sweep(path().parent_path());
+} catch (const Error& error) {
+    throw Error("{}; point QUANTGATE_CACHE at a folder that can be written", error.what());
 }
 
 void Scratch::require_space(double bytes) const {

@@ -8,6 +8,7 @@
 #include "harness/cli/baselines.h"
 #include "harness/cli/branch.h"
 #include "harness/cli/comparison.h"
+#include "harness/cli/local_paths.h"
 #include "harness/cli/steps.h"
 #include "harness/cli/stored.h"
 #include "harness/record/protocols.h"

@@ -46,11 +46,16 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
                     "cpu (default), blas, or a name from 'quantgate list devices'")
         ->transform(lower);
     command
-        .add_option("-b,--batch-size", options.decode.batch, "Tokens to decode at once, up to 512")
+        .add_option("-b,--batch-size", options.decode.batch, "Tokens to decode at once, up to -ub")
+        ->check(CLI::Range(1, kMost));
+    command.add_option("--ubatch-size", options.decode.ubatch, "Or -ub (default: 512)")
         ->check(CLI::Range(1, kMost));
     command
         .add_option("--n-gpu-layers", options.decode.device_layers,
                     "Or -ngl: layers on --device, or on the first GPU")
+        ->transform([](const std::string& word) {
+            return lower(word) == "all" || lower(word) == "auto" ? "-1" : word;
+        })
         ->check(CLI::Range(-1, kMost));
     for (const auto& [name, types, help] :
          {std::tuple{"--cache-type-k", &options.decode.key_types,
@@ -68,10 +73,14 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
     command
         .add_option_function<std::string>(
             "--flash-attn",
-            [&options](const std::string& word) { options.decode.flash_attention = word != "off"; },
+            [&options](const std::string& word) {
+                options.decode.flash_attention = word != "off" && word != "0" && word != "false";
+            },
             "Or -fa (default: off)")
         ->expected(0, 1)
-        ->transform(CLI::IsMember({"on", "off", ""}, CLI::ignore_case).description("on|off"));
+        ->transform(
+            CLI::IsMember({"on", "off", "auto", "1", "0", "true", "false", ""}, CLI::ignore_case)
+                .description("on|off|auto"));
 }
 
 void add_quantizing(CLI::App& command, ModelOptions& options) {
@@ -329,19 +338,6 @@ void add_output(CLI::App& command, Request& request) {
         ->check(up_to(1e3));
     command.add_flag("--bisect", request.report.bisect,
                      "Exit with 125, which 'git bisect run' skips, in place of 2");
-}
-
-std::vector<std::string> respelled(std::span<char*> arguments) {
-    const Fields spellings = {{"-ngl", "--n-gpu-layers"},
-                              {"-ctk", "--cache-type-k"},
-                              {"-ctv", "--cache-type-v"},
-                              {"-np", "--parallel"},
-                              {"-fa", "--flash-attn"}};
-    std::vector<std::string> words;
-    for (const char* word : arguments) {
-        words.emplace_back(spellings.contains(word) ? spellings.at(word) : word);
-    }
-    return words;
 }
 
 std::string completion_script(const CLI::App& app, const std::string& shell) {

@@ -32,9 +32,6 @@ void add_scoring(CLI::App& command, Request& request);
 void add_selection(CLI::App& command, Request& request);
 void add_output(CLI::App& command, Request& request);
 
-/// The arguments, with llama-perplexity's one-dash spellings such as -ngl made long.
-std::vector<std::string> respelled(std::span<char*> arguments);
-
 /// A script that makes bash or zsh complete the program's commands, options and their values.
 std::string completion_script(const CLI::App& app, const std::string& shell);
 

@@ -7,6 +7,7 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/flags.h"
 #include "harness/cli/inspection.h"
+#include "harness/cli/pasted.h"
 #include "harness/cli/stored.h"
 #include "harness/report/report.h"
 #include "harness/run/pool.h"
@@ -286,11 +287,13 @@ int main(int argc, char** argv) {
         status = Program(request).run(respelled(std::span(argv, argc).subspan(1)));
         std::fputs(request.report.timings ? timesheet().c_str() : "", stderr);
     } catch (const std::exception& error) {
-        std::fprintf(stderr, "quantgate: %s\n", error.what());
+        const char* message =
+            dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? kOutOfMemory : error.what();
+        std::fprintf(stderr, "quantgate: %s\n", message);
         const std::string& format = request.report.format;
-        std::fputs((format == "json"    ? json_error(error.what())
-                    : format == "junit" ? junit_error(error.what())
-                    : format == "html"  ? html_error(error.what())
+        std::fputs((format == "json"    ? json_error(message)
+                    : format == "junit" ? junit_error(message)
+                    : format == "html"  ? html_error(message)
                                         : "")
                        .c_str(),
                    stdout);

@@ -71,6 +71,7 @@ std::string selection_flags(const Request& request) {
            count_flag("chunks", options.models.chunks) +
            count_flag("threads", options.worker.threads) +
            count_flag("batch-size", options.decode.batch) +
+           count_flag("ubatch-size", options.decode.ubatch) +
            count_flag("parallel", options.decode.sequences) +
            count_flag("timeout", options.worker.timeout) + flag("device", options.worker.device) +
            flag("runner", options.worker.runner) +

@@ -1,9 +1,9 @@
 #include "harness/cli/stored.h"
 
 #include "base/error.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "harness/cli/baselines.h"
+#include "harness/cli/local_paths.h"
 #include "harness/judge/conclusive.h"
 #include "harness/record/protocols.h"
 #include "harness/store/accept.h"
@@ -26,8 +26,8 @@ Diff judge_stored(const Request& request, const Run* before, const Run& after) {
         : suite == "import"
             ? fmt::format("diff {} {}", shell_word(fs::absolute(request.baseline).string()),
                           shell_word(fs::absolute(request.run).string()))
-            : fmt::format("{}{}{}{}", command, after.arguments.empty() ? "" : " ", after.arguments,
-                          path_flag("baseline", request.baseline)));
+            : fmt::format("{}{}{}{}", command, after.arguments.empty() ? "" : " ",
+                          local_arguments(after), path_flag("baseline", request.baseline)));
     options.unselected = request.run.empty() ? Unselected::omit : Unselected::list;
     options.filters = request.options.selection.filters;
     return diff_runs(before, after, options);
@@ -39,34 +39,9 @@ Diff store_judged(const Request& request, Diff diff, Run& run) {
     const bool measured = !diff.inconclusive.starts_with("nothing was measured");
     if (!request.out.empty() && measured) {
         run.verdict = verdict_of(diff);
-        save_run(run, request.out);
+        save_run(without_local_paths(run), request.out);
     }
     return diff;
-}
-
-std::string command_to_repeat(const Run& run) {
-    if (run.arguments.empty()) {
-        return "";
-    }
-    std::string command =
-        field_of(run.provenance, "suite") == "eval" ? "quantgate eval" : "quantgate run";
-    std::string last;
-    for (std::string word : shell_words(run.arguments)) {
-        const size_t start =
-            last == "--quant" && !fs::path(word).is_absolute() ? word.find('=') + 1 : 0;
-        if (const fs::path path = word.substr(start); path.is_absolute() && last != "--runner") {
-            word = word.substr(0, start) +
-                   (path.has_filename() ? path : path.parent_path()).filename().string();
-        }
-        command += " " + shell_word(last = word);
-    }
-    if (!run.selection.types.empty()) {
-        command += " --types " + shell_word(fmt::to_string(fmt::join(run.selection.types, ",")));
-    }
-    for (const std::string& filter : run.selection.filters) {
-        command += " --filter " + shell_word(filter);
-    }
-    return command;
 }
 
 void check_out(const Request& request) {
@@ -75,12 +50,11 @@ void check_out(const Request& request) {
     }
     check_destination(request.out);
     const fs::path baseline = own_baseline(request.baseline);
-    const auto is_baseline = [&] {
+    const auto is_accepted = [&] {
         std::error_code ignored;
-        return fs::equivalent(request.out, baseline, ignored) ||
-               load_run(request.out).provenance.contains("role");
+        return fs::equivalent(request.out, baseline, ignored) || is_baseline(load_run(request.out));
     };
-    if (is_run(request.out) && is_baseline()) {
+    if (is_run(request.out) && is_accepted()) {
         throw Error("--out {} is a baseline, which only 'quantgate accept' may change",
                     request.out.string());
     }
@@ -173,13 +147,10 @@ History read_history(const fs::path& folder) {
 
 std::string accept_command(const Request& request) {
     const fs::path folder = request.baseline.empty() ? "baselines" : request.baseline;
-    const Run run = narrow(load_run(request.run), request.options.selection.filters);
-    check_destination(folder);
-    // Two accepts at once would lose one's cases.
-    FolderLock lock(fs::weakly_canonical(fs::absolute(folder) / ".."));
-    lock.wait();
-    const Run baseline = accept(is_run(folder) ? load_run(folder) : Run(), run, request.known);
-    save_run(baseline, folder);
+    const Run run =
+        narrow(without_local_paths(load_run(request.run)), request.options.selection.filters);
+    const Run baseline =
+        update_run(folder, [&](const Run& old) { return accept(old, run, request.known); });
     return fmt::format("accepted {} cases; {} now has {}\n", run.results.size(), folder.string(),
                        baseline.results.size());
 }

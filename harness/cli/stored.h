@@ -10,10 +10,6 @@ namespace quantgate {
 /// Saves the run with its verdict, if asked to and if it measured anything.
 Diff store_judged(const Request& request, Diff diff, Run& run);
 
-/// The command line of a `run` or an `eval` that a reader can repeat: files go by their names
-/// alone.
-std::string command_to_repeat(const Run& run);
-
 /// Refuses a bad --out before any time is spent.
 void check_out(const Request& request);
 

@@ -52,6 +52,7 @@ inline bool means_none(const fs::path& imatrix) {
 /// How the build decodes the files under test.
 struct DecodeOptions {
     int batch = 0;
+    int ubatch = 0;
     std::optional<int> device_layers;
     std::vector<std::string> key_types = {"f16"};  ///< Several, here or below, make a grid.
     std::vector<std::string> value_types = {"f16"};

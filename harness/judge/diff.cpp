@@ -39,6 +39,10 @@ std::string replay_command(const JudgedCase& judged, const Run& run, const DiffO
     return command;
 }
 
+const std::string& id_of(const JudgedCase& judged) {
+    return judged.result.id;
+}
+
 std::string signature_of(const Run& run) {
     Sha256 hash;
     for (const auto& [id, result] : run.results) {
@@ -75,10 +79,15 @@ void add_unverified(const Run* before, const Run& after, Diff& diff) {
 
 }  // namespace
 
+std::span<const JudgedCase> Diff::cases_of(const std::string& scope) const {
+    // '0' is the character after '/'.
+    return {std::ranges::lower_bound(cases, scope + "/", {}, id_of),
+            std::ranges::lower_bound(cases, scope + "0", {}, id_of)};
+}
+
 const JudgedCase* Diff::find(const std::string& id) const {
-    const auto found = std::ranges::find(
-        cases, id, [](const JudgedCase& c) -> const std::string& { return c.result.id; });
-    return found == cases.end() ? nullptr : &*found;
+    const auto found = std::ranges::lower_bound(cases, id, {}, id_of);
+    return found == cases.end() || found->result.id != id ? nullptr : &*found;
 }
 
 Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) {

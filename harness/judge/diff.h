@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <set>
+#include <span>
 
 #include "harness/record/explanation.h"
 #include "harness/record/run.h"
@@ -68,6 +69,8 @@ struct Diff {
     std::map<std::string, Metrics> costs;  ///< Of a grid's cells, against the plain setting.
     std::string setting;                   ///< The one in which two runs differ on purpose, if any.
     std::string command;                   ///< Repeats the run, with files by their names alone.
+
+    [[nodiscard]] std::span<const JudgedCase> cases_of(const std::string& scope) const;
 
     /// Null if there is no case of that id.
     [[nodiscard]] const JudgedCase* find(const std::string& id) const;

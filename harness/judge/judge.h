@@ -34,6 +34,9 @@ Judgement judge_speed(const Result& result);
 /// A change as a percentage of `level`, or in nats where that is no more than `floor`.
 std::string change_text(double nats, double level, double floor);
 
+/// A change in ln PPL, as a percentage of PPL.
+std::string ppl_change_text(double nats);
+
 /// Adds a change's five figures to the metrics, under its name.
 void record(Metrics& metrics, const std::string& name, const Change& change);
 

@@ -6,14 +6,15 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "harness/judge/flips.h"
 #include "harness/judge/judge.h"
 #include "harness/judge/paired.h"
+#include "harness/record/flips.h"
 
 namespace quantgate {
 namespace {
 
-/// From the two totals and their printed errors. A figure without an error is taken as exact.
+/// From the two totals and their printed errors. One without an error is taken to have the
+/// other's.
 Change unpaired(const Result& before, const Result& after, bool kld, double alpha) {
     const auto figure = [&](const Result& result) {
         Metrics metrics = result.figures;
@@ -21,7 +22,9 @@ Change unpaired(const Result& before, const Result& after, bool kld, double alph
                    : std::pair{std::log(metrics["ppl"]), metrics["ppl_error"] / metrics["ppl"]};
     };
     const double estimate = figure(after).first - figure(before).first;
-    const double error = std::hypot(figure(before).second, figure(after).second);
+    const double one = figure(before).second;
+    const double other = figure(after).second;
+    const double error = std::hypot(one > 0 ? one : other, other > 0 ? other : one);
     const boost::math::normal normal;
     const double reach = error * quantile(complement(normal, alpha));
     return {estimate, error, estimate - reach, estimate + reach,
@@ -41,16 +44,18 @@ Judgement judge_figures(const Result& before, const Result& after, double alpha)
     const size_t count = std::min(before.chunks.size(), after.chunks.size());
     const bool paired = count > 1;
     const auto field = kld ? &ChunkRecord::kld : &ChunkRecord::nll;
-    const Change change =
-        !paired ? unpaired(before, after, kld, alpha)
-                : (kld ? paired_growth : paired_difference)(before.per_chunk(field, count),
-                                                            after.per_chunk(field, count), alpha);
-
     const double level = kld ? before.figures.at("kld_mean") : 1;
+    const Change change =
+        within(!paired ? unpaired(before, after, kld, alpha)
+                       : (kld ? paired_growth : paired_difference)(
+                             before.per_chunk(field, count), after.per_chunk(field, count), alpha),
+               kld ? -level : -INFINITY, INFINITY);
     const double floor = after.margin(Margin::kld_floor);
     const double margin =
         kld ? std::max(level * after.margin(Margin::kld), floor) : after.margin(Margin::ppl);
-    const auto show = [&](double nats) { return change_text(nats, level, floor); };
+    const auto show = [&](double nats) {
+        return kld ? change_text(nats, level, floor) : ppl_change_text(nats);
+    };
     Judgement judgement{Outcome::changed,
                         fmt::format("{} {} ({} to {}, margin {}, {})", kld ? "mean KLD" : "PPL",
                                     show(change.estimate), show(change.low), show(change.high),
@@ -69,6 +74,12 @@ Judgement judge_figures(const Result& before, const Result& after, double alpha)
         judgement.outcome = Outcome::improved;
     } else {
         judgement.undecided = change.high > margin;
+    }
+    if (!kld && (before.figures.contains("kld_mean") || after.figures.contains("kld_mean"))) {
+        judgement.unchecked = "PPL alone: only one side has a KLD";
+    } else if (!paired && change.error == 0) {
+        judgement.unchecked =
+            "no error: neither side states one, so the figures were taken as exact";
     }
     if (before.detail != after.detail && after.kind == Kind::imported) {
         judgement.detail +=

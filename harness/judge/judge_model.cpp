@@ -52,8 +52,9 @@ void regress(Judgement& judgement, const std::string& why) {
 Judgement judge_kld(const Pair& pair, double alpha, double luck) {
     const auto before = pair.before(&ChunkRecord::kld);
     const double level = mean(before);
-    const Change change =
-        widened(paired_growth(before, pair.after(&ChunkRecord::kld), alpha), luck * level, alpha);
+    const Change change = within(
+        widened(paired_growth(before, pair.after(&ChunkRecord::kld), alpha), luck * level, alpha),
+        -level, INFINITY);
     const double floor = pair.margin(Margin::kld_floor);
     const double margin = std::max(level * pair.margin(Margin::kld), floor);
     const auto show = [&](double nats) { return change_text(nats, level, floor); };
@@ -94,7 +95,7 @@ void judge_same_top(const Pair& pair, double alpha, double luck, Judgement& judg
     const Change change =
         widened(paired_difference(before, pair.after(&ChunkRecord::same_top), alpha),
                 luck / 2 * (1 - mean(before)), alpha);
-    record(judgement.change, "same_top_change", change);
+    record(judgement.change, "same_top_change", within(change, -mean(before), 1 - mean(before)));
     if (change.high < 0 && -change.estimate > pair.margin(Margin::same_top)) {
         regress(judgement, fmt::format("same-top fell by {:.2f} points", -100 * change.estimate));
     }
@@ -163,6 +164,10 @@ Judgement with_size(const Result& before, const Result& after, Judgement judgeme
 std::string change_text(double nats, double level, double floor) {
     return level > floor ? fmt::format("{:+.2f}%", 100 * nats / level)
                          : fmt::format("{:+.2g}", nats);
+}
+
+std::string ppl_change_text(double nats) {
+    return fmt::format("{:+.2f}%", 100 * std::expm1(nats));
 }
 
 void record(Metrics& metrics, const std::string& name, const Change& change) {

@@ -1,5 +1,6 @@
 #include "harness/judge/paired.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -44,6 +45,12 @@ Change paired_difference(std::span<const double> before, std::span<const double>
 
 Change paired_growth(std::span<const double> before, std::span<const double> after, double alpha) {
     return paired(before, after, mean(before) > 0 ? mean(after) / mean(before) : 1, alpha);
+}
+
+Change within(Change change, double least, double most) {
+    change.low = std::min(std::max(change.low, least), change.estimate);
+    change.high = std::max(std::min(change.high, most), change.estimate);
+    return change;
 }
 
 Change widened(const Change& change, double deviation, double alpha) {

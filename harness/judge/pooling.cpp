@@ -56,7 +56,8 @@ Pooled pooled(const Group& group) {
     const double widening = std::sqrt(std::max(1.0, scatter));
     const double error = widening / std::sqrt(precision);
     const double reach = widening * std::sqrt(reach_squared) / precision;
-    return {{mean, error, mean - reach, mean + reach, reach + 1.645 * error}, text / precision};
+    return {{mean, error, std::max(mean - reach, -1.0), mean + reach, reach + 1.645 * error},
+            text / precision};
 }
 
 std::string percent(double fraction) {

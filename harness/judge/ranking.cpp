@@ -39,7 +39,8 @@ Metrics cost_of(const Diff& diff, const Result& plain, const Result& cell) {
         kld ? Metrics{{"kld_before", mean(before)}, {"kld_margin", cell.margin(Margin::kld_floor)}}
             : Metrics{{"nll_margin", cell.margin(Margin::ppl)}};
     record(metrics, kld ? "kld_change" : "nll_change",
-           paired_difference(before, cell.per_chunk(field, count), kPairAlpha));
+           within(paired_difference(before, cell.per_chunk(field, count), kPairAlpha),
+                  kld ? -mean(before) : -INFINITY, INFINITY));
     return metrics;
 }
 

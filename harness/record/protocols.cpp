@@ -13,6 +13,11 @@ std::string value_of(const Fields& protocol, const std::string& field) {
     return found == protocol.end() || found->second == kUnverified ? "" : found->second;
 }
 
+/// Of a long corpus, the protocol has "tokens to N".
+bool is_of_tokens(const std::string& field) {
+    return field.starts_with("tokens") || field == "bos" || field == "special_tokens";
+}
+
 /// The models that a run measured, each with its hash.
 std::vector<std::string> models_of(const Run& run) {
     std::vector<std::string> models;
@@ -31,13 +36,12 @@ std::vector<std::string> differences(const Fields& before, const Fields& after) 
     all.insert(after.begin(), after.end());
     std::vector<std::string> found;
     // What a measured run had if it does not state the field.
-    static const Fields usual = {{"byte_order", "little"},
-                                 {"chat_template", "none"},
-                                 {"env", "unset"},
-                                 {"overrides", "none"},
-                                 {"parse_special", "off"}};
+    static const Fields usual = {{"byte_order", "little"}, {"chat_template", "none"},
+                                 {"env", "unset"},         {"overrides", "none"},
+                                 {"parse_special", "off"}, {"scoring", "by chunks"}};
     const auto stated = [&](const Fields& protocol, const std::string& field) {
-        return protocol.contains(field) || field_of(protocol, "model") == kUnverified
+        return protocol.contains(field) ||
+                       (field_of(protocol, "model") == kUnverified && field != "scoring")
                    ? value_of(protocol, field)
                    : field_of(usual, field);
     };
@@ -60,8 +64,9 @@ bool tokenization_changed(const Fields& before, const Fields& after) {
     const auto differs = [&](const char* field) {
         return !same(field) && !value_of(before, field).empty() && !value_of(after, field).empty();
     };
-    return same("model") && same("corpus") &&
-           (differs("tokens") || differs("bos") || differs("special_tokens"));
+    return same("model") && same("corpus") && std::ranges::any_of(after, [&](const auto& field) {
+               return is_of_tokens(field.first) && differs(field.first.c_str());
+           });
 }
 
 std::string adopt_setting(Run& before, const Run& after) {
@@ -114,9 +119,9 @@ void require_comparable(const Run& before, const Run& after) {
         shared_families.insert(family_of(scope));
         Fields comparable = protocol;
         if (tokenization_changed(old->second, protocol)) {
-            for (const char* field : {"tokens", "bos", "special_tokens", "chunks"}) {
-                comparable.erase(field);
-            }
+            std::erase_if(comparable, [](const auto& field) {
+                return is_of_tokens(field.first) || field.first == "chunks";
+            });
         }
         for (const std::string& difference : differences(old->second, comparable)) {
             problems.push_back(fmt::format("{}: {}", scope, difference));

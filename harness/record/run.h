@@ -76,6 +76,10 @@ struct Run {
     Verdict verdict;
 };
 
+inline bool is_baseline(const Run& run) {
+    return run.provenance.contains("role");
+}
+
 /// Stands for the unquantized model where a preset is expected.
 inline const std::string kReference = "reference";
 

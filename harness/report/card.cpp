@@ -21,7 +21,7 @@ std::string with_error(const Metrics& figures, const std::string& name, double s
                (std::isnan(figure) ? "" : unit);
     }
     const int digits =
-        std::max(name == "ppl" ? 3 : 0, 1 - static_cast<int>(std::floor(std::log10(error))));
+        std::max(name == "ppl" ? 4 : 0, 1 - static_cast<int>(std::floor(std::log10(error))));
     return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
 }
 
@@ -127,15 +127,16 @@ Table card_of(const Diff& diff, const std::string& scope) {
 }
 
 Table grid_of(const Diff& diff, const std::string& scope) {
-    Cells scopes;
+    Cells scopes{scope};
+    for (auto at = diff.protocols.lower_bound(scope + "+");
+         at != diff.protocols.end() && at->first.starts_with(scope + "+"); ++at) {
+        scopes.insert(scopes.end(), plain_twin_of(at->first) == scope ? 1 : 0, at->first);
+    }
     std::set<std::string> caches;
     std::set<std::string> imatrices;
-    for (const auto& [other, protocol] : diff.protocols) {
-        if (plain_twin_of(other) == scope) {
-            scopes.insert(other == scope ? scopes.begin() : scopes.end(), other);
-            caches.insert(field_of(protocol, "kv_types"));
-            imatrices.insert(fact(diff, "imatrix", other));
-        }
+    for (const std::string& cell : scopes) {
+        caches.insert(field_of(diff.protocols.at(cell), "kv_types"));
+        imatrices.insert(fact(diff, "imatrix", cell));
     }
     const bool kld = field_of(diff.protocols.at(scope), "reference") != "no";
     Table table{title_of(diff, scope),

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
 #include <cmath>
 
 #include "base/text.h"
@@ -30,7 +29,7 @@ td,th{padding:2px 10px;border-bottom:1px solid var(--rule);text-align:right}:is(
 }  // namespace
 
 std::string xml(std::string_view text) {
-    std::string plain = one_line(boost::locale::conv::utf_to_utf<char>(std::string(text)));
+    std::string plain = one_line(printable(text));
     for (const auto& [sign, entity] : {std::pair{"&", "&amp;"},
                                        {"<", "&lt;"},
                                        {">", "&gt;"},

@@ -44,9 +44,8 @@ std::string flips(const Metrics& metrics) {
 std::vector<Cells> benchmark_rows(const Diff& diff, const std::string& scope) {
     std::vector<Cells> rows{{"benchmark", "outcome", "tasks", "accuracy", "95% interval",
                              "against the reference", "against the baseline"}};
-    for (const JudgedCase& judged : diff.cases) {
-        if (const Metrics& metrics = judged.result.figures;
-            scope_of(judged.result.id) == scope && metrics.contains("accuracy")) {
+    for (const JudgedCase& judged : diff.cases_of(scope)) {
+        if (const Metrics& metrics = judged.result.figures; metrics.contains("accuracy")) {
             rows.push_back(row_start(
                 judged, {figure(judged, "tasks", "{}"), figure(judged, "accuracy", "{:.2f}%", 100),
                          fmt::format("{:.1f} to {:.1f}%", 100 * value(metrics, "accuracy_low"),
@@ -133,8 +132,8 @@ std::string case_name(const JudgedCase& judged) {
 
 std::vector<const JudgedCase*> scored_cases(const Diff& diff, const std::string& scope) {
     std::vector<const JudgedCase*> cases;
-    for (const JudgedCase& judged : diff.cases) {
-        if (scope_of(judged.result.id) == scope && scored(judged)) {
+    for (const JudgedCase& judged : diff.cases_of(scope)) {
+        if (scored(judged)) {
             cases.push_back(&judged);
         }
     }
@@ -149,12 +148,18 @@ Cells change_cells(const Metrics& change) {
     if (!change.contains(kind + "_margin")) {
         return {"", ""};
     }
-    const double level = kind == "kld" ? change.at("kld_before") : 1;
+    const double level = value(change, "kld_before");
     const auto show = [&](double nats) {
-        return change_text(nats, level, change.at(kind + "_margin"));
+        return kind == "kld" ? change_text(nats, level, change.at("kld_margin"))
+                             : ppl_change_text(nats);
     };
     const double estimate = change.at(kind + "_change");
-    return {show(estimate) + " ± " + show(change.at(kind + "_change_high") - estimate).substr(1),
+    const double low = change.at(kind + "_change_low");
+    const double high = change.at(kind + "_change_high");
+    // A ratio of perplexities has no even interval, and KLD cannot fall below 0.
+    const bool even = kind == "kld" && low > -level;
+    return {show(estimate) + (even ? " ± " + show(high - estimate).substr(1)
+                                   : fmt::format(", {} to {}", show(low), show(high))),
             show(change.at(kind + "_change_detectable")).substr(1)};
 }
 

@@ -25,8 +25,7 @@ void Host::serve(const std::function<Handler()>& start,
         send(handle(*request, *done_) + kAnswer);
     }
 } catch (const std::bad_alloc&) {
-    send(std::string("the machine has run out of memory; free some, or use fewer --threads") +
-         kError);
+    send(std::string(kOutOfMemory) + kError);
 } catch (const std::exception& error) {
     send(std::string(error.what()) + kError);
 }

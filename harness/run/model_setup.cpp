@@ -22,17 +22,11 @@ constexpr int kCalibrationContext = 512;
 /// A larger model is measured by one worker with all the threads, so that memory holds one copy.
 constexpr double kMegaweightsInParallel = 250;
 
-/// A base file brings its tokens. A corpus, if one is given too, must be the text that they spell.
-std::vector<Token> tokens_of_base(const fs::path& base, const CorpusSpec& corpus,
-                                  const std::vector<Token>& own) {
-    std::vector<Token> stored = KldFile(base).chunks().tokens;
-    const auto unlike = std::ranges::mismatch(stored, own).in1;
-    if (!corpus.files.empty() && unlike != stored.end()) {
-        throw Error("{} was made from another text or tokenizer than {}: they part at token {}",
-                    base.string(), corpus.files.front().string(), unlike - stored.begin());
-    }
-    return stored;
-}
+/// A shorter corpus is tokenized whole, and its protocol has the hash of all its tokens.
+constexpr size_t kLongCorpus = 2 * kMiB;
+
+/// Where a text is cut, its last tokens may differ from the whole text's.
+constexpr size_t kSpareTokens = 1024;
 
 void note_cut_chats(const ModelInputs& model, const std::vector<Token>& tokens, Run& run) {
     const size_t context = model.settings.context;
@@ -78,8 +72,7 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
                 .reference = model.files.reference} {
     prepared_.reference.folder = {folder_.path().string()};
     run.protocols[scope_] = model.protocol;
-    if (auto tokenized = tokenize(files_.source, {model.text, reading_of(model)},
-                                  model.spec.from_command_line)) {
+    if (auto tokenized = tokenize_enough(model, baseline)) {
         if (!files_.uploads.empty()) {
             run.protocols[scope_]["special_tokens"] = special_tokens(*tokenized);
         }
@@ -148,6 +141,64 @@ std::optional<Tokenized> ModelSetup::tokenize(const InputFile& file, const Text&
     return tokenized;
 }
 
+std::optional<Tokenized> ModelSetup::tokenize_enough(const ModelInputs& model,
+                                                     const Run* baseline) {
+    const CorpusSpec& corpus = model.spec.corpus;
+    const std::optional<InputFile>& base = files_.reference.kld_base;
+    const size_t needed =
+        base ? KldFile(base->path()).chunks().tokens.size()
+             : size_t{1} * std::max(corpus.chunks, corpus.max_chunks) * prepared_.text.context;
+    const bool whole = model.chat || model.text.size() < kLongCorpus ||
+                       (!base && baseline != nullptr && baseline->protocols.contains(scope_) &&
+                        is_hex(field_of(baseline->protocols.at(scope_), "tokens"), 64));
+    // Whether a part is taken must not depend on the tokenizer, which is under test.
+    const bool in_part = !whole && 16 * (needed + kSpareTokens) < model.text.size();
+    for (size_t bytes = in_part ? 6 * (needed + kSpareTokens) : model.text.size();; bytes *= 2) {
+        bytes_used_ = std::min(bytes, model.text.size());
+        while (bytes_used_ < model.text.size() && (model.text[bytes_used_] & 0xc0) == 0x80) {
+            ++bytes_used_;
+        }
+        std::optional<Tokenized> made = tokenize(
+            files_.source, {std::string_view(model.text).substr(0, bytes_used_), reading_of(model)},
+            model.spec.from_command_line);
+        if (!made || bytes_used_ == model.text.size()) {
+            return made;
+        }
+        if (made->tokens.size() >= needed + kSpareTokens) {
+            made->tokens.resize(needed);
+            return made;
+        }
+    }
+}
+
+/// A base file brings its tokens. A corpus, if one is given too, must be the text that they spell.
+std::vector<Token> ModelSetup::tokens_of_base(const ModelInputs& model, const fs::path& base,
+                                              const std::vector<Token>& own) {
+    std::vector<Token> stored = KldFile(base).chunks().tokens;
+    const auto unlike = std::ranges::mismatch(stored, own).in1;
+    if (model.spec.corpus.files.empty() || unlike == stored.end()) {
+        return stored;
+    }
+    const fs::path& file = model.spec.corpus.files.front();
+    const std::string start = model.text.substr(0, bytes_used_);
+    const std::string plain = replace_all(without_bom(start), "\r", "");
+    for (const auto& [text, advice] :
+         {std::pair{read_corpus(file, {model.spec.corpus.text.encoding, true})
+                        .text.substr(0, 2 * bytes_used_),
+                    "with its byte-order mark or Windows line ends; add --raw-bytes"},
+          {plain, "without its byte-order mark or Windows line ends; drop --raw-bytes"},
+          {replace_all(plain, "\n", "\r\n"),
+           "with Windows line ends; leave the text out, or give that copy with --raw-bytes"}}) {
+        if (const auto other = tokenize(files_.source, {printable(text), reading_of(model)}, true);
+            other && std::ranges::mismatch(stored, other->tokens).in1 == stored.end()) {
+            throw Error("{} was made from the text of {}, but {}", base.string(), file.string(),
+                        advice);
+        }
+    }
+    throw Error("{} was made from another text or tokenizer than {}: they part at token {}",
+                base.string(), file.string(), unlike - stored.begin());
+}
+
 /// Users get an upload's own tokenizer, so one that differs from the source's is a fault of that
 /// file.
 void ModelSetup::check_tokenizer(const ModelInputs& model, const std::string& name,
@@ -163,10 +214,11 @@ void ModelSetup::check_tokenizer(const ModelInputs& model, const std::string& na
     }
     const std::string other = fs::path(files_.source.location.path).filename().string();
     const std::string retyped = retyped_tokens(*files_.gguf, file);
-    const std::array<Text, 4> texts{{{model.text, reading_of(model)},
-                                     {probe, Reading::plain},
-                                     {retyped, Reading::special},
-                                     {retyped, Reading::plain}}};
+    const std::array<Text, 4> texts{
+        {{std::string_view(model.text).substr(0, bytes_used_), reading_of(model)},
+         {probe, Reading::plain},
+         {retyped, Reading::special},
+         {retyped, Reading::plain}}};
     for (const Text& text : texts) {
         const std::optional<Tokenized> expected = tokenize(files_.source, text, true);
         const std::optional<Tokenized> own = tokenize(upload.input, text, true);
@@ -246,7 +298,7 @@ void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& 
     const std::optional<InputFile>& base = files_.reference.kld_base;
     Fields& protocol = run.protocols[scope_];
     if (base) {
-        tokens = tokens_of_base(base->path(), corpus, tokens);
+        tokens = tokens_of_base(model, base->path(), tokens);
         protocol["corpus"] = sha256(tokens);
     } else if (corpus.files.empty()) {
         return;  // there are only tasks to score
@@ -269,7 +321,8 @@ void ModelSetup::cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& 
     prepared_.text.bos = model.chat ? -1 : tokenized.bos;
     prepared_.chunks = std::min(available, corpus.chunks);
     prepared_.budget = std::clamp(corpus.max_chunks, prepared_.chunks, available);
-    protocol["tokens"] = prepared_.text.tokens.sha256;
+    protocol[bytes_used_ < model.text.size() && !base ? fmt::format("tokens to {}", tokens.size())
+                                                      : "tokens"] = prepared_.text.tokens.sha256;
     protocol["bos"] = tokenized.bos < 0 ? "none" : fmt::format("token {}", tokenized.bos);
     protocol["chunks"] = std::to_string(prepared_.chunks);
 }

@@ -46,6 +46,10 @@ class ModelSetup {
     static Reading reading_of(const ModelInputs& model);
 
     std::optional<Tokenized> tokenize(const InputFile& file, const Text& text, bool users_own);
+    /// Of a long corpus, only as much as the chunks need.
+    std::optional<Tokenized> tokenize_enough(const ModelInputs& model, const Run* baseline);
+    std::vector<Token> tokens_of_base(const ModelInputs& model, const fs::path& base,
+                                      const std::vector<Token>& own);
     void check_tokenizer(const ModelInputs& model, const std::string& name, const Upload& upload);
     void check_metadata(const ModelInputs& model, const std::string& name, const Upload& upload,
                         Run& run);
@@ -60,6 +64,7 @@ class ModelSetup {
     TemporaryFolder folder_;
     Prepared prepared_;
     std::optional<Fault> fault_;
+    size_t bytes_used_ = 0;     ///< Of the corpus.
     int reference_chunks_ = 0;  ///< How many have their reference in the folder.
 };
 

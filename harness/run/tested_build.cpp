@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/folders.h"
 #include "base/machine.h"
 #include "base/text.h"
 #include "harness/checks/discovery.h"
@@ -60,6 +61,12 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
               .device = worker.device.empty() ? "cpu" : worker.device,
               .threads = worker.threads > 0 ? worker.threads : usable_cores(),
               .time_limit = worker.timeout} {
+    if (!is_remote(target_.runner) && !build.is_for_windows() &&
+        forbids_programs(scratch_.path())) {
+        throw Error("the cache {} is mounted noexec, so the worker cannot run from it; point "
+                    "QUANTGATE_CACHE at another disk",
+                    cache_folder().string());
+    }
     if (is_remote(target_.runner)) {
         target_.remote =
             std::make_shared<RemoteFolder>(target_.runner, build, target_.program.path);

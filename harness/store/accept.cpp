@@ -1,6 +1,7 @@
 #include "harness/store/accept.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -52,6 +53,43 @@ Fields provenance_after(const Run& kept, const Run& run) {
     return fields;
 }
 
+/// The types whose cases differ in more than the wording of a fault, and the number of all types.
+std::pair<std::set<std::string>, size_t> changed_types(const Run& before, const Run& after) {
+    std::set<std::string> all;
+    std::set<std::string> changed;
+    for (const auto& [one, other] : {std::pair{&before, &after}, {&after, &before}}) {
+        for (const auto& [id, result] : one->results) {
+            const auto twin = other->results.find(id);
+            all.insert(lower(result.type));
+            if (twin == other->results.end() || twin->second.status != result.status ||
+                twin->second.hashes != result.hashes || twin->second.cause != result.cause ||
+                twin->second.reason != result.reason) {
+                changed.insert(lower(result.type));
+            }
+        }
+    }
+    return {changed, all.size()};
+}
+
+/// Unless every type changed, the baseline stays that of its build, and each changed type says
+/// where it comes from. So two branches that accept different types change different lines.
+void keep_provenance(const Run& before, Run& after) {
+    const auto [changed, types] = changed_types(before, after);
+    if (!is_baseline(before) || (changed.size() == types && types > 1)) {
+        return;
+    }
+    const Fields own = std::exchange(after.provenance, before.provenance);
+    for (const std::string& type : changed) {
+        after.provenance[fact_name("origin", type)] =
+            trim(fmt::format("{} {:.12} {}", field_of(own, "date"), field_of(own, "build"),
+                             field_of(own, "commit")));
+    }
+    if (!changed.empty() && own.contains("instruction_sets") &&
+        own.at("instruction_sets") != field_of(before.provenance, "instruction_sets")) {
+        after.provenance["instruction_sets"] = own.at("instruction_sets");
+    }
+}
+
 }  // namespace
 
 Run accept(Run baseline, const Run& run, const std::string& reason) {
@@ -59,6 +97,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
         throw Error("the run has no cases to accept");
     }
     refuse_mixed_protocols(baseline, run);
+    const Run before = baseline;
     std::map<std::string, Result> accepted = run.results;
     std::erase_if(accepted, [](const auto& entry) { return entry.second.kind == Kind::speed; });
     std::vector<std::string> refused;
@@ -76,6 +115,9 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
             if (result.reason.empty()) {
                 refused.push_back(id);
             }
+        } else if (result.kind == Kind::search && old != baseline.results.end() &&
+                   old->second.status == result.status) {
+            result = old->second;  // only the number of its trials differs
         } else if (result.status == Status::skipped && old != baseline.results.end() &&
                    old->second.status == Status::fault) {
             result = old->second;  // this machine cannot tell whether it is fixed
@@ -110,6 +152,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
         baseline.selection.scopes.push_back(scope);
     }
     baseline.provenance = provenance;
+    keep_provenance(before, baseline);
     baseline.verdict = {};
     baseline.arguments.clear();
     baseline.warnings.clear();

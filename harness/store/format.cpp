@@ -12,7 +12,11 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-constexpr int kFormat = 1;
+/// A baseline's differs in that it keeps each type's lines, and its counts of rows, apart.
+constexpr int kRunFormat = 1;
+constexpr int kBaselineFormat = 2;
+constexpr std::string_view kRowsOf = "rows of ";
+constexpr std::string_view kFor = " for ";
 constexpr std::string_view kHashSuffix = "_sha256";
 constexpr std::string_view kFaultsOf = "faults of ";
 constexpr std::string_view kFailed = "failed ";
@@ -29,9 +33,34 @@ const Cells kTensorColumns = {"id", "tensor", "type", "error", "sha256"};
 /// A last column of the tensors, which the first release's runs lack.
 const std::string kSketch = "sketch";
 
-std::string cases_table(const Run& run, const std::string& family) {
+/// The lines of a table, and their number. In a baseline, an empty line parts one type's from the
+/// next one's, so that git takes changes to the two for separate ones.
+class TableLines {
+  public:
+    TableLines(const Cells& columns, bool by_type) : text_(csv_line(columns)), by_type_(by_type) {}
+
+    void add(const Result& owner, const Cells& cells) {
+        const std::string type = by_type_ ? lower(owner.type) : "";
+        text_ += (by_type_ && last_ != type ? "\n" : "") + csv_line(cells);
+        ++counts_[*(last_ = type)];
+    }
+
+    [[nodiscard]] const std::string& text() const { return text_; }
+    [[nodiscard]] const std::map<std::string, int64_t>& counts() const { return counts_; }
+
+  private:
+    std::string text_;
+    bool by_type_;
+    std::optional<std::string> last_;
+    std::map<std::string, int64_t> counts_;
+};
+
+TableLines cases_table(const Run& run, const std::string& family) {
     std::vector<Fields> rows;
     std::set<std::string> metrics;
+    if (is_baseline(run) && family == "kernels") {
+        metrics.insert("trial");  // or a first fault would change every line
+    }
     std::set<std::string> hashes;
     for (const auto& [id, result] : run.results) {
         if (family_of(id) != family) {
@@ -58,14 +87,14 @@ std::string cases_table(const Run& run, const std::string& family) {
     columns.insert(columns.end(), hashes.begin(), hashes.end());
     columns.insert(columns.end(), kTextColumns.begin() + (family == "models" ? 0 : 1),
                    kTextColumns.end());
-    std::string text = csv_line(columns);
+    TableLines table(columns, is_baseline(run));
     for (Fields& row : rows) {
         Cells cells(columns.size());
         std::ranges::transform(columns, cells.begin(),
                                [&](const std::string& name) { return row[name]; });
-        text += csv_line(cells);
+        table.add(run.results.at(row["id"]), cells);
     }
-    return text;
+    return table;
 }
 
 /// Format 1 has no column for the kind, which follows from the id. `set_column` marks an import.
@@ -214,8 +243,9 @@ class RunReader {
             const std::string field = row.text("field");
             if (field == "format") {
                 format = row.number("value");
-            } else if (field.starts_with("rows of ")) {
-                counts_[field.substr(8)] = row.number("value");
+            } else if (field.starts_with(kRowsOf)) {
+                const std::string name = field.substr(kRowsOf.size());
+                counts_[name.substr(0, name.find(kFor))] += row.number("value");
             } else if (field == "shard" || field == "shards") {
                 (field == "shard" ? run_.selection.shard : run_.selection.shards) =
                     static_cast<int>(std::clamp(row.number("value"), 1.0, 1e6));
@@ -237,9 +267,10 @@ class RunReader {
                 run_.provenance[field] = row.text("value");
             }
         }
-        if (format != kFormat) {
-            throw Error("{} has format {}, and this quantgate reads format {}{}", folder_.string(),
-                        format, kFormat, format > kFormat ? "; upgrade it" : "");
+        if (format != kRunFormat && format != kBaselineFormat) {
+            throw Error("{} has format {}, and this quantgate reads formats {} and {}{}",
+                        folder_.string(), format, kRunFormat, kBaselineFormat,
+                        format > kBaselineFormat ? "; upgrade it" : "");
         }
     }
 
@@ -291,15 +322,20 @@ class RunReader {
     std::vector<Row> fault_rows_;
 };
 
-std::string summary_table(const Run& run, const std::map<std::string, int64_t>& counts) {
-    std::string text = csv_line(kRunColumns) + csv_line({"format", std::to_string(kFormat)});
-    const auto add = [&](const std::string& field, const Cells& values) {
+std::string summary_table(const Run& run, const std::map<std::string, TableLines>& tables) {
+    const bool by_type = is_baseline(run);
+    std::map<std::string, std::string> blocks;  // the first is for what is of no type
+    blocks[""] = csv_line(kRunColumns) +
+                 csv_line({"format", std::to_string(by_type ? kBaselineFormat : kRunFormat)});
+    const auto add = [&](const std::string& field, const Cells& values,
+                         const std::string& type = "") {
         for (const std::string& value : values) {
-            text += value.empty() ? "" : csv_line({field, value});
+            blocks[by_type ? type : ""] += value.empty() ? "" : csv_line({field, value});
         }
     };
+    const std::string origin = fact_name("origin", "");
     for (const auto& [field, value] : run.provenance) {
-        add(field, {value});
+        add(field, {value}, field.starts_with(origin) ? field.substr(origin.size()) : "");
     }
     add("arguments", {run.arguments});
     add("scope", run.selection.scopes);
@@ -317,14 +353,21 @@ std::string summary_table(const Run& run, const std::map<std::string, int64_t>& 
                                                     failure.against, failure.detail)});
     }
     for (const auto& [id, result] : run.results) {
-        add(std::string(kFaultsOf) + id, {faults_text(result.faults)});
+        add(std::string(kFaultsOf) + id, {faults_text(result.faults)}, lower(result.type));
     }
     for (const auto& [scope, protocol] : run.protocols) {
         add("file",
             {run.attachments.contains(imatrix_attachment(scope)) ? imatrix_attachment(scope) : ""});
     }
-    for (const auto& [name, count] : counts) {
-        add("rows of " + name, {std::to_string(count)});
+    for (const auto& [name, table] : tables) {
+        for (const auto& [type, count] : table.counts()) {
+            add(fmt::format("{}{}{}{}", kRowsOf, name, type.empty() ? "" : kFor, type),
+                {std::to_string(count)}, type);
+        }
+    }
+    std::string text;
+    for (const auto& [type, lines] : blocks) {
+        text += (type.empty() ? "" : "\n") + lines;
     }
     return text;
 }
@@ -339,40 +382,38 @@ Fields to_tables(const Run& run) {
     });
     Cells tensor_columns = kTensorColumns;
     tensor_columns.resize(tensor_columns.size() + (sketched ? 1 : 0), kSketch);
-    Fields tables{{"protocols", csv_line(kProtocolColumns)},
-                  {"chunks", csv_line(kChunkColumns)},
-                  {"tensors", csv_line(tensor_columns)}};
+    std::map<std::string, TableLines> tables{{"protocols", {kProtocolColumns, false}},
+                                             {"chunks", {kChunkColumns, is_baseline(run)}},
+                                             {"tensors", {tensor_columns, is_baseline(run)}}};
     for (const auto& [scope, protocol] : run.protocols) {
         for (const auto& [field, value] : protocol) {
-            tables["protocols"] += csv_line({scope, field, value});
+            tables.at("protocols").add({}, {scope, field, value});
         }
     }
     for (const auto& [id, result] : run.results) {
         const auto brief = [](double value) { return fmt::format("{:.7g}", value); };
         for (size_t i = 0; const ChunkRecord& c : result.chunks) {
-            tables["chunks"] += csv_line({id, std::to_string(i++), brief(c.nll), brief(c.kld),
-                                          brief(c.same_top), brief(c.kld_max)});
+            tables.at("chunks").add(result, {id, std::to_string(i++), brief(c.nll), brief(c.kld),
+                                             brief(c.same_top), brief(c.kld_max)});
         }
         for (const auto& [name, tensor] : result.tensors) {
             Cells cells = {id, name, tensor.type, fmt::format("{:.5g}", tensor.error),
                            tensor.sha256};
             cells.resize(tensor_columns.size(),
                          tensor.sketch ? fmt::format("{:.3f}", *tensor.sketch) : "");
-            tables["tensors"] += csv_line(cells);
+            tables.at("tensors").add(result, cells);
         }
     }
     for (const std::string& family : kFamilies) {
-        tables[family] = cases_table(run, family);
+        tables.emplace(family, cases_table(run, family));
     }
     Fields files;
-    std::map<std::string, int64_t> counts;
-    for (auto& [name, text] : tables) {
-        if (const int64_t rows = std::ranges::count(text, '\n') - 1; rows > 0) {
-            counts[name] = rows;
-            files[name + ".csv"] = std::move(text);
+    for (const auto& [name, table] : tables) {
+        if (!table.counts().empty()) {
+            files[name + ".csv"] = table.text();
         }
     }
-    files["run.csv"] = summary_table(run, counts);
+    files["run.csv"] = summary_table(run, tables);
     return files;
 }
 

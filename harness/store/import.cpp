@@ -12,16 +12,28 @@
 namespace quantgate {
 namespace {
 
-std::vector<Imported> read_source(const fs::path& path, const TextOptions& options, bool alone) {
-    const std::string text = read_corpus(path, options).text;
-    if (!is_log(text)) {
-        return read_results_table(text, path.string());
+std::vector<Imported> read_source(const fs::path& path, const TextOptions& options, bool alone,
+                                  std::vector<std::string>& warnings) {
+    const std::string bytes = read_text_bytes(path, options);
+    if (!is_log(bytes)) {
+        return read_results_tables(printable(bytes), path.filename().string(), warnings);
     }
-    Imported log = read_log(text, path.string());
-    log.fallback_name = id_word(path.stem().string());
-    // Any two runs of one log each can then be paired, whatever their presets.
-    log.name = alone ? "log" : log.name;
-    return {log};
+    std::vector<Imported> runs = read_log(bytes, path.string());
+    const std::string stem = id_word(path.stem().string());
+    std::map<std::string, size_t> uses;
+    for (const Imported& run : runs) {
+        ++uses[run.fallback_name];
+    }
+    for (int number = 1; Imported & run : runs) {
+        const bool named = !run.fallback_name.empty() && uses[run.fallback_name] == 1;
+        run.fallback_name = runs.size() == 1 ? stem
+                            : named          ? run.fallback_name
+                                             : fmt::format("{}-{}", stem, number);
+        // Any two runs of one log each can then be paired, whatever their presets.
+        run.name = alone && runs.size() == 1 ? "log" : run.name;
+        ++number;
+    }
+    return runs;
 }
 
 void complete_protocol(Imported& source, const Fields& stated) {
@@ -37,15 +49,51 @@ void complete_protocol(Imported& source, const Fields& stated) {
     }
 }
 
-/// Whether figures of these protocols belong in one table. Only a log with KLD names a reference.
-bool agree(const Fields& a, const Fields& b) {
-    return std::ranges::all_of(a, [&](const auto& field) {
-        return !b.contains(field.first) || b.at(field.first) == field.second;
-    });
-}
+/// Gives figures one scope if their protocols agree as far as both are stated. Only a log with KLD
+/// names a reference.
+class Scopes {
+  public:
+    Scopes(std::map<std::string, Fields>& protocols, std::string first)
+        : protocols_(protocols), first_(std::move(first)) {}
+
+    std::string join(const Fields& protocol) {
+        const std::string model = field_of(protocol, "model_name");
+        std::string scope = find(by_model_[model], protocol);
+        scope = scope.empty() ? find(model.empty() ? all_ : by_model_[""], protocol) : scope;
+        if (scope.empty()) {
+            scope = all_.emplace_back(
+                all_.empty() ? first_ : fmt::format("models/imported-{}", all_.size() + 1));
+            by_model_[model].push_back(scope);
+        }
+        protocols_[scope].insert(protocol.begin(), protocol.end());
+        return scope;
+    }
+
+  private:
+    [[nodiscard]] std::string find(const std::vector<std::string>& scopes,
+                                   const Fields& protocol) const {
+        const auto found = std::ranges::find_if(scopes, [&](const std::string& scope) {
+            const Fields& other = protocols_.at(scope);
+            return other.contains("scoring") == protocol.contains("scoring") &&
+                   std::ranges::all_of(protocol, [&](const auto& field) {
+                       return !other.contains(field.first) || other.at(field.first) == field.second;
+                   });
+        });
+        return found == scopes.end() ? "" : *found;
+    }
+
+    std::map<std::string, Fields>& protocols_;
+    std::string first_;
+    std::vector<std::string> all_;
+    std::map<std::string, std::vector<std::string>> by_model_;
+};
 
 std::string hash_figures(const Result& result) {
-    return Sha256().add(fmt::format("{}", columns_of(result))).add(result.chunks).finish();
+    return Sha256()
+        .add(fmt::format("{}", columns_of(result)))
+        .add(result.chunks)
+        .add(result.answers)
+        .finish();
 }
 
 }  // namespace
@@ -59,19 +107,11 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
     const size_t slash = name.find('/');
     const std::string first_scope =
         "models/" + (slash == std::string::npos ? "imported" : id_word(name.substr(0, slash)));
+    Scopes scopes(run.protocols, first_scope);
     for (const fs::path& path : files) {
-        for (Imported& source : read_source(path, options, files.size() == 1)) {
+        for (Imported& source : read_source(path, options, files.size() == 1, run.warnings)) {
             complete_protocol(source, stated);
-            const auto home = std::ranges::find_if(run.protocols, [&](const auto& entry) {
-                return agree(entry.second, source.protocol);
-            });
-            const std::string scope =
-                home != run.protocols.end() ? home->first
-                : run.protocols.empty()
-                    ? first_scope
-                    : fmt::format("models/imported-{}", run.protocols.size() + 1);
-            run.protocols[scope].merge(source.protocol);
-            by_scope[scope].push_back(std::move(source));
+            by_scope[scopes.join(source.protocol)].push_back(std::move(source));
             ++count;
         }
     }
@@ -83,14 +123,16 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
     for (auto& [scope, sources] : by_scope) {
         run.selection.scopes.push_back(scope);
         std::map<std::string, int> uses;
-        std::ranges::for_each(sources, [&](const Imported& source) { ++uses[source.name]; });
+        std::ranges::for_each(
+            sources, [&](const Imported& source) { ++uses[source.name + "/" + source.benchmark]; });
         for (Imported& source : sources) {
             Result& result = source.result;
             result.id = scope + "/" +
-                        (!case_name.empty()      ? id_word(case_name)
-                         : uses[source.name] > 1 ? source.fallback_name
-                                                 : source.name);
-            result.kind = Kind::imported;
+                        (!case_name.empty()                               ? id_word(case_name)
+                         : uses[source.name + "/" + source.benchmark] > 1 ? source.fallback_name
+                                                                          : source.name);
+            result.id += source.benchmark.empty() ? "" : "/" + source.benchmark;
+            result.kind = source.benchmark.empty() ? Kind::imported : Kind::benchmark;
             result.hashes["output"] = hash_figures(result);
             if (!run.results.emplace(result.id, result).second) {
                 throw Error("two results are both {}; give their rows or files different names",

@@ -13,16 +13,22 @@ struct Imported {
     std::string fallback_name;  ///< For where `name` is not unique.
     Result result;
     Fields protocol;
+    std::string benchmark;
 };
 
 /// Whether the text is a log of llama-perplexity, mainline's or ik_llama.cpp's.
 bool is_log(std::string_view text);
 
-/// `file` is for messages, here and below.
-Imported read_log(const std::string& text, const std::string& file);
+/// The benchmark that a log, or a line of it, is of; nothing for perplexity and KLD.
+std::string benchmark_of(std::string_view text);
 
-/// A CSV table with a row for each preset.
-std::vector<Imported> read_results_table(const std::string& text, const std::string& file);
+/// Each of its runs. `file` is for messages, here and below.
+std::vector<Imported> read_log(std::string_view bytes, const std::string& file);
+Imported read_one_run(std::span<const std::string> lines, const std::string& file);
+
+/// CSV or Markdown tables with a row for each preset. What is not read is named in `warnings`.
+std::vector<Imported> read_results_tables(const std::string& text, const std::string& file,
+                                          std::vector<std::string>& warnings);
 
 /// `stated` adds to each protocol. Unless it is empty, `name` is that of the only
 /// case, or "MODEL/NAME", or "MODEL/".

@@ -1,9 +1,14 @@
+// One run of llama-perplexity, from its lines.
+
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/record/flips.h"
 #include "harness/store/import.h"
+#include "harness/store/log_lines.h"
 
 namespace quantgate {
 namespace {
@@ -17,79 +22,41 @@ std::string_view after(std::string_view text, std::string_view label) {
     return rest.substr(0, rest.find('\n'));
 }
 
-/// The numbers that the text starts with, between spaces, "±", "+/-" and "%". NaN is a number.
-std::vector<double> numbers_in(std::string_view text) {
-    std::string plain(text.substr(0, 400));
-    for (const char* sign : {"±", "+/-", "%", ",", "(ind)"}) {
-        plain = replace_all(plain, sign, " ");
-    }
-    std::vector<double> numbers;
-    for (const std::string& word : split(plain, ' ')) {
-        char* end = nullptr;
-        const double value = std::strtod(word.c_str(), &end);
-        if (*end != 0) {
-            break;
-        }
-        numbers.push_back(value);
-    }
-    return numbers;
+std::string leading(std::string_view text) {
+    return std::string(text.substr(0, text.find_first_not_of("0123456789")));
 }
 
 /// The value of a "label   = value" line.
 std::string setting(std::string_view text, std::initializer_list<std::string_view> labels) {
     for (const std::string_view label : labels) {
         if (const std::string_view rest = trim(after(text, label)); rest.starts_with('=')) {
-            return std::string(trim(rest.substr(1)));
+            return printable(trim(rest.substr(1)));
         }
     }
     return "";
 }
 
-/// The metric behind a line of the closing statistics, and the factor from its unit to ours.
-std::pair<std::string, double> metric_of(const std::string& label) {
-    static const Fields whole = {{"Mean PPL(Q)", "ppl"},
-                                 {"Mean PPL(base)", "ppl_base"},
-                                 {"Mean ln(PPL(Q)/PPL(base))", "ln_ppl_ratio"},
-                                 {"Mean PPL(Q)/PPL(base)", "ppl_ratio"},
-                                 {"Mean PPL(Q)-PPL(base)", "ppl_diff"},
-                                 {"Cor(ln(PPL(Q)), ln(PPL(base)))", "ln_ppl_correlation"},
-                                 {"Same top p", "same_top"}};
-    static const Fields ranks = {{"Mean", "mean"},   {"RMS", "rms"},    {"Maximum", "max"},
-                                 {"99.9%", "p99_9"}, {"99.0%", "p99"},  {"95.0%", "p95"},
-                                 {"90.0%", "p90"},   {"75.0%", "p75"},  {"Median", "median"},
-                                 {"25.0%", "p25"},   {"10.0%", "p10"},  {"5.0%", "p05"},
-                                 {"1.0%", "p01"},    {"0.1%", "p00_1"}, {"Minimum", "min"}};
-    if (whole.contains(label)) {
-        return {whole.at(label), label.starts_with("Mean") ? 1 : 0.01};
-    }
-    const std::vector<std::string> words = split(label, ' ');
-    if (words.size() == 2 && ranks.contains(words[0]) && (words[1] == "KLD" || words[1] == "Δp")) {
-        return {(words[1] == "KLD" ? "kld_" : "delta_p_") + ranks.at(words[0]),
-                words[1] == "KLD" ? 1 : 0.01};
-    }
-    return {"", 0};
-}
-
 class LogReader {
   public:
-    LogReader(const std::string& text, std::string file) : text_(text), file_(std::move(file)) {}
+    LogReader(std::span<const std::string> lines, std::string file)
+        : lines_(lines),
+          text_(fmt::format("{}\n", fmt::join(lines, "\n"))),
+          file_(std::move(file)),
+          benchmark_(benchmark_of(text_)) {}
 
     Imported read() {
-        for (const std::string& line : lines_of(text_)) {
-            read_kld_row(line);
-            read_estimates(line);
-            read_statistic(line);
+        for (const std::string& line : lines_) {
+            read_line(line);
         }
-        if (const std::string_view last = after(text_, "Final estimate: PPL");
-            last.find("= ") != kAbsent) {
-            put("ppl", numbers_in(last.substr(last.rfind("= ") + 2)), 1);
-        }
-        Imported imported{.protocol = protocol()};
+        Imported imported{
+            .fallback_name = file_named(), .protocol = protocol(), .benchmark = benchmark_};
         const std::string type = setting(text_, {"file type", "model ftype"});
         result_.type = imported.name = preset_name(type);
         if (!finite_) {
             result_.figures.clear();
             result_.fail({"non-finite value", "the log's figures are NaN or infinite"});
+        } else if (!benchmark_.empty()) {
+            recover_answers(imported.protocol);
         } else {
             check_whole(imported.protocol);
             recover_chunks();
@@ -101,64 +68,89 @@ class LogReader {
     }
 
   private:
+    void read_line(const std::string& line) {
+        using namespace log_lines;
+        if (!benchmark_.empty()) {
+            if (const auto row = task_row_in(line);
+                row && (row->number == 1 || !running_.empty())) {
+                add_running(row->number, {.same_top = row->fraction});
+            }
+            return;
+        }
+        if (const auto row = kld_row_in(line)) {
+            has_kld_ = true;
+            add_running(row->number, {std::log(row->ppl), row->kld, row->fraction});
+        }
+        for (const Running& estimate : estimates_in(line)) {
+            add_running(estimate.number, {std::log(estimate.ppl)});
+            last_estimate_ = estimate.ppl;
+        }
+        if (const auto statistic = statistic_in(line)) {
+            has_kld_ |= !contains(line, "Final estimate");
+            put(statistic->name, statistic->figure);
+        }
+    }
+
     void add_running(double number, const ChunkRecord& means) {
         finite_ &= std::isfinite(means.nll + means.kld + means.same_top);
         if (number != static_cast<double>(running_.size() + 1) && finite_) {
-            throw Error(number == 1 ? fmt::runtime(
-                                          "{} holds more than one run; give each a file of its own")
-                                    : fmt::runtime("{} lacks the estimate of chunk {}"),
-                        file_, running_.size() + 1);
+            throw Error("{} lacks the estimate of {} {}", file_,
+                        benchmark_.empty() ? "chunk" : "task", running_.size() + 1);
         }
         running_.push_back(means);
     }
 
-    /// The chunk, then PPL, the ln ratio, KLD, the RMS of delta-p and same-top, each with its
-    /// error.
-    void read_kld_row(const std::string& line) {
-        if (const std::vector<double> row = numbers_in(line);
-            row.size() == 11 && line.find("±") != kAbsent) {
-            add_running(row[0], {std::log(row[1]), row[5], row[9] / 100});
+    void put(const std::string& name, const log_lines::Figure& figure) {
+        if (std::isfinite(figure.value)) {
+            result_.figures[name] = figure.value;
+        }
+        // A model against itself prints NaN for some errors.
+        finite_ &= std::isfinite(figure.value) || name == "ln_ppl_correlation";
+        if (figure.error && std::isfinite(*figure.error)) {
+            result_.figures[name + "_error"] = *figure.error;
+        } else if (!figure.error && (name == "ppl" || name == "kld_mean") && finite_) {
+            throw Error("{} is not a whole log: its {} has lost its error", file_,
+                        name == "ppl" ? "PPL" : "mean KLD");
         }
     }
 
-    /// "[1]4.2085,[2]6.0098,"
-    void read_estimates(std::string_view line) {
-        for (size_t open = 0; (open = line.find('[')) != kAbsent;) {
-            line.remove_prefix(open + 1);
-            const std::string_view item = line.substr(0, line.substr(0, 64).find(',') + 1);
-            const size_t close = item.find(']');
-            if (close == kAbsent || close == 0 || item.find_first_not_of("0123456789") != close ||
-                item[close + 1] == ' ') {
-                continue;
-            }
-            if (const auto value = numbers_in(item.substr(close + 1)); value.size() == 1) {
-                add_running(numbers_in(item.substr(0, close)).at(0), {std::log(value[0])});
-            }
-        }
+    /// The stem of the first GGUF that it mentions, if any.
+    [[nodiscard]] std::string file_named() const {
+        const size_t end = text_.find(".gguf");
+        const size_t start = end == kAbsent ? 0 : text_.find_last_of(" \t\n/\\'\"", end) + 1;
+        return end == kAbsent
+                   ? ""
+                   : id_word(printable(text_.substr(start, std::min<size_t>(end - start, 200))));
     }
 
-    void read_statistic(std::string_view line) {
-        if (const size_t colon = line.find(':'); colon != kAbsent) {
-            const auto [name, factor] = metric_of(std::string(trim(line.substr(0, colon))));
-            put(name, name.empty() ? std::vector<double>() : numbers_in(line.substr(colon + 1)),
-                factor);
+    /// A running accuracy times its count is the number of right answers.
+    void recover_answers(Fields& protocol) {
+        double right = 0;
+        for (const ChunkRecord& running : running_) {
+            const double now =
+                std::round(running.same_top * static_cast<double>(result_.answers.size() + 1));
+            result_.answers += std::exchange(right, now) < now ? kRight : kWrong;
         }
-    }
-
-    void put(const std::string& name, const std::vector<double>& numbers, double factor) {
-        for (size_t i = 0; i < std::min<size_t>(numbers.size(), 2); ++i) {
-            if (std::isfinite(numbers[i])) {
-                result_.figures[i == 0 ? name : name + "_error"] = factor * numbers[i];
-            }
-            // A model against itself prints NaN for some errors.
-            finite_ &= std::isfinite(numbers[i]) || i > 0 || name == "ln_ppl_correlation";
+        const std::string count = std::to_string(running_.size());
+        std::string stated;
+        for (const char* label :
+             {" : loaded ", " : selecting ", "TruthfulQA score over ", "Winogrande score("}) {
+            stated = leading(after(text_, label)).empty() ? stated : leading(after(text_, label));
         }
+        if (running_.empty() || (!stated.empty() && stated != count)) {
+            throw Error("{} is not a whole log: it has the scores of {} tasks{}", file_, count,
+                        stated.empty() ? "" : ", and not " + stated);
+        }
+        const Accuracy accuracy = accuracy_of(result_.answers);
+        result_.figures = {{"tasks", static_cast<double>(running_.size())},
+                           {"accuracy", accuracy.estimate},
+                           {"accuracy_low", accuracy.low},
+                           {"accuracy_high", accuracy.high}};
+        protocol[benchmark_] = count + " tasks";
+        protocol.erase("chunks");
     }
 
     [[nodiscard]] Fields protocol() const {
-        const auto leading = [](std::string_view text) {
-            return std::string(text.substr(0, text.find_first_not_of("0123456789")));
-        };
         std::string_view plan = after(text_, "calculating perplexity over ");
         plan = plan.empty() ? after(text_, "computing over ") : plan;
         // Without that line, the context of one sequence is known only if there is one sequence.
@@ -171,6 +163,9 @@ class LogReader {
                                        : ""},
             {"vocabulary", leading(setting(text_, {"n_vocab "}))},
             {"model_name", setting(text_, {": general.name "})}};
+        if (contains(text_, "perplexity_v2: ")) {
+            fields["scoring"] = "with --ppl-stride";
+        }
         if (result_.figures.contains("ppl_base")) {
             fields["reference_ppl"] = fmt::format("{:.5g}", result_.figures.at("ppl_base"));
         }
@@ -179,11 +174,20 @@ class LogReader {
         return fields;
     }
 
-    void check_whole(Fields protocol) const {
-        if (!result_.figures.contains("ppl") || result_.figures.at("ppl") <= 0 ||
+    void check_whole(Fields protocol) {
+        Metrics& figures = result_.figures;
+        if (protocol.contains("scoring") && !running_.empty()) {
+            figures.emplace("ppl", last_estimate_);  // it prints no summary
+        }
+        const bool has_summary = has_kld_ ? figures.contains("kld_mean") : figures.contains("ppl");
+        if (!has_summary || value_or(figures, "ppl", 1) <= 0 ||
             (!running_.empty() && protocol["chunks"] != std::to_string(running_.size()))) {
-            throw Error("{} is not a whole log: it has {} chunks' estimates, and {} final figure",
-                        file_, running_.size(), result_.figures.contains("ppl") ? "a" : "no");
+            throw Error("{} is not a whole log: it has {} chunks' estimates, and {} final {}",
+                        file_, running_.size(), has_summary ? "a" : "no",
+                        has_kld_ ? "mean KLD" : "figure");
+        }
+        if (has_kld_ && !figures.contains("same_top")) {
+            result_.warning = "the log ends before its last figure, 'Same top p'";
         }
     }
 
@@ -231,14 +235,18 @@ class LogReader {
 
     void add_size() {
         const std::string size = setting(text_, {"file size", "model size"});
-        if (const auto bits = numbers_in(after(size, "("));
-            !bits.empty() && std::isfinite(bits[0])) {
-            result_.figures["bits_per_weight"] = bits[0];
+        if (const auto bits = log_lines::figure_in(after(size, "("));
+            bits && std::isfinite(bits->value)) {
+            result_.figures["bits_per_weight"] = bits->value;
         }
     }
 
-    const std::string& text_;
+    std::span<const std::string> lines_;
+    std::string text_;
     std::string file_;
+    std::string benchmark_;
+    bool has_kld_ = false;
+    double last_estimate_ = 0;
     Result result_;
     std::vector<ChunkRecord> running_;  ///< Means up to each chunk.
     bool finite_ = true;
@@ -246,14 +254,8 @@ class LogReader {
 
 }  // namespace
 
-bool is_log(std::string_view text) {
-    return std::ranges::any_of(std::array{"perplexity: ", "kl_divergence: ", "Final estimate: PPL",
-                                          "Mean PPL(Q)  ", "llama_model_loader"},
-                               [&](const char* sign) { return text.find(sign) != kAbsent; });
-}
-
-Imported read_log(const std::string& text, const std::string& file) {
-    return LogReader(text, file).read();
+Imported read_one_run(std::span<const std::string> lines, const std::string& file) {
+    return LogReader(lines, file).read();
 }
 
 }  // namespace quantgate

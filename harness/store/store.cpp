@@ -7,15 +7,11 @@
 #include "base/system.h"
 #include "base/table.h"
 #include "harness/store/format.h"
+#include "harness/store/journal.h"
 #include "quant/reproducer.h"
 
 namespace quantgate {
 namespace {
-
-fs::path resolved(const fs::path& folder) {
-    const fs::path path = fs::weakly_canonical(fs::absolute(folder));
-    return path.has_filename() ? path : path.parent_path();
-}
 
 /// The files that quantgate put beside the run's tables. The user's may lie among them.
 Fields attachments_in(const fs::path& folder, const Run& run) {
@@ -36,53 +32,8 @@ Fields attachments_in(const fs::path& folder, const Run& run) {
     return files;
 }
 
-/// Copies the user's own files, such as a README, into the folder that will replace `old`.
-void keep_other_files(const fs::path& old, const fs::path& fresh) {
-    const Fields attachments = load_run(old).attachments;
-    for (const auto& entry : fs::recursive_directory_iterator(old)) {
-        const fs::path name = entry.path().lexically_relative(old);
-        const auto holds = [&](const auto& file) {
-            return fs::path(file.first).parent_path() == name;
-        };
-        if (fs::is_directory(entry.symlink_status())) {
-            if (std::ranges::none_of(attachments, holds)) {
-                fs::create_directories(fresh / name);
-            }
-        } else if (!is_table_name(name.string()) && !attachments.contains(name.generic_string())) {
-            if (fs::exists(fresh / name)) {
-                throw Error("{} is not quantgate's, and the run has a file of that name; move it",
-                            entry.path().string());
-            }
-            fs::create_directories((fresh / name).parent_path());
-            fs::copy(entry, fresh / name, fs::copy_options::copy_symlinks);
-        }
-    }
-}
-
-}  // namespace
-
-bool is_run(const fs::path& folder) {
-    return fs::exists(folder / "run.csv");
-}
-
-bool has_tables(const fs::path& folder) {
-    std::error_code ignored;
-    return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const auto& entry) {
-        return is_table_name(entry.path().filename().string());
-    });
-}
-
-void require_run(const fs::path& folder) {
-    if (!is_run(folder)) {
-        throw Error(
-            "{} is not a run or a baseline: it has no run.csv. 'quantgate run --out' makes a run, "
-            "and 'quantgate accept' a baseline",
-            folder.string());
-    }
-}
-
-Run load_run(const fs::path& folder) {
-    require_run(folder);
+/// Reads it while the caller has the folder's lock.
+Run read_run(const fs::path& folder) {
     Run run = from_tables(folder);
     const Fields listed = std::exchange(run.attachments, attachments_in(folder, run));
     for (const auto& [name, empty] : listed) {
@@ -95,50 +46,95 @@ Run load_run(const fs::path& folder) {
     return run;
 }
 
-Fields load_provenance(const fs::path& folder) {
-    require_run(folder);
-    return provenance_from_tables(folder);
+/// git then joins what two branches add at one place. A case that both changed is refused as
+/// repeated.
+constexpr const char* kAttributes = "*.csv text eol=lf merge=union\n*.dat -text\n";
+
+void write_run(const Run& run, const RunFolder& folder) {
+    const fs::path& path = folder.path();
+    const Fields old = is_run(path) ? read_run(path).attachments : Fields();
+    Fields files = to_tables(run);
+    for (const auto& [name, content] : run.attachments) {
+        if (!old.contains(name) && fs::exists(path / name)) {
+            throw Error("{} is not quantgate's, and the run has a file of that name; move it",
+                        (path / name).string());
+        }
+        files[name] = content;
+    }
+    if (is_baseline(run) && !fs::exists(path / ".gitattributes")) {
+        files[".gitattributes"] = kAttributes;
+    }
+    std::vector<std::string> stale;
+    for (const auto& entry : fs::directory_iterator(path)) {
+        const std::string name = entry.path().filename().string();
+        stale.insert(stale.end(), is_table_name(name) && !files.contains(name) ? 1 : 0, name);
+    }
+    for (const auto& [name, content] : old) {
+        stale.insert(stale.end(), files.contains(name) ? 0 : 1, name);
+    }
+    folder.replace(files, stale);
 }
 
-void check_destination(const fs::path& folder) {
-    if (fs::exists(folder) && !is_run(folder) &&
-        !(fs::is_directory(folder) && fs::is_empty(folder))) {
+void require_run_or_room(const fs::path& folder) {
+    if (!is_run(folder) && !is_vacant(folder)) {
         throw Error("{} exists and does not hold a run; choose a new or empty folder",
                     folder.string());
     }
-    const TemporaryFolder trial(resolved(folder).parent_path() / ".quantgate-");
+}
+
+}  // namespace
+
+bool is_run(const fs::path& folder) {
+    return fs::exists(where_the_run_is(folder) / "run.csv");
+}
+
+bool has_tables(const fs::path& folder) {
+    std::error_code ignored;
+    return std::ranges::any_of(
+        fs::directory_iterator(where_the_run_is(folder), ignored),
+        [](const auto& entry) { return is_table_name(entry.path().filename().string()); });
+}
+
+void require_run(const fs::path& folder) {
+    if (!is_run(folder)) {
+        throw Error(
+            "{} is not a run or a baseline: it has no run.csv. 'quantgate run --out' makes a run, "
+            "and 'quantgate accept' a baseline",
+            folder.string());
+    }
+}
+
+Run load_run(const fs::path& folder) {
+    FolderLock lock(fs::weakly_canonical(fs::absolute(folder)));
+    lock.wait();
+    require_run(folder);
+    return read_run(where_the_run_is(folder));
+}
+
+Fields load_provenance(const fs::path& folder) {
+    require_run(folder);
+    return provenance_from_tables(where_the_run_is(folder));
+}
+
+void check_destination(const fs::path& folder) {
+    require_run_or_room(folder);
+    const RunFolder trial(folder);
 }
 
 void save_run(const Run& run, const fs::path& folder) {
-    check_destination(folder);
-    const fs::path target = resolved(folder);
-    // The run is one level down, so that what a kill leaves behind is not taken for a run.
-    const TemporaryFolder staging(target.parent_path() / ".quantgate-");
-    const fs::path fresh = staging.path() / "partial";
-    for (const Fields& files : {run.attachments, to_tables(run)}) {
-        for (const auto& [name, content] : files) {
-            fs::create_directories((fresh / name).parent_path());
-            write_file(fresh / name, content);
-        }
+    require_run_or_room(folder);
+    write_run(run, RunFolder(folder));
+}
+
+Run update_run(const fs::path& folder, const std::function<Run(const Run&)>& update) {
+    require_run_or_room(folder);
+    const RunFolder held(folder);
+    const Run old = is_run(held.path()) ? read_run(held.path()) : Run();
+    Run run = update(old);
+    if (to_tables(run) != to_tables(old) || run.attachments != old.attachments) {
+        write_run(run, held);
     }
-    if (!is_run(target)) {
-        fs::remove(target);  // if it is there, it is empty
-        fs::rename(fresh, target);
-        return;
-    }
-    keep_other_files(target, fresh);
-    if (exchange_folders(fresh, target)) {
-        return;
-    }
-    // Windows, NFS and some overlays cannot exchange folders. The old run stays whole, under
-    // another name, until the new one is in place.
-    const fs::path previous = target.string() + ".previous";
-    if (fs::exists(fs::symlink_status(previous))) {
-        throw Error("{} is in the way; move or remove it", previous.string());
-    }
-    fs::rename(target, previous);
-    fs::rename(fresh, target);
-    fs::remove_all(previous);
+    return run;
 }
 
 }  // namespace quantgate

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/files.h"
 #include "harness/record/run.h"
 
@@ -25,5 +27,9 @@ void check_destination(const fs::path& folder);
 
 /// Replaces the folder's run in one step, keeping any files that are no part of it.
 void save_run(const Run& run, const fs::path& folder);
+
+/// Replaces the folder's run, or an empty one, by what `update` makes of it, which it returns. No
+/// other writer comes between, and if nothing changes, nothing is written.
+Run update_run(const fs::path& folder, const std::function<Run(const Run&)>& update);
 
 }  // namespace quantgate

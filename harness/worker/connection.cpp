@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/folders.h"
+#include "base/machine.h"
 #include "base/text.h"
 
 namespace quantgate {
@@ -31,10 +32,7 @@ void refuse_to_blame_the_build(const protocol::Ending& ending, const std::string
                     cache_folder().string(), rest);
     }
     // Only the kernel's killer, or a person, sends SIGKILL.
-    if ((ending.signal == protocol::kKilled && !ending.timed_out) ||
-        says({"bad_alloc", "failed to allocate", "cannot allocate", "unable to allocate",
-              "insufficient memory", "out of memory", "outofdevicememory", "thread creation failed",
-              "resource temporarily unavailable"})) {
+    if ((ending.signal == protocol::kKilled && !ending.timed_out) || tells_of_no_memory(rest)) {
         throw Error("the machine seems to have run out of memory; free some, or use fewer "
                     "--threads. The worker ended with {} {}",
                     describe(ending), rest);
@@ -43,14 +41,23 @@ void refuse_to_blame_the_build(const protocol::Ending& ending, const std::string
 
 }  // namespace
 
-Connection::Connection(const Launch& launch, unsigned time_limit)
+Connection::Connection(Launch launch, unsigned time_limit)
     : memory_(kSharedBytes),
-      channel_(
-          [this](char* bytes, size_t size) { return child_.read(bytes, size, patience()); },
-          [this](const char* bytes, size_t size) { return child_.write(bytes, size, patience()); }),
-      child_(launch),
-      time_limit_(time_limit) {
-    const std::vector<std::string>& command = launch.command;
+      channel_([this](char* bytes, size_t size) { return child_->read(bytes, size, patience()); },
+               [this](const char* bytes, size_t size) {
+                   return child_->write(bytes, size, patience());
+               }),
+      launch_(std::move(launch)),
+      time_limit_(time_limit),
+      start_time_limit_(time_limit) {
+    start();
+}
+
+void Connection::start() {
+    const unsigned time_limit = std::exchange(time_limit_, start_time_limit_);
+    const std::vector<std::string>& command = launch_.command;
+    child_ = std::make_unique<Child>(launch_);
+    channel_.share({});
     await_greeting(command.size() > 1 ? fmt::format("the worker, through '{}',", command[0])
                                       : "the worker");
 
@@ -61,14 +68,18 @@ Connection::Connection(const Launch& launch, unsigned time_limit)
         shares_memory_ = exchange(protocol::Share{memory_.path(), bytes.size(), proof});
         channel_.share(shares_memory_ ? bytes : std::span<char>());
     }
+    time_limit_ = time_limit;
 }
 
 void Connection::await_greeting(const std::string& program) {
-    const std::optional<std::string> version = child_.await_line(protocol::kGreeting, patience());
+    const std::optional<std::string> version = child_->await_line(protocol::kGreeting, patience());
     if (!version) {
-        const protocol::Ending ending = child_.stop();
-        throw Error("{} did not start: {}{}", program,
-                    ending.timed_out ? "no answer" : describe(ending), child_.last_words());
+        const protocol::Ending ending = child_->stop();
+        throw Error("{} did not start{}: {}{}", program,
+                    tells_of_no_memory(child_->last_words())
+                        ? ", for lack of memory or as its disk is mounted noexec"
+                        : "",
+                    ending.timed_out ? "no answer" : describe(ending), child_->last_words());
     }
     if (std::atoi(version->c_str()) != protocol::kVersion) {
         throw Error("{} speaks protocol {}, and this quantgate {}; install quantgate again",
@@ -77,7 +88,7 @@ void Connection::await_greeting(const std::string& program) {
 }
 
 void Connection::fail(const protocol::Ending& ending) {
-    const std::string rest = fmt::format("while {}{}", stage_, child_.last_words());
+    const std::string rest = fmt::format("while {}{}", stage_, child_->last_words());
     refuse_to_blame_the_build(ending, rest);
     fault_ = ending.timed_out
                  ? Fault{"hang", fmt::format("no progress for {} s {}", time_limit_, rest)}
@@ -90,9 +101,9 @@ std::pair<FrameHeader, std::string_view> Connection::receive() {
     const auto body =
         channel_.receive_header(header) ? channel_.receive_body(header) : std::nullopt;
     if (!body) {
-        const protocol::Ending ending = child_.stop();
+        const protocol::Ending ending = child_->stop();
         if (ending.exit_status == kLostConnection) {
-            throw Error("the runner lost its connection while {}{}", stage_, child_.last_words());
+            throw Error("the runner lost its connection while {}{}", stage_, child_->last_words());
         }
         fail(ending);
     }
@@ -117,19 +128,29 @@ void Connection::begin_session() {
     if (fault_) {
         throw BuildFailure(*fault_);
     }
+    if (!in_session_ && !alive()) {
+        start();
+    }
     if (!std::exchange(in_session_, true)) {
-        child_.forget_words();
+        child_->forget_words();
         channel_.send({Frame::begin}, protocol::Done());
     }
 }
 
 void Connection::prepare(int type) {
     end_session();
+    if (!alive()) {
+        start();
+    }
     exchange(protocol::Prepare{type});
 }
 
 void Connection::end_session() {
-    if (!alive() || !std::exchange(in_session_, false)) {
+    if (!alive()) {
+        in_session_ = false;
+        fault_.reset();
+    }
+    if (!std::exchange(in_session_, false)) {
         return;
     }
     channel_.send({Frame::leave}, protocol::Done());
@@ -142,7 +163,7 @@ void Connection::end_session() {
     }
     if (const auto ending = wire::decode<protocol::Ending>(received.second);
         ending.signal != 0 || ending.exit_status != 0) {
-        child_.stop();
+        child_->stop();
         fail(ending);
     }
 }

@@ -14,7 +14,7 @@ class Connection {
     using Listener = std::function<std::string(uint32_t, std::string_view)>;
 
     /// Throws Error unless the worker greets in time.
-    Connection(const Launch& launch, unsigned time_limit);
+    Connection(Launch launch, unsigned time_limit);
 
     /// In a session, which it begins if need be.
     template <typename Request>
@@ -40,7 +40,7 @@ class Connection {
 
     /// The worker's CPU time in the last call.
     [[nodiscard]] double last_seconds() const { return last_seconds_; }
-    [[nodiscard]] bool alive() const { return child_.alive(); }
+    [[nodiscard]] bool alive() const { return child_->alive(); }
     [[nodiscard]] bool shares_memory() const { return shares_memory_; }
 
   private:
@@ -52,6 +52,8 @@ class Connection {
         return wire::decode<typename Request::Reply>(await_reply(listener));
     }
 
+    /// Again for each session that follows the worker's death, which on Windows is any crash.
+    void start();
     void begin_session();
     void await_greeting(const std::string& program);
     std::string_view await_reply(const Listener& listener);
@@ -62,12 +64,14 @@ class Connection {
 
     SharedMemory memory_;
     Channel channel_;
-    Child child_;
+    Launch launch_;
+    std::unique_ptr<Child> child_;
     bool shares_memory_ = false;
     bool in_session_ = false;
     std::optional<Fault> fault_;
     std::string stage_ = "loading the build";
     unsigned time_limit_;
+    unsigned start_time_limit_;
     double last_seconds_ = 0;
 };
 

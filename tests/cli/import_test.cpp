@@ -43,8 +43,8 @@ TEST_F(Cli, TwoLogsGetAPairedVerdictFromRecoveredChunks) {
 
     EXPECT_THAT(shell("sed '/^ *9 /,$d' Q4_0.log > cut; quantgate import cut").err,
                 HasSubstr("not a whole log"));
-    EXPECT_THAT(shell("cat f16.log f16.log > two; quantgate import two").err,
-                HasSubstr("more than one run"));
+    must("cat Q5_0.log Q4_0.log > two");
+    EXPECT_EQ(gate("import two").cases.size(), 2);
     EXPECT_EQ(
         shell(R"(sed -E 's/\[7\][0-9.]+/[7]-nan/' f16.log > nan; quantgate import nan)").status, 1);
     must("sed 's/$/\\r/' Q4_0.log | iconv -t UTF-16 > powershell");

@@ -41,6 +41,12 @@ TEST_F(OnWindows, CheckAndCompareJudgeAsOnLinux) {
     EXPECT_EQ(shell(compare).status, 2);
 }
 
+TEST_F(OnWindows, TheWholeGatePassesAndItsSurveyOutlivesCrashes) {
+    const Finished whole = gate("check --build bü1");
+    EXPECT_EQ(whole.status, 0) << whole.out.substr(0, 2000);
+    EXPECT_EQ(whole.cases.at("kernels/q8_0/operations").outcome, "identical");
+}
+
 TEST_F(OnWindows, EvalScoresCrlfTextUnderAnyNameAsOnLinux) {
     must(R"(cp $REFERENCE/dense.gguf modèle.gguf; sed 's/$/\r/' $REFERENCE/evaluation.txt > 文本.txt
         iconv -t UTF-16 文本.txt > wide.txt

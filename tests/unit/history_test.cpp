@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "harness/judge/flips.h"
+#include "harness/record/flips.h"
 #include "harness/report/report.h"
 #include "tests/unit/runs.h"
 

@@ -71,7 +71,7 @@ TEST_F(Store, NamesWhatBroke) {
     expect_refusal("$d", "models.csv", "has 0 rows, but run.csv expects 1");
     expect_refusal("s/31.25/nan/", "models.csv", "ppl is 'nan'");
     expect_refusal("s/,1,/,0,/", "chunks.csv", "missing or repeated");
-    expect_refusal("s/^format,1/format,2/", "run.csv", "upgrade");
+    expect_refusal("s/^format,1/format,3/", "run.csv", "upgrade");
 }
 
 TEST(Scratch, RefusesWorkThatTheDiskCannotHold) {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "harness/judge/flips.h"
+#include "harness/record/flips.h"
 
 namespace quantgate {
 namespace {

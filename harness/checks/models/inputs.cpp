@@ -1,6 +1,7 @@
 #include "harness/checks/models/inputs.h"
 
 #include <algorithm>
+#include <climits>
 #include <utility>
 
 #include "base/error.h"
@@ -282,8 +283,11 @@ class ModelReader {
         settings.flash_attention =
             options.flash_attention || build_.type(settings.value_type).block > 1;
         std::string device = target_.device;
-        if (options.batch > 0 && options.batch < std::min(settings.batch, settings.context)) {
-            device += fmt::format(", batches of {}", settings.batch = options.batch);
+        const int batch = std::min(options.batch > 0 ? options.batch : INT_MAX,
+                                   options.ubatch > 0 ? options.ubatch : settings.batch);
+        if (std::min(batch, settings.context) != std::min(settings.batch, settings.context)) {
+            device +=
+                fmt::format(", batches of {}", settings.batch = std::min(batch, settings.context));
         }
         if (const int wanted = options.device_layers.value_or(-1);
             !target_.on_cpu() && wanted >= 0 &&
@@ -311,6 +315,10 @@ class ModelReader {
             warnings_.push_back(fmt::format("{} has a byte-order mark or Windows line ends; it is "
                                             "scored without them, unless --raw-bytes is given",
                                             path.string()));
+        }
+        if (corpus.cut) {
+            warnings_.push_back(path.string() +
+                                " is cut inside its last character, which is left out");
         }
         return std::move(corpus.text);
     }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/platform.h"
 #include "llama.h"
 
 #ifdef QUANTGATE_MAKES_MODELS
@@ -11,8 +12,15 @@
 
 // llama.h lists no architectures, but the library exports these.
 enum llm_arch : int;
+#ifdef _WIN32  // a weak reference takes nothing from a DLL
+const auto llm_arch_all = reinterpret_cast<std::vector<llm_arch> (*)()>(
+    quantgate::platform::find_function("_Z12llm_arch_allv"));
+const auto llm_arch_name = reinterpret_cast<const char* (*)(llm_arch)>(
+    quantgate::platform::find_function("_Z13llm_arch_name8llm_arch"));
+#else
 std::vector<llm_arch> llm_arch_all() __attribute__((weak));
 const char* llm_arch_name(llm_arch architecture) __attribute__((weak));
+#endif
 #endif
 
 namespace quantgate::adapter {

@@ -1,4 +1,4 @@
-#include "harness/judge/flips.h"
+#include "harness/record/flips.h"
 
 #include <algorithm>
 #include <boost/math/distributions/binomial.hpp>
