@@ -43,8 +43,8 @@ struct Unchecked {
 
 /// A file among the others of its model, by paired tests.
 struct Rank {
-    int place = 1;                  ///< One more than the files that beat it.
-    std::vector<std::string> ties;  ///< Ids, as is the next.
+    int place = 1;                  ///< From the best, which is 1.
+    std::vector<std::string> ties;  ///< The ids of those that share the place.
     std::string beaten_by;          ///< The smallest of the smaller files that beat it, if any.
 };
 

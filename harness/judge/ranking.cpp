@@ -60,21 +60,35 @@ bool beats(const Diff& diff, const Result& one, const Result& other) {
            paired_difference(losses(one), losses(other), kPairAlpha).low > 0;
 }
 
-void rank(const std::vector<const Result*>& files, Diff& diff) {
+/// The best file that has no place yet shares the next one with those after it that it does not beat.
+void rank(std::vector<const Result*> files, Diff& diff) {
+    const bool kld = std::ranges::all_of(files, [](const Result* file) { return both_have_kld(*file, *file); });
+    std::ranges::stable_sort(files, {}, [&](const Result* file) {
+        return value_or(file->figures, kld ? "kld_mean" : "ppl", INFINITY);
+    });
+    for (auto first = files.begin(); first != files.end();) {
+        const auto end = std::find_if(first, files.end(), [&](const Result* file) { return beats(diff, **first, *file); });
+        for (const Result* file : std::span(first, end)) {
+            Rank& own = diff.ranks[file->id];
+            own.place = 1 + static_cast<int>(first - files.begin());
+            for (const Result* other : std::span(first, end)) {
+                own.ties.insert(own.ties.end(), other != file ? 1 : 0, other->id);
+            }
+        }
+        first = end;
+    }
+}
+
+void flag_the_beaten(const std::vector<const Result*>& files, Diff& diff) {
     const auto size = [](const Result* file) {
-        return value_or(file->figures, "size_bytes",
-                        value_or(file->figures, "bits_per_weight", NAN));
+        return value_or(file->figures, "size_bytes", value_or(file->figures, "bits_per_weight", NAN));
     };
     for (const Result* file : files) {
-        Rank& own = diff.ranks[file->id];
         double smallest = size(file);
         for (const Result* other : files) {
-            if (beats(diff, *other, *file)) {
-                ++own.place;
-                own.beaten_by = size(other) < smallest ? other->id : own.beaten_by;
-                smallest = std::min(smallest, size(other));
-            } else if (other != file && !beats(diff, *file, *other)) {
-                own.ties.push_back(other->id);
+            if (size(other) < smallest && beats(diff, *other, *file)) {
+                diff.ranks[file->id].beaten_by = other->id;
+                smallest = size(other);
             }
         }
     }
@@ -101,6 +115,7 @@ void compare_within(Diff& diff) {
     for (const auto& [scope, files] : models) {
         if (files.size() > 1 && files.size() <= kMostRanked) {
             rank(files, diff);
+            flag_the_beaten(files, diff);
         }
     }
 }

@@ -21,7 +21,7 @@ std::string with_error(const Metrics& figures, const std::string& name, double s
                (std::isnan(figure) ? "" : unit);
     }
     const int digits =
-        std::max(name == "ppl" ? 4 : 0, 1 - static_cast<int>(std::floor(std::log10(error))));
+        std::max(name == "ppl" && figure < 100 ? 4 : 0, 1 - static_cast<int>(std::floor(std::log10(error))));
     return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
 }
 

@@ -19,10 +19,10 @@ svg{background:var(--paper);font-family:system-ui,sans-serif}line{stroke:current
 )";
 
 constexpr std::string_view kPageStyle = R"(
-body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif;max-width:1100px;margin:0 auto;padding:16px}
+body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif;max-width:1300px;margin:0 auto;padding:16px}
 p,li{overflow-wrap:anywhere}p{color:var(--faint)}li{margin:6px 0}.wide{overflow-x:auto}.maps{display:flex;flex-wrap:wrap;gap:4px 20px}
 code{display:block;overflow-wrap:anywhere;font-size:13px;padding:4px 8px;border-left:3px solid var(--rule);user-select:all}
-table{border-collapse:collapse;font-variant-numeric:tabular-nums;white-space:nowrap}
+table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums;white-space:nowrap}
 td,th{padding:2px 10px;border-bottom:1px solid var(--rule);text-align:right}:is(td,th):nth-child(-n+2){text-align:left}
 )";
 
