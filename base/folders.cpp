@@ -30,8 +30,10 @@ fs::path user_folder(const char* own, const char* xdg, const char* in_home) {
 }  // namespace
 
 fs::path resource_folder() {
-    const fs::path installed =
-        fs::weakly_canonical(own_program()).parent_path().parent_path() / "share/quantgate";
+    // A link still tells the folder of a program that has been replaced.
+    const fs::path program =
+        fs::is_symlink(own_program()) ? fs::read_symlink(own_program()) : own_program();
+    const fs::path installed = program.parent_path().parent_path() / "share/quantgate";
     return fs::exists(installed / "suites") ? installed : QUANTGATE_RESOURCES;
 }
 

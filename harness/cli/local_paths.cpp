@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "base/error.h"
 #include "base/text.h"
 #include "harness/cache/cache.h"
 
@@ -87,8 +86,10 @@ Run without_local_paths(Run run) {
     return run;
 }
 
-std::string local_arguments(const Run& run) {
-    return run.arguments.empty() ? "" : user_cache({}).get(key_of(run)).value_or(run.arguments);
+std::string local_arguments(const Run& run) try {
+    return user_cache({}).get(key_of(run)).value_or(run.arguments);
+} catch (const Error&) {
+    return run.arguments;  // reading a run needs no cache
 }
 
 std::string command_to_repeat(const Run& run) {

@@ -12,7 +12,7 @@ namespace {
 void adjust(ModelSpec& model, const ModelOptions& options) {
     model.overrides = options.overrides;
     if (std::vector<fs::path> given = options.imatrices; !given.empty()) {
-        std::ranges::stable_partition(given, means_none);
+        std::stable_partition(given.begin(), given.end(), means_none);
         model.no_imatrix = means_none(given.front());
         model.imatrix = model.no_imatrix ? fs::path() : given.front();
         model.imatrix_selects = !means_none(given.back());

@@ -49,7 +49,7 @@ Judgement judge_figures(const Result& before, const Result& after, double alpha)
         within(!paired ? unpaired(before, after, kld, alpha)
                        : (kld ? paired_growth : paired_difference)(
                              before.per_chunk(field, count), after.per_chunk(field, count), alpha),
-               kld ? -level : -INFINITY, INFINITY);
+               kld ? -level : -HUGE_VAL, INFINITY);
     const double floor = after.margin(Margin::kld_floor);
     const double margin =
         kld ? std::max(level * after.margin(Margin::kld), floor) : after.margin(Margin::ppl);

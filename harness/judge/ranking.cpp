@@ -40,7 +40,7 @@ Metrics cost_of(const Diff& diff, const Result& plain, const Result& cell) {
             : Metrics{{"nll_margin", cell.margin(Margin::ppl)}};
     record(metrics, kld ? "kld_change" : "nll_change",
            within(paired_difference(before, cell.per_chunk(field, count), kPairAlpha),
-                  kld ? -mean(before) : -INFINITY, INFINITY));
+                  kld ? -mean(before) : -HUGE_VAL, INFINITY));
     return metrics;
 }
 
@@ -60,14 +60,17 @@ bool beats(const Diff& diff, const Result& one, const Result& other) {
            paired_difference(losses(one), losses(other), kPairAlpha).low > 0;
 }
 
-/// The best file that has no place yet shares the next one with those after it that it does not beat.
+/// The best file that has no place yet shares the next one with those after it that it does not
+/// beat.
 void rank(std::vector<const Result*> files, Diff& diff) {
-    const bool kld = std::ranges::all_of(files, [](const Result* file) { return both_have_kld(*file, *file); });
+    const bool kld =
+        std::ranges::all_of(files, [](const Result* file) { return both_have_kld(*file, *file); });
     std::ranges::stable_sort(files, {}, [&](const Result* file) {
         return value_or(file->figures, kld ? "kld_mean" : "ppl", INFINITY);
     });
     for (auto first = files.begin(); first != files.end();) {
-        const auto end = std::find_if(first, files.end(), [&](const Result* file) { return beats(diff, **first, *file); });
+        const auto end = std::find_if(
+            first, files.end(), [&](const Result* file) { return beats(diff, **first, *file); });
         for (const Result* file : std::span(first, end)) {
             Rank& own = diff.ranks[file->id];
             own.place = 1 + static_cast<int>(first - files.begin());
@@ -81,7 +84,8 @@ void rank(std::vector<const Result*> files, Diff& diff) {
 
 void flag_the_beaten(const std::vector<const Result*>& files, Diff& diff) {
     const auto size = [](const Result* file) {
-        return value_or(file->figures, "size_bytes", value_or(file->figures, "bits_per_weight", NAN));
+        return value_or(file->figures, "size_bytes",
+                        value_or(file->figures, "bits_per_weight", NAN));
     };
     for (const Result* file : files) {
         double smallest = size(file);

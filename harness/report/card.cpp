@@ -20,8 +20,8 @@ std::string with_error(const Metrics& figures, const std::string& name, double s
         return shown(figure, "{:.5g}") + (error > 0 ? shown(error, " ± {:.2g}") : "") +
                (std::isnan(figure) ? "" : unit);
     }
-    const int digits =
-        std::max(name == "ppl" && figure < 100 ? 4 : 0, 1 - static_cast<int>(std::floor(std::log10(error))));
+    const int digits = std::max(name == "ppl" && figure < 100 ? 4 : 0,
+                                1 - static_cast<int>(std::floor(std::log10(error))));
     return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
 }
 
@@ -112,12 +112,14 @@ Table card_of(const Diff& diff, const std::string& scope) {
                   "prompt tokens/s", "generated tokens/s", "GPU prompt tokens/s",
                   "GPU generated tokens/s", "smaller and better"}}};
     std::vector<const JudgedCase*> cases = scored_cases(diff, scope);
-    const auto own_reference = std::ranges::stable_partition(
-        cases, [](const JudgedCase* c) { return c->result.kind != Kind::reference; });
+    const bool has_reference =
+        std::stable_partition(cases.begin(), cases.end(), [](const JudgedCase* c) {
+            return c->result.kind != Kind::reference;
+        }) != cases.end();
     for (const JudgedCase* judged : cases) {
         table.rows.push_back(file_row(diff, *judged));
     }
-    if (own_reference.empty() && !cases.empty() && cases[0]->result.figures.contains("ppl_base")) {
+    if (!has_reference && !cases.empty() && cases[0]->result.figures.contains("ppl_base")) {
         table.rows.emplace_back(reference_row(diff, scope, cases[0]->result.figures))
             .resize(table.rows.front().size());
     }

@@ -53,6 +53,13 @@ Fields provenance_after(const Run& kept, const Run& run) {
     return fields;
 }
 
+/// A machine that skips a case cannot tell whether its fault is fixed, and two searches differ only
+/// in the number of their trials.
+bool adds_nothing(const Result& old, const Result& result) {
+    return (result.status == Status::skipped && old.status == Status::fault) ||
+           (result.kind == Kind::search && old.status == result.status);
+}
+
 /// The types whose cases differ in more than the wording of a fault, and the number of all types.
 std::pair<std::set<std::string>, size_t> changed_types(const Run& before, const Run& after) {
     std::set<std::string> all;
@@ -115,12 +122,8 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
             if (result.reason.empty()) {
                 refused.push_back(id);
             }
-        } else if (result.kind == Kind::search && old != baseline.results.end() &&
-                   old->second.status == result.status) {
-            result = old->second;  // only the number of its trials differs
-        } else if (result.status == Status::skipped && old != baseline.results.end() &&
-                   old->second.status == Status::fault) {
-            result = old->second;  // this machine cannot tell whether it is fixed
+        } else if (old != baseline.results.end() && adds_nothing(old->second, result)) {
+            result = old->second;
         } else if (old != baseline.results.end() && old->second.hashes == result.hashes &&
                    old->second.chunks.size() > result.chunks.size() &&
                    baseline.protocols[scope_of(id)] == run.protocols.at(scope_of(id))) {

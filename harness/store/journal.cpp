@@ -20,7 +20,8 @@ fs::path previous_of(const fs::path& folder) {
 }
 
 bool was_left_aside(const fs::path& folder) {
-    return is_vacant(folder) && fs::exists(previous_of(folder) / "run.csv");
+    std::error_code ignored;
+    return fs::exists(previous_of(folder) / "run.csv", ignored) && is_vacant(folder);
 }
 
 void make_folder(const fs::path& folder) {

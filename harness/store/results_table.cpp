@@ -54,8 +54,9 @@ Cells columns_of(const Cells& headings) {
                                           ? column_of(plain.substr(0, plain.size() - word.size()))
                                       : columns.empty() ? ""
                                                         : columns.back();
-            name =
-                name.empty() && std::ranges::count(kFigures, owner) > 0 ? owner + "_error" : name;
+            if (name.empty() && std::ranges::count(kFigures, owner) > 0) {
+                name = owner + "_error";
+            }
         }
         columns.push_back(std::ranges::count(columns, name) > 0 ? "" : name);
     }

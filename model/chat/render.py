@@ -39,8 +39,8 @@ def refuse(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-def to_json(value: object, **options: Any) -> str:
-    return json.dumps(value, **({"ensure_ascii": False} | options))
+def to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
 def messages_of(chat: dict[str, Any]) -> list[Message]:
@@ -78,7 +78,9 @@ def written(messages: list[Message], render: Callable[[list[Message], bool], str
 
 def main(folder: Path, bos: str, eos: str) -> None:
     environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", GenerationBlock]
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=["jinja2.ext.loopcontrols", GenerationBlock],
     )
     environment.filters["tojson"] = to_json
     environment.globals.update(

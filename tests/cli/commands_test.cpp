@@ -125,7 +125,7 @@ INSTANTIATE_TEST_SUITE_P(
         BadInput{"quantgate check --device tpu", "no device 'tpu'"},
         BadInput{"quantgate check --chunks 0", "--chunks"},
         BadInput{"quantgate check --build ''", "the path is empty"},
-        BadInput{"quantgate check --build .", "has no libllama.so or libllama.a"},
+        BadInput{"quantgate check --build .", "has no libggml.so, libggml.a or ggml.dll"},
         BadInput{"quantgate check --baseline nowhere", "not a run"},
         BadInput{"QUANTGATE_DATA=. quantgate check", "micromamba, mamba or conda"},
         BadInput{"quantgate check --suite models --model $REFERENCE/moe.gguf --types Q8_0",

@@ -213,7 +213,7 @@ TEST_F(Cli, ABaselineThatHasLostAnyFileIsRefused) {
     const std::string selection =
         " --suite models -m $REFERENCE/moe.gguf --filter '*/Q8_0' -c 32 --chunks 2";
     must("quantgate run --out run" + selection + "; quantgate accept run --baseline whole");
-    const std::vector<std::string> files = split(must("cd whole; find . -type f"), '\n');
+    const std::vector<std::string> files = split(must("cd whole; find * -type f"), '\n');
     ASSERT_EQ(files.size(), 6);
     for (const std::string& file : files) {
         must("rm -rf baselines; cp -r whole baselines; rm baselines/" + file);

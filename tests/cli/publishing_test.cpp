@@ -92,7 +92,8 @@ TEST_F(Publishing, AGridsCellsEqualSeparateRunsAndDiffGivesOneSettingsCost) {
             cases(fmt::format("{0} --no-cache -ctk {1} --out {1}", run, cache));
         for (const std::string preset : {"/Q4_0", "/Q6_K", "/Q8_0"}) {
             const auto& cell =
-                grid.at("models/custom" + (cache == "f16" ? "" : "+kv-" + cache + "-f16") + preset);
+                grid.at("models/custom" + (cache == "f16" ? "" : fmt::format("+kv-{}-f16", cache)) +
+                        preset);
             EXPECT_EQ(cell["metrics"], alone.at("models/custom" + preset)["metrics"])
                 << cache << preset;
         }

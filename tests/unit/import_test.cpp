@@ -114,7 +114,8 @@ TEST_F(Import, PrefixesAndGarbledSignsChangeNoFigure) {
         const Result clean = only(log);
         for (const std::string prefix :
              {"2026-01-05T10:00:00.1234567Z ", "> > ", "#12 0.345 ", "\033[0m[10:00:01] job | "}) {
-            EXPECT_EQ(only(prefix + replace_all(log, "\n", "\r\n" + prefix)).hashes, clean.hashes)
+            EXPECT_EQ(only(replace_all("\n" + log, "\n", fmt::format("\r\n{}", prefix))).hashes,
+                      clean.hashes)
                 << prefix << log;
         }
         for (const char* sign : {"_", "?", "\xB1", "┬▒", "Â±", "+/-", "", "<C2><B1>"}) {

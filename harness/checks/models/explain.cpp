@@ -165,6 +165,7 @@ class Inquiry {
         }
         const Logits reference = independent_ ? forward(0, only({})) : Logits();
         std::vector<LossPart> parts;
+        parts.reserve(groups.size());
         for (const auto& [group, names] : groups) {
             parts.push_back({group, errors[group] / all,
                              independent_
