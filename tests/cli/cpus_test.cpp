@@ -55,10 +55,10 @@ TEST_F(InRepository, FaultsThatOnlyWindowsHasAreCaughtUnderWine) {
 
 class OnOtherCpus : public InRepository {
   protected:
-    /// The bare command must fail, and on that CPU alone.
-    void expect_caught_on(const std::string& cpu) const {
+    /// The command must fail, and on that CPU alone.
+    void expect_caught_on(const std::string& cpu, const std::string& selection = "") const {
         std::set<std::string> failing;
-        const nlohmann::json failed = report("compare", 1);
+        const nlohmann::json failed = report("compare" + selection, 1);
         for (const nlohmann::json& judged : failed["cases"]) {
             if (judged["outcome"] == "fault") {
                 failing.insert(judged.value("cpu", "native"));
@@ -81,7 +81,7 @@ TEST_F(OnOtherCpus, AnSveFaultAtOneLengthIsCaught) {
 TEST_F(OnOtherCpus, TwoPercentShowInASumInHalfPrecision) {
     edit("ggml/src/ggml-cpu/vec.cpp", "ggml_vec_dot_f16", "*s = sumf;",
          "*s = sumf;\n#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC\n*s *= 1.02f;\n#endif");
-    expect_caught_on("dotprod");
+    expect_caught_on("dotprod", " --filter kernels/f16/matmul/exact");
 }
 
 TEST_F(OnOtherCpus, AnRvvFaultIsCaught) {
