@@ -79,7 +79,7 @@ TEST_F(OnOtherCpus, AnSveFaultAtOneLengthIsCaught) {
 }
 
 TEST_F(OnOtherCpus, TwoPercentShowInASumInHalfPrecision) {
-    edit("ggml/src/ggml-cpu/vec.cpp", "ggml_vec_dot_f16", "*s = sumf;",
+    edit("ggml/src/ggml-cpu/vec.cpp", "ggml_vec_dot_f16_f32", "*s = sumf;",
          "*s = sumf;\n#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC\n*s *= 1.02f;\n#endif");
     expect_caught_on("dotprod", " --filter kernels/f16/matmul/exact");
 }
