@@ -39,8 +39,8 @@ download_source() {
 # Configures the libraries of a llama.cpp source in a folder. Further arguments go to CMake.
 configure() {
     cmake -G "$generator" -S "$1" -B "$2" --log-level=ERROR \
-        -DCMAKE_BUILD_TYPE=Release "${@:3}" \
-        -DCMAKE_CXX_FLAGS=-w -DLLAMA_BUILD_{APP,COMMON,EXAMPLES,TESTS,TOOLS}=OFF
+        -DCMAKE_BUILD_TYPE=Release -DLLAMA_BUILD_{APP,COMMON,EXAMPLES,TESTS,TOOLS}=OFF \
+        "${@:3}" -DCMAKE_CXX_FLAGS=-w
 }
 
 # Installs those of the given Debian packages that are missing.
