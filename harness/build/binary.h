@@ -2,8 +2,11 @@
 
 // Libraries and programs of any system. A format is one file: elf.cpp or pe.cpp.
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <set>
+#include <vector>
 
 #include "base/files.h"
 
@@ -12,6 +15,35 @@ namespace quantgate {
 struct Symbols {
     std::set<std::string> imported;
     std::set<std::string> exported;
+};
+
+/// What a loaded library holds, by its addresses.
+struct LibraryLayout {
+    struct Section {
+        std::string name;
+        uint64_t address = 0;
+        uint64_t size = 0;
+        uint64_t offset = 0;  ///< In the file.
+        std::string bytes;    ///< Empty if it starts as zeros.
+        bool executable = false;
+        bool writable = false;
+    };
+    struct Symbol {
+        std::string name;
+        uint64_t address = 0;
+        uint64_t size = 0;
+        bool is_function = false;
+    };
+    /// An address that the loader fills in.
+    struct Relocation {
+        std::optional<uint64_t> target;  ///< If it is one of the library's own.
+        std::string meaning;             ///< Otherwise.
+    };
+
+    std::vector<Section> sections;  ///< But for the tables of the loader and the unwinder.
+    std::vector<Symbol> symbols;    ///< Local ones too.
+    std::map<std::string, uint64_t> exported;
+    std::map<uint64_t, Relocation> relocations;
 };
 
 class Binary {
@@ -33,6 +65,9 @@ class Binary {
     /// What is loaded from the file, less what changes with every commit or link, as far as that is
     /// known.
     [[nodiscard]] virtual std::string loaded_bytes() const = 0;
+
+    /// Empty unless it is a shared library of x86-64 Linux.
+    [[nodiscard]] virtual LibraryLayout layout() const { return {}; }
 };
 
 /// Throws unless it is for a 64-bit CPU. A static library's first object stands for it.

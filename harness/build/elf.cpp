@@ -41,6 +41,12 @@ struct ElfSymbol {
     uint64_t value, size;
 };
 
+struct ElfRelocation {
+    uint64_t address;
+    uint32_t type, symbol;
+    uint64_t addend;
+};
+
 struct ElfDynamic {
     uint64_t tag, value;
 };
@@ -112,11 +118,69 @@ class Elf final : public Binary {
         return bytes;
     }
 
+    [[nodiscard]] LibraryLayout layout() const override {
+        if (processor() != "x86_64" || header_.type != kShared) {
+            return {};
+        }
+        LibraryLayout found{loaded_sections()};
+        for_each_entry<ElfSymbol>(kAllSymbols, [&](const auto& symbol, const auto& text_at) {
+            if (is_placed(symbol)) {
+                found.symbols.push_back({text_at(symbol.name), symbol.value, symbol.size,
+                                         symbol.info % 16 == kFunction});
+            }
+        });
+        std::vector<std::string> names;
+        for_each_entry<ElfSymbol>(kDynamicSymbols, [&](const auto& symbol, const auto& text_at) {
+            names.push_back(text_at(symbol.name));
+            if (is_placed(symbol)) {
+                found.exported[names.back()] = symbol.value;
+            }
+        });
+        for_each_entry<ElfRelocation>(kRelocations, [&](const auto& entry, const auto& /*text*/) {
+            found.relocations[entry.address] =
+                entry.type == kRelative
+                    ? LibraryLayout::Relocation{entry.addend}
+                    : LibraryLayout::Relocation{
+                          std::nullopt, fmt::format("{} {}+{}", entry.type, names.at(entry.symbol),
+                                                    entry.addend)};
+        });
+        return found;
+    }
+
   private:
     static constexpr std::string_view kMagic = "\177ELF";
     static constexpr uint64_t k64Bits = 2, kBigEndian = 2;
     static constexpr uint64_t kLoaded = 1, kNotes = 4;
     static constexpr uint64_t kDynamic = 6, kDynamicSymbols = 11, kSoname = 14;
+    static constexpr uint64_t kShared = 3, kAllSymbols = 2, kRelocations = 4, kRelative = 8;
+    static constexpr uint64_t kObject = 1, kFunction = 2, kAbsolute = 0xfff1;
+
+    static bool is_placed(const ElfSymbol& symbol) {
+        return symbol.section != 0 && symbol.section != kAbsolute &&
+               (symbol.info % 16 == kObject || symbol.info % 16 == kFunction);
+    }
+
+    [[nodiscard]] std::vector<LibraryLayout::Section> loaded_sections() const {
+        constexpr uint64_t kWritable = 1, kAllocated = 2, kExecutable = 4, kPerThread = 0x400;
+        constexpr uint32_t kZeros = 8;
+        // Plain contents, zeros, and the lists of constructors and destructors.
+        const std::set<uint32_t> kinds{1, kZeros, 14, 15, 16};
+        std::vector<LibraryLayout::Section> sections;
+        for (size_t i = 0; i < header_.section_count; ++i) {
+            const ElfSection one = section(i);
+            const std::string_view text = at(section(header_.names).offset + one.name).rest;
+            const std::string name(text.substr(0, text.find('\0')));
+            const bool zeros = one.type == kZeros;
+            if ((one.flags & kAllocated) != 0 && kinds.contains(one.type) &&
+                !(zeros && (one.flags & kPerThread) != 0) && !name.starts_with(".eh_frame") &&
+                name != ".gcc_except_table") {
+                sections.push_back({name, one.address, one.size, one.offset,
+                                    std::string(zeros ? "" : at(one.offset).take(one.size)),
+                                    (one.flags & kExecutable) != 0, (one.flags & kWritable) != 0});
+            }
+        }
+        return sections;
+    }
 
     [[nodiscard]] Cursor at(uint64_t offset) const {
         Cursor in{bytes_, path_};

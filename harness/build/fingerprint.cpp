@@ -8,7 +8,8 @@
 #include "base/sha256.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "harness/build/binary.h"
+#include "harness/build/code_map.h"
+#include "harness/build/instructions.h"
 
 namespace quantgate {
 namespace {
@@ -58,6 +59,21 @@ std::string hash_code(const fs::path& path, const LoadedCode& code,
                        settings_named_in(of_the_system ? "" : bytes, environment));
 }
 
+std::optional<CodeMap> map_of(const LoadedCode& code, const std::vector<std::string>& environment) {
+    const std::unique_ptr<Binary> library = open_binary(code.path);
+    LibraryLayout layout = library->layout();
+    for (LibraryLayout::Section& section : layout.sections) {
+        if (const uint64_t at = code.commit_offset - section.offset; at < section.bytes.size()) {
+            section.bytes.replace(at, code.commit_size, code.commit_size, 0);
+        }
+    }
+    std::optional<CodeMap> map = map_code(layout);
+    if (map) {
+        map->rest += fmt::to_string(settings_named_in(library->loaded_bytes(), environment));
+    }
+    return map;
+}
+
 /// A fork's libllama or libggml-base might call a backend directly. Functions of the C++ library
 /// do not count: any library may hold a copy.
 bool called_by_quantizers(const Build& build, const fs::path& backend) {
@@ -79,6 +95,15 @@ std::string own_fingerprint() {
 
 }  // namespace
 
+bool is_watchable(const Build& build) {
+    // A sanitizer's runtime is not yet ready when the watch begins.
+    return !kOnWindows && can_read_instructions() && !build.is_static() &&
+           !build.is_for_windows() && build.cross.processor.empty() &&
+           !build.library("ggml-base").empty() &&
+           std::ranges::none_of(open_binary(build.library("ggml-base"))->symbols().imported,
+                                [](const std::string& name) { return contains(name, "san_"); });
+}
+
 Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) {
     const std::string own = own_fingerprint();
     std::string quantizing = fmt::format("{} {} {}", own, worker.program.sha256, worker.variables);
@@ -88,6 +113,7 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) 
             fmt::format("{:?} {}\n", word, fs::is_regular_file(word) ? stamp_of(word) : "");
     }
     std::string backends = worker.device;
+    Fingerprints made{.own = own, .quantizing_parts = {quantizing}, .computing_parts = {backends}};
     for (const LoadedCode& code : worker.code) {
         if (code.path.empty() && !build.is_static()) {
             continue;  // its bytes would tie the key to the build's folder
@@ -96,9 +122,30 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) 
         const std::string name = library_name(path);
         const bool backend = name.starts_with("ggml-") && name != "ggml-base" &&
                              !build.is_static() && !called_by_quantizers(build, path);
-        (backend ? backends : quantizing) += sha256(hash_code(path, code, worker.environment));
+        const std::string whole = sha256(hash_code(path, code, worker.environment));
+        (backend ? backends : quantizing) += whole;
+        const std::optional<CodeMap> map =
+            worker.is_watched && (name == "ggml-base" || name == "ggml-cpu")
+                ? map_of(code, worker.environment)
+                : std::nullopt;
+        Fingerprints::Parts& parts = backend ? made.computing_parts : made.quantizing_parts;
+        parts.rest += map ? map->rest : whole;
+        for (const auto& [address, digest] : map.value_or(CodeMap()).functions) {
+            // Both libraries have functions of one name and body, which call different others.
+            made.mapped[path.string()][address] =
+                parts.functions.emplace_back(digest + (name == "ggml-cpu" ? 1 : 0));
+        }
     }
-    return {sha256(quantizing), sha256(quantizing + backends), own};
+    made.quantizing = sha256(quantizing);
+    made.computing = sha256(quantizing + backends);
+    made.computing_parts.rest += made.quantizing_parts.rest;
+    std::ranges::copy(made.quantizing_parts.functions,
+                      std::back_inserter(made.computing_parts.functions));
+    for (Fingerprints::Parts* parts : {&made.quantizing_parts, &made.computing_parts}) {
+        parts->rest = sha256(parts->rest);
+        std::ranges::sort(parts->functions);
+    }
+    return made;
 }
 
 }  // namespace quantgate

@@ -10,6 +10,16 @@ struct Fingerprints {
     std::string quantizing;  ///< Without the backends, which neither quantize nor tokenize.
     std::string computing;
     std::string own;  ///< Only quantgate and the CPU: what the independent pass depends on.
+
+    /// One of the first two, with the functions of the mapped libraries taken apart.
+    struct Parts {
+        std::string rest;
+        std::vector<uint64_t> functions;  ///< Their digests, in order.
+    };
+    Parts quantizing_parts;
+    Parts computing_parts;
+    /// By the library's path, each function's digest by its address.
+    std::map<std::string, std::map<uint64_t, uint64_t>> mapped;
 };
 
 /// A file of code in a worker.
@@ -29,7 +39,11 @@ struct WorkerProcess {
     std::vector<LoadedCode> code;
     std::vector<std::string> environment;  ///< NAME=VALUE
     bool is_remote = false;                ///< Its code is not known, so no answer is reused.
+    bool is_watched = false;               ///< It can tell which functions have run.
 };
+
+/// Whether a native worker of the build could tell which functions have run, to any purpose.
+bool is_watchable(const Build& build);
 
 Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker);
 

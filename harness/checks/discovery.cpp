@@ -72,6 +72,7 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
     for (const auto& [path, offset, size] : space.worker.loaded_files()) {
         process.code.push_back({path, offset, size});
     }
+    process.is_watched = target.watched;
     if (target.remote) {
         process.code.clear();  // a file of the same name here is another file
         process.is_remote = true;

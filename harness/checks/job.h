@@ -5,8 +5,7 @@
 
 #include <typeinfo>
 
-#include "harness/cache/cache.h"
-#include "harness/checks/capabilities.h"
+#include "harness/checks/reuse.h"
 #include "harness/worker/worker.h"
 
 namespace quantgate {
@@ -44,6 +43,7 @@ struct Task {
     double cost = 1;             ///< Estimated seconds, for the order of work and the ETA.
     unsigned time_limit = 60;    ///< Seconds for each call into the build.
     bool sets_up_grids = false;  ///< The job does so itself, if it comes to need them.
+    bool watched = false;        ///< Its reply says which functions it rests on.
 };
 
 /// What a job works with. All of it is covered by the fingerprints and the thread counts, which are
@@ -57,6 +57,22 @@ struct Workspace {
     int threads;  ///< This job's share.
     /// Takes how much of the job is done, from 0 to 1.
     std::function<void(double)> progress;
+    Footprint inherited;  ///< From the cache entries that the job has used, and its other workers.
+
+    [[nodiscard]] Reuse reuse() const { return {cache, build}; }
+
+    /// What has run in this session, or before any.
+    [[nodiscard]] Footprint entered() const {
+        return footprint_of(build.fingerprints,
+                            worker.connection().call(protocol::ListUnentered()));
+    }
+
+    /// All that the job rests on so far.
+    [[nodiscard]] Footprint footprint() const {
+        Footprint all = entered();
+        all.add(inherited);
+        return all;
+    }
 };
 
 /// Performs the job of that name, and returns its encoded answer.

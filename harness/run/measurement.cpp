@@ -269,7 +269,12 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
             if (reply.fault) {
                 result.fail(*reply.fault);
             } else {
-                cache.store(cases[pending[task]], result = wire::decode<Result>(reply.answer));
+                const Case& planned = cases[pending[task]];
+                Footprint footprint = reply.footprint;
+                if (planned.task.watched) {
+                    footprint.add(model(planned.task.id).reference_footprint());
+                }
+                cache.store(planned, result = wire::decode<Result>(reply.answer), footprint);
             }
         });
     } catch (const Error&) {

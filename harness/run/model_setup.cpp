@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 #include "base/folders.h"
-#include "base/machine.h"
 #include "base/text.h"
 #include "harness/checks/models/calibration.h"
 #include "harness/checks/models/chat_tokens.h"
+#include "harness/checks/models/lanes.h"
 #include "harness/checks/models/tokenizer.h"
 #include "harness/checks/models/uploads.h"
 #include "model/chat.h"
@@ -18,9 +18,6 @@ namespace quantgate {
 namespace {
 
 constexpr int kCalibrationContext = 512;
-
-/// A larger model is measured by one worker with all the threads, so that memory holds one copy.
-constexpr double kMegaweightsInParallel = 250;
 
 /// A shorter corpus is tokenized whole, and its protocol has the hash of all its tokens.
 constexpr size_t kLongCorpus = 2 * kMiB;
@@ -62,9 +59,7 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
       scope_(model.scope),
       files_(model.files),
       time_limit_(time_limit_for(model)),
-      logit_rows_(model.settings.sequences > 1
-                      ? 1.0 * model.settings.sequences * model.settings.context
-                      : model.settings.batch),
+      settings_(model.settings),
       folder_(build.scratch().path() / "model-"),
       prepared_{.text = {.context = model.settings.context,
                          .batch = model.settings.batch,
@@ -362,13 +357,8 @@ Imatrix ModelSetup::calibrate(const Run* baseline, Run& run) {
     return imatrix;
 }
 
-/// As many as half the memory holds. A worker needs the source model, its own quantized copy, and a
-/// batch's logits with ggml's buffers for them.
 double ModelSetup::most_workers() const {
-    const double megaweights = megaweights_of(*files_.gguf);
-    const double each =
-        4e6 * megaweights + 8.0 * logit_rows_ * static_cast<double>(vocabulary_of(*files_.gguf));
-    return megaweights > kMegaweightsInParallel ? 1 : memory_bytes() / 2 / each;
+    return most_copies(*files_.gguf, settings_);
 }
 
 Task ModelSetup::ready(const Case& planned, int workers) {
@@ -386,8 +376,9 @@ Task ModelSetup::ready(const Case& planned, int workers) {
         extend_reference(job->range.last);
         // Seconds for a million weights, roughly: types with grids are the slow ones to quantize.
         task.cost = 5e-4 * megaweights * job->text.context * (job->range.last - job->range.first);
-        if (job->file.recipe &&
-            !build_.cache().has(file_key(job->file, build_.capabilities(), build_.target()))) {
+        if (Footprint unused;
+            job->file.recipe &&
+            !build_.reuse().find(file_subject(job->file, build_.target()), unused)) {
             task.grids = build_.capabilities().grids_for(job->file.recipe->preset);
             task.cost += megaweights * (type.starts_with("IQ") ? 0.8 : 0.2);
         }
@@ -403,9 +394,9 @@ void ModelSetup::extend_reference(int count) {
     ReferenceJob job{files_.source, prepared_.text, reference};
     const Chunks chunks = read_chunks(job.text, count);
     for (int& index = reference_chunks_; index < count; ++index) {
-        if (!build_.cache().fetch(
-                chunk_key(job, chunks, index, build_.capabilities(), build_.target()),
-                reference.chunk_file(index))) {
+        if (const auto key = build_.reuse().find(chunk_subject(job, chunks, index, build_.target()),
+                                                 reference_footprint_);
+            !key || !build_.cache().fetch(*key, reference.chunk_file(index))) {
             job.chunks.push_back(index);
         }
     }
@@ -413,8 +404,29 @@ void ModelSetup::extend_reference(int count) {
         build_.scratch().require_space(
             4.0 * chunks.scored(job.chunks.front()) *
             static_cast<double>(job.chunks.size() * reference.width(*files_.gguf)));
-        run_step(job, "reference logits");
+        compute_reference(job);
     }
+}
+
+/// Chunks on threads of their own lose no time in waiting for each other.
+void ModelSetup::compute_reference(const ReferenceJob& job) {
+    const Target& target = build_.target();
+    const int workers = copies_for(target.on_cpu() ? most_workers() : 1, target.threads);
+    std::vector<Task> tasks;
+    for (int worker = 0; worker < workers && worker < std::ssize(job.chunks); ++worker) {
+        ReferenceJob share = job;
+        share.chunks.clear();
+        for (size_t i = worker; i < job.chunks.size(); i += workers) {
+            share.chunks.push_back(job.chunks[i]);
+        }
+        tasks.push_back(
+            {.id = scope_, .job = Job(share), .time_limit = time_limit_, .watched = true});
+    }
+    build_.run(tasks, workers, "reference logits", [&](size_t /*task*/, const Reply& reply) {
+        fault_ = fault_ ? fault_ : reply.fault;
+        reference_footprint_.add(reply.footprint);
+    });
+    require_unchanged();
 }
 
 void ModelSetup::write_kld_base(const fs::path& path) {

@@ -31,6 +31,9 @@ class ModelSetup {
     /// Makes sure that the reference of the first `count` chunks is in the scratch folder.
     void extend_reference(int count);
 
+    /// The functions that those chunks rest on.
+    [[nodiscard]] const Footprint& reference_footprint() const { return reference_footprint_; }
+
     /// Writes the reference of the protocol's chunks as llama-perplexity's base file.
     void write_kld_base(const fs::path& path);
 
@@ -54,18 +57,20 @@ class ModelSetup {
     void check_metadata(const ModelInputs& model, const std::string& name, const Upload& upload,
                         Run& run);
     void cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run);
+    void compute_reference(const ReferenceJob& job);
     Imatrix calibrate(const Run* baseline, Run& run);
 
     const TestedBuild& build_;
     std::string scope_;
     ModelSources files_;
     unsigned time_limit_;
-    double logit_rows_;  ///< In one batch.
+    Settings settings_;
     TemporaryFolder folder_;
     Prepared prepared_;
     std::optional<Fault> fault_;
     size_t bytes_used_ = 0;     ///< Of the corpus.
     int reference_chunks_ = 0;  ///< How many have their reference in the folder.
+    Footprint reference_footprint_;
 };
 
 }  // namespace quantgate

@@ -9,29 +9,40 @@ bool only_quantizes(Kind kind) {
 
 }  // namespace
 
-std::string ResultCache::key(const Case& planned) const {
+Subject ResultCache::subject_of(const Case& planned) const {
     const Kind kind = planned.kind;
-    const Fingerprints& code = build_.capabilities().fingerprints;
     // Checks of blocks name their own threads.
     const bool own_threads = only_quantizes(kind) || kind == Kind::kernel || kind == Kind::search ||
                              kind == Kind::survey || kind == Kind::miniature;
-    return cache_key(planned.task.job.hash(),
-                     only_quantizes(kind) ? code.quantizing : code.computing,
-                     build_.target().time_limit,
-                     own_threads ? std::pair(0, 0) : std::pair(threads_, build_.target().threads));
+    return {
+        only_quantizes(kind) ? Subject::Code::quantizing : Subject::Code::computing,
+        cache_key(planned.task.job.hash(), build_.target().time_limit,
+                  own_threads ? std::pair(0, 0) : std::pair(threads_, build_.target().threads))};
 }
 
 std::optional<Result> ResultCache::find(const Case& planned) const {
     const bool repeatable =
         only_quantizes(planned.kind) || (build_.target().on_cpu() && planned.kind != Kind::search);
-    const auto bytes =
-        repeatable || build_.resumes() ? build_.cache().get(key(planned)) : std::nullopt;
+    if (!repeatable && !build_.resumes()) {
+        return std::nullopt;
+    }
+    const Subject subject = subject_of(planned);
+    std::optional<std::string> bytes = build_.cache().get(build_.reuse().key(subject));
+    if (Footprint unused; !bytes && planned.task.watched) {
+        const std::optional<std::string> others = build_.reuse().find(subject, unused);
+        bytes = others ? build_.cache().get(*others) : std::nullopt;
+    }
     return bytes ? std::optional(wire::decode<Result>(*bytes)) : std::nullopt;
 }
 
-void ResultCache::store(const Case& planned, const Result& result) const {
-    if (result.status != Status::fault) {
-        build_.cache().put(key(planned), wire::encode(result));
+void ResultCache::store(const Case& planned, const Result& result,
+                        const Footprint& footprint) const {
+    if (result.status == Status::fault) {
+        return;
+    }
+    build_.cache().put(build_.reuse().key(subject_of(planned)), wire::encode(result));
+    if (planned.task.watched) {
+        build_.reuse().note(subject_of(planned), footprint);
     }
 }
 

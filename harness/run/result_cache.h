@@ -17,10 +17,11 @@ class ResultCache {
     /// reused only to resume.
     [[nodiscard]] std::optional<Result> find(const Case& planned) const;
 
-    void store(const Case& planned, const Result& result) const;
+    /// The footprint counts if the task was watched.
+    void store(const Case& planned, const Result& result, const Footprint& footprint) const;
 
   private:
-    [[nodiscard]] std::string key(const Case& planned) const;
+    [[nodiscard]] Subject subject_of(const Case& planned) const;
 
     const TestedBuild& build_;
     int threads_;

@@ -16,6 +16,7 @@ struct JobRequest {
     std::string_view bytes;
     std::vector<Type> grids;
     unsigned time_limit = 0;
+    bool watched = false;
 };
 
 /// The name of the task's slowest grids, if any are slow to set up, and their seconds. The IQ1
@@ -47,7 +48,7 @@ WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path&
 std::string request_for(const Task& task) {
     return wire::encode(JobRequest{task.job.name(), task.job.bytes(),
                                    task.sets_up_grids ? std::vector<Type>() : task.grids,
-                                   task.time_limit});
+                                   task.time_limit, task.watched});
 }
 
 TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
@@ -96,6 +97,7 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
         target_.cpu_library = variants.at(target_.device);
         target_.device = "cpu";
     }
+    target_.watched = target_.on_cpu() && target_.runner.empty() && is_watchable(build);
     capabilities_ = wire::decode<Capabilities>(ask(target_, Job(CapabilitiesJob())));
     target_.has_kleidiai = capabilities_.has_kleidiai;
     target_.sums_f16_in_half =
@@ -195,7 +197,11 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
                 }
                 worker->connection().set_time_limit(target.time_limit_for(request.time_limit));
                 worker->step("starting");
+                if (request.watched) {
+                    worker->connection().call(protocol::WatchEntries());
+                }
                 reply.answer = perform_job(request.name, request.bytes, space);
+                reply.footprint = request.watched ? space.footprint() : Footprint();
                 worker->end_session();
             } catch (const BuildFailure& failure) {
                 reply.fault = failure.fault;

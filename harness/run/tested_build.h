@@ -12,6 +12,7 @@ namespace quantgate {
 struct Reply {
     std::string answer;
     std::optional<Fault> fault;  ///< The build crashed, hung or gave up.
+    Footprint footprint;         ///< Of a watched task.
 };
 
 /// A build with its worker compiled, ready for jobs.
@@ -32,6 +33,8 @@ class TestedBuild {
 
     /// The user's, or with --no-cache one that ends with the run.
     [[nodiscard]] const Cache& cache() const { return cache_; }
+
+    [[nodiscard]] Reuse reuse() const { return {cache_, capabilities_}; }
 
     /// What a run was made with and on. It holds no paths, as baselines are shared.
     [[nodiscard]] Fields provenance() const;

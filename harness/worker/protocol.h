@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 6;
+constexpr int kVersion = 7;
 
 struct Done {};
 
@@ -35,6 +35,21 @@ struct Share {
 struct Prepare {
     using Reply = Done;
     int type = 0;
+};
+
+/// A worker that has this in its environment notes which of ggml's functions run, while it loads
+/// and prepares.
+constexpr std::string_view kWatchVariable = "QUANTGATE_WATCH";
+
+/// Goes on with that. It must be a session's first request.
+struct WatchEntries {
+    using Reply = Done;
+};
+
+/// The addresses of the functions that have not run, in order, by the library's path. None if any
+/// may have run unseen.
+struct ListUnentered {
+    using Reply = std::map<std::string, std::vector<uint64_t>>;
 };
 
 struct Description {
@@ -303,11 +318,12 @@ template <typename... Messages> struct List {
 };
 
 /// Those from QuantizeModel on need libllama.
-using Requests = List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice,
-                      ProbeVariant, QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate,
-                      Compute, AppendToFile, ReadFromFile, ListFolder, RemoveFile, QuantizeModel,
-                      Tokenize, Spell, EndsGeneration, LoadModel, Decode, TimeDecode, GetLogits,
-                      Rewind, DryRun, ListTensors, RunEncoder, LastLog, DecodeTogether>;
+using Requests =
+    List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
+         QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, AppendToFile,
+         ReadFromFile, ListFolder, RemoveFile, WatchEntries, ListUnentered, QuantizeModel, Tokenize,
+         Spell, EndsGeneration, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun,
+         ListTensors, RunEncoder, LastLog, DecodeTogether>;
 
 struct Products {
     using Reply = Done;

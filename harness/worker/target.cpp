@@ -74,6 +74,9 @@ Launch Target::launch() const {
         values.emplace("MALLOC_CHECK_", "3");
         values["LD_PRELOAD"] += " libc_malloc_debug.so.0";
     }
+    if (watched) {
+        values[std::string(protocol::kWatchVariable)] = "1";
+    }
     Launch launch{runner, entries_of(values)};
     launch.command.push_back(program.path.string());
     return launch;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "harness/checks/models/lanes.h"
 #include "harness/record/flips.h"
 
 namespace quantgate {
@@ -85,6 +86,10 @@ std::vector<double> score_endings(Llama& llama, const TokenizedTask& task) {
     return scores;
 }
 
+bool are_finite(const std::vector<double>& scores) {
+    return std::ranges::all_of(scores, [](double score) { return std::isfinite(score); });
+}
+
 }  // namespace
 
 Result perform(const BenchmarkJob& job, Workspace& space) {
@@ -111,14 +116,20 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
         throw Error("a task has {} tokens, and the model has positions for {}", settings.context,
                     trained_context_of(file.source()));
     }
-    file.load(settings);
+    std::vector<std::vector<double>> all(tasks.size());
+    Lanes(file, settings, true, space)
+        .deal(0, static_cast<int>(tasks.size()), [&](Worker& worker, int i) {
+            worker.step(fmt::format("scoring task {}", i));
+            space.progress(i / static_cast<double>(tasks.size()));
+            Llama lane(worker);
+            all[i] = score_endings(lane, tasks[i]);
+            return are_finite(all[i]);
+        });
     Result result;
     Sha256 output;
     for (size_t i = 0; i < tasks.size(); ++i) {
-        space.worker.step(fmt::format("scoring task {}", i));
-        space.progress(static_cast<double>(i) / static_cast<double>(tasks.size()));
-        const std::vector<double> scores = score_endings(llama, tasks[i]);
-        if (!std::ranges::all_of(scores, [](double score) { return std::isfinite(score); })) {
+        const std::vector<double>& scores = all[i];
+        if (!are_finite(scores)) {
             return {.status = Status::fault,
                     .cause = "non-finite value",
                     .detail = fmt::format("a logit of task {} is NaN or infinite", i)};

@@ -10,30 +10,42 @@ namespace {
 /// Keeps quantized tensors in the cache for the worker, by their values and the quantizing code.
 class TensorCache {
   public:
-    explicit TensorCache(const Workspace& space) : space_(space) {}
+    explicit TensorCache(Workspace& space) : space_(space) {}
 
     std::string answer(uint32_t message, std::string_view body) {
         if (message == protocol::Callbacks::number_of<protocol::TensorBytes>()) {
             const auto [key, bytes] = wire::decode<protocol::TensorBytes>(body);
-            space_.cache.put(key, as_chars(bytes));
+            made_.push_back({Subject::Code::quantizing, key});
+            space_.cache.put(space_.reuse().key(made_.back()), as_chars(bytes));
             return wire::encode(protocol::Done());
         }
         const auto piece = wire::decode<protocol::TensorPiece>(body);
         values_.add(piece.values);
         protocol::CachedTensor cached;
         if (piece.last) {
-            cached.key = cache_key("tensor", space_.build.fingerprints.quantizing, piece.type,
-                                   piece.columns, piece.importance, values_.finish());
+            cached.key =
+                cache_key("tensor", piece.type, piece.columns, piece.importance, values_.finish());
             values_ = Sha256();
-            if (const auto bytes = space_.cache.get(cached.key)) {
+            const auto key =
+                space_.reuse().find({Subject::Code::quantizing, cached.key}, space_.inherited);
+            if (const auto bytes = key ? space_.cache.get(*key) : std::nullopt) {
                 cached.bytes.emplace(bytes->begin(), bytes->end());
             }
         }
         return wire::encode(cached);
     }
 
+    /// The worker can say what has run only once it has answered.
+    void note_made() const {
+        const Footprint entered = space_.entered();
+        for (const Subject& tensor : made_) {
+            space_.reuse().note(tensor, entered);
+        }
+    }
+
   private:
-    const Workspace& space_;
+    Workspace& space_;
+    std::vector<Subject> made_;
     Sha256 values_;
 };
 
@@ -73,20 +85,23 @@ bool may_need_importance(const Mix& recipe) {
 
 }  // namespace
 
-std::string file_key(const ModelFile& file, const Capabilities& build, const Target& target) {
-    return cache_key("file", file, build.fingerprints.quantizing, target.threads);
+Subject file_subject(const ModelFile& file, const Target& target) {
+    return {Subject::Code::quantizing, cache_key("file", file, target.threads)};
 }
 
 OpenModel::OpenModel(const ModelFile& file, Workspace& space)
     : file_(file), space_(space), source_(file.source.path()), folder_(space.scratch / "file-") {
-    const std::string key = file_key(file, space.build, space.target);
+    const Subject subject = file_subject(file, space.target);
     if (!file.recipe) {
         gguf_.emplace(file.upload.value_or(file.source).path());
-        identity_ = key;
+        identity_ = subject.inputs;
         return;
     }
     const fs::path path = folder_.path() / "model.gguf";
-    if (!(identity_ = space.cache.fetch(key, path))) {
+    if (const auto key = space.reuse().find(subject, space.inherited)) {
+        identity_ = space.cache.fetch(*key, path);
+    }
+    if (!identity_) {
         const std::optional<Mix> substitute = substitute_for(*file.recipe);
         if (!quantize(*file.recipe, path) && !(substitute && quantize(*substitute, path))) {
             return;
@@ -94,7 +109,8 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
         require_unchanged(file.source.location.stamps);
         require_sound(path, &source_, space.build);
         require_obeyed(*file.recipe, source_, Gguf(path).tensors(), space.build);
-        identity_ = space.cache.adopt(key, path);
+        identity_ = space.cache.adopt(space.reuse().key(subject), path);
+        space.reuse().note(subject, space.footprint());
         if (fs::file_size(path) >
             space.cache.budget() / 1000) {  // smaller ones wait for the run's end
             space.cache.trim();
@@ -125,9 +141,11 @@ bool OpenModel::quantize(const Mix& recipe, const fs::path& target) const {
     }
     TensorCache tensors(space_);
     space_.worker.step("quantizing");
-    return space_.worker.call(request, [&](uint32_t message, std::string_view body) {
+    const bool made = space_.worker.call(request, [&](uint32_t message, std::string_view body) {
         return tensors.answer(message, body);
     });
+    tensors.note_made();
+    return made;
 }
 
 Llama OpenModel::load(Settings settings, const std::optional<Watch>& watch) const {

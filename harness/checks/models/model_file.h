@@ -20,8 +20,8 @@ struct ModelFile {
     bool is_static = false;  ///< The imatrix only weighs its errors, and the build is not given it.
 };
 
-/// The cache key of the file: all that its bytes depend on. Any share of the threads may make it.
-std::string file_key(const ModelFile& file, const Capabilities& build, const Target& target);
+/// All that the file's bytes depend on. Any share of the threads may make it.
+Subject file_subject(const ModelFile& file, const Target& target);
 
 /// Such a file, opened. The build quantizes it unless the cache has it.
 class OpenModel {

@@ -203,10 +203,13 @@ class ModelPlanner {
     /// `cost` is for a million weights.
     Case& add(const std::string& name, const std::string& type, Kind kind, const Job& job,
               double cost) {
-        return cases_.emplace_back(
-            Case{{model_.scope + "/" + name, job, {}, cost * megaweights_, time_limit_for(model_)},
-                 type,
-                 kind});
+        return cases_.emplace_back(Case{{.id = model_.scope + "/" + name,
+                                         .job = job,
+                                         .cost = cost * megaweights_,
+                                         .time_limit = time_limit_for(model_),
+                                         .watched = true},
+                                        type,
+                                        kind});
     }
 
     Case& add_score(const NamedFile& file, Kind kind, const ScoreJob& job) {

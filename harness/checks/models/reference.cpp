@@ -29,7 +29,8 @@ class ReferenceWriter {
           model_({job.source}, space),
           vocabulary_(vocabulary_of(model_.source())),
           width_(job.reference.width(model_.source())),
-          weights_(source_reader(model_.source(), space)) {
+          weights_(source_reader(model_.source(), space)),
+          shared_(job.reference.folder.path, model_.source(), chunks, space.cache) {
         if (job.reference.from == Reference::From::build) {
             model_.load(job.reference.settings,
                         width_ < vocabulary_ ? std::optional(Watch{output_matrix(model_.source())})
@@ -51,10 +52,14 @@ class ReferenceWriter {
                                        observed_.insert(observed_.end(), product.input.begin(),
                                                         product.input.end());
                                    }};
+        size_t row = 0;
         decoder.decode(
             index,
             [&](const Logits& rows, int first) {
-                write_builds(rows, first, out);
+                if (write_builds(rows, first, out)) {
+                    shared_.offer(index, row, logits_);
+                }
+                row += rows.rows();
                 return true;
             },
             kBlockRows);
@@ -84,7 +89,8 @@ class ReferenceWriter {
         }
     }
 
-    void write_builds(const Logits& logits, size_t first, std::ostream& out) {
+    /// True if it wrote states, whose logits are then at hand.
+    bool write_builds(const Logits& logits, size_t first, std::ostream& out) {
         std::vector<size_t> digests;
         while (digests.size() < logits.rows()) {
             digests.push_back(digest_of(logits.row(digests.size())));
@@ -92,6 +98,7 @@ class ReferenceWriter {
         const std::vector<float> states = faithful_states(logits, first);
         out << as_chars(std::array{logits.rows(), states.empty() ? vocabulary_ : width_})
             << as_chars(digests) << as_chars(states.empty() ? logits.values : states);
+        return !states.empty();
     }
 
     /// Nothing where more than the output matrix makes the logits, such as a soft cap.
@@ -133,6 +140,7 @@ class ReferenceWriter {
     size_t vocabulary_;
     size_t width_;
     WeightReader weights_;
+    SharedLogits shared_;
     std::vector<float>
         observed_;  ///< What the build multiplied by the output matrix in this batch.
     std::vector<float> logits_;
@@ -157,14 +165,15 @@ size_t Reference::width(const Gguf& source) const {
     return usable ? matrix->shape[0] : vocabulary_of(source);
 }
 
-std::string chunk_key(const ReferenceJob& job, const Chunks& chunks, int index,
-                      const Capabilities& build, const Target& target) {
-    return cache_key("reference", job.source, job.reference, chunks.chunk(index),
-                     job.text.chat ? chunks.answers[index] : std::vector<int>(),
-                     job.reference.quantized ? build.fingerprints.quantizing : "",
-                     job.reference.from == Reference::From::independent
-                         ? std::pair(build.fingerprints.own, 0)
-                         : std::pair(build.fingerprints.computing, target.threads));
+Subject chunk_subject(const ReferenceJob& job, const Chunks& chunks, int index,
+                      const Target& target) {
+    const bool builds = job.reference.from == Reference::From::build;
+    return {builds                    ? Subject::Code::computing
+            : job.reference.quantized ? Subject::Code::quantizing
+                                      : Subject::Code::own,
+            cache_key("reference", job.source, job.reference, chunks.chunk(index),
+                      job.text.chat ? chunks.answers[index] : std::vector<int>(),
+                      builds ? target.threads : 0)};
 }
 
 protocol::Done perform(const ReferenceJob& job, Workspace& space) {
@@ -177,7 +186,9 @@ protocol::Done perform(const ReferenceJob& job, Workspace& space) {
         writer.write(index, out);
         finish_writing(out, path);
         require_unchanged(job.source.location.stamps);
-        space.cache.adopt(chunk_key(job, chunks, index, space.build, space.target), path);
+        const Subject subject = chunk_subject(job, chunks, index, space.target);
+        space.cache.adopt(space.reuse().key(subject), path);
+        space.reuse().note(subject, space.footprint());
     }
     return {};
 }
@@ -210,7 +221,8 @@ ReferenceReader::ReferenceReader(const Reference& reference, const Gguf& source,
       chunks_(chunks),
       vocabulary_(vocabulary_of(source)),
       threads_(space.threads),
-      weights_(source_reader(source, space)) {
+      weights_(source_reader(source, space)),
+      shared_(reference.folder.path, source, chunks, space.cache) {
     if (reference.kld_base) {
         base_.emplace(reference.kld_base->path());
     }
@@ -244,7 +256,11 @@ size_t ReferenceReader::seek(int chunk, int row) {
 std::span<const float> ReferenceReader::row(int chunk, int row) {
     const size_t place = seek(chunk, row);
     if (!states_.empty()) {
+        if (const std::span<const float> kept = shared_.row(chunk, first_, place); !kept.empty()) {
+            return kept;
+        }
         project(source_, weights_, threads_, states_, logits_);
+        shared_.offer(chunk, first_, logits_);
         states_.clear();
     }
     return std::span(logits_).subspan(place * vocabulary_, vocabulary_);

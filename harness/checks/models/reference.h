@@ -4,6 +4,7 @@
 // which are smaller by the ratio of the vocabulary to the model's width.
 
 #include "harness/checks/models/model_file.h"
+#include "harness/checks/models/shared_logits.h"
 #include "model/kld_file.h"
 
 namespace quantgate {
@@ -52,9 +53,9 @@ struct BaseFileJob {
 protocol::Done perform(const ReferenceJob& job, Workspace& space);
 protocol::Done perform(const BaseFileJob& job, Workspace& space);
 
-/// The cache key of a chunk, which holds whatever corpus its tokens come from.
-std::string chunk_key(const ReferenceJob& job, const Chunks& chunks, int index,
-                      const Capabilities& build, const Target& target);
+/// A chunk in the cache, whatever corpus its tokens come from.
+Subject chunk_subject(const ReferenceJob& job, const Chunks& chunks, int index,
+                      const Target& target);
 
 /// Reads the reference back. A chunk's rows must be asked for in order.
 class ReferenceReader {
@@ -79,6 +80,7 @@ class ReferenceReader {
     size_t vocabulary_;
     int threads_;
     WeightReader weights_;
+    SharedLogits shared_;
     std::optional<KldFile> base_;
     std::ifstream in_;
     int chunk_ = -1;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/checks/models/lanes.h"
 #include "harness/checks/models/tensors.h"
 
 namespace quantgate {
@@ -52,58 +53,104 @@ Metrics figures_of(const Reference& reference, std::span<const TokenScore> score
     return figures;
 }
 
-/// Scores the loaded model.
-std::optional<Fault> score(const ScoreJob& job, const ChunkDecoder& decoder, Workspace& space,
-                           Result& result) {
-    ReferenceReader reference(job.reference, decoder.model, decoder.chunks, space);
-    std::vector<TokenScore> scores;
-    std::vector<ChunkRecord> records;
-    Sha256 all;
-    std::vector<std::string> hashes;  // up to the end of each chunk
-    for (int index = job.range.first; index < job.range.last; ++index) {
-        space.progress(job.range.share(index));
-        std::optional<Fault> fault;
-        int row = 0;
-        decoder.decode(index, [&](const Logits& rows, int /*first*/) {
-            all.add(rows.values);
-            for (size_t i = 0; i < rows.rows(); ++i, ++row) {
-                if (const TokenScore& last =
-                        scores.emplace_back(reference.score(index, row, rows.row(i)));
-                    std::isnan(last.kld + last.nll)) {
-                    fault = {"non-finite value",
-                             fmt::format("a {}logit is NaN or infinite at position {} of chunk {}",
-                                         all_finite(rows.row(i)) ? "reference " : "",
-                                         decoder.chunks.position(index, row), index)};
-                    return false;
-                }
-                if (is_flat(rows.row(i))) {
-                    fault = {
-                        "constant logits",
-                        fmt::format("every token has the same logit at position {} of chunk {}",
-                                    decoder.chunks.position(index, row), index)};
-                    return false;
-                }
+class Scorer {
+  public:
+    Scorer(const ScoreJob& job, const OpenModel& file, Workspace& space)
+        : job_(job),
+          file_(file),
+          space_(space),
+          chunks_(read_chunks(job.text, job.range.last)),
+          reference_(job.reference, file.source(), chunks_, space) {}
+
+    std::optional<Fault> score(Result& result) {
+        // A preset's threads are under test. A lane's later batches would wait for its turn, and
+        // the job's own worker decodes a quantized reference.
+        Lanes lanes(file_, job_.settings,
+                    job_.file.upload && job_.text.context <= job_.text.batch &&
+                        job_.settings.sequences == 1 && !job_.reference.quantized,
+                    space_);
+        const ChunkDecoder own{.worker = space_.worker,
+                               .chunks = chunks_,
+                               .batch = job_.text.batch,
+                               .model = file_.source(),
+                               .sequences = job_.settings.sequences};
+        std::string again;
+        const auto [first, last] = job_.range;
+        lanes.deal(first, last + (first == 0 ? 1 : 0), [&](Worker& worker, int index) {
+            const ChunkDecoder other{worker, chunks_, job_.text.batch, file_.source()};
+            const ChunkDecoder& decoder = &worker == &space_.worker ? own : other;
+            if (index < job_.range.last) {
+                return score_chunk(decoder, index, lanes);
             }
+            again = hash_first_chunk(decoder);
             return true;
         });
-        if (fault) {
-            return fault;
+        if (fault_) {
+            return fault_;
         }
-        records.push_back(record_of(std::span(scores).last(row)));
-        hashes.push_back(all.finish());
+        if (first == 0 && again != hashes_.front()) {
+            return Fault{"nondeterminism", "chunk 0 gave other logits when decoded again"};
+        }
+        result.chunks = records_;
+        result.figures.merge(figures_of(job_.reference, scores_));
+        result.control = {.chunk_budget = job_.budget,
+                          .lossy = job_.reference.from == Reference::From::kld_file};
+        result.hashes["head"] = hashes_[std::min<size_t>(kHeadChunks, hashes_.size()) - 1];
+        result.hashes["logits"] = hashes_.back();
+        result.hashes["tokens"] = job_.text.tokens.sha256;
+        return std::nullopt;
     }
-    if (job.range.first == 0 && hash_first_chunk(decoder) != hashes.front()) {
-        return Fault{"nondeterminism", "chunk 0 gave other logits when decoded again"};
+
+  private:
+    bool score_chunk(const ChunkDecoder& decoder, int index, Lanes& lanes) {
+        int row = 0;
+        decoder.decode(index, [&](const Logits& rows, int /*first*/) {
+            if (!lanes.await_turn(index)) {
+                return false;
+            }
+            all_.add(rows.values);
+            for (size_t i = 0; i < rows.rows() && !fault_; ++i) {
+                fault_ = score_row(index, row++, rows.row(i));
+            }
+            return !fault_;
+        });
+        if (!lanes.await_turn(index) || fault_) {
+            return false;
+        }
+        records_.push_back(record_of(std::span(scores_).last(row)));
+        hashes_.push_back(all_.finish());
+        space_.progress(job_.range.share(index + 1));
+        return true;
     }
-    result.chunks = records;
-    result.figures.merge(figures_of(job.reference, scores));
-    result.control = {.chunk_budget = job.budget,
-                      .lossy = job.reference.from == Reference::From::kld_file};
-    result.hashes["head"] = hashes[std::min<size_t>(kHeadChunks, hashes.size()) - 1];
-    result.hashes["logits"] = hashes.back();
-    result.hashes["tokens"] = job.text.tokens.sha256;
-    return std::nullopt;
-}
+
+    std::optional<Fault> score_row(int index, int row, std::span<const float> logits) {
+        if (const TokenScore& last = scores_.emplace_back(reference_.score(index, row, logits));
+            std::isnan(last.kld + last.nll)) {
+            return Fault{"non-finite value",
+                         fmt::format("a {}logit is NaN or infinite at position {} of chunk {}",
+                                     all_finite(logits) ? "reference " : "",
+                                     chunks_.position(index, row), index)};
+        }
+        if (is_flat(logits)) {
+            return Fault{"constant logits",
+                         fmt::format("every token has the same logit at position {} of chunk {}",
+                                     chunks_.position(index, row), index)};
+        }
+        return std::nullopt;
+    }
+
+    const ScoreJob& job_;
+    const OpenModel& file_;
+    Workspace& space_;
+    Chunks chunks_;
+    // The rest is for the lane whose turn it is.
+    ReferenceReader reference_;
+    std::vector<TokenScore> scores_;
+    std::vector<ChunkRecord> records_;
+    Sha256 all_;
+    std::vector<std::string> hashes_;  ///< Up to the end of each chunk.
+    std::optional<Fault> fault_;
+};
 
 }  // namespace
 
@@ -116,14 +163,7 @@ Result perform(const ScoreJob& job, Workspace& space) {
     if (result.status != Status::ok) {
         return result;
     }
-    file.load(job.settings);
-    const Chunks chunks = read_chunks(job.text, job.range.last);
-    const ChunkDecoder decoder{.worker = space.worker,
-                               .chunks = chunks,
-                               .batch = job.text.batch,
-                               .model = file.source(),
-                               .sequences = job.settings.sequences};
-    if (const auto fault = score(job, decoder, space, result)) {
+    if (const auto fault = Scorer(job, file, space).score(result)) {
         result.fail(*fault);
     } else if (job.most_kld && result.figures.at("kld_mean") > *job.most_kld) {
         result.fail(

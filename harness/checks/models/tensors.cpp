@@ -142,15 +142,17 @@ Result count_tensors(const OpenModel& file, const std::string& preset, bool has_
 
 Result measure_tensors(const OpenModel& file, const std::string& preset, bool has_source,
                        Workspace& space) {
-    const std::string key =
-        cache_key("tensors", file.identity(), file.imatrix(), preset, has_source);
-    if (const auto cached = file.identity() ? space.cache.get(key) : std::nullopt) {
+    const Subject subject{Subject::Code::quantizing, cache_key("tensors", file.identity(),
+                                                               file.imatrix(), preset, has_source)};
+    const auto key = file.identity() ? space.reuse().find(subject, space.inherited) : std::nullopt;
+    if (const auto cached = key ? space.cache.get(*key) : std::nullopt) {
         return wire::decode<Result>(*cached);
     }
     space.worker.step("reading the tensors");
     Result result = count_tensors(file, preset, has_source, space);
     if (file.identity() && result.status == Status::ok) {
-        space.cache.put(key, wire::encode(result));
+        space.cache.put(space.reuse().key(subject), wire::encode(result));
+        space.reuse().note(subject, space.entered());
     }
     return result;
 }

@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/entries.h"
 #include "harness/worker/program/platform.h"
 
 namespace quantgate::adapter {
@@ -89,6 +90,7 @@ template <typename... Request> void dispatch(List<Request...> /*all*/, const Rec
 /// Returns in the child at once, and in the parent when the session is over.
 void begin_session() {
     session->left = false;
+    watch_entries(false);
     const std::optional<Ending> ending = platform::fork_and_wait();
     if (!ending) {
         return;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/entries.h"
 #include "harness/worker/program/platform.h"
 #include "harness/worker/program/poison.h"
 #include "llama.h"
@@ -78,6 +79,7 @@ size_t quantize_rows(TensorPiece rows, std::span<char> out, UserData... user_dat
         std::memcpy(out.data(), cached.bytes->data(), out.size());
         return out.size();
     }
+    keep_watch_off_stack();
     // An uninitialised read then goes the same way on every machine. A small value keeps the
     // index that it becomes inside the quantizer's tables, where ggml notices it.
     poison_stack(8);

@@ -1,0 +1,50 @@
+#pragma once
+
+// A small model does not keep several threads busy. Copies of it that each decode other tokens do.
+
+#include <condition_variable>
+#include <list>
+#include <set>
+
+#include "harness/checks/models/model_file.h"
+
+namespace quantgate {
+
+/// How many copies of the model the machine has room for, with these settings.
+double most_copies(const Gguf& model, const Settings& settings);
+
+/// The most copies, up to that, among which the threads divide evenly.
+int copies_for(double most, int threads);
+
+/// The job's worker and perhaps others, which share its threads.
+class Lanes {
+  public:
+    /// Returns false to leave out all later items.
+    using Work = std::function<bool(Worker& worker, int item)>;
+
+    /// There is one lane unless `several` is set. Both references must outlive it.
+    Lanes(const OpenModel& file, Settings settings, bool several, Workspace& space);
+
+    /// Loads the file, and deals out the items [first, last) in order. The earliest failure is
+    /// thrown.
+    void deal(int first, int last, const Work& work);
+
+    /// From within that work, waits until all earlier items are done. False if one left this out.
+    [[nodiscard]] bool await_turn(int item);
+
+  private:
+    void drive(Worker& worker, const Work& work);
+
+    const OpenModel& file_;
+    Settings settings_;
+    Workspace& space_;
+    std::list<Worker> others_;
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::set<int> under_way_;
+    int next_ = 0;
+    int last_ = 0;
+    std::exception_ptr failure_;
+};
+
+}  // namespace quantgate

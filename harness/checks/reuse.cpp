@@ -1,0 +1,100 @@
+#include "harness/checks/reuse.h"
+
+#include <algorithm>
+
+namespace quantgate {
+namespace {
+
+/// Of one subject, the newest first. Those of a few builds are kept.
+struct Version {
+    std::string key;
+    Footprint footprint;
+};
+constexpr size_t kMostVersions = 8;
+
+std::vector<Version> versions_in(const Cache& cache, const std::string& index) {
+    const auto bytes = cache.get(index);
+    return bytes ? wire::decode<std::vector<Version>>(*bytes) : std::vector<Version>();
+}
+
+const std::vector<uint64_t>& functions_of(const Fingerprints& code, const Subject& subject) {
+    return (subject.code == Subject::Code::computing ? code.computing_parts : code.quantizing_parts)
+        .functions;
+}
+
+}  // namespace
+
+void Footprint::add(const Footprint& other) {
+    std::vector<uint64_t> both;
+    std::ranges::set_union(digests, other.digests, std::back_inserter(both));
+    digests = std::move(both);
+}
+
+Footprint footprint_of(const Fingerprints& code, const protocol::ListUnentered::Reply& unentered) {
+    Footprint footprint;
+    for (const auto& [library, functions] : code.mapped) {
+        const auto idle = unentered.find(library);
+        for (const auto& [address, digest] : functions) {
+            if (idle == unentered.end() || !std::ranges::binary_search(idle->second, address)) {
+                footprint.digests.push_back(digest);
+            }
+        }
+    }
+    std::ranges::sort(footprint.digests);
+    return footprint;
+}
+
+std::string Reuse::key(const Subject& subject) const {
+    const Fingerprints& code = build_.fingerprints;
+    return cache_key(subject, subject.code == Subject::Code::own          ? code.own
+                              : subject.code == Subject::Code::quantizing ? code.quantizing
+                                                                          : code.computing);
+}
+
+bool Reuse::is_mapped(const Subject& subject) const {
+    return subject.code != Subject::Code::own &&
+           !functions_of(build_.fingerprints, subject).empty();
+}
+
+std::string Reuse::index_key(const Subject& subject) const {
+    const Fingerprints& code = build_.fingerprints;
+    // Jobs read the table of types, which functions of the build made for another job.
+    return cache_key(
+        "versions", subject, build_.types,
+        (subject.code == Subject::Code::computing ? code.computing_parts : code.quantizing_parts)
+            .rest);
+}
+
+std::optional<std::string> Reuse::find(const Subject& subject, Footprint& rests_on) const {
+    if (!is_mapped(subject)) {
+        const std::string own = key(subject);
+        return cache_.has(own) ? std::optional(own) : std::nullopt;
+    }
+    for (const auto& [key, footprint] : versions_in(cache_, index_key(subject))) {
+        if (std::ranges::includes(functions_of(build_.fingerprints, subject), footprint.digests) &&
+            cache_.has(key)) {
+            rests_on.add(footprint);
+            return key;
+        }
+    }
+    return std::nullopt;
+}
+
+void Reuse::note(const Subject& subject, Footprint footprint) const {
+    if (!is_mapped(subject)) {
+        return;
+    }
+    // A backend that was started beside the quantizers is no part of what they wrote.
+    std::erase_if(footprint.digests, [&](uint64_t digest) {
+        return !std::ranges::binary_search(functions_of(build_.fingerprints, subject), digest);
+    });
+    const std::string index = index_key(subject);
+    const std::string own = key(subject);
+    std::vector<Version> versions = versions_in(cache_, index);
+    std::erase_if(versions, [&](const Version& version) { return version.key == own; });
+    versions.insert(versions.begin(), {own, std::move(footprint)});
+    versions.resize(std::min(versions.size(), kMostVersions));
+    cache_.put(index, wire::encode(versions));
+}
+
+}  // namespace quantgate

@@ -1,0 +1,52 @@
+#pragma once
+
+// Lets one build take cache entries from another, if every function that ran to make them is the
+// same in both, as is all else in the libraries.
+
+#include "harness/cache/cache.h"
+#include "harness/checks/capabilities.h"
+#include "harness/worker/protocol.h"
+
+namespace quantgate {
+
+/// The digests of the functions that some work rests on, in order.
+struct Footprint {
+    std::vector<uint64_t> digests;
+
+    void add(const Footprint& other);
+};
+
+/// All of the build's functions but those that a worker saw never to run.
+Footprint footprint_of(const Fingerprints& code, const protocol::ListUnentered::Reply& unentered);
+
+/// What an entry is made from.
+struct Subject {
+    enum class Code { own, quantizing, computing };  ///< As in Fingerprints.
+
+    Code code;
+    std::string inputs;  ///< A cache_key.
+};
+
+class Reuse {
+  public:
+    /// Both must outlive it.
+    Reuse(const Cache& cache, const Capabilities& build) : cache_(cache), build_(build) {}
+
+    /// Where this build stores it.
+    [[nodiscard]] std::string key(const Subject& subject) const;
+
+    /// The key of an entry that holds for this build. What it rests on is added to `rests_on`.
+    std::optional<std::string> find(const Subject& subject, Footprint& rests_on) const;
+
+    /// Says what the entry at `key` rests on. Until then, `find` may not know of it.
+    void note(const Subject& subject, Footprint footprint) const;
+
+  private:
+    [[nodiscard]] bool is_mapped(const Subject& subject) const;
+    [[nodiscard]] std::string index_key(const Subject& subject) const;
+
+    const Cache& cache_;
+    const Capabilities& build_;
+};
+
+}  // namespace quantgate
