@@ -123,7 +123,44 @@ void add_block(const float* reference, const float* logits, size_t count, float 
     sums.curve += total(sum_curve);
 }
 
+/// The sum of e^p that add_block takes, bit for bit.
+double block_weight(const float* logits, float origin) {
+    Vector sum = all(0);
+    for (size_t i = 0; i < kBlock; i += hn::Lanes(Floats())) {
+        const Vector p = hn::Sub(hn::LoadU(Floats(), logits + i), all(origin));
+        sum = hn::Add(sum, hn::IfThenElseZero(hn::Gt(p, all(-kRange)), exponential(p)));
+    }
+    return total(sum);
+}
+
+/// What is left of a row after its whole blocks, filled up with values of no weight.
+std::array<float, kBlock> last_block(std::span<const float> row, float origin) {
+    std::array<float, kBlock> block{};
+    std::fill(std::ranges::copy(row.last(row.size() % kBlock), block.begin()).out, block.end(),
+              origin - 2 * kRange - std::abs(origin));
+    return block;
+}
+
+/// A row against itself needs a third of the work.
+TokenScore score_alone(std::span<const float> logits, Token next) {
+    const size_t top = find_top(logits);
+    if (top == logits.size()) {
+        return {NAN, NAN, NAN, false};
+    }
+    const float origin = logits[top];
+    double sum = 0;
+    for (size_t start = 0; start + kBlock <= logits.size(); start += kBlock) {
+        sum += block_weight(&logits[start], origin);
+    }
+    sum += block_weight(last_block(logits, origin).data(), origin);
+    const double nll = std::log(sum) - (double{logits[next]} - origin);
+    return {.nll = nll, .reference_nll = nll};
+}
+
 TokenScore score_row(std::span<const float> reference, std::span<const float> logits, Token next) {
+    if (reference.data() == logits.data()) {
+        return score_alone(logits, next);
+    }
     const size_t size = logits.size();
     const size_t reference_top = find_top(reference);
     const size_t top = find_top(logits);
@@ -140,14 +177,8 @@ TokenScore score_row(std::span<const float> reference, std::span<const float> lo
     for (size_t start = 0; start < whole; start += kBlock) {
         add_block(&reference[start], &logits[start], kBlock, reference_origin, origin, sums);
     }
-    const auto padded = [&](std::span<const float> row, float from) {
-        std::array<float, kBlock> block{};
-        std::fill(std::ranges::copy(row.subspan(whole), block.begin()).out, block.end(),
-                  from - 2 * kRange - std::abs(from));
-        return block;
-    };
-    add_block(padded(reference, reference_origin).data(), padded(logits, origin).data(), kBlock,
-              reference_origin, origin, sums);
+    add_block(last_block(reference, reference_origin).data(), last_block(logits, origin).data(),
+              kBlock, reference_origin, origin, sums);
 
     // The KLD is ln(q / p) - gap / p, and q = p + gap + curve. For close rows only the second form
     // keeps its precision, as all of its terms are small.

@@ -22,17 +22,42 @@ bool starts_with_any(std::string_view name, std::string_view prefixes) {
                                [&](const auto& prefix) { return name.starts_with(prefix); });
 }
 
+/// Those of the names that end one of the strings in the bytes, found in one pass.
+std::set<std::string> strings_among(const std::vector<std::string>& names, std::string_view bytes) {
+    std::array<std::vector<std::string>, 256> by_last_byte;
+    for (const std::string& name : names) {
+        by_last_byte.at(static_cast<uint8_t>(name.back())).push_back(name);
+    }
+    std::set<std::string> found;
+    for (size_t end = 1; end < bytes.size(); ++end) {
+        if (bytes[end] != 0) {
+            continue;
+        }
+        for (const std::string& name : by_last_byte[static_cast<uint8_t>(bytes[end - 1])]) {
+            if (bytes.substr(0, end).ends_with(name)) {
+                found.insert(name);
+            }
+        }
+    }
+    return found;
+}
+
 /// The settings that code with these bytes could read, and those of the usual libraries.
 std::set<std::string> settings_named_in(std::string_view bytes,
                                         const std::vector<std::string>& environment) {
+    const auto name_in = [](const std::string& entry) { return entry.substr(0, entry.find('=')); };
+    std::vector<std::string> names;
+    std::ranges::transform(environment, std::back_inserter(names), name_in);
+    // These are the shell's. PATH would always be found, at the end of GGML_BACKEND_PATH.
+    std::erase_if(names, [](const std::string& name) {
+        return name.empty() || name == "_" || name.ends_with("PWD") || name == "SHLVL" ||
+               name == "PATH";
+    });
+    const std::set<std::string> named = strings_among(names, bytes);
     std::set<std::string> found;
     for (const std::string& entry : environment) {
-        const std::string name = entry.substr(0, entry.find('='));
-        // PATH would always be found, at the end of GGML_BACKEND_PATH.
-        const bool of_the_shell =
-            name == "_" || name.ends_with("PWD") || name == "SHLVL" || name == "PATH";
-        if (starts_with_any(name, "OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ BLIS_ GLIBC_ MALLOC_") ||
-            (!of_the_shell && contains(bytes, name + '\0'))) {
+        if (starts_with_any(entry, "OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ BLIS_ GLIBC_ MALLOC_") ||
+            named.contains(name_in(entry))) {
             found.insert(entry);
         }
     }

@@ -33,7 +33,11 @@ void Footprint::add(const Footprint& other) {
 Footprint footprint_of(const Fingerprints& code, const protocol::ListUnentered::Reply& unentered) {
     Footprint footprint;
     for (const auto& [library, functions] : code.mapped) {
-        const auto idle = unentered.find(library);
+        // The loader knows a library by a link to it.
+        const auto idle = std::ranges::find_if(unentered, [&, &path = library](const auto& entry) {
+            std::error_code ignored;
+            return fs::equivalent(entry.first, path, ignored);
+        });
         for (const auto& [address, digest] : functions) {
             if (idle == unentered.end() || !std::ranges::binary_search(idle->second, address)) {
                 footprint.digests.push_back(digest);

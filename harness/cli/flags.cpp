@@ -302,7 +302,7 @@ void add_selection(CLI::App& command, Request& request) {
     command
         .add_option("--suite", options.suite,
                     "quick (default), models, quantizers, kernels, files, architectures, search, "
-                    "nightly, or a file")
+                    "fine, nightly, or a file")
         ->type_name("NAME|FILE");
     add_path(command, "-m,--model", options.models.model, "GGUF",
              "An F32, F16 or BF16 model, in place of the suite's");

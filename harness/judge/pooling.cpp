@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 #include <boost/math/distributions/students_t.hpp>
@@ -130,11 +131,17 @@ void judge_together(const Group& group) {
 
 void pool_models(std::vector<JudgedCase>& cases) {
     std::map<std::string, Group> groups;
+    std::set<std::pair<std::string, std::string>> counted;
     for (JudgedCase& judged : cases) {
-        // A grid's cells share their model, and so their luck.
-        if (const std::string& id = judged.result.id; takes_part(judged)) {
-            groups[plain_twin_of(id) == id ? leaf_of(id) : id].push_back(&judged);
+        if (!takes_part(judged)) {
+            continue;
         }
+        // A grid's cells share their model, and so their luck. So do two cases of the same weights.
+        const std::string& id = judged.result.id;
+        const std::string weights = field_of(judged.result.hashes, "tensors");
+        const bool independent = plain_twin_of(id) == id &&
+                                 (weights.empty() || counted.emplace(leaf_of(id), weights).second);
+        groups[independent ? leaf_of(id) : id].push_back(&judged);
     }
     for (const auto& [name, group] : groups) {
         judge_together(group);

@@ -350,6 +350,7 @@ struct TensorBytes {
     using Reply = Done;
     std::string key;
     std::span<const char> bytes;
+    ListUnentered::Reply unentered;
 };
 
 /// What a worker may ask of the driver while it serves a request.

@@ -1,13 +1,14 @@
 // Measures the gate's error rates by replaying stored --full runs through it, with their chunks
 // resampled. docs/statistics.md has the commands.
 //
-//   calibrate harmless BEFORE AFTER GATES   how many whole gates fail
-//   calibrate rise BEFORE AFTER GATES       how often a 5% rise in one preset is found, given the
-//                                           chunk-to-chunk noise between these two runs
+//   calibrate harmless BEFORE AFTER GATES       how many whole gates fail
+//   calibrate rise BEFORE AFTER GATES PERCENT   how often such a rise of one preset is found, given
+//                                               the chunk-to-chunk noise between these two runs
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "harness/judge/diff.h"
 #include "harness/store/store.h"
@@ -75,25 +76,41 @@ double total_kld(const Result& result) {
     return total;
 }
 
-void count_detections(const Run& before, const Run& after, int gates) {
+/// Its cases are judged at the level that they have in the whole suite.
+Run only_preset(Run run, const std::string& preset) {
+    std::erase_if(run.results, [&](const auto& entry) { return leaf_of(entry.first) != preset; });
+    return run;
+}
+
+/// The preset's mean KLD rises in each model, and nothing else moves, so no other test can help.
+void count_detections(const Run& before, const Run& after, int gates, double rise) {
+    std::set<std::string> presets;
     for (const auto& [id, result] : after.results) {
-        if (!before.results.contains(id) || result.hashes == before.results.at(id).hashes) {
-            continue;
-        }
-        const Result& old = before.results.at(id);
-        // Only mean KLD rises, so that no other test can help.
-        Run risen = before;
-        Result& changed = risen.results[id];
-        changed.hashes = result.hashes;
-        const double scale = 1.05 * total_kld(old) / total_kld(result);
-        for (size_t i = 0; i < changed.chunks.size(); ++i) {
-            changed.chunks[i].kld = result.chunks.at(i).kld * scale;
+        presets.insert(leaf_of(id));
+    }
+    for (const std::string& preset : presets) {
+        const Run old = only_preset(before, preset);
+        Run risen = old;
+        int noisy = 0;
+        for (auto& [id, changed] : risen.results) {
+            // Equal logits would lend no noise, and make the rise too easy to find.
+            const auto other = after.results.find(id);
+            if (other == after.results.end() || other->second.hashes == changed.hashes) {
+                continue;
+            }
+            ++noisy;
+            const double scale = (1 + rise) * total_kld(changed) / total_kld(other->second);
+            changed.hashes = other->second.hashes;
+            for (size_t i = 0; i < changed.chunks.size(); ++i) {
+                changed.chunks[i].kld = other->second.chunks.at(i).kld * scale;
+            }
         }
         int found = 0;
-        for (int seed = 0; seed < gates; ++seed) {
-            found += gate(resampled(before, seed), resampled(risen, seed)).passed ? 0 : 1;
+        for (int seed = 0; seed < gates && noisy > 0; ++seed) {
+            const Diff diff = gate(resampled(old, seed), resampled(risen, seed));
+            found += std::ranges::any_of(diff.cases, &JudgedCase::fails) ? 1 : 0;
         }
-        fmt::print("{} {} of {}\n", id, found, gates);
+        fmt::print("{} {} of {}, in {} models\n", preset, found, gates, noisy);
     }
 }
 
@@ -103,8 +120,13 @@ void count_detections(const Run& before, const Run& after, int gates) {
 int main(int argc, char** argv) try {
     using namespace quantgate;
     const std::vector<std::string> words(argv, argv + argc);
-    (words.at(1) == "rise" ? count_detections : count_false_alarms)(
-        scored_cases(words.at(2)), scored_cases(words.at(3)), std::stoi(words.at(4)));
+    const Run before = scored_cases(words.at(2));
+    const Run after = scored_cases(words.at(3));
+    if (words.at(1) == "rise") {
+        count_detections(before, after, std::stoi(words.at(4)), std::stod(words.at(5)) / 100);
+    } else {
+        count_false_alarms(before, after, std::stoi(words.at(4)));
+    }
 } catch (const std::exception& error) {
     std::fprintf(stderr, "calibrate: %s\n", error.what());
     return 2;

@@ -41,6 +41,16 @@ TEST(Scoring, KldIsZeroForEqualLogitsAndNeverNegative) {
     }
 }
 
+TEST(Scoring, ARowAloneGivesTheBitsThatItGivesAgainstACopy) {
+    for (const size_t size : {7, 512, 5003}) {
+        std::vector<float> row(size);
+        for (size_t i = 0; i < size; ++i) {
+            row[i] = 40 * std::sin(static_cast<float>(i * i));
+        }
+        EXPECT_EQ(nll_of(row, 5), score_token(std::vector(row), row, 5).nll);
+    }
+}
+
 TEST(Chunks, FollowLlamaPerplexity) {
     const Chunks chunks{.tokens = {1, 2, 3, 4, 5, 6, 7, 8}, .bos = 9, .context = 4};
     EXPECT_EQ(chunks.chunk(1), (std::vector<Token>{9, 6, 7, 8}));

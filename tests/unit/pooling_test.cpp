@@ -55,6 +55,15 @@ TEST(Requantized, ARiseThatOneModelsLuckExplainsFailsWhenAllModelsShowIt) {
               "check --filter models/m0/Q4_0 --filter models/m1/Q4_0");
 }
 
+TEST(Requantized, TwoCasesOfTheSameWeightsHaveOneLuck) {
+    const quantgate::Run before = run_with(6, {});
+    quantgate::Run after = run_with(6, {.kld = 1.15, .sketch = 1.4, .letter = 'b'});
+    for (auto& [id, result] : after.results) {
+        result.hashes["tensors"] = std::string(64, 'b');
+    }
+    EXPECT_EQ(diff_runs(&before, after, {}).cases.at(0).outcome, Outcome::changed);
+}
+
 TEST(Requantized, AFewTippedTiesExcuseNothing) {
     EXPECT_EQ(requantized(1, {.kld = 1.05, .sketch = 0.05}).cases.at(0).outcome,
               Outcome::regressed);

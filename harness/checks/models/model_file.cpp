@@ -14,9 +14,10 @@ class TensorCache {
 
     std::string answer(uint32_t message, std::string_view body) {
         if (message == protocol::Callbacks::number_of<protocol::TensorBytes>()) {
-            const auto [key, bytes] = wire::decode<protocol::TensorBytes>(body);
-            made_.push_back({Subject::Code::quantizing, key});
-            space_.cache.put(space_.reuse().key(made_.back()), as_chars(bytes));
+            const auto [key, bytes, unentered] = wire::decode<protocol::TensorBytes>(body);
+            const Subject tensor{Subject::Code::quantizing, key};
+            space_.cache.put(space_.reuse().key(tensor), as_chars(bytes));
+            space_.reuse().note(tensor, footprint_of(space_.build.fingerprints, unentered));
             return wire::encode(protocol::Done());
         }
         const auto piece = wire::decode<protocol::TensorPiece>(body);
@@ -35,17 +36,8 @@ class TensorCache {
         return wire::encode(cached);
     }
 
-    /// The worker can say what has run only once it has answered.
-    void note_made() const {
-        const Footprint entered = space_.entered();
-        for (const Subject& tensor : made_) {
-            space_.reuse().note(tensor, entered);
-        }
-    }
-
   private:
     Workspace& space_;
-    std::vector<Subject> made_;
     Sha256 values_;
 };
 
@@ -141,11 +133,9 @@ bool OpenModel::quantize(const Mix& recipe, const fs::path& target) const {
     }
     TensorCache tensors(space_);
     space_.worker.step("quantizing");
-    const bool made = space_.worker.call(request, [&](uint32_t message, std::string_view body) {
+    return space_.worker.call(request, [&](uint32_t message, std::string_view body) {
         return tensors.answer(message, body);
     });
-    tensors.note_made();
-    return made;
 }
 
 Llama OpenModel::load(Settings settings, const std::optional<Watch>& watch) const {

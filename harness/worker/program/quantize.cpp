@@ -88,7 +88,7 @@ size_t quantize_rows(TensorPiece rows, std::span<char> out, UserData... user_dat
                                        rows.importance.data(), user_data...);
     if (shared && size == out.size()) {
         const std::lock_guard lock(one_at_a_time);
-        call_back(TensorBytes{cached.key, out});
+        call_back(TensorBytes{cached.key, out, serve(ListUnentered())});
     }
     return size;
 }

@@ -1,0 +1,50 @@
+"""Prints the tables of docs/measurements.md. Start it through benchmarks/run."""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from growth import growth
+from sides import Bench
+from workloads import ROOT, Workloads, script
+
+RACE = "| Workload | quantgate | The tools | Speed | quantgate's own CPU time |"
+PARTS: dict[str, tuple[str, Callable[[Workloads], Iterator[str]]]] = {
+    "embedded": (RACE, Workloads.embedded),
+    "distilgpt2": (RACE, Workloads.distilgpt2),
+    "large": (RACE, Workloads.large),
+    "tiny-file": (RACE, Workloads.tiny_file),
+    "files": (RACE, Workloads.files),
+    "tasks": (RACE, Workloads.tasks),
+    "memory": ("| Model | quantgate | The tools |", Workloads.memory),
+    "growth": ("| Job | Time | At ten times | Memory | At ten times |", growth),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
+    parser.add_argument(
+        "data", type=Path, help="with wiki.test.raw, hellaswag_val_full.txt and winogrande_dev.csv"
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--threads", default=str(len(os.sched_getaffinity(0))))
+    parser.add_argument("--quantgate", type=Path, default=ROOT / "build/quantgate")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        build = script("install-llama", "tools")
+        bench = Bench(options.quantgate, build, Path(folder), options.threads)
+        workloads = Workloads(bench, options.data.resolve(), options.repeats)
+        shown = ""
+        for header, rows in (PARTS[name] for name in options.only):
+            if header != shown:
+                print(f"\n{header}\n|---|" + "--:|" * (header.count("|") - 2))
+                shown = header
+            for line in rows(workloads):
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+#include "base/folders.h"
+#include "harness/build/binary.h"
+#include "harness/build/instructions.h"
+#include "tests/cli/fixture.h"
+
+namespace quantgate {
+namespace {
+
+/// Has a cache of its own, and a copy of today's llama.cpp in which functions can be made to crash.
+class Reused : public Cli {
+  protected:
+    void SetUp() override {
+        NEEDS("builds/current");
+        if (!can_read_instructions() || open_binary("/proc/self/exe")->processor() != "x86_64") {
+            GTEST_SKIP() << "only x86-64 code is mapped, with Zydis";
+        }
+        must(R"(mkdir -p build/{lib,include}; cp -P $BUILDS/current/bin/lib*.so* build/lib
+            cp $BUILDS/current/source/vendor/llama.cpp/{,ggml/}include/*.h build/include)");
+        own_cache();
+    }
+
+    /// Makes the function's first instruction a privileged one, or undoes that.
+    void set_crash(const std::string& library, const std::string& function, bool on) {
+        const fs::path file = fs::canonical(path("build/lib/" + library + ".so"));
+        std::string bytes = sound_.try_emplace(library, read_file(file)).first->second;
+        const LibraryLayout layout = open_binary(file)->layout();
+        const auto symbol =
+            std::ranges::find(layout.symbols, function, &LibraryLayout::Symbol::name);
+        const auto text =
+            std::ranges::find(layout.sections, ".text", &LibraryLayout::Section::name);
+        ASSERT_NE(symbol, layout.symbols.end()) << function;
+        const size_t at = symbol->address - text->address + text->offset;
+        size_t length = 1;
+        while (!read_instructions(std::string_view(bytes).substr(at, length), 0)) {
+            ++length;
+        }
+        write_file(file, on ? bytes.replace(at, length, length, '\xf4') : bytes);
+    }
+
+    [[nodiscard]] Finished run(const std::string& presets, int chunks = 2) const {
+        return gate(fmt::format("run --build build --suite models --filter models/dense/{} -c 32 "
+                                "--chunks {} -t 1",
+                                presets, chunks));
+    }
+
+  private:
+    std::map<std::string, std::string> sound_;
+};
+
+TEST_F(Reused, OnlyTheCasesThatRanAChangedFunctionAreMeasuredAgain) {
+    const std::string two = "Q4_1 --filter models/dense/Q5_0";
+    const Finished first = run(two);
+    ASSERT_EQ(first.status, 0);
+    for (const auto& [library, function] : {std::pair{"libggml-cpu", "ggml_vec_dot_q4_1_q8_1"},
+                                            {"libggml-base", "quantize_q4_1"},
+                                            {"libggml-base", "dequantize_row_q4_1"}}) {
+        set_crash(library, function, true);
+        const Finished changed = run(two);
+        EXPECT_EQ(changed.types(), std::set<std::string>{"Q4_1"}) << function;
+        EXPECT_THAT(changed.err, HasSubstr("2 of 3 cases are in the cache")) << function;
+        EXPECT_EQ(changed.cases.at("models/dense/Q5_0").sha256,
+                  first.cases.at("models/dense/Q5_0").sha256);
+        set_crash(library, function, false);
+    }
+}
+
+TEST_F(Reused, AResultRestsOnWhatMadeTheEntriesThatItUsed) {
+    // The second run takes its file and its tensors' errors from the first.
+    ASSERT_EQ(run("Q4_1", 2).status + run("Q4_1", 3).status, 0);
+    for (const char* function : {"quantize_q4_1", "dequantize_row_q4_1"}) {
+        set_crash("libggml-base", function, true);
+        EXPECT_EQ(run("Q4_1", 3).status, 1) << function;
+        set_crash("libggml-base", function, false);
+    }
+    // Here it takes every IQ3_S tensor. Their grid was set up before either case began.
+    ASSERT_EQ(run("IQ3_S").status, 0);
+    ASSERT_EQ(run("IQ3_M").status, 0);
+    for (const char* function : {"quantize_iq3_s", "iq3_compare_func"}) {
+        set_crash("libggml-base", function, true);
+        EXPECT_EQ(run("IQ3_M").status, 1) << function;
+        set_crash("libggml-base", function, false);
+    }
+}
+
+TEST_F(Cli, SharingThreadsAmongCopiesOfAFileChangesNoResultAndHidesNoFault) {
+    must("cp $REFERENCE/dense.gguf model.gguf");
+    const std::string eval =
+        "eval -m \"$PWD/model.gguf\" -f $REFERENCE/evaluation.txt -c 32 --chunks 9" + kCurrent;
+    const Finished alone = gate(eval + " -t 1");
+    const Finished shared = gate(eval + " -t 4");
+    ASSERT_EQ(shared.cases.size(), 1U);
+    EXPECT_EQ(shared.signature, alone.signature);
+    EXPECT_EQ(shared.cases.begin()->second.metrics, alone.cases.begin()->second.metrics);
+    EXPECT_THAT(gate(eval + " -t 4", "nan").cases.begin()->second.detail,
+                HasSubstr("position 16 of chunk 0"));
+    EXPECT_EQ(gate(eval + " -t 4", "second-decode").cases.begin()->second.cause, "nondeterminism");
+}
+
+TEST_F(Cli, FiguresDoNotDependOnRoomForTheReferencesLogits) {
+    for (const std::string reference : {"independent", "build"}) {
+        const std::string sweep =
+            "run --suite models --filter 'models/dense/Q[45]_0' -c 512 --chunks 2 -t 1 --no-cache "
+            "--reference-logits " +
+            reference + kCurrent;
+        EXPECT_EQ(gate(sweep).cases.at("models/dense/Q5_0").metrics,
+                  gate(sweep + " --disk-budget 0.0001").cases.at("models/dense/Q5_0").metrics);
+    }
+}
+
+}  // namespace
+}  // namespace quantgate
