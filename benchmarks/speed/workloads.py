@@ -161,7 +161,10 @@ class Workloads:
     def memory(self) -> Iterator[str]:
         """On one thread, and so with one worker."""
         bench = replace(self.bench, threads="1", sampled=True)
-        for name, whole in (("`dense`", self.dense_sweep()), ("distilgpt2", self.distilgpt2_sweep())):
+        for name, whole in (
+            ("`dense`", self.dense_sweep()),
+            ("distilgpt2", self.distilgpt2_sweep()),
+        ):
             sweep = replace(whole, bench=bench, chunks=4, presets=["Q4_K_M", "Q8_0"])
             bench.forget(keep_worker=True)
             yield f"| {name} | {sweep.gate('run').peak:.0f} MiB | {sweep.loop().peak:.0f} MiB |"

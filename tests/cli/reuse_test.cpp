@@ -99,9 +99,9 @@ TEST_F(Cli, SharingThreadsAmongCopiesOfAFileChangesNoResultAndHidesNoFault) {
 TEST_F(Cli, FiguresDoNotDependOnRoomForTheReferencesLogits) {
     for (const std::string reference : {"independent", "build"}) {
         const std::string sweep =
-            "run --suite models --filter 'models/dense/Q[45]_0' -c 512 --chunks 2 -t 1 --no-cache "
-            "--reference-logits " +
-            reference + kCurrent;
+            fmt::format("run --suite models --filter 'models/dense/Q[45]_0' -c 512 --chunks 2 -t 1 "
+                        "--no-cache --reference-logits {}{}",
+                        reference, kCurrent);
         EXPECT_EQ(gate(sweep).cases.at("models/dense/Q5_0").metrics,
                   gate(sweep + " --disk-budget 0.0001").cases.at("models/dense/Q5_0").metrics);
     }
