@@ -30,6 +30,17 @@ Run scored_cases(const fs::path& folder) {
     return run;
 }
 
+/// Equal seeds draw the same chunks only from as many.
+void keep_common_chunks(Run& before, Run& after) {
+    for (auto& [id, result] : after.results) {
+        if (const auto old = before.results.find(id); old != before.results.end()) {
+            const size_t count = std::min(result.chunks.size(), old->second.chunks.size());
+            result.chunks.resize(count);
+            old->second.chunks.resize(count);
+        }
+    }
+}
+
 /// Draws chunks with replacement: the same ones for all cases of a model, and for equal seeds.
 Run resampled(Run run, uint64_t seed) {
     for (auto& [id, result] : run.results) {
@@ -120,8 +131,9 @@ void count_detections(const Run& before, const Run& after, int gates, double ris
 int main(int argc, char** argv) try {
     using namespace quantgate;
     const std::vector<std::string> words(argv, argv + argc);
-    const Run before = scored_cases(words.at(2));
-    const Run after = scored_cases(words.at(3));
+    Run before = scored_cases(words.at(2));
+    Run after = scored_cases(words.at(3));
+    keep_common_chunks(before, after);
     if (words.at(1) == "rise") {
         count_detections(before, after, std::stoi(words.at(4)), std::stod(words.at(5)) / 100);
     } else {
