@@ -49,12 +49,12 @@ class Workloads:
     def dense_sweep(self) -> Sweep:
         files = (REFERENCE / name for name in ("dense.gguf", "dense.imatrix.gguf", "sampled.txt"))
         model, imatrix, corpus = files
-        return Sweep(self.bench, model, imatrix, corpus, 32)
+        return Sweep(self.bench, model, imatrix, corpus, 16)
 
     def distilgpt2_sweep(self) -> Sweep:
         model = script("fetch-model", "distilgpt2")
         imatrix = ROOT / "baselines/imatrices/distilgpt2.dat"
-        return Sweep(self.bench, model, imatrix, self.data / "wiki.test.raw", 4)
+        return Sweep(self.bench, model, imatrix, self.data / "wiki.test.raw", 2)
 
     def embedded(self) -> Iterator[str]:
         """The cold run, and then each edit with the cache as that run left it."""
@@ -82,7 +82,7 @@ class Workloads:
 
         checks = [partial(check, build) for build in (tree.folder, *(v.prefix for v in variants))]
         ours, theirs, same, *changed = in_turns([cold, sweep.loop, *checks], self.repeats)
-        yield row(f"Cold, `dense`, {len(sweep.presets)} presets, 32 chunks", ours, theirs)
+        yield row(f"Cold, `dense`, {len(sweep.presets)} presets, 16 chunks", ours, theirs)
         yield row("Then nothing changed", same, theirs)
         for (_, edit), done in zip(EDITS, changed, strict=True):
             moved = sum(c["outcome"] not in ("identical", "skipped") for c in cases_of(done))
@@ -91,7 +91,7 @@ class Workloads:
     def distilgpt2(self) -> Iterator[str]:
         sweep = self.distilgpt2_sweep()
         ours, theirs = in_turns([sweep.cold, sweep.loop], self.repeats)
-        yield row(f"Cold, distilgpt2, {len(sweep.presets)} presets, 4 chunks", ours, theirs)
+        yield row(f"Cold, distilgpt2, {len(sweep.presets)} presets, 2 chunks", ours, theirs)
 
     def large_sweep(self) -> Sweep:
         model = self.bench.folder / "large.gguf"
@@ -99,13 +99,13 @@ class Workloads:
             maker = Path(__file__).with_name("large_model.py")
             vocabulary = script("fetch-model", "smollm2-135m")
             subprocess.check_call([sys.executable, maker, vocabulary, model])
-        return Sweep(self.bench, model, None, self.data / "wiki.test.raw", 4, ["Q4_0", "Q8_0"])
+        return Sweep(self.bench, model, None, self.data / "wiki.test.raw", 2, ["Q4_0", "Q8_0"])
 
     def large(self) -> Iterator[str]:
         sweep = self.large_sweep()
         builds = partial(sweep.cold, "--reference-logits", "build")
         own, of_build, theirs = in_turns([sweep.cold, builds, sweep.loop], self.repeats)
-        yield row("Cold, 1.3B, Q4_0 and Q8_0, 4 chunks", own, theirs)
+        yield row("Cold, 1.3B, Q4_0 and Q8_0, 2 chunks", own, theirs)
         yield row("The same with `--reference-logits build`", of_build, theirs)
 
     def file_of(self, model: Path, preset: str) -> Path:
@@ -147,8 +147,8 @@ class Workloads:
     def tasks(self) -> Iterator[str]:
         file = self.file_of(script("fetch-model", "distilgpt2"), "Q4_K_M")
         for name, source, count in (
-            ("HellaSwag", "hellaswag_val_full.txt", "200"),
-            ("Winogrande", "winogrande_dev.csv", "400"),
+            ("HellaSwag", "hellaswag_val_full.txt", "100"),
+            ("Winogrande", "winogrande_dev.csv", "200"),
         ):
             flag = f"--{name.lower()}"
             words: Command = ["-m", file, "-f", self.data / source, flag, f"{flag}-tasks", count]
