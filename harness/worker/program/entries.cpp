@@ -84,7 +84,8 @@ void watch_from_the_start(int /*count*/, char** /*arguments*/, char** environmen
     }
     dl_iterate_phdr(
         [](dl_phdr_info* library, size_t, void*) {
-            if (std::strstr(library->dlpi_name, "/libggml-") != nullptr) {
+            if (std::strstr(library->dlpi_name, "/libggml-base.") != nullptr ||
+                std::strstr(library->dlpi_name, "/libggml-cpu.") != nullptr) {
                 list_entries(*library);
             }
             return 0;
