@@ -65,11 +65,14 @@ class Workloads:
             if not variant.compile(file, edited((tree.source / file).read_text(), edit)):
                 raise SystemExit(f"the edit of {edit.what} does not compile")
             variant.link()
+        # Linking anew gives libllama another search path, so the first run's is linked so too.
+        unchanged = Variant(tree, self.bench.folder / "unchanged")
+        unchanged.link()
 
         def cold() -> Finished:
             for folder in (baseline, warm):
                 shutil.rmtree(folder, ignore_errors=True)
-            done = sweep.cold("--out", baseline)
+            done = sweep.cold("--out", baseline, build=unchanged.prefix)
             for variant in variants:  # a build that changes in place needs no new worker
                 self.bench.compile_worker(variant.prefix)
             cache.rename(warm)
@@ -80,7 +83,7 @@ class Workloads:
             shutil.copytree(warm, cache)
             return sweep.gate("check", "--baseline", baseline, build=build)
 
-        checks = [partial(check, build) for build in (tree.folder, *(v.prefix for v in variants))]
+        checks = [partial(check, variant.prefix) for variant in (unchanged, *variants)]
         ours, theirs, same, *changed = in_turns([cold, sweep.loop, *checks], self.repeats)
         yield row(f"Cold, `dense`, {len(sweep.presets)} presets, 16 chunks", ours, theirs)
         yield row("Then nothing changed", same, theirs)
