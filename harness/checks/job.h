@@ -62,9 +62,9 @@ struct Workspace {
     [[nodiscard]] Reuse reuse() const { return {cache, build}; }
 
     /// What has run in this session, or before any.
-    [[nodiscard]] Footprint entered() const {
-        return footprint_of(build.fingerprints,
-                            worker.connection().call(protocol::ListUnentered()));
+    [[nodiscard]] Footprint entered() const { return entered_in(worker); }
+    [[nodiscard]] Footprint entered_in(Worker& any) const {
+        return footprint_of(build.fingerprints, any.connection().call(protocol::ListUnentered()));
     }
 
     /// All that the job rests on so far.

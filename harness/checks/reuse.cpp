@@ -84,6 +84,29 @@ std::optional<std::string> Reuse::find(const Subject& subject, Footprint& rests_
     return std::nullopt;
 }
 
+std::optional<std::string> Reuse::get(const Subject& subject, Footprint& rests_on) const {
+    const std::optional<std::string> found = find(subject, rests_on);
+    return found ? cache_.get(*found) : std::nullopt;
+}
+
+std::optional<std::string> Reuse::fetch(const Subject& subject, const fs::path& link,
+                                        Footprint& rests_on) const {
+    const std::optional<std::string> found = find(subject, rests_on);
+    return found ? cache_.fetch(*found, link) : std::nullopt;
+}
+
+void Reuse::put(const Subject& subject, std::string_view content, Footprint rests_on) const {
+    cache_.put(key(subject), content);
+    note(subject, std::move(rests_on));
+}
+
+std::optional<std::string> Reuse::adopt(const Subject& subject, const fs::path& file,
+                                        Footprint rests_on) const {
+    std::optional<std::string> checksum = cache_.adopt(key(subject), file);
+    note(subject, std::move(rests_on));
+    return checksum;
+}
+
 void Reuse::note(const Subject& subject, Footprint footprint) const {
     if (!is_mapped(subject)) {
         return;

@@ -38,10 +38,17 @@ class Reuse {
     /// The key of an entry that holds for this build. What it rests on is added to `rests_on`.
     std::optional<std::string> find(const Subject& subject, Footprint& rests_on) const;
 
-    /// Says what the entry at `key` rests on. Until then, `find` may not know of it.
-    void note(const Subject& subject, Footprint footprint) const;
+    // These are the cache's own operations, on the entry that `find` gives or with what it needs.
+
+    std::optional<std::string> get(const Subject& subject, Footprint& rests_on) const;
+    std::optional<std::string> fetch(const Subject& subject, const fs::path& link,
+                                     Footprint& rests_on) const;
+    void put(const Subject& subject, std::string_view content, Footprint rests_on) const;
+    std::optional<std::string> adopt(const Subject& subject, const fs::path& file,
+                                     Footprint rests_on) const;
 
   private:
+    void note(const Subject& subject, Footprint footprint) const;
     [[nodiscard]] bool is_mapped(const Subject& subject) const;
     [[nodiscard]] std::string index_key(const Subject& subject) const;
 

@@ -2,7 +2,7 @@
 
 #include "harness/checks/models/plan.h"
 #include "harness/checks/models/score.h"
-#include "harness/run/tested_build.h"
+#include "harness/run/model_steps.h"
 
 namespace quantgate {
 
@@ -16,10 +16,10 @@ class ModelSetup {
     [[nodiscard]] const Prepared& prepared() const { return prepared_; }
 
     /// Set if the build failed on the unquantized model, so that nothing of it can be measured.
-    [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
+    [[nodiscard]] const std::optional<Fault>& fault() const { return steps_.fault(); }
 
     /// Throws if one of the model's files is no longer the one that was hashed.
-    void require_unchanged() const;
+    void require_unchanged() const { steps_.require_unchanged(); }
 
     /// How many workers this model leaves room for.
     [[nodiscard]] double most_workers() const;
@@ -38,37 +38,15 @@ class ModelSetup {
     void write_kld_base(const fs::path& path);
 
   private:
-    template <typename T>
-    std::optional<typename T::Answer> run_step(const T& job, const std::string& title);
-
-    enum class Reading { plain, special, chat };
-    struct Text {
-        std::string_view bytes;
-        Reading reading;
-    };
-    static Reading reading_of(const ModelInputs& model);
-
-    std::optional<Tokenized> tokenize(const InputFile& file, const Text& text, bool users_own);
-    /// Of a long corpus, only as much as the chunks need.
-    std::optional<Tokenized> tokenize_enough(const ModelInputs& model, const Run* baseline);
-    std::vector<Token> tokens_of_base(const ModelInputs& model, const fs::path& base,
-                                      const std::vector<Token>& own);
-    void check_tokenizer(const ModelInputs& model, const std::string& name, const Upload& upload);
-    void check_metadata(const ModelInputs& model, const std::string& name, const Upload& upload,
-                        Run& run);
-    void cut_chunks(const ModelInputs& model, Tokenized tokenized, Run& run);
     void compute_reference(const ReferenceJob& job);
     Imatrix calibrate(const Run* baseline, Run& run);
 
     const TestedBuild& build_;
     std::string scope_;
     ModelSources files_;
-    unsigned time_limit_;
     Settings settings_;
-    TemporaryFolder folder_;
+    ModelSteps steps_;
     Prepared prepared_;
-    std::optional<Fault> fault_;
-    size_t bytes_used_ = 0;     ///< Of the corpus.
     int reference_chunks_ = 0;  ///< How many have their reference in the folder.
     Footprint reference_footprint_;
 };

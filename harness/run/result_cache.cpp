@@ -29,8 +29,7 @@ std::optional<Result> ResultCache::find(const Case& planned) const {
     const Subject subject = subject_of(planned);
     std::optional<std::string> bytes = build_.cache().get(build_.reuse().key(subject));
     if (Footprint unused; !bytes && planned.task.watched) {
-        const std::optional<std::string> others = build_.reuse().find(subject, unused);
-        bytes = others ? build_.cache().get(*others) : std::nullopt;
+        bytes = build_.reuse().get(subject, unused);
     }
     return bytes ? std::optional(wire::decode<Result>(*bytes)) : std::nullopt;
 }
@@ -40,9 +39,10 @@ void ResultCache::store(const Case& planned, const Result& result,
     if (result.status == Status::fault) {
         return;
     }
-    build_.cache().put(build_.reuse().key(subject_of(planned)), wire::encode(result));
     if (planned.task.watched) {
-        build_.reuse().note(subject_of(planned), footprint);
+        build_.reuse().put(subject_of(planned), wire::encode(result), footprint);
+    } else {
+        build_.cache().put(build_.reuse().key(subject_of(planned)), wire::encode(result));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "harness/checks/models/calibration.h"
 
+#include "base/folders.h"
 #include "harness/worker/llama.h"
 #include "model/corpus.h"
 #include "model/imatrix.h"
@@ -21,6 +22,10 @@ std::string perform(const CalibrationJob& job, Workspace& space) {
                      [&](const Product& product) { accumulator.observe(product); });
     }
     return serialize(accumulator.finish());
+}
+
+std::string calibration_text() {
+    return read_corpus(resource_folder() / "model/reference/calibration.txt").text;
 }
 
 }  // namespace quantgate

@@ -15,4 +15,7 @@ struct CalibrationJob {
 
 std::string perform(const CalibrationJob& job, Workspace& space);
 
+/// The project's own, from which an imatrix is made.
+std::string calibration_text();
+
 }  // namespace quantgate

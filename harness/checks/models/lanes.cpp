@@ -61,8 +61,7 @@ void Lanes::deal(int first, int last, const Work& work) {
         std::rethrow_exception(failure_);
     }
     for (Worker& worker : others_) {
-        space_.inherited.add(footprint_of(space_.build.fingerprints,
-                                          worker.connection().call(protocol::ListUnentered())));
+        space_.inherited.add(space_.entered_in(worker));
         worker.end_session();
     }
 }

@@ -15,9 +15,8 @@ class TensorCache {
     std::string answer(uint32_t message, std::string_view body) {
         if (message == protocol::Callbacks::number_of<protocol::TensorBytes>()) {
             const auto [key, bytes, unentered] = wire::decode<protocol::TensorBytes>(body);
-            const Subject tensor{Subject::Code::quantizing, key};
-            space_.cache.put(space_.reuse().key(tensor), as_chars(bytes));
-            space_.reuse().note(tensor, footprint_of(space_.build.fingerprints, unentered));
+            space_.reuse().put({Subject::Code::quantizing, key}, as_chars(bytes),
+                               footprint_of(space_.build.fingerprints, unentered));
             return wire::encode(protocol::Done());
         }
         const auto piece = wire::decode<protocol::TensorPiece>(body);
@@ -27,9 +26,8 @@ class TensorCache {
             cached.key =
                 cache_key("tensor", piece.type, piece.columns, piece.importance, values_.finish());
             values_ = Sha256();
-            const auto key =
-                space_.reuse().find({Subject::Code::quantizing, cached.key}, space_.inherited);
-            if (const auto bytes = key ? space_.cache.get(*key) : std::nullopt) {
+            if (const auto bytes =
+                    space_.reuse().get({Subject::Code::quantizing, cached.key}, space_.inherited)) {
                 cached.bytes.emplace(bytes->begin(), bytes->end());
             }
         }
@@ -90,9 +88,7 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
         return;
     }
     const fs::path path = folder_.path() / "model.gguf";
-    if (const auto key = space.reuse().find(subject, space.inherited)) {
-        identity_ = space.cache.fetch(*key, path);
-    }
+    identity_ = space.reuse().fetch(subject, path, space.inherited);
     if (!identity_) {
         const std::optional<Mix> substitute = substitute_for(*file.recipe);
         if (!quantize(*file.recipe, path) && !(substitute && quantize(*substitute, path))) {
@@ -101,8 +97,7 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
         require_unchanged(file.source.location.stamps);
         require_sound(path, &source_, space.build);
         require_obeyed(*file.recipe, source_, Gguf(path).tensors(), space.build);
-        identity_ = space.cache.adopt(space.reuse().key(subject), path);
-        space.reuse().note(subject, space.footprint());
+        identity_ = space.reuse().adopt(subject, path, space.footprint());
         if (fs::file_size(path) >
             space.cache.budget() / 1000) {  // smaller ones wait for the run's end
             space.cache.trim();

@@ -186,9 +186,8 @@ protocol::Done perform(const ReferenceJob& job, Workspace& space) {
         writer.write(index, out);
         finish_writing(out, path);
         require_unchanged(job.source.location.stamps);
-        const Subject subject = chunk_subject(job, chunks, index, space.target);
-        space.cache.adopt(space.reuse().key(subject), path);
-        space.reuse().note(subject, space.footprint());
+        space.reuse().adopt(chunk_subject(job, chunks, index, space.target), path,
+                            space.footprint());
     }
     return {};
 }

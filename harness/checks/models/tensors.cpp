@@ -144,15 +144,14 @@ Result measure_tensors(const OpenModel& file, const std::string& preset, bool ha
                        Workspace& space) {
     const Subject subject{Subject::Code::quantizing, cache_key("tensors", file.identity(),
                                                                file.imatrix(), preset, has_source)};
-    const auto key = file.identity() ? space.reuse().find(subject, space.inherited) : std::nullopt;
-    if (const auto cached = key ? space.cache.get(*key) : std::nullopt) {
+    if (const auto cached =
+            file.identity() ? space.reuse().get(subject, space.inherited) : std::nullopt) {
         return wire::decode<Result>(*cached);
     }
     space.worker.step("reading the tensors");
     Result result = count_tensors(file, preset, has_source, space);
     if (file.identity() && result.status == Status::ok) {
-        space.cache.put(space.reuse().key(subject), wire::encode(result));
-        space.reuse().note(subject, space.entered());
+        space.reuse().put(subject, wire::encode(result), space.entered());
     }
     return result;
 }
