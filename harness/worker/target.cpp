@@ -73,6 +73,8 @@ Launch Target::launch() const {
         // glibc then aborts on freeing a block that was written past, even by one byte.
         values.emplace("MALLOC_CHECK_", "3");
         values["LD_PRELOAD"] += " libc_malloc_debug.so.0";
+        // Logits and ggml's buffers then take far fewer page faults.
+        values.emplace("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
     }
     if (watched) {
         values[std::string(protocol::kWatchVariable)] = "1";
