@@ -61,15 +61,14 @@ struct Workspace {
 
     [[nodiscard]] Reuse reuse() const { return {cache, build}; }
 
-    /// What has run in this session, or before any.
-    [[nodiscard]] Footprint entered() const { return entered_in(worker); }
+    /// What has run in its session, or before any.
     [[nodiscard]] Footprint entered_in(Worker& any) const {
         return footprint_of(build.fingerprints, any.connection().call(protocol::ListUnentered()));
     }
 
     /// All that the job rests on so far.
     [[nodiscard]] Footprint footprint() const {
-        Footprint all = entered();
+        Footprint all = entered_in(worker);
         all.add(inherited);
         return all;
     }

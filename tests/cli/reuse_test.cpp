@@ -37,10 +37,10 @@ class Reused : public Cli {
         write_file(file, on ? bytes.replace(at, length, length, '\xf4') : bytes);
     }
 
-    [[nodiscard]] Finished run(const std::string& presets, int chunks = 2) const {
+    [[nodiscard]] Finished run(const std::string& presets, int chunks = 2, int threads = 1) const {
         return gate(fmt::format("run --build build --suite models --filter models/dense/{} -c 32 "
-                                "--chunks {} -t 1",
-                                presets, chunks));
+                                "--chunks {} -t {}",
+                                presets, chunks, threads));
     }
 
   private:
@@ -80,6 +80,18 @@ TEST_F(Reused, AResultRestsOnWhatMadeTheEntriesThatItUsed) {
         EXPECT_EQ(run("IQ3_M").status, 1) << function;
         set_crash("libggml-base", function, false);
     }
+}
+
+TEST_F(Reused, TensorsThatSeveralWorkersReadHaveTheSameErrorsAndRestOnEachDecoder) {
+    // With the reference, there are two cases of two threads.
+    const Finished shared = run("Q4_1", 2, 4);
+    ASSERT_EQ(shared.status, 0);
+    must(R"(for t in 1 4; do
+            quantgate run --build build --suite models --filter models/dense/Q4_1 -c 32 --chunks 2 \
+                -t $t --no-cache --out $t
+        done; cmp {1,4}/tensors.csv)");
+    set_crash("libggml-base", "dequantize_row_q6_K", true);  // of the output matrix alone
+    EXPECT_EQ(run("Q4_1", 2, 4).status, 1);
 }
 
 TEST_F(Cli, SharingThreadsAmongCopiesOfAFileChangesNoResultAndHidesNoFault) {

@@ -178,7 +178,7 @@ class Inquiry {
     /// The source's weights, but for these tensors.
     [[nodiscard]] WeightReader only(const std::set<std::string>& names) const {
         return [this, names, quantized = file_.reader(),
-                original = source_reader(file_.source(), space_)](
+                original = source_reader(file_.source(), space_.worker, space_.build)](
                    const TensorInfo& tensor, int64_t first, std::span<float> out) {
             if (names.contains(tensor.name)) {
                 quantized(tensor, first, out);

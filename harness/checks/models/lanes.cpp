@@ -13,6 +13,11 @@ constexpr double kMegaweightsInParallel = 250;
 /// Logits are hashed in order, which more lanes would wait for.
 constexpr double kMostLanes = 4;
 
+int copies_of(const Gguf& model, const Settings& settings, const Workspace& space) {
+    const double room = most_copies(model, settings) * space.threads / space.target.threads;
+    return copies_for(std::min(room, kMostLanes), space.threads);
+}
+
 }  // namespace
 
 /// As many as half the memory holds. A worker needs the source model, its own quantized copy, and a
@@ -33,19 +38,21 @@ int copies_for(double most, int threads) {
     return copies;
 }
 
-Lanes::Lanes(const OpenModel& file, Settings settings, bool several, Workspace& space)
-    : file_(file), settings_(settings), space_(space) {
-    const Target& target = space.target;
-    const double room = most_copies(file.source(), settings) * space.threads / target.threads;
-    const int count = several && target.on_cpu() && target.runner.empty()
-                          ? copies_for(std::min(room, kMostLanes), space.threads)
-                          : 1;
-    settings_.threads = space.threads / count;
-    while (std::ssize(others_) + 1 < count) {
-        Connection& connection = others_.emplace_back(target).connection();
+Lanes::Lanes(int count, Workspace& space) : space_(space) {
+    while (space.target.runner.empty() && std::ssize(others_) + 1 < count) {
+        Connection& connection = others_.emplace_back(space.target).connection();
         connection.set_time_limit(space.worker.connection().time_limit());
         connection.call(protocol::WatchEntries());
     }
+}
+
+Lanes::Lanes(const OpenModel& file, Settings settings, bool several, Workspace& space)
+    : Lanes(several && space.target.on_cpu() ? copies_of(file.source(), settings, space) : 1,
+            space) {
+    settings.threads = space.threads / static_cast<int>(others_.size() + 1);
+    start_ = [&file, settings](Worker& worker) {
+        Llama(worker).load(file.gguf().paths().front(), settings);
+    };
 }
 
 void Lanes::deal(int first, int last, const Work& work) {
@@ -67,7 +74,7 @@ void Lanes::deal(int first, int last, const Work& work) {
 }
 
 void Lanes::drive(Worker& worker, const Work& work) {
-    Llama(worker).load(file_.gguf().paths().front(), settings_);
+    start_(worker);
     for (std::unique_lock lock(mutex_); next_ < last_; changed_.notify_all()) {
         const int item = *under_way_.insert(next_++).first;
         lock.unlock();

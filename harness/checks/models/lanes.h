@@ -1,6 +1,7 @@
 #pragma once
 
 // A small model does not keep several threads busy. Copies of it that each decode other tokens do.
+// Likewise a worker reads tensors on one thread, and several workers on as many.
 
 #include <condition_variable>
 #include <list>
@@ -22,11 +23,12 @@ class Lanes {
     /// Returns false to leave out all later items.
     using Work = std::function<bool(Worker& worker, int item)>;
 
-    /// There is one lane unless `several` is set. Both references must outlive it.
+    Lanes(int count, Workspace& space);
+
+    /// Each lane loads the file. There is one unless `several` is set. The file must outlive it.
     Lanes(const OpenModel& file, Settings settings, bool several, Workspace& space);
 
-    /// Loads the file, and deals out the items [first, last) in order. The earliest failure is
-    /// thrown.
+    /// Deals out the items [first, last) in order. The earliest failure is thrown.
     void deal(int first, int last, const Work& work);
 
     /// From within that work, waits until all earlier items are done. False if one left this out.
@@ -35,8 +37,7 @@ class Lanes {
   private:
     void drive(Worker& worker, const Work& work);
 
-    const OpenModel& file_;
-    Settings settings_;
+    std::function<void(Worker&)> start_ = [](Worker& /*worker*/) {};
     Workspace& space_;
     std::list<Worker> others_;
     std::mutex mutex_;

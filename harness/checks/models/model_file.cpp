@@ -39,22 +39,6 @@ class TensorCache {
     Sha256 values_;
 };
 
-WeightReader build_reader(const Gguf& file, Workspace& space) {
-    return [&](const TensorInfo& tensor, int64_t first, std::span<float> out) {
-        const Type type = space.build.type(tensor);
-        const char* start = &file.data(tensor, type.size_of(tensor.elements))[type.size_of(first)];
-        const int64_t skipped = first % type.block;
-        if (skipped == 0 && std::ssize(out) % type.block == 0) {
-            space.worker.decode(type, start, out);
-            return;
-        }
-        // Rows that are interleaved with these have to be decoded too.
-        std::vector<float> whole((skipped + out.size() + type.block - 1) / type.block * type.block);
-        space.worker.decode(type, start, whole);
-        std::copy_n(whole.begin() + skipped, out.size(), out.begin());
-    };
-}
-
 /// llama.h declares these presets for converted files, and llama_model_quantize does not offer
 /// them. So the layers get the type by an override.
 std::optional<Mix> substitute_for(const Mix& recipe) {
@@ -140,12 +124,28 @@ Llama OpenModel::load(Settings settings, const std::optional<Watch>& watch) cons
     return llama;
 }
 
-WeightReader OpenModel::reader() const {
-    return build_reader(gguf(), space_);
+WeightReader build_reader(const Gguf& file, Worker& worker, const Capabilities& build) {
+    return [&](const TensorInfo& tensor, int64_t first, std::span<float> out) {
+        const Type type = build.type(tensor);
+        const char* start = &file.data(tensor, type.size_of(tensor.elements))[type.size_of(first)];
+        const int64_t skipped = first % type.block;
+        if (skipped == 0 && std::ssize(out) % type.block == 0) {
+            worker.decode(type, start, out);
+            return;
+        }
+        // Rows that are interleaved with these have to be decoded too.
+        std::vector<float> whole((skipped + out.size() + type.block - 1) / type.block * type.block);
+        worker.decode(type, start, whole);
+        std::copy_n(whole.begin() + skipped, out.size(), out.begin());
+    };
 }
 
-WeightReader source_reader(const Gguf& file, Workspace& space) {
-    return [own = float_reader(file), builds = build_reader(file, space)](
+WeightReader OpenModel::reader() const {
+    return build_reader(gguf(), space_.worker, space_.build);
+}
+
+WeightReader source_reader(const Gguf& file, Worker& worker, const Capabilities& build) {
+    return [own = float_reader(file), builds = build_reader(file, worker, build)](
                const TensorInfo& tensor, int64_t first, std::span<float> out) {
         (tensor.is_float() ? own : builds)(tensor, first, out);
     };

@@ -54,8 +54,11 @@ class OpenModel {
     std::optional<std::string> identity_;
 };
 
+/// Leaves every tensor to the build's plain decoders.
+WeightReader build_reader(const Gguf& file, Worker& worker, const Capabilities& build);
+
 /// Reads float tensors itself, and leaves only quantized ones to the build.
-WeightReader source_reader(const Gguf& file, Workspace& space);
+WeightReader source_reader(const Gguf& file, Worker& worker, const Capabilities& build);
 
 /// The result of a case whose preset is not `offered`.
 Result not_offered(const ModelFile& file = {});

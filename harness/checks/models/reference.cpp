@@ -29,7 +29,7 @@ class ReferenceWriter {
           model_({job.source}, space),
           vocabulary_(vocabulary_of(model_.source())),
           width_(job.reference.width(model_.source())),
-          weights_(source_reader(model_.source(), space)),
+          weights_(source_reader(model_.source(), space.worker, space.build)),
           shared_(job.reference.folder.path, model_.source(), chunks, space.cache) {
         if (job.reference.from == Reference::From::build) {
             model_.load(job.reference.settings,
@@ -220,7 +220,7 @@ ReferenceReader::ReferenceReader(const Reference& reference, const Gguf& source,
       chunks_(chunks),
       vocabulary_(vocabulary_of(source)),
       threads_(space.threads),
-      weights_(source_reader(source, space)),
+      weights_(source_reader(source, space.worker, space.build)),
       shared_(reference.folder.path, source, chunks, space.cache) {
     if (reference.kld_base) {
         base_.emplace(reference.kld_base->path());

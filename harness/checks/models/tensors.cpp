@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "harness/checks/models/lanes.h"
 #include "model/kinship.h"
 #include "quant/random.h"
 
@@ -15,6 +16,9 @@ namespace {
 /// In a sound mix, a preset's own kind of type holds well over this share of the layers' weights.
 /// Embeddings do not count: they get other types by design, and can be most of a small model.
 constexpr double kLeastNominalShare = 0.25;
+
+/// Beyond that, they would wait for memory.
+constexpr int kMostReaders = 8;
 
 /// The types that a preset is named for. IQ2_S is made of iq2_xs, so relatives count, but not
 /// those of another block size: iq4_nl is what IQ4_XS falls back to.
@@ -40,7 +44,7 @@ float sign_at(uint64_t place) {
 }
 
 Damage measure_damage(const TensorInfo& tensor, const OpenModel& file, const Imatrix& imatrix,
-                      Workspace& space) {
+                      Worker& worker, const Capabilities& build) {
     const TensorInfo* source = file.source().find(tensor.name);
     if (source == nullptr || source->shape != tensor.shape || tensor.is_integer() ||
         source->is_integer()) {
@@ -64,8 +68,8 @@ Damage measure_damage(const TensorInfo& tensor, const OpenModel& file, const Ima
         if (row % at_once == 0) {
             originals.resize(std::min(at_once, rows - row) * columns);
             decodings.resize(originals.size());
-            source_reader(file.source(), space)(*source, row * columns, originals);
-            file.reader()(tensor, row * columns, decodings);
+            source_reader(file.source(), worker, build)(*source, row * columns, originals);
+            build_reader(file.gguf(), worker, build)(tensor, row * columns, decodings);
         }
         if (row % tensor.shape[1] == 0) {
             const int64_t expert = row / tensor.shape[1] % tensor.shape[2];
@@ -94,29 +98,48 @@ Damage measure_damage(const TensorInfo& tensor, const OpenModel& file, const Ima
             noise > 0 ? std::optional(sketch / std::sqrt(noise)) : std::nullopt};
 }
 
+/// In the file's order.
+std::vector<TensorRecord> read_tensors(const OpenModel& file, Workspace& space) {
+    const std::vector<TensorInfo>& tensors = file.gguf().tensors();
+    const Imatrix imatrix = file.imatrix();
+    std::vector<TensorRecord> records(tensors.size());
+    // A million weights take about as long as starting a worker.
+    const int worthwhile = static_cast<int>(megaweights_of(file.source()));
+    Lanes(std::min({space.threads, kMostReaders, worthwhile}), space)
+        .deal(0, static_cast<int>(tensors.size()), [&](Worker& worker, int index) {
+            const TensorInfo& tensor = tensors[index];
+            const Type type = space.build.type(tensor);
+            const std::string_view data = file.gguf().data(tensor, type.size_of(tensor.elements));
+            worker.step("reading the tensors");
+            const auto [error, sketch] = measure_damage(tensor, file, imatrix, worker, space.build);
+            records[index] = {type.name, sha256(data), error, sketch};
+            file.gguf().release();
+            file.source().release();
+            return true;
+        });
+    return records;
+}
+
 Result count_tensors(const OpenModel& file, const std::string& preset, bool has_source,
                      Workspace& space) {
     const std::vector<Type> own_types = nominal_types(space.build, preset);
-    const Imatrix imatrix = file.imatrix();
+    const std::vector<TensorRecord> records = read_tensors(file, space);
     Result result;
     double bytes = 0;
     double weights = 0;
     double in_layers = 0;
     double nominal = 0;
-    for (const TensorInfo& tensor : file.gguf().tensors()) {
+    for (auto record = records.begin(); const TensorInfo& tensor : file.gguf().tensors()) {
         const Type type = space.build.type(tensor);
-        const std::string_view data = file.gguf().data(tensor, type.size_of(tensor.elements));
-        const auto [error, sketch] = measure_damage(tensor, file, imatrix, space);
-        if (!std::isfinite(error)) {
+        const bool finite = std::isfinite(record->error);
+        if (!finite) {
             result.fail({"non-finite value", fmt::format("{} ({}) decodes to NaN or infinity",
                                                          tensor.name, type.name)});
         }
-        result.tensors[tensor.name] = std::isfinite(error) && has_source
-                                          ? TensorRecord{type.name, sha256(data), error, sketch}
-                                          : TensorRecord{type.name, sha256(data)};
-        file.gguf().release();
-        file.source().release();
-        bytes += static_cast<double>(data.size());
+        result.tensors[tensor.name] =
+            finite && has_source ? *record : TensorRecord{type.name, record->sha256};
+        ++record;
+        bytes += static_cast<double>(type.size_of(tensor.elements));
         weights += static_cast<double>(tensor.elements);
         if (tensor.name.starts_with("blk.")) {
             const auto count = static_cast<double>(tensor.elements);
@@ -148,10 +171,13 @@ Result measure_tensors(const OpenModel& file, const std::string& preset, bool ha
             file.identity() ? space.reuse().get(subject, space.inherited) : std::nullopt) {
         return wire::decode<Result>(*cached);
     }
-    space.worker.step("reading the tensors");
-    Result result = count_tensors(file, preset, has_source, space);
+    // The entry rests on what its lanes ran, and not on what made the file.
+    Workspace reading = space;
+    reading.inherited = {};
+    Result result = count_tensors(file, preset, has_source, reading);
+    space.inherited.add(reading.inherited);
     if (file.identity() && result.status == Status::ok) {
-        space.reuse().put(subject, wire::encode(result), space.entered());
+        space.reuse().put(subject, wire::encode(result), reading.footprint());
     }
     return result;
 }
