@@ -18,10 +18,11 @@ from variant import Tree, Variant
 ROOT = Path(__file__).resolve().parents[2]
 REFERENCE = ROOT / "model/reference"
 KERNELS, QUANTIZERS = "ggml/src/ggml-cpu/arch/x86/quants.c", "ggml/src/ggml-quants.c"
+REPACKED, STORED = "ggml/src/ggml-cpu/arch/x86/repack.cpp", r"_mm\d+_sub_ps\(acc_rows"
 # Of each kind, one function that few presets use and one that many do.
 EDITS = [
     (KERNELS, Edit("", "Q5_1's kernel", "ggml_vec_dot_q5_1_q8_1", r"\*s = ", "*s = 1.0001f * ")),
-    (KERNELS, Edit("", "Q6_K's kernel", "ggml_vec_dot_q6_K_q8_K", r"\*s = ", "*s = 1.0001f * ")),
+    (REPACKED, Edit("", "Q4_K's kernel", "ggml_gemm_q4_K_8x8_q8_K", STORED, r"1.0001f * \g<0>")),
     (QUANTIZERS, Edit("", "IQ4's quantizer", "quantize_row_iq4_nl_impl", r"2\.f/", "2.1f/")),
     (QUANTIZERS, Edit("", "Q4_K's quantizer", "quantize_row_q4_K_impl", r", 36,", ", 37,")),
 ]
@@ -106,10 +107,7 @@ class Workloads:
 
     def large(self) -> Iterator[str]:
         sweep = self.large_sweep()
-        builds = partial(sweep.cold, "--reference-logits", "build")
-        own, of_build, theirs = in_turns([sweep.cold, builds, sweep.loop], self.repeats)
-        yield row("Cold, 1.3B, Q4_0 and Q8_0, 2 chunks", own, theirs)
-        yield row("The same with `--reference-logits build`", of_build, theirs)
+        yield self.race("Cold, 1.3B, Q4_0 and Q8_0, 2 chunks", sweep.cold, sweep.loop)
 
     def file_of(self, model: Path, preset: str) -> Path:
         file = self.bench.folder / f"{model.stem}-{preset}.gguf"
@@ -128,12 +126,14 @@ class Workloads:
         words: Command = ["-m", self.file_of(REFERENCE / "dense.gguf", "Q4_K_M")]
         words += ["-f", self.data / "wiki.test.raw", "--chunks", "200"]
         blas = replace(self.bench, build=script("install-llama", "blas"), device="blas")
-        for name, bench in (("with BLAS", blas), ("without", self.bench)):
-            yield self.race(
-                f"`eval` of `dense` as Q4_K_M, 200 chunks, {name}",
-                partial(self.evaluation, bench, *words),
-                partial(bench.perplexity, *words),
-            )
+        sides = [
+            partial(self.evaluation, blas, *words),
+            partial(self.evaluation, blas, *words, "-b", "2048"),
+            partial(blas.perplexity, *words),
+        ]
+        usual, batched, theirs = in_turns(sides, self.repeats)
+        yield row("`eval` of `dense` as Q4_K_M, 200 chunks, with BLAS", usual, theirs)
+        yield row("The same with llama-perplexity's `-b 2048`", batched, theirs)
 
     def files(self) -> Iterator[str]:
         model = script("fetch-model", "distilgpt2")
