@@ -67,7 +67,8 @@ class Scorer {
         // the job's own worker decodes a quantized reference.
         Lanes lanes(file_, job_.settings,
                     job_.file.upload && job_.text.context <= job_.text.batch &&
-                        job_.settings.sequences == 1 && !job_.reference.quantized,
+                        job_.settings.sequences == 1 &&
+                        !(job_.reference.quantized && job_.reference.is_computed()),
                     space_);
         const ChunkDecoder own{.worker = space_.worker,
                                .chunks = chunks_,
