@@ -2,6 +2,8 @@
 // resampled. docs/statistics.md has the commands.
 //
 //   calibrate harmless BEFORE AFTER GATES       how many whole gates fail
+//   calibrate swapped BEFORE AFTER GATES        the same where neither side is the better, as each
+//                                               chunk's two sides change places at random
 //   calibrate rise BEFORE AFTER GATES PERCENT   how often such a rise of one preset is found, given
 //                                               the chunk-to-chunk noise between these two runs
 
@@ -30,8 +32,10 @@ Run scored_cases(const fs::path& folder) {
     return run;
 }
 
-/// Equal seeds draw the same chunks only from as many.
+/// Equal seeds draw the same chunks only from as many. A preset that one build lacks is no alarm.
 void keep_common_chunks(Run& before, Run& after) {
+    std::erase_if(before.results,
+                  [&](const auto& entry) { return !after.results.contains(entry.first); });
     for (auto& [id, result] : after.results) {
         if (const auto old = before.results.find(id); old != before.results.end()) {
             const size_t count = std::min(result.chunks.size(), old->second.chunks.size());
@@ -75,6 +79,25 @@ void count_false_alarms(const Run& before, const Run& after, int gates) {
     int failed = gate(before, after).passed ? 0 : 1;
     for (int seed = 1; seed < gates; ++seed) {
         failed += gate(resampled(before, seed), resampled(after, seed)).passed ? 0 : 1;
+    }
+    fmt::print("{} of {} gates of {} cases failed\n", failed, gates, after.results.size());
+}
+
+/// Resampling takes the two runs' chance difference for a true one, and adds chance again.
+void count_swapped_alarms(const Run& before, const Run& after, int gates) {
+    int failed = 0;
+    for (int seed = 0; seed < gates; ++seed) {
+        Run one = before;
+        Run other = after;
+        for (auto& [id, result] : one.results) {
+            Random random(seed, scope_of(id));
+            for (size_t i = 0; i < result.chunks.size(); ++i) {
+                if (random.next() % 2 == 0) {
+                    std::swap(result.chunks[i], other.results.at(id).chunks[i]);
+                }
+            }
+        }
+        failed += gate(one, other).passed ? 0 : 1;
     }
     fmt::print("{} of {} gates of {} cases failed\n", failed, gates, after.results.size());
 }
@@ -136,6 +159,8 @@ int main(int argc, char** argv) try {
     keep_common_chunks(before, after);
     if (words.at(1) == "rise") {
         count_detections(before, after, std::stoi(words.at(4)), std::stod(words.at(5)) / 100);
+    } else if (words.at(1) == "swapped") {
+        count_swapped_alarms(before, after, std::stoi(words.at(4)));
     } else {
         count_false_alarms(before, after, std::stoi(words.at(4)));
     }
