@@ -1,4 +1,5 @@
 #include "base/folders.h"
+#include "base/text.h"
 #include "harness/build/binary.h"
 #include "harness/build/instructions.h"
 #include "tests/cli/fixture.h"
@@ -106,6 +107,21 @@ TEST_F(Cli, SharingThreadsAmongCopiesOfAFileChangesNoResultAndHidesNoFault) {
     EXPECT_THAT(gate(eval + " -t 4", "nan").cases.begin()->second.detail,
                 HasSubstr("position 16 of chunk 0"));
     EXPECT_EQ(gate(eval + " -t 4", "second-decode").cases.begin()->second.cause, "nondeterminism");
+}
+
+TEST_F(Cli, AQuantizedFileWithoutAReferenceIsDecodedInCopiesToo) {
+    must("$BUILDS/9222/bin/llama-quantize $REFERENCE/dense.gguf model.gguf Q4_0");
+    // The loader leaves a log for each worker.
+    const auto workers = [&](int threads) {
+        const fs::path logs = path(std::to_string(threads));
+        fs::create_directory(logs);
+        must(fmt::format(
+            "quantgate eval -m model.gguf -f $REFERENCE/evaluation.txt -c 32 --chunks 4 "
+            "-t {} --env LD_DEBUG=files --env LD_DEBUG_OUTPUT={}/log{}",
+            threads, shell_word(logs.string()), kCurrent));
+        return std::distance(fs::directory_iterator(logs), {});
+    };
+    EXPECT_EQ(workers(4) - workers(1), 4);  // three decode, and one reads tensors
 }
 
 TEST_F(Cli, FiguresDoNotDependOnRoomForTheReferencesLogits) {
