@@ -118,6 +118,9 @@ struct Graph {
     std::optional<uint8_t> heap_fill;  ///< Work buffers come from the heap.
     int64_t repeats = 0;               ///< Further computations, to be timed without the uploads.
     bool fenced = false;  ///< On the CPU, an unreadable page follows each operand but the result.
+    /// On a GPU, the result is that of a third computation: CUDA records a graph that it meets
+    /// again, and then replays the record.
+    bool replayed = false;
 };
 
 struct Computed {

@@ -18,10 +18,16 @@ std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type) {
         spec.operands == Operands::repeated && tokens > 1 && tokens <= kFewTokens) {
         tokens += kFewTokens;
     }
+    if (operation_named(spec.operation).expect != operations::expect_attention) {
+        return spec;
+    }
     // A soft cap is compiled only for heads of 128 and more.
-    if (operation_named(spec.operation).expect == operations::expect_attention &&
-        (spec.shape.variant & operations::kSoftCap) != 0) {
+    if ((spec.shape.variant & operations::kSoftCap) != 0) {
         spec.shape.blocks = blocks_for(128, type);
+    }
+    // The kernel for heads of 576 reads V from K.
+    if (spec.shape.blocks == blocks_for(576, type)) {
+        spec.shape.variant |= operations::kValuesInKeys;
     }
     return spec;
 }

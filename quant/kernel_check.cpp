@@ -73,6 +73,7 @@ KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithm
     compare(result, operation_named(call.spec.operation).expect(ggml, call, arithmetic), figures);
 
     graph.heap_fill = 0;
+    graph.replayed = true;
     graph.fenced = figures.faults.empty();  // a crash would hide what is known to be wrong
     if (compute_again(ggml, graph).result != figures.result) {
         figures.faults.push_back({"nondeterminism", "the same call gave two results"});

@@ -51,7 +51,7 @@ Shape nth_shape(uint64_t n, const Type& type) {
 }  // namespace
 
 std::map<std::string, std::vector<KernelSpec>> kernel_sweeps(const Type& type,
-                                                             std::string_view header) {
+                                                             std::string_view header, bool on_gpu) {
     std::map<std::string, std::vector<KernelSpec>> sweeps;
     for (const Operation& operation : kernel_operations()) {
         const auto add = [&](const Sweep& sweep, bool repack) {
@@ -67,7 +67,7 @@ std::map<std::string, std::vector<KernelSpec>> kernel_sweeps(const Type& type,
         };
         for (const Sweep& sweep : operation.sweeps) {
             if (!applies(operation, type) || header.find(operation.needs) == std::string::npos ||
-                header.find(sweep.needs) == std::string::npos) {
+                header.find(sweep.needs) == std::string::npos || !(sweep.on_cpu || on_gpu)) {
                 continue;
             }
             add(sweep, false);

@@ -18,6 +18,7 @@ struct Capabilities {
     bool shares_memory = false;  ///< With its workers; otherwise bulk data goes through pipes.
     std::vector<std::string> architectures;  ///< None if it cannot make a model from metadata.
     bool has_kleidiai = false;
+    bool has_fp4_cores = false;
 
     /// Types whose names start as a preset's or type's does, up to the first underscore.
     [[nodiscard]] std::vector<Type> relatives(const std::string& name) const;

@@ -83,7 +83,8 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
             provenance_of(description, process),
             space.worker.connection().shares_memory(),
             description.architectures,
-            std::ranges::count(description.cpu_features, "KLEIDIAI") > 0};
+            std::ranges::count(description.cpu_features, "KLEIDIAI") > 0,
+            std::ranges::count(description.device_features, "BLACKWELL_NATIVE_FP4") > 0};
 }
 
 std::vector<Device> perform(const DevicesJob& /*job*/, Workspace& space) {

@@ -80,6 +80,10 @@ Arithmetic arithmetic_of(const Target& target, const KernelCall& call) {
         requantizes_rows(target, call.operands[0].type)) {
         return Arithmetic::by_rows;
     }
+    if (target.has_fp4_cores && operation_named(call.spec.operation).sums &&
+        call.operands[0].type.name.ends_with("fp4")) {
+        return Arithmetic::four_bit;
+    }
     // The first two operands of such an operation are the factors of its first product.
     const bool sums_f16 = operation_named(call.spec.operation).sums &&
                           (call.operands[0].type.id == kF16 || call.operands[1].type.id == kF16);
@@ -95,7 +99,8 @@ std::vector<Fault> KernelTrials::run(const KernelSpec& spec) try {
     KernelFigures figures = check_kernel(space_.worker, call, arithmetic);
     // These pass the range of half precision. Which kernels use it depends on the device, so that
     // is held against the baseline.
-    if (arithmetic == Arithmetic::half && spec.operands == Operands::large &&
+    if ((arithmetic == Arithmetic::half || arithmetic == Arithmetic::four_bit) &&
+        spec.operands == Operands::large &&
         std::erase_if(figures.faults, [](const Fault& f) { return f.cause == kNonFinite; }) > 0) {
         ++overflows_;
     }
@@ -170,7 +175,7 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
                                  SkipJob{"only the CPU is asked for its operations"}, 0)
                     : block_case(id, Kind::survey, type, SurveyJob{type}, 1));
         }
-        auto sweeps = kernel_sweeps(type, header);
+        auto sweeps = kernel_sweeps(type, header, !target.on_cpu());
         if (!target.on_cpu()) {
             gpu::add_sparse_sweeps(sweeps, "sparse");
         } else if (target.sums_f16_in_half && type.id == kF16) {

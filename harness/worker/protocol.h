@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 7;
+constexpr int kVersion = 8;
 
 struct Done {};
 
@@ -55,8 +55,9 @@ struct ListUnentered {
 struct Description {
     std::vector<Type> types;
     std::map<std::string, int> presets;
-    std::vector<std::string> environment;    ///< NAME=VALUE
-    std::vector<std::string> cpu_features;   ///< Of the CPU backend, as llama.cpp prints them.
+    std::vector<std::string> environment;   ///< NAME=VALUE
+    std::vector<std::string> cpu_features;  ///< Of the CPU backend, as llama.cpp prints them.
+    std::vector<std::string> device_features;
     std::string device;                      ///< The selected one's description.
     std::vector<std::string> operations;     ///< The name of each ggml_op.
     std::vector<std::string> architectures;  ///< None unless it can serve ListTensors.

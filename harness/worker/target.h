@@ -19,6 +19,7 @@ struct Target {
     unsigned time_limit = 0;  ///< Seconds. Unless 0, it replaces every job's own.
     bool sums_f16_in_half = false;  ///< As Arm's CPUs with FP16 vector arithmetic do.
     bool has_kleidiai = false;
+    bool has_fp4_cores = false;
     bool watched = false;  ///< Its workers can tell which of ggml's functions have run.
     std::shared_ptr<const RemoteFolder> remote;  ///< If the runner is ssh.
 

@@ -60,6 +60,21 @@ void adjust_heads(KernelSpec& spec, const Type& type) {
                   .tail = length % 32};
 }
 
+/// A GPU takes a group's heads together, if the cache is padded as llama.cpp pads it. Heads of 192,
+/// 320 and 576 have kernels only for the groups of their models.
+void adjust_grouped(KernelSpec& spec, const Type& type) {
+    const Nth nth{spec.seed};
+    const int length = nth({64, 128, 128, 256, 192, 320, 576, 576});
+    spec.shape = {.blocks = blocks_for(length, type),
+                  .rows = nth({256, 512, 256, 768, 256}),
+                  .tokens = Nth{spec.seed / 8}({1, nth({3, 8, 5}), nth({33, 70, 17})}),
+                  .batches = length <= 128 ? 2 : 1,
+                  .group = nth({8, 4, 7, 2, 8, 32, 16, 20}),
+                  .variant = length == 192   ? kShorterValues
+                             : length >= 320 ? kShorterValues | kValuesInKeys
+                                             : 0};
+}
+
 void adjust_attention_edges(KernelSpec& spec, const Type& type) {
     spec.shape = {.blocks = blocks_for(64, type),
                   .rows = nth_edge(spec.seed),
@@ -107,25 +122,31 @@ bool can_be_cached(const Type& type) {
 }  // namespace
 
 Operation attention() {
-    return {.checks = "FLASH_ATTN_EXT",
-            .graph = R"(
-    return accumulate_in_f32(ggml_flash_attn_ext(ctx, in[0], in[1], in[2],
+    return {
+        .checks = "FLASH_ATTN_EXT",
+        .graph = R"(
+    const int64_t* ne = in[2]->ne;
+    const size_t* nb = in[1]->nb;
+    struct ggml_tensor* values = parameters[4] == 0 ? in[2] :
+        ggml_view_4d(ctx, in[1], ne[0], ne[1], ne[2], ne[3], nb[1], nb[2], nb[3], 0);
+    return accumulate_in_f32(ggml_flash_attn_ext(ctx, in[0], in[1], values,
         parameters[3] == 0 ? in[3] : NULL, parameters[0], parameters[2], parameters[1]));)",
-            .sweeps = {{Operands::exact, 14},
-                       {Operands::large, 4},
-                       {Operands::exact, 15, "options", adjust_options},
-                       {Operands::exact, 9, "views", adjust_attention_views, kSinceAugust2025},
-                       {Operands::exact, 6, "mixed", adjust_mixed},
-                       {Operands::exact, 14, "heads", adjust_heads, kSinceAugust2025},
-                       {Operands::exact, kEdges, "edges", adjust_attention_edges},
-                       {Operands::exact, 2, "threads", adjust_attention_threads, kSinceAugust2025},
-                       {Operands::exact, 4, "production", adjust_attention_production}},
-            .make = make_attention,
-            .expect = expect_attention,
-            .sums = true,
-            .applies = can_be_cached,
-            .adjust_swept = adjust_attention,
-            .adjust_random = adjust_random_attention};
+        .sweeps = {{Operands::exact, 14},
+                   {Operands::large, 4},
+                   {Operands::exact, 15, "options", adjust_options},
+                   {Operands::exact, 9, "views", adjust_attention_views, kSinceAugust2025},
+                   {Operands::exact, 6, "mixed", adjust_mixed},
+                   {Operands::exact, 14, "heads", adjust_heads, kSinceAugust2025},
+                   {Operands::exact, kEdges, "edges", adjust_attention_edges},
+                   {Operands::exact, 2, "threads", adjust_attention_threads, kSinceAugust2025},
+                   {Operands::exact, 4, "production", adjust_attention_production},
+                   for_gpus({Operands::exact, 24, "grouped", adjust_grouped, kSinceAugust2025})},
+        .make = make_attention,
+        .expect = expect_attention,
+        .sums = true,
+        .applies = can_be_cached,
+        .adjust_swept = adjust_attention,
+        .adjust_random = adjust_random_attention};
 }
 
 Operation sinks() {

@@ -172,6 +172,15 @@ class Attention {
     MatrixXd sinks_;
 };
 
+Operand start_of_rows(const Operand& whole, int64_t length) {
+    Operand part{whole.type, whole.extent, {}};
+    part.extent[0] = length;
+    for (size_t row = 0; row < whole.data.size(); row += whole.type.size_of(whole.extent[0])) {
+        std::copy_n(&whole.data[row], whole.type.size_of(length), std::back_inserter(part.data));
+    }
+    return part;
+}
+
 KernelCall make_with_caches(const KernelSpec& spec, OperandMaker& maker, Random& random,
                             int caches) {
     const Shape& shape = spec.shape;
@@ -202,6 +211,11 @@ KernelCall make_with_caches(const KernelSpec& spec, OperandMaker& maker, Random&
         call.parameters = {4, 0, 0, 0};
         call.operands[3] = cancelling_mask(call, shape, maker, random);
         call.remark = remark_on(shape.variant & (kOtherValues | kOtherKeys));
+    }
+    call.parameters.push_back(has(kValuesInKeys) ? 1 : 0);
+    if (has(kValuesInKeys)) {
+        call.operands[2] = start_of_rows(call.operands[1], value_columns);
+        call.remark += ", V being a view of K";
     }
     return call;
 }

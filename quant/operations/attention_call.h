@@ -16,6 +16,7 @@ enum AttentionOption {
     kOtherValues = 16,    ///< V has another type than K.
     kOtherKeys = 32,      ///< K has another type than V.
     kShorterValues = 64,  ///< V's heads are 64 values shorter, as with latent attention.
+    kValuesInKeys = 128,  ///< They are a view of the start of K's, as llama.cpp has them there.
 };
 
 KernelCall make_attention(const KernelSpec& spec, OperandMaker& maker, Random& random);

@@ -15,6 +15,7 @@ enum class Arithmetic {
     single,
     half,
     eight_bit,  ///< As `half`, with operands quantized anew to 8 bits, by scales of its own choice.
+    four_bit,   ///< As `half`, with activations rounded to FP4.
     by_rows,    ///< As `single`, with each row of both operands quantized anew to 8 bits.
 };
 
@@ -32,7 +33,14 @@ struct Sweep {
     const char* name = nullptr;
     void (*adjust)(KernelSpec&, const Type&) = nullptr;
     const char* needs = "";  ///< As an operation's.
+    bool on_cpu = true;
 };
+
+/// For shapes and graphs that have kernels of their own only on a GPU.
+inline Sweep for_gpus(Sweep sweep) {
+    sweep.on_cpu = false;
+    return sweep;
+}
 
 /// For what older builds lack with no sign of it in ggml.h: a name that came after it.
 constexpr const char* kSinceAugust2025 = "ggml_flash_attn_ext_add_sinks";

@@ -35,19 +35,23 @@ Products::Products(Ggml& ggml, const KernelCall& call, Arithmetic arithmetic)
       tolerances_(MatrixXd::Constant(products_.rows(), products_.cols(), -1)) {
     const Operands operands = call.spec.operands;
     const MatrixXd& values = activations_.distinct;
-    if (arithmetic != Arithmetic::half || operands == Operands::sparse) {
-        slacks_ = slack(values, operands, arithmetic);
-        return;
+    // Tensor cores multiply FP8 and FP4 weights by activations that are rounded likewise. Sparse
+    // ones are exact in FP8.
+    double coarse = 0;
+    if (arithmetic == Arithmetic::four_bit) {
+        arithmetic = Arithmetic::half;
+        coarse = kFp4;
+    } else if (arithmetic == Arithmetic::half && operands != Operands::sparse &&
+               call.operands[0].type.id == kF8) {
+        coarse = kFp8;
     }
-    // Tensor cores multiply FP8 weights by activations that are rounded to FP8 too.
-    const double fp8 = call.operands[0].type.id == kF8 ? kFp8 : 0;
-    if (are_alike(operands)) {
-        slacks_ = slack(values, operands, arithmetic) + values.cwiseAbs() * fp8;
+    if (arithmetic != Arithmetic::half || operands == Operands::sparse || are_alike(operands)) {
+        slacks_ = slack(values, operands, arithmetic) + values.cwiseAbs() * coarse;
         return;
     }
     // Terms of random sign keep every partial sum, and so its rounding, near that root.
     slacks_ = rounding_of(values, operands);
-    walk_ = 4 * (sum_error(values.rows(), arithmetic) + fp8);
+    walk_ = 4 * (sum_error(values.rows(), arithmetic) + coarse);
 }
 
 void Products::append(Expectation& to, Index matrix, Index row) {

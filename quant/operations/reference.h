@@ -15,6 +15,7 @@ constexpr double kSingle = 0x1p-24;  // unit round-offs
 constexpr double kHalf = 0x1p-11;
 constexpr double kBfloat = 0x1p-8;
 constexpr double kFp8 = 0x1p-4;
+constexpr double kFp4 = 0x1p-2;
 
 MatrixXd decode(Ggml& ggml, const Operand& operand);
 

@@ -23,7 +23,9 @@
     ENTRY(outer)                        \
     ENTRY(indexer)                      \
     ENTRY(widen)                        \
-    ENTRY(integers)
+    ENTRY(integers)                     \
+    ENTRY(gated)                        \
+    ENTRY(gated_experts)
 
 namespace quantgate {
 

@@ -88,8 +88,8 @@ TEST(Sweeps, EveryOperationOfTheTableHasACaseAndRepackedRowsComeInEights) {
     for (const Operation& operation : kernel_operations()) {
         header += operation.needs;
     }
-    for (const auto& [name, calls] :
-         kernel_sweeps({.id = kQ80, .block = 32, .bytes = 34, .has_plain_encoder = true}, header)) {
+    for (const auto& [name, calls] : kernel_sweeps(
+             {.id = kQ80, .block = 32, .bytes = 34, .has_plain_encoder = true}, header, true)) {
         for (const KernelSpec& call : calls) {
             swept.insert(call.operation);
             EXPECT_EQ(call.repack, name.starts_with("repacked-"));

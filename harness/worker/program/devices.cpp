@@ -25,6 +25,20 @@ template <typename Traits> Type type_of(int id, const Traits& traits) {
     return type;
 }
 
+std::vector<std::string> features_of(ggml_backend_dev_t owner) {
+    ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(owner);
+    const auto list = reinterpret_cast<ggml_backend_get_features_t>(
+        ggml_backend_reg_get_proc_address(backend, "ggml_backend_get_features"));
+    std::vector<std::string> features;
+    for (const auto* feature = list != nullptr ? list(backend) : nullptr;
+         feature != nullptr && feature->name != nullptr; ++feature) {
+        features.push_back(feature->name + (std::strcmp(feature->value, "1") == 0
+                                                ? ""
+                                                : "=" + std::string(feature->value)));
+    }
+    return features;
+}
+
 }  // namespace
 
 Description serve(const Describe& /*request*/) {
@@ -44,16 +58,8 @@ Description serve(const Describe& /*request*/) {
         build.operations.emplace_back(ggml_op_name(static_cast<ggml_op>(id)));
     }
     build.device = ggml_backend_dev_description(blas != nullptr ? blas : selected);
-    ggml_backend_reg_t cpu =
-        ggml_backend_dev_backend_reg(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
-    const auto features = reinterpret_cast<ggml_backend_get_features_t>(
-        ggml_backend_reg_get_proc_address(cpu, "ggml_backend_get_features"));
-    for (const auto* feature = features != nullptr ? features(cpu) : nullptr;
-         feature != nullptr && feature->name != nullptr; ++feature) {
-        build.cpu_features.push_back(feature->name + (std::strcmp(feature->value, "1") == 0
-                                                          ? ""
-                                                          : "=" + std::string(feature->value)));
-    }
+    build.cpu_features = features_of(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
+    build.device_features = features_of(selected);
     return build;
 }
 

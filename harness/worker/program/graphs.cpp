@@ -96,8 +96,8 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
     ggml_tensor* guard_tensor = ggml_new_tensor_1d(rest.get(), GGML_TYPE_I8, std::ssize(guard));
 
     std::list<FencedTensor> fenced;
-    const bool fences = graph.fenced && blas_device() == nullptr &&
-                        ggml_backend_dev_type(device()) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    const bool on_gpu = ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
+    const bool fences = graph.fenced && blas_device() == nullptr && !on_gpu;
     for (size_t i = 0; fences && i < in.size(); ++i) {
         if (whole(in[i]) != whole(node)) {
             fenced.emplace_back(i == 0 ? home : ggml_backend_dev_buffer_type(device()),
@@ -125,17 +125,24 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
     }
     // Not ggml_backend_buffer_clear: Vulkan's sets only one byte in four to the value.
     std::vector<char> result(ggml_nbytes(whole(node)), kUnwritten);
-    ggml_backend_tensor_set(whole(node), result.data(), 0, result.size());
     ggml_backend_tensor_set(guard_tensor, guard.data(), 0, guard.size());
-    for (size_t i = 0; i < in.size(); ++i) {
-        ggml_backend_tensor_set(whole(in[i]), graph.operands[i].data.data(), 0,
-                                ggml_nbytes(whole(in[i])));
-    }
     if (auto set = extension<ggml_backend_set_n_threads_t>(runner, "ggml_backend_set_n_threads")) {
         set(backend.get(), graph.threads);
     }
-    if (ggml_backend_graph_compute(backend.get(), nodes) != GGML_STATUS_SUCCESS) {
-        fail("ggml_backend_graph_compute failed");
+    if (on_gpu && weights) {  // some backends reorder only what is marked so
+        ggml_backend_buffer_set_usage(weights.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    }
+    for (int pass = 0; pass < (on_gpu && graph.replayed ? 3 : 1); ++pass) {
+        ggml_backend_tensor_set(whole(node), result.data(), 0, result.size());
+        for (size_t i = 0; i < in.size(); ++i) {
+            if (pass == 0 || whole(in[i]) == whole(node)) {
+                ggml_backend_tensor_set(whole(in[i]), graph.operands[i].data.data(), 0,
+                                        ggml_nbytes(whole(in[i])));
+            }
+        }
+        if (ggml_backend_graph_compute(backend.get(), nodes) != GGML_STATUS_SUCCESS) {
+            fail("ggml_backend_graph_compute failed");
+        }
     }
     const double seconds = graph.repeats == 0 ? 0 : seconds_for(graph.repeats, [&] {
         ggml_backend_graph_compute(backend.get(), nodes);
