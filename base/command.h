@@ -13,9 +13,10 @@ struct CommandResult {
 
 enum class Errors { in_output, apart };
 
-/// Runs a program found on PATH, without a shell.
+/// Runs a program found on PATH, without a shell. On an interrupt, which throws Error, or at the
+/// end of this process, it is killed with all that it started.
 CommandResult run_program(const std::vector<std::string>& arguments,
-                          Errors errors = Errors::in_output);
+                          Errors errors = Errors::in_output, std::string_view input = {});
 
 /// The words as exec takes them. They must outlive the result.
 std::vector<char*> c_strings(const std::vector<std::string>& words);

@@ -1,55 +1,133 @@
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <wordexp.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include "base/command.h"
 #include "base/error.h"
+#include "base/files.h"
+#include "base/interrupt.h"
 
 namespace quantgate {
 namespace {
 
+/// Reads to the end, or to an interrupt.
 std::string read_and_close(int file) {
     std::string text;
     std::array<char, 65536> buffer{};
-    for (ssize_t size = 0; (size = read(file, buffer.data(), buffer.size())) > 0;) {
-        text.append(buffer.data(), size);
+    for (ssize_t size = 1; size != 0 && interrupt_signal() == 0;) {
+        if (pollfd end{file, POLLIN, 0}; poll(&end, 1, 250) > 0) {
+            size = std::max<ssize_t>(0, read(file, buffer.data(), buffer.size()));
+            text.append(buffer.data(), size);
+        }
     }
     close(file);
     return text;
 }
 
+int status_of(int ending) {
+    return WIFEXITED(ending) ? WEXITSTATUS(ending) : 128 + WTERMSIG(ending);
+}
+
+/// A subreaper inherits the children of each one that it kills.
+void kill_descendants() {
+    do {
+        std::error_code ignored;
+        for (const auto& process : fs::directory_iterator("/proc", ignored)) {
+            const pid_t pid = std::atoi(process.path().filename().c_str());
+            if (pid > 0 && waitpid(pid, nullptr, WNOHANG) == 0) {
+                kill(pid, SIGKILL);
+            }
+        }
+    } while (wait(nullptr) > 0);
+}
+
+/// Stands between quantgate and the program, with all signals blocked. Ninja gives each compiler a
+/// process group of its own, so no signal to a group would end a build.
+[[noreturn]] void supervise(char* const* argv, const std::array<int, 3>& streams,
+                            const sigset_t& mask, pid_t parent) {
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setpgroup(&attributes, getpgrp());
+    posix_spawnattr_setsigmask(&attributes, &mask);
+    setpgid(0, 0);  // it must outlive a SIGKILL to that group
+    prctl(PR_SET_NAME, "supervisor");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    for (int number = 0; number < 3; ++number) {
+        dup2(streams.at(number), number);
+    }
+    pid_t child = 0;
+    if (getppid() != parent ||
+        posix_spawnp(&child, argv[0], nullptr, &attributes, argv, environ) != 0) {
+        _exit(127);
+    }
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, SIGTERM);
+    int ending = SIGTERM;
+    while (sigwaitinfo(&awaited, nullptr) != SIGTERM && waitpid(child, &ending, WNOHANG) != child) {
+    }
+    if (ending != 0) {
+        kill_descendants();
+    }
+    _exit(status_of(ending));
+}
+
+int file_in_memory(std::string_view content) {
+    const int file = memfd_create("quantgate-stream", MFD_CLOEXEC);
+    if (file < 0 || pwrite(file, content.data(), content.size(), 0) != std::ssize(content)) {
+        throw Error("cannot start a program: no memory or file is available");
+    }
+    return file;
+}
+
 }  // namespace
 
-CommandResult run_program(const std::vector<std::string>& arguments, Errors errors) {
+CommandResult run_program(const std::vector<std::string>& arguments, Errors errors,
+                          std::string_view input) {
     const std::vector<char*> argv = c_strings(arguments);
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) {
         throw Error("cannot start {}: no pipe is available", arguments[0]);
     }
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    const int apart = errors == Errors::apart ? memfd_create("errors", MFD_CLOEXEC) : -1;
-    posix_spawn_file_actions_adddup2(&actions, apart >= 0 ? apart : ends[1], STDERR_FILENO);
-    pid_t child = 0;
-    const int failure = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
+    const std::array streams{file_in_memory(input), ends[1],
+                             errors == Errors::apart ? file_in_memory("") : ends[1]};
+    sigset_t all;
+    sigset_t mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    const pid_t parent = getpid();
+    const pid_t supervisor = fork();
+    if (supervisor == 0) {
+        supervise(argv.data(), streams, mask, parent);
+    }
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+    close(streams[0]);
+    close(streams[1]);
 
     CommandResult result{127, read_and_close(ends[0])};
-    if (int status = 0; failure == 0 && waitpid(child, &status, 0) == child) {
-        result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (supervisor > 0 && interrupt_signal() != 0) {
+        kill(supervisor, SIGTERM);
     }
-    if (apart >= 0) {
-        lseek(apart, 0, SEEK_SET);
-        result.errors = read_and_close(apart);
+    if (int ending = 0; supervisor > 0 && waitpid(supervisor, &ending, 0) == supervisor) {
+        result.status = status_of(ending);
     }
+    if (errors == Errors::apart) {
+        lseek(streams[2], 0, SEEK_SET);
+        result.errors = read_and_close(streams[2]);
+    }
+    stop_if_interrupted();
     return result;
 }
 

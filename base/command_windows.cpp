@@ -110,11 +110,17 @@ int exit_status_of(const Handle& process) {
                                         : static_cast<int>(code);
 }
 
-CommandResult run_program(const std::vector<std::string>& arguments, Errors errors) {
+CommandResult run_program(const std::vector<std::string>& arguments, Errors errors,
+                          std::string_view input) {
+    const OutputFile given;
+    DWORD count = 0;
+    WriteFile(given.handle(), input.data(), input.size(), &count, nullptr);
+    SetFilePointer(given.handle(), 0, nullptr, FILE_BEGIN);
     const OutputFile output;
     const OutputFile apart;
     const Handle process = start_process(
-        arguments, {nullptr, output.handle(), (errors == Errors::apart ? apart : output).handle()});
+        arguments,
+        {given.handle(), output.handle(), (errors == Errors::apart ? apart : output).handle()});
     const int status = process ? exit_status_of(process) : 127;
     return {status, output.text(), apart.text()};
 }

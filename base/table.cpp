@@ -132,7 +132,8 @@ std::string Row::sha256(const std::string& column) const {
     return hash;
 }
 
-std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns) {
+std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns,
+                            Cells* header) {
     std::string text = read_file(path, 256 * kMiB);
     const std::string file = path.string();
     if (text.find('\0') != std::string::npos) {
@@ -148,6 +149,9 @@ std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>
     if (reader.header.empty()) {
         throw Error("{} has no header line with the columns {}", file, fmt::join(columns, ", "));
     }
+    if (header != nullptr) {
+        *header = reader.header;
+    }
     return std::move(reader.rows);
 }
 
@@ -159,10 +163,7 @@ std::string csv_line(const std::vector<std::string>& cells) {
             text.insert(0, 1, '\'');
         }
         if (text.find_first_of(",;\"") != std::string::npos) {
-            for (size_t at = 0; (at = text.find('"', at)) != std::string::npos; at += 2) {
-                text.insert(at, 1, '"');
-            }
-            text = fmt::format("\"{}\"", text);
+            text = fmt::format("\"{}\"", replace_all(text, "\"", "\"\""));
         }
         written.push_back(text);
     }

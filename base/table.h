@@ -22,8 +22,9 @@ struct Row {
 };
 
 /// Reads a table as quantgate, git on Windows or a spreadsheet saved it. The header is the first
-/// line that has all of `columns`. Files may have up to 256 MiB.
-std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns);
+/// line that has all of `columns`. Files may have up to 256 MiB. `header` gets all its names.
+std::vector<Row> read_table(const fs::path& path, const std::vector<std::string>& columns,
+                            std::vector<std::string>* header = nullptr);
 
 /// The trimmed cells of a line, or nothing if a quotation mark is not closed. The separator is a
 /// comma, a semicolon or a tab.

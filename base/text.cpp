@@ -100,10 +100,21 @@ std::string printable(std::string_view bytes) {
 }
 
 std::string one_line(std::string_view text) {
-    std::string result(text);
+    const auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
+    if (std::ranges::all_of(text, is_plain)) {
+        return std::string(text);
+    }
+    std::u32string letters =
+        boost::locale::conv::utf_to_utf<char32_t>(text.data(), text.data() + text.size());
+    // After C0 and C1 come the separators of lines, and the marks that turn text around.
     std::ranges::replace_if(
-        result, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
-    return result;
+        letters,
+        [](char32_t c) {
+            return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+                   (c >= 0x2066 && c <= 0x2069);
+        },
+        U' ');
+    return boost::locale::conv::utf_to_utf<char>(letters);
 }
 
 std::string shell_word(std::string_view word) {

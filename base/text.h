@@ -44,7 +44,7 @@ std::string id_word(std::string_view text);
 /// Drops the bytes that are no part of a UTF-8 character.
 std::string printable(std::string_view bytes);
 
-/// Replaces control characters, line ends among them, with spaces.
+/// Replaces control characters, line ends among them, with spaces, and drops what is not UTF-8.
 std::string one_line(std::string_view text);
 
 /// Quotes a word for a POSIX shell, if it needs it.

@@ -15,7 +15,7 @@ install(DIRECTORY cmake/cross-tools DESTINATION ${share}/cmake)
 install(DIRECTORY quant/reproducer DESTINATION ${share}/quant)
 install(FILES model/llama_api.h DESTINATION ${share}/model)
 install(FILES quant/ggml_api.h DESTINATION ${share}/quant)
-install(FILES README.md DESTINATION ${share})
+install(FILES CHANGELOG.md README.md DESTINATION ${share})
 
 file(GENERATE OUTPUT completion.bash CONTENT "eval \"$(quantgate completion bash)\"\n")
 install(FILES ${PROJECT_BINARY_DIR}/completion.bash

@@ -14,6 +14,8 @@ using Json = nlohmann::json;
 
 /// The script's exit status where the template or a conversation is at fault.
 constexpr int kRefused = 3;
+/// And where its timer has ended it, with SIGPROF.
+constexpr int kOutOfTime = 128 + 27;
 
 /// `usual` is the id that llama.cpp takes for a SentencePiece vocabulary that names none.
 std::string special_token(const Gguf& model, const char* name, int usual) {
@@ -25,13 +27,15 @@ std::string special_token(const Gguf& model, const char* name, int usual) {
 }
 
 CommandResult run_template(std::string_view lines, const Gguf& model) {
-    const TemporaryFolder folder(cache_folder() / "scratch/chat-");
-    write_file(folder.path() / "chats", lines);
-    write_file(folder.path() / "template", model.text(kChatTemplate));
-    CommandResult result = run_program(
-        {"bash", (resource_folder() / "scripts/render-chat").string(), folder.path().string(),
-         special_token(model, "bos", 1), special_token(model, "eos", 2)},
-        Errors::apart);
+    const std::string chat_template = model.text(kChatTemplate);
+    CommandResult result =
+        run_program({"bash", (resource_folder() / "scripts/render-chat").string(),
+                     std::to_string(chat_template.size()), special_token(model, "bos", 1),
+                     special_token(model, "eos", 2)},
+                    Errors::apart, chat_template + std::string(lines));
+    if (result.status == kOutOfTime) {
+        return {kRefused, "", "the model's chat template did not end within its limit of time"};
+    }
     if (result.status != 0 && result.status != kRefused) {
         throw Error("chat templates need bash, and Python with Jinja, which did not run: {}",
                     trim(result.errors));
@@ -57,7 +61,7 @@ std::vector<Conversation> render_chats(std::string_view lines, const Gguf& model
     }
     const CommandResult result = run_template(lines, model);
     if (result.status != 0) {
-        throw Error("{}: {}", file, trim(result.errors));
+        throw Error("{}: {:.500}", file, one_line(trim(result.errors)));
     }
     std::vector<Conversation> conversations;
     for (const std::string& line : split(result.output, '\n')) {

@@ -12,7 +12,7 @@ target_link_libraries(plants PRIVATE ${CMAKE_DL_LIBS})
 # Tests may include anything.
 add_library(quantgate_all INTERFACE)
 target_include_directories(quantgate_all INTERFACE ${PROJECT_SOURCE_DIR})
-target_link_libraries(quantgate_all INTERFACE quantgate_run quantgate_store quantgate_report)
+target_link_libraries(quantgate_all INTERFACE quantgate_cli)
 
 include(layers.cmake)
 
@@ -63,7 +63,7 @@ target_link_libraries(scoring_benchmark PRIVATE quantgate_model quantgate_quant 
 
 # The parsers again, with sanitizers and as one file, which compiles fastest. What is not listed
 # comes from the ordinary libraries, so there each parser must be an object of its own.
-set(parsers base/table.cpp base/text.cpp harness/store/format.cpp harness/build/elf.cpp harness/build/pe.cpp
+set(parsers base/table.cpp base/text.cpp harness/store/format_reader.cpp harness/build/elf.cpp harness/build/pe.cpp
   harness/store/import.cpp harness/store/log.cpp harness/store/results_table.cpp
   harness/config/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kinship.cpp
   model/kld_file.cpp model/questions.cpp)

@@ -271,6 +271,9 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
                            "\r", ""))
             .substr(0, 12);
     build.origin = origin_of(root);
+    if (folder.empty()) {
+        build.origin["bundled"] = root.filename().string();
+    }
     build.warning = staleness(build, sources);
     return build;
 }

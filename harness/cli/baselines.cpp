@@ -8,6 +8,7 @@
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 #include "harness/store/store.h"
+#include "quant/gpu.h"
 
 namespace quantgate {
 namespace {
@@ -28,13 +29,6 @@ size_t distance(const fs::path& baseline, const TestedBuild& build) {
     return own.size() + types.size() - 2 * std::ranges::count_if(own, [&](const Type& type) {
                                            return types.contains(type.name);
                                        });
-}
-
-std::optional<fs::path> shipped_for(const TestedBuild& build) {
-    const std::vector<fs::path> all = shipped_baselines();
-    const auto found = std::ranges::find_if(
-        all, [&](const fs::path& folder) { return is_of_version(folder, build); });
-    return found == all.end() ? std::nullopt : std::optional(*found);
 }
 
 /// Adds the faults that are known of the build's instruction sets alone.
@@ -69,6 +63,13 @@ std::vector<fs::path> shipped_baselines() {
         }
     }
     return {folders.begin(), folders.end()};
+}
+
+std::optional<fs::path> shipped_for(const TestedBuild& build) {
+    const std::vector<fs::path> all = shipped_baselines();
+    const auto found = std::ranges::find_if(
+        all, [&](const fs::path& folder) { return is_of_version(folder, build); });
+    return found == all.end() ? std::nullopt : std::optional(*found);
 }
 
 ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build) {
@@ -115,33 +116,20 @@ void fill_from_shipped(Run& baseline, const TestedBuild& build,
     }
 }
 
-void allow_for_version(const ChosenBaseline& baseline, const std::string& compare_command,
-                       Diff& diff) {
-    if (baseline.fits) {
-        return;
-    }
-    const std::string advice = "no shipped baseline is of this version of llama.cpp, so a "
-                               "difference may be upstream's own. "
-                               "To judge your change alone, run: " +
-                               compare_command;
-    std::vector<std::string> losses;
-    for (const JudgedCase& judged : diff.cases) {
-        // No version may have a fault, or decode stored bytes otherwise.
-        if (judged.fails &&
-            (judged.outcome == Outcome::fault || judged.outcome == Outcome::missing ||
-             (judged.result.kind == Kind::format && judged.result.id.ends_with("/format")))) {
-            losses.clear();
-            break;
-        }
-        if (judged.fails) {
-            losses.push_back(fmt::format("{} ({})", judged.result.id, judged.detail));
+Run known_faults(const fs::path& given, const TestedBuild& build) {
+    Run shipped = nearest_shipped(build).run;
+    if (const Target& target = build.target(); !target.on_cpu()) {
+        std::erase_if(shipped.results,
+                      [](const auto& entry) { return entry.second.kind == Kind::kernel; });
+        if (const fs::path folder = resource_folder() / "baselines/gpus/cuda";
+            gpu::is_cuda(target.device) && is_run(folder)) {
+            for (auto& [id, result] : load_run(folder).results) {
+                shipped.results[id] = std::move(result);
+            }
         }
     }
-    diff.warnings.insert(diff.warnings.begin(), advice);
-    if (!losses.empty()) {
-        diff.inconclusive = fmt::format("{}\nAgainst {}, these differ: {}", advice,
-                                        baseline.folder.string(), first_few(losses, 3));
-    }
+    const fs::path own = own_baseline(given);
+    return own.empty() ? shipped : known_to_either(load_run(own), std::move(shipped));
 }
 
 }  // namespace quantgate

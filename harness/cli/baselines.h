@@ -2,7 +2,7 @@
 
 // Which baseline a build is judged against.
 
-#include "harness/judge/diff.h"
+#include "harness/record/run.h"
 #include "harness/run/tested_build.h"
 
 namespace quantgate {
@@ -11,6 +11,9 @@ namespace quantgate {
 fs::path own_baseline(const fs::path& given);
 
 std::vector<fs::path> shipped_baselines();
+
+/// The one of the build's version, if there is one.
+std::optional<fs::path> shipped_for(const TestedBuild& build);
 
 struct ChosenBaseline {
     fs::path folder;
@@ -30,9 +33,7 @@ ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build);
 void fill_from_shipped(Run& baseline, const TestedBuild& build,
                        const std::vector<std::string>& planned, Run& run);
 
-/// Against another version, a loss may be upstream's own. If nothing else failed, there is then no
-/// verdict.
-void allow_for_version(const ChosenBaseline& baseline, const std::string& compare_command,
-                       Diff& diff);
+/// The faults that the user's baseline or the shipped one accepts.
+Run known_faults(const fs::path& given, const TestedBuild& build);
 
 }  // namespace quantgate

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "harness/cli/comparison.h"
+#include "harness/record/faults.h"
 #include "harness/run/source_builds.h"
 
 namespace quantgate {
@@ -32,17 +34,19 @@ class Search {
         }
     }
 
-    Diff run() {
+    Evidence run() {
         const size_t last = commits_.size() - 1;
-        const Diff& whole = verdicts_[last] = compare(0, last);
-        if (whole.passed || !whole.inconclusive.empty()) {
-            return finish(whole);
+        const Evidence all = compare(0, last);
+        const Diff& whole = verdicts_.emplace(last, decide(all)).first->second;
+        if (whole.decision() != Decision::fail) {
+            require_a_good_start(whole);
+            return finish(all);
         }
         narrow_to_failures(whole);
         size_t good = 0;
         size_t bad = last;
         while (const auto middle = measure_between(good, bad)) {
-            (verdicts_.at(*middle).passed ? good : bad) = *middle;
+            (verdicts_.at(*middle).decision() == Decision::fail ? bad : good) = *middle;
         }
         if (bad > good + 1) {
             std::vector<std::string> ids;
@@ -54,8 +58,8 @@ class Search {
                         first_few(ids, 20), refusals_.at(good + 1));
         }
         found_.first_bad = commits_[bad].commit;
-        found_.drift = good > 0 && compare(good, bad).passed;
-        Diff first = compare(0, bad, /*shrink=*/true);
+        found_.drift = good > 0 && decide(compare(good, bad)).passed();
+        Evidence first = compare(0, bad, /*shrink=*/true);
         if (!drifting_.empty()) {
             find_moves(0, last);
         }
@@ -63,7 +67,7 @@ class Search {
     }
 
   private:
-    Diff compare(size_t before, size_t after, bool shrink = false) {
+    Evidence compare(size_t before, size_t after, bool shrink = false) {
         const Build old_libraries = builds_.build(commits_[before], "before");
         const Build new_libraries = builds_.build(commits_[after], "after");
         Comparison comparison(request_, old_libraries, new_libraries, shrink);
@@ -72,7 +76,16 @@ class Search {
                                             commits_[before].commit.id, commits_[after].commit.id));
     }
 
-    void narrow_to_failures(const Diff& whole) {
+    void require_a_good_start(const Diff& whole) const {
+        for (const JudgedCase& judged : whole.cases) {
+            if (judged.outcome == Outcome::known && judged.result.reason == kInherited) {
+                throw Error("{} already has the fault of {} ({}); give --good an earlier commit",
+                            commits_[0].name(), judged.result.id, judged.result.cause);
+            }
+        }
+    }
+
+    void narrow_to_failures(const Evidence& whole) {
         SelectionOptions& selection = request_.options.selection;
         selection = {};
         for (const JudgedCase& judged : whole.cases) {
@@ -109,17 +122,17 @@ class Search {
             return verdicts_.contains(place);
         }
         try {
-            Diff diff = compare(0, place);
+            const Diff diff = decide(compare(0, place));
             // A type that is added later cannot fail yet.
-            if (diff.cases.empty() || diff.inconclusive.empty()) {
-                diff.passed |= diff.cases.empty();
+            if (diff.cases.empty() || diff.decision() != Decision::no_verdict) {
                 fmt::print(stderr, "{} is {}\n", commits_[place].name(),
-                           diff.passed ? "good" : "bad");
-                verdicts_[place] = std::move(diff);
+                           diff.decision() == Decision::fail ? "bad" : "good");
+                verdicts_.emplace(place, diff);
                 return true;
             }
-            refusals_[place] = diff.inconclusive;
-        } catch (const CompileError& error) {
+            refusals_[place] = diff.inconclusive();
+        } catch (const Error& error) {
+            stop_if_interrupted();
             refusals_[place] = error.what();
         }
         fmt::print(stderr, "stepping over {}\n", commits_[place].name());
@@ -149,7 +162,7 @@ class Search {
             find_moves(*middle, high);
             return;
         }
-        const Diff step = compare(low, high);
+        const Evidence step = compare(low, high);
         for (const JudgedCase* original : drifting_) {
             if (const JudgedCase* own = step.find(original->result.id);
                 own != nullptr && own->outcome != Outcome::identical) {
@@ -170,13 +183,13 @@ class Search {
                                   : judged.detail.substr(0, judged.detail.find(';'));
     }
 
-    Diff finish(Diff diff) {
+    Evidence finish(Evidence evidence) {
         found_.measured = verdicts_.size();
         for (const auto& [place, why] : refusals_) {
             found_.skipped.push_back(commits_[place].commit);
         }
-        diff.bisection = found_;
-        return diff;
+        evidence.bisection = found_;
+        return evidence;
     }
 
     Request request_;
@@ -190,7 +203,7 @@ class Search {
 
 }  // namespace
 
-Diff bisect_command(const Request& request) {
+Evidence bisect_command(const Request& request) {
     if (!request.out.empty()) {
         throw Error(
             "bisect stores no run; give --out to 'quantgate compare' on the commit it finds");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/cli/request.h"
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 
 namespace quantgate {
 
@@ -9,6 +9,6 @@ namespace quantgate {
 bool compares_revisions(const Request& request);
 
 /// `compare` in a repository: builds both sides, judges them, and shows that the change ran.
-Diff compare_revisions(const Request& request);
+Evidence compare_revisions(Request request);
 
 }  // namespace quantgate

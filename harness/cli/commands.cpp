@@ -8,9 +8,10 @@
 #include "harness/cli/baselines.h"
 #include "harness/cli/branch.h"
 #include "harness/cli/comparison.h"
-#include "harness/cli/local_paths.h"
+#include "harness/cli/privacy.h"
 #include "harness/cli/steps.h"
 #include "harness/cli/stored.h"
+#include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 #include "harness/run/follow_up.h"
 #include "harness/store/store.h"
@@ -18,10 +19,37 @@
 namespace quantgate {
 namespace {
 
-Diff conclude(const Request& request, Diff diff, Run& run) {
+Evidence conclude(const Request& request, Evidence evidence, Run& run) {
     run.arguments = trim(measuring_flags(request));
-    diff.command = command_to_repeat(run);
-    return store_judged(request, std::move(diff), run);
+    evidence.command = command_to_repeat(run);
+    return store_judged(request, std::move(evidence), run);
+}
+
+/// Refuses before any time is spent.
+void require_overlap(const Run& baseline, const Run& run) {
+    require_comparable(baseline, run);
+    if (const std::string why = why_no_overlap(baseline, run); !why.empty()) {
+        throw Error("{}", why);
+    }
+}
+
+/// Makes up for what the quantgate that made the baseline did not record: the calls of a fault, and
+/// the cases that came later. Where no shipped list tells of those, only its own build vouches for
+/// them.
+void complete_faults(const Run& known, const TestedBuild& build, Run& baseline, Run& run) {
+    const bool vouches = !shipped_for(build) &&
+                         field_of(baseline.provenance, "build") == build.target().build.sha256;
+    for (auto& [id, result] : run.results) {
+        const auto old = baseline.results.find(id);
+        if (old == baseline.results.end()) {
+            result.reason = vouches && result.status == Status::fault && result.reason.empty()
+                                ? kInherited
+                                : result.reason;
+        } else if (const Result* listed = known_fault(known, id);
+                   listed != nullptr && old->second.faults.empty()) {
+            old->second.faults = listed->faults;
+        }
+    }
 }
 
 /// Settles which way --kl-divergence-base goes. Returns the file to write, if any.
@@ -49,23 +77,30 @@ fs::path take_kld_target(Request& request) {
 
 }  // namespace
 
-Diff run_command(const Request& request) {
+Evidence run_command(const Request& request) {
+    require_a_named_build(request.build);
     check_out(request);
     const TestedBuild build = open_build(request.build, request.options);
-    const Run known = known_faults(request, build);
-    Measurement measurement(build, suite_of(request.options), request.options.selection,
-                            depth_of(request), request.baseline.empty() ? nullptr : &known);
+    const Run known = known_faults(request.baseline, build);
+    const std::optional<Run> named =
+        request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
+    // A stored run is a baseline to be, which must have all the chunks that a doubt may need.
+    Measurement measurement(
+        build, suite_of(request.options), request.options.selection,
+        std::max(depth_of(request), request.out.empty() ? Depth::protocol : Depth::budget),
+        named ? &*named : nullptr);
     measurement.require_each_selects();
     measurement.measure(known);
     write_reproducers(measurement, request.options.valgrind);
     time_if_asked(request, nullptr, measurement);
     Run& run = measurement.run();
     return conclude(
-        request, diff_runs(nullptr, run, diff_options(request, "run" + measuring_flags(request))),
-        run);
+        request,
+        compare_runs(nullptr, run, diff_options(request, "run" + measuring_flags(request))), run);
 }
 
-Diff check_command(const Request& request) {
+Evidence check_command(const Request& request) {
+    require_a_named_build(request.build);
     check_out(request);
     const TestedBuild build = open_build(request.build, request.options);
     ChosenBaseline chosen = choose_baseline(request.baseline, build);
@@ -80,27 +115,28 @@ Diff check_command(const Request& request) {
                                [](const Case& c) { return c.task.id; });
         fill_from_shipped(baseline, build, ids, run);
     }
-    if (!run.protocols.empty()) {
-        require_comparable(baseline, run);
-    }
-    measurement.measure(baseline);
+    require_overlap(baseline, run);
+    const Run known = known_faults(request.baseline, build);
+    measurement.measure(known);
+    complete_faults(known, build, baseline, run);
     write_reproducers(measurement, request.options.valgrind);
     settle(baseline, nullptr, measurement);
     time_if_asked(request, nullptr, measurement);
-    Diff diff = diff_runs(
-        &baseline, run,
-        options_for(request, build,
-                    "check" + measuring_flags(request) + path_flag("baseline", request.baseline),
-                    chosen.fits));
-    diff = with_explanation(std::move(diff), request, baseline, measurement);
-    allow_for_version(chosen,
-                      "quantgate compare --before BUILD_WITHOUT_IT" +
-                          path_flag("after", build.target().build.root),
-                      diff);
-    return conclude(request, std::move(diff), run);
+    DiffOptions judging = options_for(
+        request, build,
+        "check" + measuring_flags(request) + path_flag("baseline", request.baseline), chosen.fits);
+    if (!chosen.fits) {
+        judging.across_versions = "quantgate compare --before BUILD_WITHOUT_IT" +
+                                  path_flag("after", build.target().build.root);
+        baseline.provenance[kOfAnotherVersion] = "yes";
+    }
+    return conclude(
+        request,
+        with_explanation(compare_runs(&baseline, run, judging), request, baseline, measurement),
+        run);
 }
 
-Diff compare_command(const Request& request) {
+Evidence compare_command(const Request& request) {
     if (compares_revisions(request)) {
         return compare_revisions(request);
     }
@@ -117,7 +153,7 @@ Diff compare_command(const Request& request) {
                     comparison.after().run());
 }
 
-Diff eval_command(const Request& given) {
+Evidence eval_command(const Request& given) {
     Request request = given;
     const fs::path kld_target = take_kld_target(request);
     const MeasureOptions& options = request.options;
@@ -138,7 +174,7 @@ Diff eval_command(const Request& given) {
         fmt::print(stderr, "{}\n", measurement.run().warnings.emplace_back(slowness));
     }
     if (baseline) {
-        require_comparable(*baseline, measurement.run());
+        require_overlap(*baseline, measurement.run());
     }
     if (!kld_target.empty() && !measurement.cases().empty()) {
         measurement.model(measurement.cases().front().task.id).write_kld_base(kld_target);
@@ -147,16 +183,17 @@ Diff eval_command(const Request& given) {
     time_if_asked(request, nullptr, measurement);
     const DiffOptions judging = diff_options(
         request, "eval" + measuring_flags(request) + path_flag("baseline", request.baseline));
-    Diff diff = diff_runs(baseline ? &*baseline : nullptr, measurement.run(), judging);
-    if (fs::is_regular_file(request.word) && !diff.cases.empty()) {
-        request.word = diff.cases.front().result.id;
+    Evidence evidence = compare_runs(baseline ? &*baseline : nullptr, measurement.run(), judging);
+    if (fs::is_regular_file(request.word) && !evidence.cases.empty()) {
+        request.word = evidence.cases.front().result.id;
     }
     return conclude(
-        request, with_explanation(std::move(diff), request, baseline.value_or(Run()), measurement),
+        request,
+        with_explanation(std::move(evidence), request, baseline.value_or(Run()), measurement),
         measurement.run());
 }
 
-Diff explain_command(const Request& request) {
+Evidence explain_command(const Request& request) {
     Request narrowed = request;
     if (fs::is_regular_file(request.word)) {
         if (request.options.models.model.empty() || !request.before.folder.empty()) {
@@ -176,6 +213,7 @@ Diff explain_command(const Request& request) {
     }
     if (request.build.folder.empty() && fs::is_directory(request.before.folder) &&
         request.source.repository.empty()) {
+        require_a_named_build(request.build);
         narrowed.build.folder = find_build({}).root;
     }
     return compare_command(narrowed);

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "harness/cli/request.h"
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 
 namespace quantgate {
 
-Diff run_command(const Request& request);
-Diff check_command(const Request& request);
-Diff compare_command(const Request& request);
-Diff explain_command(const Request& request);
-Diff eval_command(const Request& given);
+Evidence run_command(const Request& request);
+Evidence check_command(const Request& request);
+Evidence compare_command(const Request& request);
+Evidence explain_command(const Request& request);
+Evidence eval_command(const Request& given);
 
 }  // namespace quantgate

@@ -1,8 +1,10 @@
 #include "harness/cli/comparison.h"
 
 #include "base/error.h"
+#include "harness/cli/baselines.h"
 #include "harness/cli/branch.h"
 #include "harness/cli/steps.h"
+#include "harness/record/faults.h"
 #include "harness/run/follow_up.h"
 
 namespace quantgate {
@@ -24,8 +26,27 @@ Comparison::Comparison(const Request& request, const Build& before, const Build&
     if (request.options.families.empty()) {
         after_.require_each_selects(&before_);
     }
-    before_.measure(known_faults(request, old_build_));
-    after_.measure(known_faults(request, new_build_));
+    const Run known_before = known_faults(request.baseline, old_build_);
+    before_.measure(known_before);
+    after_.measure(known_faults(request.baseline, new_build_));
+    // A fault that came by chance would pass for a fixed one, and leave its case uncompared.
+    std::set<std::string> fixed;
+    for (const auto& [id, result] : after_.run().results) {
+        const auto old = before_.run().results.find(id);
+        if (old != before_.run().results.end() && old->second.status == Status::fault &&
+            old->second.reason.empty() && result.status == Status::ok) {
+            fixed.insert(id);
+        }
+    }
+    before_.repeat(fixed, known_before);
+    for (auto& [id, result] : after_.run().results) {
+        const auto old = before_.run().results.find(id);
+        if (result.status == Status::fault && result.reason.empty() &&
+            old != before_.run().results.end() && old->second.status == Status::fault &&
+            !fault_beyond(old->second, result)) {
+            result.reason = kInherited;
+        }
+    }
     if (shrink) {
         write_reproducers(after_, request.options.valgrind);
     }
@@ -37,15 +58,15 @@ Comparison::Comparison(const Request& request, const Build& before, const Build&
     }
 }
 
-Diff Comparison::judge(const std::string& sides) {
+Evidence Comparison::judge(const std::string& sides) {
     DiffOptions judging =
         options_for(request_, new_build_, "compare" + sides + selection_flags(request_));
     judging.one_machine = true;
-    return diff_runs(&before_.run(), after_.run(), judging);
+    return compare_runs(&before_.run(), after_.run(), judging);
 }
 
-Diff Comparison::explained(Diff diff) {
-    return with_explanation(std::move(diff), request_, before_.run(), after_);
+Evidence Comparison::explained(Evidence evidence) {
+    return with_explanation(std::move(evidence), request_, before_.run(), after_);
 }
 
 }  // namespace quantgate

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/cli/request.h"
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 #include "harness/run/measurement.h"
 
 namespace quantgate {
@@ -16,10 +16,10 @@ class Comparison {
     [[nodiscard]] Measurement& after() { return after_; }
 
     /// `sides` holds the flags that name the two builds, for replay commands.
-    [[nodiscard]] Diff judge(const std::string& sides);
+    [[nodiscard]] Evidence judge(const std::string& sides);
 
     /// Adds the explanation of the request's case, if it names one.
-    [[nodiscard]] Diff explained(Diff diff);
+    [[nodiscard]] Evidence explained(Evidence evidence);
 
   private:
     const Request& request_;

@@ -223,7 +223,8 @@ void add_worker(CLI::App& command, MeasureOptions& options) {
 
 void add_build(CLI::App& command, Request& request) {
     add_path(command, "--build", request.build.folder, "DIR",
-             "A llama.cpp install prefix, build tree or release (default: build 9222)");
+             "A llama.cpp install prefix, build tree or release (outside a checkout, the default "
+             "is build 9222)");
     add_path(command, "--headers", request.build.headers, "DIR",
              "A checkout with the headers that a release lacks");
     add_path(command, "--baseline", request.baseline, "RUN", "Any run or baseline");
@@ -309,7 +310,7 @@ void add_selection(CLI::App& command, Request& request) {
     add_quantizing(command, options.models);
     add_scoring(command, request);
     command.add_flag("--full", options.full,
-                     "Score the suite's whole budget of chunks, as a baseline should");
+                     "Score the suite's whole budget of chunks, as 'run --out' does");
     command.add_option("--seed", options.search.seed, "First trial of the search suite")
         ->check(CLI::Range(int64_t{0}, int64_t{1} << 36));
     command.add_option("--search-seconds", options.search.seconds, "Length of the search suite")
@@ -333,6 +334,13 @@ void add_output(CLI::App& command, Request& request) {
     command.add_flag("--verbose", request.report.verbose, "In text: every table and every finding");
     command.add_flag("--strict", request.strict,
                      "Also fail on 'changed' and 'improved': no functional change");
+    command
+        .add_option(
+            "--expect", request.expectations,
+            "This case or source path is meant to change, or to go unchecked; may be repeated")
+        ->type_name("GLOB")
+        ->allow_extra_args(false)
+        ->check(refuse_empty);
     command.add_option("--max-kld", request.max_kld, "Fail a file whose mean KLD is higher")
         ->type_name("X")
         ->check(up_to(1e3));

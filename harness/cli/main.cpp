@@ -2,15 +2,17 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "harness/cli/bisect.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/flags.h"
 #include "harness/cli/inspection.h"
 #include "harness/cli/pasted.h"
+#include "harness/cli/privacy.h"
 #include "harness/cli/stored.h"
 #include "harness/report/report.h"
-#include "harness/run/pool.h"
 #include "harness/worker/timesheet.h"
 
 namespace quantgate {
@@ -23,6 +25,24 @@ bool wants_colour() {
     const char* terminal = std::getenv("TERM");
     return is_terminal(stdout) && (refusal == nullptr || *refusal == 0) &&
            (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+Redactor redactor_for(const Request& request) {
+    const std::string& format = request.report.format;
+    return {format == "text"                                        ? Audience::terminal
+            : format == "md" || format == "html" || format == "svg" ? Audience::anyone
+                                                                    : Audience::programs,
+            measuring_flags(request) + source_flags(request) +
+                path_flag("before", request.before.folder) +
+                path_flag("baseline", request.baseline)};
+}
+
+/// A message may quote a model's file, or a program's last words.
+void complain(const std::string& message) {
+    std::fputs("quantgate: ", stderr);
+    for (const std::string& line : lines_of(message)) {
+        std::fprintf(stderr, "%s\n", one_line(line).c_str());
+    }
 }
 
 std::string render(const Diff& diff, const Request& request) {
@@ -81,17 +101,17 @@ class Program {
         status_ = status;
     }
 
-    CLI::App& judging(const char* name, const char* help, Diff (*body)(const Request&)) {
+    CLI::App& judging(const char* name, const char* help, Evidence (*body)(const Request&)) {
         CLI::App& command = *app_.add_subcommand(name, help)->callback([this, body] {
             take_tasks_from_corpus(request_.options.models);
-            const Diff diff = body(request_);
-            if (diff.inconclusive.empty()) {
-                print(render(diff, request_), diff.passed ? kPass : kFail);
-            } else if (diff.source_change) {  // the report names the lines
+            const Diff diff = decide(redactor_for(request_)(body(request_)));
+            if (diff.decision() != Decision::no_verdict) {
+                print(render(diff, request_), diff.passed() ? kPass : kFail);
+            } else if (diff.grounds != Grounds::none || diff.source_change) {
                 print(render(diff, request_), request_.report.bisect ? kBisectSkip : kCannotJudge);
-                fmt::print(stderr, "quantgate: {}\n", diff.inconclusive);
+                complain(diff.inconclusive());
             } else {
-                throw Error("{}", diff.inconclusive);
+                throw Error("{}", diff.inconclusive());
             }
         });
         add_output(command, request_);
@@ -287,9 +307,10 @@ int main(int argc, char** argv) {
         status = Program(request).run(respelled(std::span(argv, argc).subspan(1)));
         std::fputs(request.report.timings ? timesheet().c_str() : "", stderr);
     } catch (const std::exception& error) {
-        const char* message =
+        const char* cause =
             dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? kOutOfMemory : error.what();
-        std::fprintf(stderr, "quantgate: %s\n", message);
+        complain(cause);
+        const std::string message = redactor_for(request).text(cause);
         const std::string& format = request.report.format;
         std::fputs((format == "json"    ? json_error(message)
                     : format == "junit" ? junit_error(message)

@@ -25,6 +25,7 @@ template <typename Wanted> ChangeText narrowed(ChangeText text, Wanted wanted) {
     for (EditedFile& file : text.files) {
         file.lines = wanted(file);
     }
+    text.uncounted.clear();
     std::erase_if(text.files, [](const EditedFile& file) { return file.lines.empty(); });
     return text;
 }
@@ -54,7 +55,7 @@ ChangeText not_yet_run(const ChangeText& text, const SourceChange& change) {
 }
 
 /// Nothing unless each line serves one type alone, and this machine has cases of that type.
-std::vector<std::string> sole_types(const ChangeText& text, const Diff& diff) {
+std::vector<std::string> sole_types(const ChangeText& text, const Evidence& evidence) {
     std::set<std::string> types;
     for (const EditedFile& file : text.files) {
         for (const int line : file.lines) {
@@ -62,7 +63,7 @@ std::vector<std::string> sole_types(const ChangeText& text, const Diff& diff) {
         }
     }
     const auto has_cases = [&](const std::string& type) {
-        return std::ranges::any_of(diff.cases,
+        return std::ranges::any_of(evidence.cases,
                                    [&](const JudgedCase& c) { return c.result.type == type; });
     };
     return std::ranges::all_of(types, has_cases) ? std::vector(types.begin(), types.end())
@@ -82,13 +83,14 @@ std::set<std::string> families_for(const std::set<std::string>& selected, bool p
 
 class OtherCpus {
   public:
-    OtherCpus(const Request& request, const Branch& branch, SourceChange& change, Diff& diff)
+    OtherCpus(const Request& request, const Branch& branch, SourceChange& change,
+              Evidence& evidence)
         : request_(request),
           branch_(branch),
           change_(change),
-          diff_(diff),
+          evidence_(evidence),
           elsewhere_(not_compiled(branch.text, change)) {
-        for (const JudgedCase& judged : diff.cases) {
+        for (const JudgedCase& judged : evidence.cases) {
             families_.insert(family_of(judged.result.id));
         }
         families_.erase("speed");
@@ -104,7 +106,7 @@ class OtherCpus {
         // One build serves every length of vector, and may be wrong at any one of them.
         const bool wanted = !not_yet_run(own, change_).files.empty() ||
                             (last_picked_ == cpu.cmake_arguments && !own.files.empty());
-        if (!wanted || std::ranges::any_of(diff_.cases, &JudgedCase::fails)) {
+        if (!wanted || std::ranges::any_of(evidence_.cases, &JudgedCase::fails)) {
             return;
         }
         const std::string obstacle =
@@ -138,7 +140,7 @@ class OtherCpus {
         std::vector<std::string>& types = options.selection.types;
         const std::vector<std::string> sole =
             picked && types.empty() && options.families.contains("kernels")
-                ? sole_types(own, diff_)
+                ? sole_types(own, evidence_)
                 : std::vector<std::string>();
         types = sole.empty() ? types : sole;
 
@@ -152,22 +154,24 @@ class OtherCpus {
                       trace_change(open, builds, branch_.after, comparison.after(), rerun).files,
                       change_);
         }
-        Diff judged = comparison.judge(branch_.flags + " --cpu " + cpu.name);
+        Evidence judged = comparison.judge(branch_.flags + " --cpu " + cpu.name);
         if (options.families != families_ || !sole.empty()) {
             judged.unchecked.push_back(
-                {"others", fmt::format("not run: {} ran only {}{}{}", cpu.name,
-                                       fmt::join(options.families, " and "),
-                                       sole.empty() ? "" : " of ", fmt::join(sole, ", "))});
+                {"others",
+                 fmt::format("not run: {} ran only {}{}{}", cpu.name,
+                             fmt::join(options.families, " and "), sole.empty() ? "" : " of ",
+                             fmt::join(sole, ", ")),
+                 Effect::worth_knowing});
         }
         const OtherCpu tested{cpu.name, comparison.after().build().target().emulated(),
                               field_of(judged.provenance, "instruction_sets")};
-        add_cpu(tested, std::move(judged), diff_);
+        add_cpu(tested, std::move(judged), evidence_);
     }
 
     const Request& request_;
     const Branch& branch_;
     SourceChange& change_;
-    Diff& diff_;
+    Evidence& evidence_;
     ChangeText elsewhere_;            ///< The lines that this machine's build does not compile.
     std::set<std::string> families_;  ///< Of this machine's cases.
     std::vector<std::string> last_picked_;
@@ -191,8 +195,8 @@ void require_cpus(const Request& request) {
 }
 
 std::string compare_other_cpus(const Request& request, const Branch& branch, SourceChange& change,
-                               Diff& diff) {
-    OtherCpus others(request, branch, change, diff);
+                               Evidence& evidence) {
+    OtherCpus others(request, branch, change, evidence);
     for (const Cpu& cpu : known_cpus()) {
         others.consider(cpu);
     }

@@ -3,7 +3,7 @@
 // --cpu: the comparison of two revisions, made again for other CPUs.
 
 #include "harness/cli/request.h"
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 #include "harness/run/change_coverage.h"
 
 namespace quantgate {
@@ -23,6 +23,6 @@ void require_cpus(const Request& request);
 /// Adds those that --cpu names or picks to this machine's verdict and lines. Returns what stands in
 /// the way of a CPU that would run further lines, or nothing.
 std::string compare_other_cpus(const Request& request, const Branch& branch, SourceChange& change,
-                               Diff& diff);
+                               Evidence& evidence);
 
 }  // namespace quantgate

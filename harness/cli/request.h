@@ -54,6 +54,7 @@ struct Request {
     bool speed = false;
     std::optional<double> speed_gate;  ///< Percent.
     bool strict = false;
+    std::vector<std::string> expectations;
     std::optional<double> max_kld;
     ReportOptions report;
 };

@@ -5,20 +5,11 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/cli/baselines.h"
 #include "harness/cli/stored.h"
 #include "harness/run/follow_up.h"
 #include "harness/run/speed.h"
 
 namespace quantgate {
-
-Run known_faults(const Request& request, const TestedBuild& build) {
-    Run known = choose_baseline(request.baseline, build).run;
-    if (request.baseline.empty() && !own_baseline({}).empty()) {
-        known.results.merge(nearest_shipped(build).run.results);
-    }
-    return known;
-}
 
 DiffOptions options_for(const Request& request, const TestedBuild& build,
                         const std::string& command, bool same_version) {
@@ -34,22 +25,23 @@ DiffOptions options_for(const Request& request, const TestedBuild& build,
     return options;
 }
 
-Diff with_explanation(Diff diff, const Request& request, const Run& before, Measurement& after) {
-    const auto judged = std::ranges::find(diff.cases, lower(request.word),
+Evidence with_explanation(Evidence evidence, const Request& request, const Run& before,
+                          Measurement& after) {
+    const auto judged = std::ranges::find(evidence.cases, lower(request.word),
                                           [](const JudgedCase& c) { return lower(c.result.id); });
-    if (judged == diff.cases.end() && !request.word.empty()) {
+    if (judged == evidence.cases.end() && !request.word.empty()) {
         throw Error("'{}' is not the id of one case; ids look like models/dense/Q4_0",
                     request.word);
     }
-    if (judged != diff.cases.end() && family_of(judged->result.id) == "models" &&
+    if (judged != evidence.cases.end() && family_of(judged->result.id) == "models" &&
         after.run().results.contains(judged->result.id)) {
-        diff.explanation = explain(after, before, *judged);
+        evidence.explanation = explain(after, before, *judged);
     }
-    return diff;
+    return evidence;
 }
 
 Depth depth_of(const Request& request) {
-    return request.options.full ? Depth::budget : Depth::protocol;
+    return request.options.full ? Depth::full : Depth::protocol;
 }
 
 TestedBuild open_build(const Build& build, const MeasureOptions& options) {
@@ -65,6 +57,17 @@ TestedBuild open_build(const Build& build, const MeasureOptions& options) {
 
 TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options) {
     return open_build(find_build(paths.folder, paths.headers), options);
+}
+
+void require_a_named_build(const BuildPaths& paths) {
+    for (fs::path folder = fs::current_path(); paths.folder.empty() && folder.has_relative_path();
+         folder = folder.parent_path()) {
+        if (fs::exists(folder / "include/llama.h") && fs::exists(folder / "CMakeLists.txt")) {
+            throw Error("this is a llama.cpp checkout, and the default build is not made from it. "
+                        "Run 'quantgate compare' "
+                        "to judge your change, or name your build, as in --build build");
+        }
+    }
 }
 
 void time_if_asked(const Request& request, Measurement* before, Measurement& after) {

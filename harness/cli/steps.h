@@ -3,7 +3,7 @@
 // The steps that the measuring commands share.
 
 #include "harness/cli/request.h"
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 #include "harness/run/measurement.h"
 
 namespace quantgate {
@@ -13,8 +13,8 @@ TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options);
 Suite suite_of(const MeasureOptions& options);
 Depth depth_of(const Request& request);
 
-/// Commands that judge no baseline still take its word on which faults are known.
-Run known_faults(const Request& request, const TestedBuild& build);
+/// Inside a checkout of llama.cpp, a verdict on the bundled build would be taken for one on that.
+void require_a_named_build(const BuildPaths& paths);
 
 void time_if_asked(const Request& request, Measurement* before, Measurement& after);
 
@@ -23,6 +23,7 @@ DiffOptions options_for(const Request& request, const TestedBuild& build,
                         const std::string& command, bool same_version = true);
 
 /// Adds the explanation of the request's case, if it names one of a model.
-Diff with_explanation(Diff diff, const Request& request, const Run& before, Measurement& after);
+Evidence with_explanation(Evidence evidence, const Request& request, const Run& before,
+                          Measurement& after);
 
 }  // namespace quantgate

@@ -3,8 +3,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/cli/baselines.h"
-#include "harness/cli/local_paths.h"
+#include "harness/cli/privacy.h"
 #include "harness/judge/conclusive.h"
+#include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 #include "harness/store/accept.h"
 #include "harness/store/chronology.h"
@@ -16,7 +17,8 @@ namespace quantgate {
 namespace {
 
 /// Judges a run that was measured earlier.
-Diff judge_stored(const Request& request, const Run* before, const Run& after) {
+Evidence judge_stored(const Request& request, const Run* before, const Run& after,
+                      bool as_measured = false) {
     const std::string suite = Fields(after.provenance)["suite"];
     const std::string command = suite == "eval" ? "eval" : before != nullptr ? "check" : "run";
     DiffOptions options = diff_options(
@@ -30,18 +32,47 @@ Diff judge_stored(const Request& request, const Run* before, const Run& after) {
                           local_arguments(after), path_flag("baseline", request.baseline)));
     options.unselected = request.run.empty() ? Unselected::omit : Unselected::list;
     options.filters = request.options.selection.filters;
-    return diff_runs(before, after, options);
+    options.as_measured = as_measured;
+    if (as_measured && before != nullptr && before->provenance.contains(kOfAnotherVersion)) {
+        options.across_versions = "quantgate compare";
+    }
+    return compare_runs(before, after, options);
+}
+
+/// What a shard's cases were held against.
+Run side_before(const Evidence& evidence, const Run& shard) {
+    Run before{.provenance = evidence.baseline_provenance,
+               .protocols = evidence.baseline_protocols};
+    for (const JudgedCase& judged : evidence.cases) {
+        if (judged.before && judged.cpu.empty() &&
+            (shard.results.contains(judged.result.id) || is_loss(judged.outcome))) {
+            before.results[judged.result.id] = *judged.before;
+        }
+    }
+    return before;
 }
 
 }  // namespace
 
-Diff store_judged(const Request& request, Diff diff, Run& run) {
-    const bool measured = !diff.inconclusive.starts_with("nothing was measured");
-    if (!request.out.empty() && measured) {
-        run.verdict = verdict_of(diff);
-        save_run(without_local_paths(run), request.out);
+Evidence store_judged(const Request& request, Evidence evidence, Run& run) {
+    if (request.out.empty() || (evidence.grounds == Grounds::none &&
+                                std::ranges::none_of(evidence.cases, &JudgedCase::fails))) {
+        return evidence;
     }
-    return diff;
+    run.verdict = verdict_of(decide(evidence));
+    for (const JudgedCase& judged : evidence.cases) {
+        if (const auto own = run.results.find(judged.result.id); judged.outcome == Outcome::known &&
+                                                                 own != run.results.end() &&
+                                                                 own->second.reason.empty()) {
+            own->second.reason = kInherited;
+        }
+    }
+    if (run.selection.shards > 0 && !evidence.baseline_provenance.empty() &&
+        evidence.grounds != Grounds::no_code) {
+        attach_baseline(Redactor(Audience::anyone, run.arguments)(side_before(evidence, run)), run);
+    }
+    save_run(shareable(run), request.out);
+    return evidence;
 }
 
 void check_out(const Request& request) {
@@ -63,34 +94,35 @@ void check_out(const Request& request) {
 DiffOptions diff_options(const Request& request, const std::string& command) {
     return {.strict = request.strict,
             .max_kld = request.max_kld,
+            .expectations = request.expectations,
             .replay = "quantgate " + command + (request.strict ? " --strict" : "") +
                       (request.max_kld ? fmt::format(" --max-kld {}", *request.max_kld) : "")};
 }
 
-Diff diff_command(const Request& request) {
+Evidence diff_command(const Request& request) {
     Run before = load_run(request.baseline);
     const Run after = load_run(request.run);
     const std::string setting = adopt_setting(before, after);
-    Diff diff = judge_stored(request, &before, after);
-    if (!(diff.setting = setting).empty()) {
-        diff.warnings.insert(
-            diff.warnings.begin(),
+    Evidence evidence = judge_stored(request, &before, after);
+    if (!(evidence.setting = setting).empty()) {
+        evidence.warnings.insert(
+            evidence.warnings.begin(),
             fmt::format("the changes are the cost of {}, in which alone the runs differ", setting));
     }
-    if (diff.passed) {
-        diff.inconclusive = lost_verdict(diff, after);
+    if (const std::string why = lost_verdict(evidence, after); !why.empty()) {
+        evidence.unchecked.push_back({kWholeRun, why});
     }
-    return diff;
+    return evidence;
 }
 
-Diff report_command(const Request& request) {
+Evidence report_command(const Request& request) {
     const Run run = load_run(request.run);
-    Diff diff = judge_stored(request, nullptr, run);
-    diff.command = command_to_repeat(run);
-    return diff;
+    Evidence evidence = judge_stored(request, nullptr, run);
+    evidence.command = command_to_repeat(run);
+    return evidence;
 }
 
-Diff import_command(const Request& request) {
+Evidence import_command(const Request& request) {
     check_out(request);
     const MeasureOptions& options = request.options;
     Fields stated;
@@ -115,19 +147,24 @@ Diff import_command(const Request& request) {
         parse_date(request.date, "--date");
         run.provenance["measured"] = request.date;
     }
-    return store_judged(request, diff_runs(nullptr, run, judging), run);
+    return store_judged(request, compare_runs(nullptr, run, judging), run);
 }
 
-Diff merge_command(const Request& request) {
+Evidence merge_command(const Request& request) {
     check_out(request);
     std::vector<std::pair<std::string, Run>> shards;
+    std::vector<std::optional<Run>> sides_before;
     for (const fs::path& folder : request.inputs) {
-        shards.emplace_back(folder.string(), load_run(folder));
+        sides_before.push_back(load_attached_baseline(
+            folder, shards.emplace_back(folder.string(), load_run(folder)).second));
     }
     Run run = merge_shards(shards);
     const std::optional<Run> baseline =
-        request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
-    return store_judged(request, judge_stored(request, baseline ? &*baseline : nullptr, run), run);
+        request.baseline.empty() ? merge_baselines(sides_before) : load_run(request.baseline);
+    Evidence evidence =
+        judge_stored(request, baseline ? &*baseline : nullptr, run, request.baseline.empty());
+    std::ranges::copy(run.verdict.expected, std::back_inserter(evidence.expectations));
+    return store_judged(request, std::move(evidence), run);
 }
 
 History read_history(const fs::path& folder) {
@@ -139,18 +176,17 @@ History read_history(const fs::path& folder) {
     if (!series.note.empty()) {
         history.notes.push_back(series.note);
     }
-    if (history.passed() && !history.inconclusive.empty()) {
-        throw Error("{}", history.inconclusive);
+    if (const std::string why = history.verdict().inconclusive(); !why.empty()) {
+        throw Error("{}", why);
     }
     return history;
 }
 
 std::string accept_command(const Request& request) {
     const fs::path folder = request.baseline.empty() ? "baselines" : request.baseline;
-    const Run run =
-        narrow(without_local_paths(load_run(request.run)), request.options.selection.filters);
+    const Run run = narrow(shareable(load_run(request.run)), request.options.selection.filters);
     const Run baseline =
-        update_run(folder, [&](const Run& old) { return accept(old, run, request.known); });
+        update_run(folder, run, [&](const Run& old) { return accept(old, run, request.known); });
     return fmt::format("accepted {} cases; {} now has {}\n", run.results.size(), folder.string(),
                        baseline.results.size());
 }

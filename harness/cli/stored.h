@@ -7,8 +7,11 @@
 
 namespace quantgate {
 
-/// Saves the run with its verdict, if asked to and if it measured anything.
-Diff store_judged(const Request& request, Diff diff, Run& run);
+/// Marks the provenance of a shipped baseline that does not fit the build.
+inline const std::string kOfAnotherVersion = "of_another_version";
+
+/// Saves the run with its verdict, if asked to and if there are grounds for one.
+Evidence store_judged(const Request& request, Evidence evidence, Run& run);
 
 /// Refuses a bad --out before any time is spent.
 void check_out(const Request& request);
@@ -16,10 +19,10 @@ void check_out(const Request& request);
 /// `command` is what a replay runs, less the program's name and the case.
 DiffOptions diff_options(const Request& request, const std::string& command);
 
-Diff diff_command(const Request& request);
-Diff report_command(const Request& request);
-Diff import_command(const Request& request);
-Diff merge_command(const Request& request);
+Evidence diff_command(const Request& request);
+Evidence report_command(const Request& request);
+Evidence import_command(const Request& request);
+Evidence merge_command(const Request& request);
 /// Reads every run in the folder, oldest first.
 History read_history(const fs::path& folder);
 

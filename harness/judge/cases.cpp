@@ -44,6 +44,7 @@ class Judge {
         : before_(before),
           after_(after),
           strict_(options.strict),
+          as_measured_(options.as_measured),
           same_kernels_(before != nullptr && (options.one_machine || same_kernels(*before, after))),
           alpha_(alpha_of(after, false)),
           benchmark_alpha_(alpha_of(after, true)) {}
@@ -75,7 +76,7 @@ class Judge {
         const auto stored = after_.verdict.failures.find(result.id);
         if (stored != after_.verdict.failures.end() && is_loss(stored->second.outcome) &&
             !is_loss(judgement.outcome) &&
-            (before_ == nullptr || judgement.undecided ||
+            (before_ == nullptr || as_measured_ || judgement.undecided ||
              stored->second.against == digest_of(old))) {
             judgement = {stored->second.outcome,
                          "as judged when it was measured: " + stored->second.detail};
@@ -149,11 +150,16 @@ class Judge {
                                         const Result& result) const {
         const std::string text = fmt::format("{}: {}", result.cause, result.detail);
         const bool inherited = old && old->status == Status::fault;
-        const auto beyond = inherited ? fault_beyond(*old, result, same_kernels_) : std::nullopt;
-        // Without a baseline, the run carries the reasons for faults that were known when it was
-        // made.
-        const std::string& reason = inherited ? old->reason : result.reason;
-        if (!reason.empty() && !beyond && (inherited || before_ == nullptr)) {
+        const auto beyond = inherited ? fault_beyond(*old, result) : std::nullopt;
+        // A run carries the reasons for the faults that were known when it was made. They hold
+        // where the baseline cannot tell: it lacks the case, or other kernels showed the fault
+        // there.
+        const bool listed =
+            !result.reason.empty() && (inherited ? !same_kernels_ : !old || !old->measured());
+        if (listed || (inherited && !beyond)) {
+            const std::string& reason = inherited && !old->reason.empty() ? old->reason
+                                        : !result.reason.empty()          ? result.reason
+                                                                          : kInherited;
             return not_compared(Outcome::known, fmt::format("{} ({})", reason, text),
                                 "known fault: " + reason);
         }
@@ -163,7 +169,7 @@ class Judge {
                                 beyond->cause, beyond->call, beyond->detail.empty() ? "" : ": ",
                                 beyond->detail)};
         }
-        return {Outcome::fault, text + (inherited && !beyond ? " (the baseline has it too)" : "")};
+        return {Outcome::fault, text};
     }
 
     [[nodiscard]] const Fields& protocol(const Run& run, const Result& result) const {
@@ -197,12 +203,11 @@ class Judge {
     }
 
     [[nodiscard]] static std::string lack_of_chunks(const Result& old, const Result& result) {
-        const auto most =
-            std::max(std::ssize(result.chunks), result.control.chunk_budget.value_or(0));
-        return fmt::format("a loss beyond the margin is neither shown nor ruled out; {}",
-                           std::ssize(old.chunks) < most && old.kind != Kind::imported
-                               ? "the baseline has too few chunks, so make it with --full"
-                               : "more text could decide it");
+        return fmt::format(
+            "a loss beyond the margin is neither shown nor ruled out; {}",
+            lacks_chunks(old, result)
+                ? "the baseline has too few chunks, so make it anew with 'quantgate run --out'"
+                : "more text could decide it");
     }
 
     [[nodiscard]] Judgement judge_change(const Result& old, const Result& result) const {
@@ -254,6 +259,7 @@ class Judge {
     const Run* before_;
     const Run& after_;
     bool strict_;
+    bool as_measured_;
     bool same_kernels_;
     double alpha_;
     double benchmark_alpha_;
@@ -311,7 +317,7 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
     }
     for (const auto& [id, failure] : after.verdict.failures) {
         if (!after.results.contains(id) && !old_results.contains(id) &&
-            (before == nullptr || failure.against == digest_of({}))) {
+            (before == nullptr || options.as_measured || failure.against == digest_of({}))) {
             cases.push_back(judge({}, gone(id, {}, Status::absent, "the run has no result of it")));
         }
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/judge/diff.h"
+#include "harness/judge/evidence.h"
 
 namespace quantgate {
 

@@ -17,9 +17,9 @@ bool moved(const JudgedCase& judged) {
     return judged.outcome <= Outcome::changed && judged.result.kind != Kind::speed;
 }
 
-void add_new_presets(const Diff& diff, std::set<std::string>& types) {
+void add_new_presets(const Evidence& evidence, std::set<std::string>& types) {
     std::vector<const JudgedCase*> cases;
-    for (const JudgedCase& judged : diff.cases) {
+    for (const JudgedCase& judged : evidence.cases) {
         if (judged.result.figures.contains("bits_per_weight") && !is_variation(judged.result.id) &&
             (cases.empty() || scope_of(judged.result.id) == scope_of(cases.front()->result.id))) {
             cases.push_back(&judged);
@@ -43,15 +43,24 @@ std::string line_ranges(const Lines& lines) {
     return first_few(ranges_of({lines.begin(), lines.end()}), 40);
 }
 
-void judge_change(SourceChange change, Diff& diff) {
-    std::vector<std::string> gaps;
-    bool ran = false;
-    for (const ChangedFile& file : change.files) {
+std::vector<Unchecked> gaps_in_change(const Evidence& evidence) {
+    if (!evidence.source_change) {
+        return {};
+    }
+    const std::vector<ChangedFile>& files = evidence.source_change->files;
+    // Code that is switched off shows only in the results, and only if no other file explains them.
+    const bool explains_results = std::ranges::count(files, true, &ChangedFile::built) == 1 &&
+                                  std::ranges::any_of(evidence.cases, [](const JudgedCase& c) {
+                                      return moved(c) && c.before;
+                                  });
+    std::vector<Unchecked> gaps;
+    for (const ChangedFile& file : files) {
+        std::vector<std::string> reasons(file.uncounted.empty() ? 0 : 1, file.uncounted);
         const auto gap = [&](const Lines& lines, const char* kind, const std::string& why) {
             if (!lines.empty()) {
-                const std::string place = file.path + ":" + line_ranges(lines);
-                diff.unchecked.push_back({place, fmt::format("{}: {}", kind, why)});
-                gaps.push_back(fmt::format("{} ({})", place, why));
+                gaps.push_back({file.path + ":" + line_ranges(lines),
+                                fmt::format("{}: {}", kind, why), Effect::worth_knowing});
+                reasons.push_back(why);
             }
         };
         gap(file.not_executed, "not executed", "no case runs these changed lines");
@@ -59,21 +68,18 @@ void judge_change(SourceChange change, Diff& diff) {
             gap(lines, "not compiled", why);
         }
         gap(file.not_traced, "not traced", "the cases ran on its device, which counts no lines");
-        ran |= !file.executed.empty() || !file.not_traced.empty();
+        if (file.executed.empty() && !(file.built && explains_results)) {
+            gaps.push_back(
+                {file.path, fmt::format("none of its change ran: {}{}{}", first_few(reasons, 2),
+                                        file.remedy.empty() ? "" : ". ", file.remedy)});
+        }
     }
-    // Code that is switched off shows only in the results, unless other code explains them.
-    ran |= change.other_code.empty() && std::ranges::any_of(diff.cases, moved);
-    if (!change.files.empty() && !ran && diff.passed) {
-        diff.passed = false;
-        diff.inconclusive = fmt::format("none of the changed quantization code ran: {}. {}",
-                                        first_few(gaps, 4), change.remedy);
-    }
-    diff.source_change = std::move(change);
+    return gaps;
 }
 
-std::set<std::string> types_to_time(const Diff& diff, const SourceChange& change) {
+std::set<std::string> types_to_time(const Evidence& evidence, const SourceChange& change) {
     std::vector<const JudgedCase*> cases;
-    for (const JudgedCase& judged : diff.cases) {
+    for (const JudgedCase& judged : evidence.cases) {
         cases.push_back(&judged);
     }
     std::ranges::stable_sort(cases, std::greater(), [](const JudgedCase* c) {
@@ -101,7 +107,7 @@ std::set<std::string> types_to_time(const Diff& diff, const SourceChange& change
     if (const std::vector<std::string> usual{"Q4_0", "Q4_K_M", "Q8_0"}; types.empty()) {
         add(of_types(usual));
     }
-    add_new_presets(diff, types);
+    add_new_presets(evidence, types);
     return types;
 }
 

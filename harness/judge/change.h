@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/judge/diff.h"
+#include "harness/judge/evidence.h"
 
 namespace quantgate {
 
@@ -10,12 +10,11 @@ constexpr int kNeighbours = 2;
 /// "631-633, 640".
 std::string line_ranges(const Lines& lines);
 
-/// Adds the change to the verdict. Lines that did not run are unchecked, and if none of the changed
-/// quantization code ran, a pass becomes no verdict.
-void judge_change(SourceChange change, Diff& diff);
+/// The changed lines that did not run, and a blocking gap for each file of which nothing did.
+std::vector<Unchecked> gaps_in_change(const Evidence& evidence);
 
 /// The types and presets whose speed a reviewer would ask for: those whose results moved, those
 /// that the change names, and a new preset's neighbours in size.
-std::set<std::string> types_to_time(const Diff& diff, const SourceChange& change);
+std::set<std::string> types_to_time(const Evidence& evidence, const SourceChange& change);
 
 }  // namespace quantgate

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "harness/judge/judge.h"
-#include "harness/judge/pooling.h"
+#include "harness/judge/large_loss.h"
 #include "harness/record/protocols.h"
 
 namespace quantgate {
@@ -47,18 +47,23 @@ std::string nothing_measured(const Run* before, const Run& after, const Cases& c
 }
 
 /// Where most of a model's or a suite's cases of one kind have faults that nobody has accepted, the
-/// side before the change is broken, and the other is "improved" only in that it runs.
+/// side before the change is broken, and the other is "improved" only in that it runs. Faults of
+/// both sides count only if most of all the cases have them.
 std::string broken_baseline(const Cases& cases) {
     std::map<std::pair<std::string, Kind>, std::pair<Cases, size_t>> groups;
     for (const JudgedCase* judged : cases) {
-        if (judged->before && judged->before->measured() && judged->result.measured()) {
-            auto& [faulty, count] = groups[{scope_of(judged->result.id), judged->result.kind}];
-            faulty.insert(
-                faulty.end(),
-                judged->before->status == Status::fault && judged->before->reason.empty() ? 1 : 0,
-                judged);
-            ++count;
+        if (!judged->before || !judged->before->measured() || !judged->result.measured()) {
+            continue;
         }
+        const bool broken =
+            judged->before->status == Status::fault && judged->before->reason.empty();
+        const auto count_in = [&](std::pair<Cases, size_t>& group, bool faulty) {
+            group.first.insert(group.first.end(), faulty ? 1 : 0, judged);
+            ++group.second;
+        };
+        count_in(groups[{scope_of(judged->result.id), judged->result.kind}],
+                 broken && judged->result.status == Status::ok);
+        count_in(groups[{}], broken);
     }
     for (const auto& [group, members] : groups) {
         if (const auto& [faulty, count] = members; 2 * faulty.size() > count) {
@@ -71,6 +76,28 @@ std::string broken_baseline(const Cases& cases) {
         }
     }
     return "";
+}
+
+std::string nothing_judged(const Run& before, const Run& after, const Cases& asked,
+                           bool one_machine) {
+    // A search needs no baseline, and a type that the change adds can have none.
+    if (std::ranges::any_of(asked, [&](const JudgedCase* c) {
+            return c->result.measured() && c->result.kind != Kind::speed &&
+                   ((c->before && c->before->measured()) || c->result.kind == Kind::search ||
+                    (one_machine && !c->before));
+        })) {
+        return "";
+    }
+    if (!after.selection.group.empty() &&
+        std::ranges::all_of(asked, [](const JudgedCase* c) { return c->before.has_value(); })) {
+        return kPredatesGroup;
+    }
+    const std::string apart = why_no_overlap(before, after);
+    return !apart.empty() ? apart
+                          : "nothing was judged: the baseline has none of the selected cases. Name "
+                            "another with "
+                            "--baseline, or add these with 'quantgate run --out RUN' and "
+                            "'quantgate accept RUN'";
 }
 
 bool names_one_model(const std::string& scope, const Fields& before, const Fields& after) {
@@ -100,8 +127,8 @@ double distance(const Result& before, const Result& after) {
 
 }  // namespace
 
-std::string unknown_model(const Diff& diff, const Run& before, const Run& after) {
-    for (const JudgedCase& judged : diff.cases) {
+std::string unknown_model(const Evidence& evidence, const Run& before, const Run& after) {
+    for (const JudgedCase& judged : evidence.cases) {
         const std::string scope = scope_of(judged.result.id);
         if (judged.result.kind == Kind::imported && judged.result.status == Status::ok &&
             judged.before && judged.before->status == Status::ok &&
@@ -117,12 +144,12 @@ std::string unknown_model(const Diff& diff, const Run& before, const Run& after)
     return "";
 }
 
-std::string lost_verdict(const Diff& diff, const Run& after) {
+std::string lost_verdict(const Evidence& evidence, const Run& after) {
     const auto extended = [](const JudgedCase& c) {
         return c.undecided && c.result.chunks.size() > c.before->chunks.size();
     };
-    const auto found = std::ranges::find_if(diff.cases, extended);
-    return !after.verdict.word.empty() || found == diff.cases.end()
+    const auto found = std::ranges::find_if(evidence.cases, extended);
+    return !after.verdict.word.empty() || found == evidence.cases.end()
                ? ""
                : fmt::format("{} took {} chunks to be decided, and the run before has only {}. "
                              "This run does not hold its "
@@ -131,37 +158,38 @@ std::string lost_verdict(const Diff& diff, const Run& after) {
                              found->before->chunks.size());
 }
 
-std::string why_inconclusive(const Diff& diff, const Run* before, const Run& after) {
+void add_grounds(const Run* before, const Run& after, const DiffOptions& options,
+                 Evidence& evidence) {
     if (after.selection.shards > 1) {
-        return "";  // a shard may well be empty; the merged run is not
+        evidence.grounds = Grounds::shard;
+        return;
     }
-    const Cases asked = asked_for(after, diff.cases);
+    if (after.selection.scopes.empty() && after.results.empty() && after.verdict.word == "pass" &&
+        before == nullptr) {
+        evidence.grounds = Grounds::no_code;
+        return;
+    }
+    const Cases asked = asked_for(after, evidence.cases);
     if (std::ranges::none_of(asked, [](const JudgedCase* c) { return c->result.measured(); })) {
-        return nothing_measured(before, after, asked);
+        evidence.why_no_grounds = nothing_measured(before, after, asked);
+        return;
     }
-    if (before == nullptr) {
-        return "";
-    }
-    // A search needs no baseline.
-    if (std::ranges::none_of(asked, [](const JudgedCase* c) {
-            return c->result.measured() && c->result.kind != Kind::speed &&
-                   ((c->before && c->before->measured()) || c->result.kind == Kind::search);
+    evidence.grounds = Grounds::cases;
+    const auto block = [&](const std::string& why) {
+        evidence.unchecked.insert(evidence.unchecked.end(), why.empty() ? 0 : 1, {kWholeRun, why});
+    };
+    if (options.max_kld && std::ranges::none_of(evidence.cases, [](const JudgedCase& c) {
+            return c.result.figures.contains("kld_mean");
         })) {
-        if (!after.selection.group.empty() &&
-            std::ranges::all_of(asked, [](const JudgedCase* c) { return c->before.has_value(); })) {
-            return kPredatesGroup;
-        }
-        return "nothing was judged: the baseline has none of the selected cases. Name another with "
-               "--baseline, or "
-               "add these with 'quantgate run --out RUN' and 'quantgate accept RUN'";
+        block("--max-kld has nothing to judge, as no case has a KLD; give a reference");
     }
-    for (const std::string& why :
-         {broken_baseline(asked), unknown_model(diff, *before, after), doubtful_loss(diff.cases)}) {
-        if (!why.empty()) {
-            return why;
-        }
+    if (before != nullptr) {
+        block(nothing_judged(*before, after, asked, options.one_machine));
+        block(broken_baseline(asked));
+        block(unknown_model(evidence, *before, after));
+        std::ranges::move(losses_not_ruled_out(evidence.cases),
+                          std::back_inserter(evidence.unchecked));
     }
-    return "";
 }
 
 }  // namespace quantgate

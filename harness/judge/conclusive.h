@@ -1,17 +1,18 @@
 #pragma once
 
-#include "harness/judge/diff.h"
+#include "harness/judge/evidence.h"
 
 namespace quantgate {
 
-/// Why cases of which none failed are still no pass; empty if they are one.
-std::string why_inconclusive(const Diff& diff, const Run* before, const Run& after);
+/// Says what a pass could rest on, and adds the gaps that only the cases together show.
+void add_grounds(const Run* before, const Run& after, const DiffOptions& options,
+                 Evidence& evidence);
 
-/// One such reason: imported figures that may be of two models.
-std::string unknown_model(const Diff& diff, const Run& before, const Run& after);
+/// One such gap: imported figures that may be of two models.
+std::string unknown_model(const Evidence& evidence, const Run& before, const Run& after);
 
 /// One for stored runs alone: `after` has no verdict, and may have failed on chunks that cannot be
 /// paired here.
-std::string lost_verdict(const Diff& diff, const Run& after);
+std::string lost_verdict(const Evidence& evidence, const Run& after);
 
 }  // namespace quantgate

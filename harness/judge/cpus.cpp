@@ -7,10 +7,6 @@
 namespace quantgate {
 namespace {
 
-bool measured_any(const Diff& diff) {
-    return std::ranges::any_of(diff.cases, [](const JudgedCase& c) { return c.result.measured(); });
-}
-
 void move_line(int line, ChangedFile& file, Lines& to) {
     std::erase(file.not_executed, line);
     for (auto& [why, lines] : file.not_compiled) {
@@ -22,11 +18,9 @@ void move_line(int line, ChangedFile& file, Lines& to) {
 
 }  // namespace
 
-void add_cpu(const OtherCpu& cpu, Diff own, Diff& all) {
+void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all) {
     // A selection need not apply on every CPU, as long as it does on one.
-    if (!measured_any(all) || (all.inconclusive.empty() && measured_any(own))) {
-        all.inconclusive = own.inconclusive.empty() ? "" : cpu.name + ": " + own.inconclusive;
-    }
+    all.grounds = all.grounds == Grounds::none ? own.grounds : all.grounds;
     const std::string mark = "@" + cpu.name;
     for (JudgedCase& judged : own.cases) {
         judged.result.id += mark;
@@ -35,17 +29,15 @@ void add_cpu(const OtherCpu& cpu, Diff own, Diff& all) {
     }
     std::ranges::sort(all.cases, {},
                       [](const JudgedCase& c) -> const std::string& { return c.result.id; });
-    for (const auto& [id, why] : own.unchecked) {
-        all.unchecked.push_back({id + mark, why});
+    for (Unchecked& gap : own.unchecked) {
+        gap.id == kWholeRun ? gap.why.insert(0, cpu.name + ": ") : gap.id += mark;
+        all.unchecked.push_back(std::move(gap));
     }
     for (const std::string& warning : own.warnings) {
         if (std::ranges::count(all.warnings, warning) == 0) {
             all.warnings.push_back(cpu.name + ": " + warning);
         }
     }
-    const bool fails = std::ranges::any_of(all.cases, &JudgedCase::fails);
-    all.inconclusive = fails ? "" : all.inconclusive;
-    all.passed = !fails && all.inconclusive.empty();
     all.signature = sha256(all.signature + mark + own.signature).substr(0, 12);
     all.cpus.push_back(cpu);
 }

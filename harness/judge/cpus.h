@@ -1,13 +1,13 @@
 #pragma once
 
-// One verdict from the comparisons on several CPUs.
+// The evidence of the comparisons on several CPUs.
 
-#include "harness/judge/diff.h"
+#include "harness/judge/evidence.h"
 
 namespace quantgate {
 
 /// Adds another CPU's cases, under ids that end in @NAME.
-void add_cpu(const OtherCpu& cpu, Diff own, Diff& all);
+void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all);
 
 /// Takes in what became of changed lines on another CPU. A line counts as run if any CPU ran it.
 void add_lines(const std::string& cpu, const std::vector<ChangedFile>& own, SourceChange& all);

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "harness/judge/conclusive.h"
+#include "harness/judge/large_loss.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 
@@ -14,14 +15,14 @@ namespace quantgate {
 namespace {
 
 /// Takes the run by value, so that its own verdict can be kept apart from these.
-Diff judged_against(Run before, Run after) {
+Evidence judged_against(Run before, Run after) {
     before.protocols.insert(after.protocols.begin(),
                             after.protocols.end());  // scopes new in this run
-    after.verdict.failures.clear();
-    return diff_runs(&before, after, {});
+    after.verdict = {};
+    return compare_runs(&before, after, {});
 }
 
-std::map<std::string, Judgement> by_id(const Diff& diff) {
+std::map<std::string, Judgement> by_id(const Evidence& diff) {
     std::map<std::string, Judgement> found;
     for (const JudgedCase& judged : diff.cases) {
         found[judged.result.id] = static_cast<const Judgement&>(judged);
@@ -75,8 +76,8 @@ void History::add_own_verdict(const std::string& name, const Run& run) {
     for (const auto& [id, failure] : run.verdict.failures) {
         failing_.insert(id);
     }
-    if (run.verdict.word == "error" && inconclusive.empty()) {
-        inconclusive = name + " could not be judged when it was measured";
+    if (run.verdict.word == "error") {
+        obstacles_.push_back({kWholeRun, name + " could not be judged when it was measured"});
     }
 }
 
@@ -101,18 +102,24 @@ void History::add(const std::string& name, const Run& run) {
     runs.push_back(name);
     commits_[name] = field_of(run.provenance, "commit");
     restart_unlike_scopes(name, run);
-    const Diff step_diff = judged_against(latest_, run);
+    const Evidence step_diff = judged_against(latest_, run);
     const auto steps = by_id(step_diff);
     for (const JudgedCase& judged : step_diff.cases) {
         if (judged.undecided && !run.verdict.failures.contains(judged.result.id)) {
-            unchecked.push_back(
-                {judged.result.id, fmt::format("{} (at {})", judged.unchecked, name)});
+            unchecked.push_back({judged.result.id,
+                                 fmt::format("{} (at {})", judged.unchecked, name),
+                                 Effect::worth_knowing});
         }
     }
     for (const std::string& why :
          {lost_verdict(step_diff, run), unknown_model(step_diff, latest_, run)}) {
-        inconclusive =
-            inconclusive.empty() && !why.empty() ? fmt::format("{}: {}", name, why) : inconclusive;
+        obstacles_.insert(obstacles_.end(), why.empty() ? 0 : 1,
+                          {kWholeRun, fmt::format("{}: {}", name, why)});
+    }
+    for (const Unchecked& gap : losses_not_ruled_out(step_diff.cases)) {
+        if (!run.verdict.failures.contains(gap.id)) {
+            obstacles_.push_back({kWholeRun, fmt::format("{}: {}: {}", name, gap.id, gap.why)});
+        }
     }
     for (const auto& [id, judgement] : by_id(judged_against(anchors_, run))) {
         const auto now = run.results.find(id);
@@ -125,10 +132,9 @@ void History::add(const std::string& name, const Run& run) {
                                                   .kind = anchors_.results.at(id).kind,
                                                   .status = Status::absent};
             const bool anchored = anchors_.results.contains(id);
-            const bool old_fault =
-                anchored && result.status == Status::fault &&
-                anchors_.results.at(id).status == Status::fault &&
-                !fault_beyond(anchors_.results.at(id), result, same_kernels(anchors_, run));
+            const bool old_fault = anchored && result.status == Status::fault &&
+                                   anchors_.results.at(id).status == Status::fault &&
+                                   !fault_beyond(anchors_.results.at(id), result);
             const bool accepted = result.status == Status::fault && !result.reason.empty();
             // A step can be beyond the margin while the way from the anchor is not.
             const Judgement& step = steps.contains(id) ? steps.at(id) : judgement;
@@ -160,8 +166,13 @@ void History::add(const std::string& name, const Run& run) {
     }
 }
 
-bool History::passed() const {
-    return std::ranges::none_of(moves, [](const Move& move) { return move.fails; });
+Diff History::verdict() const {
+    Evidence evidence{.grounds = latest_.results.empty() ? Grounds::none : Grounds::cases,
+                      .unchecked = obstacles_};
+    for (const Move& move : moves) {
+        evidence.cases.push_back({{move.outcome}, {.id = move.id}, {}, {}, move.fails});
+    }
+    return decide(std::move(evidence));
 }
 
 }  // namespace quantgate

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 
 namespace quantgate {
 
@@ -30,15 +30,14 @@ class History {
     /// Runs come oldest first.
     void add(const std::string& name, const Run& run);
 
-    [[nodiscard]] bool passed() const;
+    [[nodiscard]] Diff verdict() const;
+    [[nodiscard]] bool passed() const { return verdict().passed(); }
 
     std::vector<std::string> runs;
     std::map<std::string, Trend> trends;  ///< Of scored models, benchmarks and speed.
     std::vector<Move> moves;
     std::vector<std::string> notes;
     std::vector<Unchecked> unchecked;
-    /// Why there is no verdict if nothing got worse; empty if there is one.
-    std::string inconclusive;
 
   private:
     void restart_unlike_scopes(const std::string& name, const Run& run);
@@ -46,6 +45,7 @@ class History {
     void follow(const Result& result);
     void add_commits(Move& move, const Run& run) const;
 
+    std::vector<Unchecked> obstacles_;
     Fields commits_;  ///< By run.
     Run anchors_;
     Fields anchor_names_;  ///< By case.

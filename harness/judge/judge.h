@@ -1,7 +1,7 @@
 // Judges two sound results of one case whose hashes differ.
 #pragma once
 
-#include "harness/judge/diff.h"
+#include "harness/judge/evidence.h"
 #include "harness/judge/paired.h"
 
 namespace quantgate {
@@ -30,6 +30,18 @@ Judgement judge_answers(const Result& before, const Result& after, double alpha)
 
 /// A timing carries its own ratio, as only interleaved ones can be compared.
 Judgement judge_speed(const Result& result);
+
+/// How far above its estimate a change may lie, over so many paired chunks or none. This guards
+/// against one false pass, and so needs none of the widening that keeps a whole gate from a false
+/// alarm.
+double reach_of(double error, double chunks, double confidence = 0.99);
+
+/// The most that mean KLD may have risen, as a fraction of `level`. It is 0 within ten times
+/// `floor`, as rounding alone moves an unquantized model's so far.
+double worst_rise(const Change& change, double chunks, double level, double floor);
+
+/// Whether the side before has fewer chunks than the case may take.
+bool lacks_chunks(const Result& before, const Result& after);
 
 /// A change as a percentage of `level`, or in nats where that is no more than `floor`.
 std::string change_text(double nats, double level, double floor);

@@ -74,6 +74,9 @@ Judgement judge_figures(const Result& before, const Result& after, double alpha)
         judgement.outcome = Outcome::improved;
     } else {
         judgement.undecided = change.high > margin;
+        const double chunks = judgement.change.at("chunks");
+        judgement.worst_loss = kld ? worst_rise(change, chunks, level, floor)
+                                   : std::expm1(change.estimate + reach_of(change.error, chunks));
     }
     if (!kld && (before.figures.contains("kld_mean") || after.figures.contains("kld_mean"))) {
         judgement.unchecked = "PPL alone: only one side has a KLD";

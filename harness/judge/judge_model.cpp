@@ -2,6 +2,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <boost/math/distributions/students_t.hpp>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/judge/judge.h"
@@ -74,6 +76,7 @@ Judgement judge_kld(const Pair& pair, double alpha, double luck) {
         judgement.outcome = Outcome::improved;
     } else {
         judgement.undecided = change.high > margin;
+        judgement.worst_loss = worst_rise(change, static_cast<double>(pair.count()), level, floor);
     }
     return judgement;
 }
@@ -161,6 +164,22 @@ Judgement with_size(const Result& before, const Result& after, Judgement judgeme
     return judgement;
 }
 
+double reach_of(double error, double chunks, double confidence) {
+    return error *
+           quantile(boost::math::students_t(chunks > 1 ? chunks - 1 : HUGE_VAL), confidence);
+}
+
+double worst_rise(const Change& change, double chunks, double level, double floor) {
+    const double rise = change.estimate + reach_of(change.error, chunks);
+    return rise > 10 * floor ? rise / std::max(level, floor) : 0;
+}
+
+bool lacks_chunks(const Result& before, const Result& after) {
+    return before.kind != Kind::imported &&
+           std::ssize(before.chunks) <
+               std::max(std::ssize(after.chunks), after.control.chunk_budget.value_or(0));
+}
+
 std::string change_text(double nats, double level, double floor) {
     return level > floor ? fmt::format("{:+.2f}%", 100 * nats / level)
                          : fmt::format("{:+.2g}", nats);
@@ -214,9 +233,9 @@ Judgement judge_model(const Result& before, const Result& after, double alpha, s
         judge_own_perplexity(pair, test_alpha, judgement);
     }
     if (pair.count() < 2 && judgement.outcome != Outcome::regressed) {
-        throw Error(
-            "{} changed, and one chunk cannot show whether that is noise; use --chunks 8 or more",
-            after.id);
+        judgement.outcome = Outcome::changed;
+        judgement.undecided = true;
+        judgement.worst_loss = INFINITY;
     }
     judgement.detail += tensor_changes(before, after);
     return judgement;

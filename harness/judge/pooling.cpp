@@ -5,7 +5,6 @@
 #include <set>
 
 #include <fmt/format.h>
-#include <boost/math/distributions/students_t.hpp>
 
 #include "harness/judge/judge.h"
 
@@ -76,15 +75,6 @@ std::optional<double> mean_error_change(const Group& group) {
     return count > 0 ? std::optional(sum / count) : std::nullopt;
 }
 
-/// The most that mean KLD may have risen, 99 times in 100. This guards against one false pass, and
-/// so needs none of the widening that keeps a whole gate from a false alarm.
-double worst_rise(const JudgedCase& judged) {
-    const boost::math::students_t t(judged.change.at("kld_pooled_models") *
-                                    (judged.change.at("chunks") - 1));
-    return judged.change.at("kld_pooled") +
-           quantile(t, 0.99) * judged.change.at("kld_pooled_error");
-}
-
 void judge_together(const Group& group) {
     const auto [kld, text_share] = pooled(group);
     const std::optional<double> error = mean_error_change(group);
@@ -121,9 +111,12 @@ void judge_together(const Group& group) {
                               : kld_fell ? Outcome::improved
                                          : Outcome::changed;
         }
+        judged->worst_loss =
+            kld.estimate + reach_of(kld.error, 1 + static_cast<double>(group.size()) *
+                                                       (judged->change.at("chunks") - 1));
         // Once luck is most of the interval, more text would not narrow it.
         judged->undecided = judged->outcome == Outcome::changed && kld.high > margin &&
-                            (text_share > 0.5 || worst_rise(*judged) > first.margin(Margin::doubt));
+                            (text_share > 0.5 || judged->worst_loss > first.margin(Margin::doubt));
     }
 }
 
@@ -146,34 +139,6 @@ void pool_models(std::vector<JudgedCase>& cases) {
     for (const auto& [name, group] : groups) {
         judge_together(group);
     }
-}
-
-std::string doubtful_loss(const std::vector<JudgedCase>& cases) {
-    for (const JudgedCase& judged : cases) {
-        const double doubt = judged.result.margin(Margin::doubt);
-        if (!judged.undecided || !judged.change.contains("kld_pooled") ||
-            worst_rise(judged) <= doubt) {
-            continue;
-        }
-        // The interval must come to lie above 0, or the worst rise below the doubt.
-        const double estimate = judged.change.at("kld_pooled");
-        const double wanted =
-            std::pow(std::max(estimate / (judged.change.at("kld_pooled_high") - estimate),
-                              (doubt - estimate) / (worst_rise(judged) - estimate)),
-                     2);
-        const double text = judged.change.at("kld_pooled_text_share");
-        const double factor = std::max(2.0, text / (wanted - (1 - text)));
-        const double chunks = judged.change.at("chunks");
-        return fmt::format(
-            "{} has other weights, and after {} chunks its mean KLD may have risen by as much as "
-            "{:.0f}%. {}",
-            judged.result.id, chunks, 100 * worst_rise(judged),
-            wanted > 1 - text
-                ? fmt::format("About {} chunks on both sides would decide it; give --chunks",
-                              std::ceil(chunks * factor))
-                : "More text cannot decide it; add another model");
-    }
-    return "";
 }
 
 }  // namespace quantgate

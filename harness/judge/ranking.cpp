@@ -20,9 +20,9 @@ bool has_chunks(const Result& result) {
 }
 
 /// How many chunks the figures of both cover.
-size_t shared_chunks(const Diff& diff, const Result& one, const Result& other) {
+size_t shared_chunks(const Evidence& evidence, const Result& one, const Result& other) {
     const auto had = static_cast<double>(std::min(one.chunks.size(), other.chunks.size()));
-    const auto stated = parse_number(field_of(diff.protocols.at(scope_of(one.id)), "chunks"));
+    const auto stated = parse_number(field_of(evidence.protocols.at(scope_of(one.id)), "chunks"));
     return static_cast<size_t>(std::clamp(stated.value_or(had), 2.0, had));
 }
 
@@ -30,8 +30,8 @@ bool both_have_kld(const Result& one, const Result& other) {
     return one.figures.contains("kld_mean") && other.figures.contains("kld_mean");
 }
 
-Metrics cost_of(const Diff& diff, const Result& plain, const Result& cell) {
-    const size_t count = shared_chunks(diff, plain, cell);
+Metrics cost_of(const Evidence& evidence, const Result& plain, const Result& cell) {
+    const size_t count = shared_chunks(evidence, plain, cell);
     const bool kld = both_have_kld(plain, cell);
     const auto field = kld ? &ChunkRecord::kld : &ChunkRecord::nll;
     const std::vector<double> before = plain.per_chunk(field, count);
@@ -45,9 +45,9 @@ Metrics cost_of(const Diff& diff, const Result& plain, const Result& cell) {
 }
 
 /// Chunks differ in KLD by factors, so the test is on its logarithm.
-bool beats(const Diff& diff, const Result& one, const Result& other) {
+bool beats(const Evidence& evidence, const Result& one, const Result& other) {
     const bool kld = both_have_kld(one, other);
-    const auto losses = [&, count = shared_chunks(diff, one, other)](const Result& file) {
+    const auto losses = [&, count = shared_chunks(evidence, one, other)](const Result& file) {
         std::vector<double> values =
             file.per_chunk(kld ? &ChunkRecord::kld : &ChunkRecord::nll, count);
         for (double& loss : values) {
@@ -62,17 +62,18 @@ bool beats(const Diff& diff, const Result& one, const Result& other) {
 
 /// The best file that has no place yet shares the next one with those after it that it does not
 /// beat.
-void rank(std::vector<const Result*> files, Diff& diff) {
+void rank(std::vector<const Result*> files, Evidence& evidence) {
     const bool kld =
         std::ranges::all_of(files, [](const Result* file) { return both_have_kld(*file, *file); });
     std::ranges::stable_sort(files, {}, [&](const Result* file) {
         return value_or(file->figures, kld ? "kld_mean" : "ppl", INFINITY);
     });
     for (auto first = files.begin(); first != files.end();) {
-        const auto end = std::find_if(
-            first, files.end(), [&](const Result* file) { return beats(diff, **first, *file); });
+        const auto end = std::find_if(first, files.end(), [&](const Result* file) {
+            return beats(evidence, **first, *file);
+        });
         for (const Result* file : std::span(first, end)) {
-            Rank& own = diff.ranks[file->id];
+            Rank& own = evidence.ranks[file->id];
             own.place = 1 + static_cast<int>(first - files.begin());
             for (const Result* other : std::span(first, end)) {
                 own.ties.insert(own.ties.end(), other != file ? 1 : 0, other->id);
@@ -82,7 +83,7 @@ void rank(std::vector<const Result*> files, Diff& diff) {
     }
 }
 
-void flag_the_beaten(const std::vector<const Result*>& files, Diff& diff) {
+void flag_the_beaten(const std::vector<const Result*>& files, Evidence& evidence) {
     const auto size = [](const Result* file) {
         return value_or(file->figures, "size_bytes",
                         value_or(file->figures, "bits_per_weight", NAN));
@@ -90,8 +91,8 @@ void flag_the_beaten(const std::vector<const Result*>& files, Diff& diff) {
     for (const Result* file : files) {
         double smallest = size(file);
         for (const Result* other : files) {
-            if (size(other) < smallest && beats(diff, *other, *file)) {
-                diff.ranks[file->id].beaten_by = other->id;
+            if (size(other) < smallest && beats(evidence, *other, *file)) {
+                evidence.ranks[file->id].beaten_by = other->id;
                 smallest = size(other);
             }
         }
@@ -100,26 +101,30 @@ void flag_the_beaten(const std::vector<const Result*>& files, Diff& diff) {
 
 }  // namespace
 
-void compare_within(Diff& diff) {
+void compare_within(Evidence& evidence) {
     std::map<std::string, std::vector<const Result*>> models;
-    for (const JudgedCase& judged : diff.cases) {
+    for (const JudgedCase& judged : evidence.cases) {
         const Result& result = judged.result;
-        if (!has_chunks(result) || !diff.protocols.contains(scope_of(result.id))) {
+        if (!has_chunks(result) || !evidence.protocols.contains(scope_of(result.id))) {
             continue;
         }
         if (const std::string plain = plain_twin_of(result.id); plain != result.id) {
-            if (const JudgedCase* twin = diff.find(plain);
+            if (const JudgedCase* twin = evidence.find(plain);
                 twin != nullptr && has_chunks(twin->result)) {
-                diff.costs[result.id] = cost_of(diff, twin->result, result);
+                evidence.costs[result.id] = cost_of(evidence, twin->result, result);
             }
         } else if (result.type != kReference && !leaf_of(result.id).starts_with("kv-")) {
             models[scope_of(result.id)].push_back(&result);
         }
     }
     for (const auto& [scope, files] : models) {
-        if (files.size() > 1 && files.size() <= kMostRanked) {
-            rank(files, diff);
-            flag_the_beaten(files, diff);
+        if (files.size() > kMostRanked) {
+            evidence.warnings.push_back(
+                fmt::format("{}: its {} files are not ranked, as the limit is {}", scope,
+                            files.size(), kMostRanked));
+        } else if (files.size() > 1) {
+            rank(files, evidence);
+            flag_the_beaten(files, evidence);
         }
     }
 }

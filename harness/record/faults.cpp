@@ -25,7 +25,7 @@ std::vector<std::string> causes_of(const Result& result) {
     return causes;
 }
 
-std::optional<CallFault> fault_beyond(const Result& known, const Result& result, bool by_call) {
+std::optional<CallFault> fault_beyond(const Result& known, const Result& result) {
     std::vector<std::string> causes = causes_of(known);
     if (std::ranges::count(causes, result.cause) == 0) {
         return CallFault{result.control.trial.value_or(0), result.cause, result.detail};
@@ -37,11 +37,9 @@ std::optional<CallFault> fault_beyond(const Result& known, const Result& result,
         }
     }
     for (const CallFault& fault : result.faults) {
-        const auto same = [&](const CallFault& old) {
-            return old.call == fault.call && old.cause == fault.cause;
-        };
-        if (by_call && !known.faults.empty() ? std::ranges::none_of(known.faults, same)
-                                             : std::ranges::count(causes, fault.cause) == 0) {
+        if (std::ranges::count(causes, fault.cause) == 0 ||
+            (!known.faults.empty() &&
+             std::ranges::count(known.faults, fault.call, &CallFault::call) == 0)) {
             return fault;
         }
     }
@@ -55,9 +53,25 @@ const Result* known_fault(const Run& baseline, const std::string& id) {
     return known ? &found->second : nullptr;
 }
 
-bool accepts(const Run& baseline, const Run& run, const Result& result) {
+bool accepts(const Run& baseline, const Result& result) {
     const Result* known = known_fault(baseline, result.id);
-    return known != nullptr && !fault_beyond(*known, result, same_kernels(baseline, run));
+    return known != nullptr && !fault_beyond(*known, result);
+}
+
+Run known_to_either(const Run& own, Run shipped) {
+    for (const auto& [id, result] : own.results) {
+        if (result.status == Status::ok) {
+            shipped.results.erase(id);
+        } else if (known_fault(own, id) != nullptr) {
+            const Result* listed = known_fault(shipped, id);
+            Result both = result;
+            if (listed != nullptr && std::ranges::count(causes_of(*listed), result.cause) > 0) {
+                std::ranges::copy(listed->faults, std::back_inserter(both.faults));
+            }
+            shipped.results[id] = both;
+        }
+    }
+    return shipped;
 }
 
 }  // namespace quantgate

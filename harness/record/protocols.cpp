@@ -139,18 +139,26 @@ void require_comparable(const Run& before, const Run& after) {
             "use 'quantgate compare', or make a baseline with 'quantgate run' and these options",
             fmt::join(problems, "\n  "));
     }
+}
+
+std::string why_no_overlap(const Run& before, const Run& after) {
+    const auto in_before = [&](const std::string& scope) {
+        return before.protocols.contains(scope);
+    };
+    if (std::ranges::any_of(after.protocols, in_before,
+                            [](const auto& entry) { return entry.first; })) {
+        return "";
+    }
     const std::string family = family_of(after.selection.group);
-    if (shared_families.empty() && (family == "files" || family == "architectures") &&
-        std::ranges::any_of(after.selection.scopes, [&](const std::string& scope) {
-            return before.protocols.contains(scope);
-        })) {
-        throw Error("{}", kPredatesGroup);
+    if ((family == "files" || family == "architectures") &&
+        std::ranges::any_of(after.selection.scopes, in_before)) {
+        return kPredatesGroup;
     }
     // A search needs no baseline.
-    if (shared_families.empty() && after.protocols.size() > after.protocols.count("search")) {
-        throw Error(
-            "the baseline has none of the selected suites, so there is nothing to judge against");
-    }
+    return after.protocols.size() > after.protocols.count("search")
+               ? "the baseline has none of the selected suites, so there is nothing to judge "
+                 "against"
+               : "";
 }
 
 }  // namespace quantgate

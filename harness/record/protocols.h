@@ -17,6 +17,9 @@ std::string adopt_setting(Run& before, const Run& after);
 /// Throws unless the runs can be compared. A changed tokenization is a finding, and passes here.
 void require_comparable(const Run& before, const Run& after);
 
+/// Says so if the runs have no suite in common.
+std::string why_no_overlap(const Run& before, const Run& after);
+
 /// The baseline's release or build could not measure the selected group. ctest skips a test on
 /// these words, so that a baseline goes on serving when quantgate learns to check more.
 constexpr const char* kPredatesGroup =

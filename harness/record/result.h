@@ -93,7 +93,7 @@ struct Result {
     std::string type;
     Kind kind = Kind::score;
     Status status = Status::ok;
-    std::string cause;  ///< Of a fault.
+    std::string cause;  ///< Of a fault, or the trouble for which a case was skipped.
     std::string detail;
     std::string reason;  ///< Why a fault is accepted; empty if it is not.
     std::string warning;

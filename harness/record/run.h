@@ -42,6 +42,8 @@ struct Failure {
 struct Verdict {
     std::string word;  ///< "pass", "fail" or "error". The first release stored none.
     std::map<std::string, Failure> failures;  ///< By id.
+    Fields blocked;  ///< What stood in the way of a pass, by a case's id or a source's path.
+    std::vector<std::string> expected;  ///< The globs of --expect.
 };
 
 /// Whether the id matches one of the globs, in any letter case, or there are none.
@@ -74,6 +76,8 @@ struct Run {
     Fields attachments;  ///< Calibrated imatrices and reproducers, by relative path.
     std::vector<std::string> warnings;
     Verdict verdict;
+    /// Of a stored baseline, the types and the columns as they lie in each table.
+    std::map<std::string, std::vector<std::string>> order;
 };
 
 inline bool is_baseline(const Run& run) {
@@ -88,6 +92,9 @@ inline const std::string kStatic = "static-";
 
 /// A protocol's value where an imported source does not state it.
 inline const std::string kUnverified = "unverified";
+
+/// The folder in which a shard keeps its part of the baseline.
+inline const std::string kShardsBaseline = "before";
 
 /// The instruction sets of a baseline whose kernel cases come from unlike builds.
 inline const std::string kMixed = "mixed";

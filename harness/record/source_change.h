@@ -2,6 +2,7 @@
 
 // What is known of a change when the builds were made from a repository.
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -11,7 +12,7 @@ namespace quantgate {
 /// Line numbers in the file after the change, rising.
 using Lines = std::vector<int>;
 
-/// The changed lines of quantization code in one file.
+/// A changed file that can affect what users quantize or run, with its changed lines.
 struct ChangedFile {
     std::string path;
     Lines executed;
@@ -19,16 +20,23 @@ struct ChangedFile {
     std::map<std::string, Lines> not_compiled;  ///< By reason, such as "needs CUDA".
     Lines not_traced;  ///< A GPU's code. The cases ran on that device, which counts no lines.
     std::map<std::string, Lines> executed_on;  ///< Those that only another CPU ran, by its name.
+    std::string uncounted;  ///< Why it has no lines that could be counted, if it has none.
+    bool built = true;      ///< Whether the libraries may be made from it.
+    std::string remedy;     ///< How to run what did not run.
 };
 
 struct SourceChange {
     std::vector<ChangedFile> files;
-    std::vector<std::string> other_code;  ///< Library files changed outside quantization code.
-    std::vector<std::string> unrelated;   ///< Changed files that no library is built from.
-    std::vector<std::string> types;       ///< Those that the changed code names.
-    std::string remedy;                   ///< How to run the lines that did not run.
+    /// Changed files that are known to affect neither, and those of which only comments changed.
+    std::vector<std::string> unrelated;
+    std::vector<std::string> types;  ///< Those that the changed code names.
 
-    [[nodiscard]] bool touches_libraries() const { return !files.empty() || !other_code.empty(); }
+    /// That of the first file that has one.
+    [[nodiscard]] std::string remedy() const {
+        const auto found = std::ranges::find_if(
+            files, [](const ChangedFile& file) { return !file.remedy.empty(); });
+        return found == files.end() ? "" : found->remedy;
+    }
 };
 
 struct Commit {

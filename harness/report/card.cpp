@@ -165,7 +165,7 @@ Table grid_of(const Diff& diff, const std::string& scope) {
 }
 
 bool is_card(const Diff& diff) {
-    return diff.passed && diff.baseline_provenance.empty() &&
+    return diff.passed() && diff.baseline_provenance.empty() &&
            std::ranges::any_of(diff.cases, scored);
 }
 

@@ -35,7 +35,7 @@ std::string csv_report(const Diff& diff) {
     std::vector<std::string> columns{"id", "type", "outcome", "detail", "replay"};
     columns.insert(columns.end(), figures.begin(), figures.end());
     columns.insert(columns.end(), {"unchecked", "warning", "notes"});
-    Cells notes(diff.inconclusive.empty() ? 0 : 1, diff.inconclusive);
+    Cells notes = diff.obstacles();
     for (const Cells& lines : {bisection_lines(diff), change_lines(diff), all_warnings(diff)}) {
         notes.insert(notes.end(), lines.begin(), lines.end());
     }

@@ -84,15 +84,36 @@ std::string verdict_line(const Diff& diff) {
     const auto undecided = std::ranges::count(diff.cases, true, &JudgedCase::undecided);
     if (parts.empty() && diff.source_change) {
         parts.emplace_back("the change does not touch the libraries");
+    } else if (parts.empty()) {
+        parts.emplace_back("no cases");
     }
-    return fmt::format(
-        "{}: {}{}{}",
-        diff.passed                 ? "PASS"
-        : diff.inconclusive.empty() ? "FAIL"
-                                    : "COULD NOT JUDGE",
-        fmt::join(parts, ", "),
-        diff.unchecked.empty() ? "" : fmt::format("; {} unchecked", diff.unchecked.size()),
-        undecided == 0 ? "" : fmt::format(", {} of them undecided", undecided));
+    const size_t unchecked = gaps_of(diff, Effect::worth_knowing).size();
+    const auto expected = std::ranges::count(diff.cases, true, &JudgedCase::expected);
+    const std::string bundled = field_of(diff.provenance, "bundled");
+    constexpr std::array kWords = {"PASS", "FAIL", "COULD NOT JUDGE"};
+    return fmt::format("{}: {}{}{}{}{}", kWords.at(static_cast<size_t>(diff.decision())),
+                       fmt::join(parts, ", "),
+                       expected == 0 ? "" : fmt::format("; {} expected", expected),
+                       unchecked == 0 ? "" : fmt::format("; {} unchecked", unchecked),
+                       undecided == 0 ? "" : fmt::format(", {} of them undecided", undecided),
+                       bundled.empty() ? "" : "; on quantgate's bundled llama.cpp " + bundled);
+}
+
+std::vector<Unchecked> gaps_of(const Diff& diff, Effect effect) {
+    std::vector<Unchecked> gaps = diff.unchecked;
+    std::erase_if(gaps, [&](const Unchecked& gap) { return gap.effect != effect; });
+    return gaps;
+}
+
+Cells gap_lines(const Diff& diff) {
+    Cells lines;
+    for (const std::string& line : unchecked_lines(gaps_of(diff, Effect::worth_knowing))) {
+        lines.push_back("unchecked: " + line);
+    }
+    if (const size_t count = gaps_of(diff, Effect::not_applicable).size(); count > 0) {
+        lines.push_back(fmt::format("not applicable here: {} of the cases", count));
+    }
+    return lines;
 }
 
 std::string checked_line(const Diff& diff) {
@@ -136,7 +157,7 @@ std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked
         std::set<std::string> reasons;
     };
     std::map<std::string, Group, std::greater<>> groups;  // "undecided" comes before "skipped"
-    for (const auto& [id, why] : unchecked) {
+    for (const auto& [id, why, effect, expected] : unchecked) {
         Group& group = groups[by_kind ? why.substr(0, why.find(':')) : why];
         group.ids.push_back(id);
         group.reasons.insert(why);
@@ -157,9 +178,11 @@ std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked
 }
 
 std::string provenance_line(const Diff& diff) {
+    const std::string branch = field_of(diff.baseline_provenance, "branch");
     const std::string baseline = diff.baseline_provenance.empty()
                                      ? "no baseline"
-                                     : "against " + build_name(diff.baseline_provenance);
+                                     : "against " + build_name(diff.baseline_provenance) +
+                                           (branch.empty() ? "" : " of " + branch);
     if (diff.cases.empty() && diff.source_change) {
         return build_name(diff.provenance) + ", " + baseline;
     }

@@ -28,6 +28,11 @@ std::string provenance_line(const Diff& diff);
 /// What was measured, in counts.
 std::string checked_line(const Diff& diff);
 
+std::vector<Unchecked> gaps_of(const Diff& diff, Effect effect);
+
+/// The gaps that are worth knowing, and a count of the cases that do not apply.
+Cells gap_lines(const Diff& diff);
+
 /// A line for each reason, with the cases that it holds for. `by_kind` joins reasons of one kind.
 std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked,
                                          bool by_kind = false);

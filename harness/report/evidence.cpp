@@ -101,7 +101,7 @@ Cells change_lines(const Diff& diff) {
     }
     Cells lines;
     for (const ChangedFile& file : diff.source_change->files) {
-        Cells parts;
+        Cells parts(file.uncounted.empty() ? 0 : 1, file.uncounted);
         const auto add = [&](const Lines& numbers, const std::string& what) {
             if (!numbers.empty()) {
                 parts.push_back(fmt::format("{} {} {}", numbers.size() == 1 ? "line" : "lines",
@@ -124,12 +124,9 @@ Cells change_lines(const Diff& diff) {
         add(file.not_traced, "not traced");
         lines.push_back(fmt::format("{}: {}", file.path, fmt::join(parts, "; ")));
     }
-    if (const Cells& other = diff.source_change->other_code; !other.empty()) {
-        lines.push_back("outside quantization code, where lines are not counted: " +
-                        first_few(other, 3));
-    }
-    if (!diff.source_change->remedy.empty() && diff.inconclusive.empty()) {
-        lines.push_back("Not all of it ran. " + diff.source_change->remedy);
+    if (const std::string remedy = diff.source_change->remedy();
+        !remedy.empty() && diff.obstacles().empty()) {
+        lines.push_back("Not all of it ran. " + remedy);
     }
     return lines;
 }
@@ -140,7 +137,9 @@ Cells bisection_lines(const Diff& diff) {
     }
     const Bisection& found = *diff.bisection;
     if (found.first_bad.id.empty()) {
-        return {"there is no bad commit to find: the last one passes against the good one"};
+        return !diff.passed() ? Cells()
+                              : Cells{"there is no bad commit to find: the last one passes against "
+                                      "the good one"};
     }
     Cells lines{fmt::format("first bad commit: {} ({}); {} of {} commits were measured",
                             found.first_bad.id, found.first_bad.subject, found.measured,

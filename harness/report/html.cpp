@@ -37,9 +37,8 @@ std::string section(const std::string& heading, const std::string& caption,
 }
 
 std::string html_findings(const Diff& diff) {
-    std::string items =
-        diff.inconclusive.empty() ? "" : "<li>" + xml(diff.inconclusive) + "</li>\n";
-    for (const Cells& lines : {bisection_lines(diff), change_lines(diff)}) {
+    std::string items;
+    for (const Cells& lines : {diff.obstacles(), bisection_lines(diff), change_lines(diff)}) {
         for (const std::string& line : lines) {
             items += "<li>" + xml(line) + "</li>\n";
         }
@@ -61,8 +60,8 @@ std::string html_findings(const Diff& diff) {
         items += "<li>" + xml(line) + "</li>\n";
     }
     items += "<li><b class=faint>checked</b> " + xml(checked_line(diff)) + "</li>\n";
-    for (const std::string& line : unchecked_lines(diff.unchecked)) {
-        items += "<li><b class=faint>unchecked</b> " + xml(line) + "</li>\n";
+    for (const std::string& line : gap_lines(diff)) {
+        items += "<li>" + xml(line) + "</li>\n";
     }
     for (const std::string& warning : all_warnings(diff)) {
         items += "<li><b class=faint>note</b> " + xml(warning) + "</li>\n";
@@ -95,7 +94,7 @@ std::string html_report(const Diff& diff) {
         }
     }
     const std::string verdict =
-        fmt::format("<h1 class={}>{}</h1>\n<p>{}</p>\n", diff.passed ? "good" : "bad",
+        fmt::format("<h1 class={}>{}</h1>\n<p>{}</p>\n", diff.passed() ? "good" : "bad",
                     xml(verdict_line(diff)), xml(provenance_line(diff)));
     const std::string findings = html_findings(diff);
     if (is_card(diff) && !titles.empty()) {
@@ -105,7 +104,7 @@ std::string html_report(const Diff& diff) {
                                      verdict_line(diff) + ". " + provenance_line(diff), findings));
     }
     return html_page("quantgate " + verdict_line(diff),
-                     verdict + (diff.passed ? tables + findings : findings + tables) + plots);
+                     verdict + (diff.passed() ? tables + findings : findings + tables) + plots);
 }
 
 std::string html_error(const std::string& message) {

@@ -1,5 +1,7 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
@@ -11,7 +13,14 @@ constexpr int kReportFormat = 1;
 
 std::string dump(const Json& report) {
     // A build's last words need not be UTF-8.
-    return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+    std::string text = report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+    // JSON may hold C1 controls as they are, and a terminal would obey them.
+    for (size_t at = 0; (at = text.find('\xc2', at)) != std::string::npos; ++at) {
+        if (const auto code = static_cast<unsigned char>(text[at + 1]); code < 0xa0) {
+            text = replace_all(text, text.substr(at, 2), fmt::format("\\u{:04x}", code));
+        }
+    }
+    return text;
 }
 
 Json case_json(const JudgedCase& judged) {
@@ -25,6 +34,9 @@ Json case_json(const JudgedCase& judged) {
         if (!text.empty()) {
             json[name] = text;
         }
+    }
+    if (judged.expected) {
+        json["expected"] = true;
     }
     if (judged.undecided) {
         json["undecided"] = true;
@@ -47,8 +59,12 @@ Json case_json(const JudgedCase& judged) {
 
 Json unchecked_json(const std::vector<Unchecked>& unchecked) {
     Json list = Json::array();
-    for (const auto& [id, why] : unchecked) {
-        list.push_back({{"id", id}, {"why", why}});
+    constexpr std::array kEffects = {"blocking", "worth knowing", "not applicable"};
+    for (const auto& [id, why, effect, expected] : unchecked) {
+        list.push_back({{"id", id},
+                        {"why", why},
+                        {"effect", kEffects.at(static_cast<size_t>(effect))},
+                        {"expected", expected}});
     }
     return list;
 }
@@ -89,10 +105,14 @@ Json explanation_json(const Explanation& e) {
 
 Json change_json(const SourceChange& change) {
     Json json{{"files", Json::array()},
-              {"other_code", change.other_code},
+              {"other_code", Json::array()},
               {"unrelated", change.unrelated},
-              {"remedy", change.remedy}};
+              {"remedy", change.remedy()}};
     for (const ChangedFile& file : change.files) {
+        if (!file.uncounted.empty()) {
+            json["other_code"].push_back(file.path);
+            continue;
+        }
         std::set<int> not_compiled;
         for (const auto& [why, lines] : file.not_compiled) {
             not_compiled.insert(lines.begin(), lines.end());
@@ -149,8 +169,8 @@ std::string json_report(const Diff& diff) {
             one["cost"]["against"] = plain_twin_of(judged.result.id);
         }
     }
-    if (!diff.inconclusive.empty()) {
-        report["error"] = diff.inconclusive;
+    if (!diff.inconclusive().empty()) {
+        report["error"] = diff.inconclusive();
     }
     if (diff.source_change) {
         report["source_change"] = change_json(*diff.source_change);

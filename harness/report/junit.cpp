@@ -13,8 +13,8 @@ constexpr std::string_view kXmlHeader = "<?xml version=\"1.0\" encoding=\"UTF-8\
 }  // namespace
 
 std::string junit_report(const Diff& diff) {
-    if (!diff.inconclusive.empty()) {
-        return junit_error(diff.inconclusive);
+    if (!diff.inconclusive().empty()) {
+        return junit_error(diff.inconclusive());
     }
     std::string cases;
     size_t failures = 0;
@@ -42,13 +42,13 @@ std::string junit_report(const Diff& diff) {
         cases += "</testcase>\n";
     }
     std::string notes = xml(verdict_line(diff)) + "\n";
-    for (const Cells& lines : {bisection_lines(diff), change_lines(diff)}) {
+    for (const Cells& lines : {diff.obstacles(), bisection_lines(diff), change_lines(diff)}) {
         for (const std::string& line : lines) {
             notes += xml(line) + "\n";
         }
     }
-    for (const std::string& line : unchecked_lines(diff.unchecked)) {
-        notes += "unchecked: " + xml(line) + "\n";
+    for (const std::string& line : gap_lines(diff)) {
+        notes += xml(line) + "\n";
     }
     for (const std::string& warning : all_warnings(diff)) {
         notes += "note: " + xml(warning) + "\n";

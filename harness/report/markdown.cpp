@@ -44,8 +44,7 @@ struct Parts {
 };
 
 void add_change(const Diff& diff, Parts& parts) {
-    for (const Cells& lines : {Cells(diff.inconclusive.empty() ? 0 : 1, diff.inconclusive),
-                               bisection_lines(diff), change_lines(diff)}) {
+    for (const Cells& lines : {diff.obstacles(), bisection_lines(diff), change_lines(diff)}) {
         for (const std::string& line : lines) {
             parts.open.push_back("- " + markdown_escape(line) + "\n");
         }
@@ -56,7 +55,8 @@ void add_change(const Diff& diff, Parts& parts) {
 void add_findings(const Diff& diff, bool brief, Parts& parts) {
     for (const Finding& finding : findings(diff)) {
         const JudgedCase& judged = *finding.example;
-        ((brief ? judged.fails : judged.outcome <= Outcome::changed && !told_by_table(judged))
+        ((brief ? judged.fails || judged.expected
+                : judged.outcome <= Outcome::changed && !told_by_table(judged))
              ? parts.open
              : parts.folded)
             .push_back(
@@ -71,9 +71,8 @@ void add_findings(const Diff& diff, bool brief, Parts& parts) {
                                          markdown_escape(std::string(trim(line)))));
     }
     parts.open.push_back("- checked: " + markdown_escape(checked_line(diff)) + "\n");
-    for (const std::string& line : unchecked_lines(diff.unchecked)) {
-        (brief ? parts.folded : parts.open)
-            .push_back("- unchecked: " + markdown_escape(line) + "\n");
+    for (const std::string& line : gap_lines(diff)) {
+        (brief ? parts.folded : parts.open).push_back("- " + markdown_escape(line) + "\n");
     }
     for (size_t i = 0; const std::string& warning : all_warnings(diff)) {
         (i++ < diff.warnings.size() ? parts.open : parts.folded)
@@ -162,13 +161,12 @@ std::string markdown_report(const Diff& diff, const View& view) {
     };
     append(parts.open);
     if (!parts.folded.empty()) {
+        const size_t unchecked = gaps_of(diff, Effect::worth_knowing).size();
         text += fmt::format(
             "\n<details><summary>{}</summary>\n\n",
             of_branch ? "What is unchecked, and all the figures"
             : card    ? fmt::format("How it was checked{}",
-                                 diff.unchecked.empty()
-                                        ? ""
-                                        : fmt::format("; {} unchecked", diff.unchecked.size()))
+                                 unchecked == 0 ? "" : fmt::format("; {} unchecked", unchecked))
                       : "Unchanged, known and skipped");
         append(parts.folded);
         text += "\n</details>\n";

@@ -215,7 +215,8 @@ std::string svg_report(const Diff& diff) {
     Cells footer(models.empty() ? 1 : 0, "No quantized file has a size and a KLD to plot.");
     footer.push_back(provenance_line(diff));
     // A picture of sound files with no baseline claims no verdict.
-    if (!diff.passed || !diff.unchecked.empty() || !diff.baseline_provenance.empty()) {
+    if (!diff.passed() || !gaps_of(diff, Effect::worth_knowing).empty() ||
+        !diff.baseline_provenance.empty()) {
         footer.push_back(verdict_line(diff));
     }
     Svg svg(kPlotWidth,

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 
 namespace quantgate {
 

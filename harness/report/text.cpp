@@ -174,16 +174,27 @@ std::string text_report(const Diff& diff, const View& view) {
             page.finding(finding);
         }
     }
-    for (const Outcome outcome : {Outcome::improved, Outcome::changed}) {
+    for (const Outcome outcome :
+         {Outcome::regressed, Outcome::missing, Outcome::improved, Outcome::changed}) {
         if (const std::string summary = summary_of(diff, outcome);
             !summary.empty() && !view.verbose) {
             page.line(name_of(outcome), summary, outcome);
         }
     }
-    page.lines("unchecked", unchecked_lines(diff.unchecked, !view.verbose), most(4));
+    page.lines("blocking", diff.obstacles(), most(4));
+    page.lines("unchecked", unchecked_lines(gaps_of(diff, Effect::worth_knowing), !view.verbose),
+               most(3));
+    if (const auto idle = gaps_of(diff, Effect::not_applicable); !idle.empty()) {
+        page.lines("n/a",
+                   view.verbose ? unchecked_lines(idle)
+                                : Cells{fmt::format(
+                                      "{} of the cases cannot apply here; --verbose names them",
+                                      idle.size())},
+                   SIZE_MAX);
+    }
     page.lines("note", all_warnings(diff), most(4));
     return page.text + one_line(provenance_line(diff)) + "\n" +
-           painted(verdict_line(diff), diff.passed ? Outcome::improved : Outcome::fault, view) +
+           painted(verdict_line(diff), diff.passed() ? Outcome::improved : Outcome::fault, view) +
            "\n";
 }
 

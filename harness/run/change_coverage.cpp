@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "harness/build/source/line_status.h"
+#include "harness/build/source/paths.h"
 #include "harness/record/faults.h"
 
 namespace quantgate {
@@ -42,6 +43,39 @@ std::vector<std::string> named_types(const ChangeText& change, const std::vector
     return {found.begin(), found.end()};
 }
 
+/// The survey's calls are checked by nothing. A hang, in any call, would only cost time.
+bool judges(const Result& result) {
+    return result.measured() && result.reason.empty() && result.kind != Kind::survey &&
+           result.kind != Kind::speed && std::ranges::count(causes_of(result), "hang") == 0;
+}
+
+Exercised exercised_by(Measurement& measured) {
+    Exercised found{.device = measured.build().target().device, .computed = {"f32"}};
+    for (const auto& [id, result] : measured.run().results) {
+        if (!judges(result)) {
+            continue;
+        }
+        const bool computes = family_of(id) != "quantizers" && family_of(id) != "files";
+        std::set<std::string>& to = computes ? found.computed : found.subjects;
+        to.insert(lower(result.type));
+        for (const auto& [name, tensor] : result.tensors) {
+            to.insert(lower(tensor.type));
+        }
+        if (result.kind == Kind::miniature) {
+            to.insert(replace_all(split(id, '/').at(1), "-", "_"));
+        }
+    }
+    // The formats of activations have no cases of their own.
+    for (const Type& type : measured.build().capabilities().types) {
+        if (found.computed.contains(lower(type.name)) &&
+            (type.block == 256 || type.name.ends_with("_1"))) {
+            found.computed.insert(type.block == 256 ? "q8_k" : "q8_1");
+        }
+    }
+    found.subjects.insert(found.computed.begin(), found.computed.end());
+    return found;
+}
+
 /// First the named types' cases, a suite at a time, and then the others.
 std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> types,
                            Measurement& measured) {
@@ -50,15 +84,19 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
     }
     const std::string& path = change.files.front().path;
     const std::vector<std::string> families =
-        split(path.starts_with("src/")                    ? "files models quantizers kernels"
+        split(path.starts_with("src/llama-quant")         ? "files models"
+              : path.starts_with("src/")                  ? "architectures models files"
               : path.starts_with("ggml/src/ggml-quants.") ? "quantizers kernels files models"
                                                           : "kernels models quantizers files",
               ' ');
     std::vector<Ids> stages(2 * (families.size() + 1));
     for (const auto& [id, result] : measured.run().results) {
-        // The survey's calls are checked by nothing. A hang, in any call, would only cost time.
-        if (result.kind != Kind::survey && result.kind != Kind::speed &&
-            std::ranges::count(causes_of(result), "hang") == 0) {
+        // Other cases never enter libllama.
+        const bool may_reach = needs_llama(family_of(id)) ||
+                               !std::ranges::all_of(change.files, [](const EditedFile& file) {
+                                   return file.path.starts_with("src/");
+                               });
+        if (judges(result) && may_reach) {
             const bool named = std::ranges::any_of(types, [&, &result = result](const auto& type) {
                 return lower(result.type).starts_with(lower(type));
             });
@@ -74,20 +112,21 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
 /// Sorts the change's lines by the counts so far.
 class Sorter {
   public:
-    Sorter(const ChangeText& change, fs::path source, std::string device)
-        : change_(change), source_(std::move(source)), device_(std::move(device)) {}
+    Sorter(const ChangeText& change, fs::path source, Exercised exercised)
+        : change_(change), source_(std::move(source)), exercised_(std::move(exercised)) {}
 
     std::vector<ChangedFile> sort(const Traces& traces) {
-        const auto in_use = names_in_use(traces, [&](const std::string& path) -> const Outline& {
-            if (!outlines_.contains(path)) {
-                outlines_.emplace(path,
-                                  fs::exists(source_ / path) ? read_file(source_ / path) : "");
-            }
-            return outlines_.at(path);
-        });
+        exercised_.names =
+            names_in_use(traces, exercised_, [&](const std::string& path) -> const Outline& {
+                if (!outlines_.contains(path)) {
+                    outlines_.emplace(path,
+                                      fs::exists(source_ / path) ? read_file(source_ / path) : "");
+                }
+                return outlines_.at(path);
+            });
         std::vector<ChangedFile> sorted;
         for (const EditedFile& file : change_.files) {
-            sorted.push_back(sort_lines(file, traces.at(file.path), in_use, device_));
+            sorted.push_back(sort_lines(file, traces.at(file.path), exercised_));
         }
         return sorted;
     }
@@ -95,7 +134,7 @@ class Sorter {
   private:
     const ChangeText& change_;
     fs::path source_;
-    std::string device_;
+    Exercised exercised_;
     std::map<std::string, Outline> outlines_;
 };
 
@@ -106,7 +145,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector
     std::vector<std::string> paths;
     std::ranges::transform(change.files, std::back_inserter(paths), &EditedFile::path);
     const TracedBuild traced(tree, paths);
-    Sorter sorter(change, tree.source(), measured.build().target().device);
+    Sorter sorter(change, tree.source(), exercised_by(measured));
     Traces traces = traced.read();
     std::vector<ChangedFile> sorted = sorter.sort(traces);
     const auto done = [&] {
@@ -139,21 +178,30 @@ ChangeText read_change(const Repository& repository, const Revision& before,
                        const Revision& after) {
     ChangeText change;
     for (const FileEdit& edit : repository.edits(before, after)) {
-        const std::string& path = edit.path.empty() ? edit.old_path : edit.path;
-        const bool of_libraries =
+        const bool stays = !edit.path.empty() && !is_unrelated(edit.path);
+        const std::string& path = stays || edit.old_path.empty() ? edit.path : edit.old_path;
+        const bool built =
             is_library_source(path) || (!edit.old_path.empty() && is_library_source(edit.old_path));
-        bool told = false;
-        if ((of_libraries || is_quantization_file(path)) && !edit.path.empty() && has_lines(path)) {
-            EditedFile file =
-                read_edits(path, repository.text(before, edit.old_path),
-                           repository.text(after, path), repository.hunks(before, after, edit));
-            if (!file.lines.empty()) {
-                told = !file.other_code;
-                change.files.push_back(std::move(file));
-            }
-        }
-        if (!told) {
-            (of_libraries ? change.other_code : change.unrelated).push_back(path);
+        change.touches_libraries |= built;
+        const auto uncounted = [&](const char* why) {
+            change.uncounted.push_back({.path = path, .uncounted = why, .built = built});
+        };
+        if (is_unrelated(path)) {
+            change.unrelated.push_back(path);
+        } else if (!stays) {
+            uncounted("it was deleted");
+        } else if (!built || !has_lines(path)) {
+            uncounted(built ? "it has no lines that a case could run"
+                            : "no case builds or runs it");
+        } else if (EditedFile file = read_edits(path, repository.text(before, edit.old_path),
+                                                repository.text(after, path),
+                                                repository.hunks(before, after, edit));
+                   !file.lines.empty()) {
+            change.files.push_back(std::move(file));
+        } else if (file.same_code && path == edit.old_path) {
+            change.unrelated.push_back(path);
+        } else {
+            uncounted("it was moved, emptied or added with no code");
         }
     }
     return change;
@@ -162,7 +210,7 @@ ChangeText read_change(const Repository& repository, const Revision& before,
 SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const Revision& revision,
                           Measurement& measured, const Rerun& rerun) {
     const Capabilities& offered = measured.build().capabilities();
-    SourceChange traced{.other_code = change.other_code,
+    SourceChange traced{.files = change.uncounted,
                         .unrelated = change.unrelated,
                         .types = named_types(change, offered.types)};
     if (change.files.empty()) {
@@ -175,16 +223,18 @@ SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const 
     for (const EditedFile& file : change.files) {
         key.add(cache_key(file.path, file.lines, file.deleted_branches));
     }
+    key.add(cache_key(stages));
     for (const Case& planned : measured.cases()) {
         key.add(planned.task.job.hash());
     }
     const std::string name = key.finish();
-    if (const auto stored = builds.cache().get(name)) {
-        traced.files = wire::decode<std::vector<ChangedFile>>(*stored);
-    } else {
-        traced.files = count_lines(change, stages, builds, revision, measured, rerun);
-        builds.cache().put(name, wire::encode(traced.files));
+    std::optional<std::string> counted = builds.cache().get(name);
+    if (!counted) {
+        counted = wire::encode(count_lines(change, stages, builds, revision, measured, rerun));
+        builds.cache().put(name, *counted);
     }
+    traced.files = wire::decode<std::vector<ChangedFile>>(*counted);
+    std::ranges::copy(change.uncounted, std::back_inserter(traced.files));
     return traced;
 }
 

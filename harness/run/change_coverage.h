@@ -10,9 +10,10 @@ namespace quantgate {
 
 /// A change between two revisions, as its text alone tells it.
 struct ChangeText {
-    std::vector<EditedFile> files;  ///< Those with changed quantization code.
-    std::vector<std::string> other_code;
+    std::vector<EditedFile> files;  ///< Those of the libraries, with lines that can be counted.
+    std::vector<ChangedFile> uncounted;
     std::vector<std::string> unrelated;
+    bool touches_libraries = false;
 };
 
 ChangeText read_change(const Repository& repository, const Revision& before, const Revision& after);
@@ -26,7 +27,8 @@ struct Rerun {
 };
 
 /// Runs the cases of `measured` again on a build that counts lines, the likeliest first, until each
-/// changed line has run or no case is left. What they compute there is thrown away.
+/// changed line has run or no case is left. What they compute there is thrown away. A case with a
+/// known fault judges nothing, and is left out.
 SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const Revision& revision,
                           Measurement& measured, const Rerun& rerun);
 

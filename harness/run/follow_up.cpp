@@ -100,7 +100,7 @@ void settle(const Run& before, Measurement* live, Measurement& after) {
                                : static_cast<int>(judged.before->chunks.size());
     };
     while (true) {
-        const auto counts = next_looks(diff_runs(&before, after.run(), {}), available);
+        const auto counts = next_looks(compare_runs(&before, after.run(), {}), available);
         if (counts.empty()) {
             return;
         }

@@ -2,7 +2,7 @@
 
 // What is run once a measurement has its results.
 
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 #include "harness/run/measurement.h"
 
 namespace quantgate {

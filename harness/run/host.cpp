@@ -1,21 +1,9 @@
 #include "harness/run/host.h"
 
-#include <csignal>
-
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace quantgate {
-namespace {
-
-volatile std::sig_atomic_t received_signal = 0;
-
-#ifdef SIGHUP
-constexpr int kHangUp = SIGHUP;
-#else
-constexpr int kHangUp = SIGBREAK;
-#endif
-
-}  // namespace
 
 void Host::serve(const std::function<Handler()>& start,
                  const std::function<std::optional<std::string>()>& next,
@@ -38,9 +26,7 @@ void Host::begin(const std::string& request) {
 
 std::vector<Host*> Host::ready_among(const std::vector<Host*>& hosts) {
     std::vector<Host*> ready = wait_a_moment(hosts);
-    if (received_signal != 0) {
-        throw Error("interrupted");
-    }
+    stop_if_interrupted();
     return ready;
 }
 
@@ -55,21 +41,6 @@ std::string Host::collect() {
     }
     busy_ = false;
     return message;
-}
-
-void catch_interrupts() {
-    for (const int number : {SIGINT, SIGTERM, kHangUp}) {
-        if (std::signal(number, [](int received) {
-                received_signal = received;
-                std::signal(received, SIG_DFL);  // a second one ends the program at once
-            }) == SIG_IGN) {
-            std::signal(number, SIG_IGN);  // as under nohup
-        }
-    }
-}
-
-int interrupt_signal() {
-    return received_signal;
 }
 
 }  // namespace quantgate

@@ -51,10 +51,4 @@ class Host {
     bool busy_ = false;
 };
 
-/// Makes SIGINT, SIGTERM and SIGHUP end any wait for a host with an Error, so that clean-up runs.
-void catch_interrupts();
-
-/// The signal that arrived, or 0.
-int interrupt_signal();
-
 }  // namespace quantgate

@@ -13,6 +13,7 @@
 #include "harness/checks/search.h"
 #include "harness/config/selection.h"
 #include "harness/record/faults.h"
+#include "harness/record/secrets.h"
 #include "harness/run/result_cache.h"
 
 namespace quantgate {
@@ -34,12 +35,12 @@ void add_selectable_names(const Suite& suite, const std::vector<ModelInputs>& mo
 }
 
 /// Gives a fault the reason that accepts it, or else puts forward the part of it that is new.
-void apply_known(const Run& known, const Run& run, Result& result) {
+void apply_known(const Run& known, Result& result) {
     const Result* accepted = known_fault(known, result.id);
     if (result.status != Status::fault || accepted == nullptr) {
         return;
     }
-    if (const auto beyond = fault_beyond(*accepted, result, same_kernels(known, run))) {
+    if (const auto beyond = fault_beyond(*accepted, result)) {
         result.fail({beyond->cause, beyond->detail});
         result.control.trial = result.control.trial ? std::optional(beyond->call) : std::nullopt;
     } else {
@@ -56,6 +57,7 @@ void excuse_emulator(Result& result) {
     if (result.status == Status::fault && is_qemus(result) &&
         std::ranges::all_of(result.faults, is_qemus)) {
         result = {.status = Status::skipped,
+                  .cause = "emulator",
                   .detail = "qemu itself crashed on this case's instructions"};
     }
 }
@@ -113,7 +115,7 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
     }
     if (suite.kernels) {
         add("kernels", [&] {
-            return plan_kernels(offered.types, selected, build.target(), depth == Depth::budget);
+            return plan_kernels(offered.types, selected, build.target(), depth == Depth::full);
         });
     }
     if (suite.files) {
@@ -136,7 +138,7 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
         run_.provenance["seed"] = std::to_string(search->seed);
     }
     if (selection.shards > 0) {
-        run_.provenance["plan"] = plan_.add(std::array{depth == Depth::budget}).finish();
+        run_.provenance["plan"] = plan_.add(std::array{depth}).finish();
     }
     run_.provenance["scored_in_suite"] = std::to_string(
         model_cases_[Kind::score] + model_cases_[Kind::reference] + model_cases_[Kind::perplexity]);
@@ -150,7 +152,7 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
             protocol["byte_order"] = "big";  // blocks hold other bytes there
         }
         if (!variables.empty()) {
-            protocol["env"] = one_line(fmt::to_string(fmt::join(variables, " ")));
+            protocol["env"] = shared_variables(one_line(fmt::to_string(fmt::join(variables, " "))));
         }
     }
     std::set<std::string> said;  // each setting of a grid reads the same files
@@ -305,10 +307,18 @@ void Measurement::measure(const Run& known) {
             planned.task.job = Job(*search);
         }
     }
+    record(execute(cases_, "measuring"), known);
+}
+
+void Measurement::repeat(const std::set<std::string>& ids, const Run& known) {
+    record(execute(cases_among(ids), "repeating faults"), known);
+}
+
+void Measurement::record(std::vector<Result> results, const Run& known) {
     std::map<std::string, int> counts;
-    for (Result& result : execute(cases_, "measuring")) {
-        apply_known(known, run_, result);
-        if (depth_ == Depth::budget && result.status == Status::ok && !result.chunks.empty()) {
+    for (Result& result : results) {
+        apply_known(known, result);
+        if (depth_ != Depth::protocol && result.status == Status::ok && !result.chunks.empty()) {
             counts[result.id] = model(result.id).prepared().budget;
         }
         run_.results[result.id] = std::move(result);
@@ -317,11 +327,15 @@ void Measurement::measure(const Run& known) {
     extend(counts);
 }
 
-void Measurement::visit(const std::set<std::string>& ids, const std::string& title) {
+std::vector<Case> Measurement::cases_among(const std::set<std::string>& ids) const {
     std::vector<Case> cases;
     std::ranges::copy_if(cases_, std::back_inserter(cases),
                          [&](const Case& c) { return ids.contains(c.task.id); });
-    execute(cases, title);
+    return cases;
+}
+
+void Measurement::visit(const std::set<std::string>& ids, const std::string& title) {
+    execute(cases_among(ids), title);
 }
 
 void Measurement::extend(const std::map<std::string, int>& counts) {

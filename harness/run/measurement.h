@@ -5,7 +5,11 @@
 namespace quantgate {
 
 /// How many of a scored case's chunks are decoded at first.
-enum class Depth { protocol, budget };
+enum class Depth {
+    protocol,
+    budget,
+    full,  ///< As `budget`, and an emulated CPU gets all of each sweep's calls.
+};
 
 /// One build, taken from a selection to a run.
 class Measurement {
@@ -21,6 +25,9 @@ class Measurement {
 
     /// Measures every case. Faults that `known` accepts get its reasons.
     void measure(const Run& known);
+
+    /// Measures these again, in place of their results.
+    void repeat(const std::set<std::string>& ids, const Run& known);
 
     /// Performs the cases that it has of these, and keeps no results.
     void visit(const std::set<std::string>& ids, const std::string& title);
@@ -39,6 +46,8 @@ class Measurement {
     [[nodiscard]] int most_workers() const;
     bool selects(const std::string& id, const std::string& type);
     void require_unchanged() const;
+    [[nodiscard]] std::vector<Case> cases_among(const std::set<std::string>& ids) const;
+    void record(std::vector<Result> results, const Run& known);
     std::vector<Result> execute(const std::vector<Case>& cases, const std::string& title);
 
     const TestedBuild& build_;

@@ -55,10 +55,10 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
 Imatrix ModelSetup::calibrate(const Run* baseline, Run& run) {
     const CalibrationJob job{files_.source, calibration_text(),
                              std::min(prepared_.text.context, kCalibrationContext)};
-    // The build is no part of the key, and --no-cache does not apply: an imatrix that followed the
-    // build would hide its changes.
-    const Cache cache = user_cache(0);
-    const std::string key = cache_key("imatrix", job);
+    // Where there is a side before, it gives the imatrix, which would otherwise follow the change.
+    const Cache& cache = build_.cache();
+    const std::string key = cache_key("imatrix", job, build_.capabilities().fingerprints.computing,
+                                      build_.target().threads);
     const std::string attachment = imatrix_attachment(scope_);
     const bool inherited = baseline != nullptr && baseline->attachments.contains(attachment) &&
                            baseline->protocols.contains(scope_) &&

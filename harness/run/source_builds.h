@@ -28,7 +28,7 @@ class SourceBuilds {
     /// Equal for revisions that give the same libraries.
     [[nodiscard]] std::string key_of(const Revision& revision) const;
 
-    /// Installs the revision's libraries in place of those that had the role. Throws CompileError.
+    /// Installs the revision's libraries in place of those that had the role.
     Build build(const Revision& revision, const std::string& role);
 
     /// Where a role's libraries lie. It stays the same, so one compiled worker serves them all.

@@ -113,7 +113,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
         if (result.status == Status::fault) {
             // A reason that the run brings from another baseline holds, unless this one knows
             // better.
-            if (accepts(baseline, run, result)) {
+            if (accepts(baseline, result)) {
                 result.reason = old->second.reason;
             } else if (result.reason.empty() ||
                        (old != baseline.results.end() && old->second.measured())) {

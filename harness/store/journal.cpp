@@ -13,17 +13,6 @@ constexpr const char* kUnfinished = ".quantgate-partial";
 /// In the journal, the files to remove.
 constexpr const char* kStale = ".stale";
 
-/// Where a file system could not swap folders, a killed writer of the first release left this.
-fs::path previous_of(const fs::path& folder) {
-    const fs::path path = fs::weakly_canonical(fs::absolute(folder));
-    return (path.has_filename() ? path : path.parent_path()).string() + ".previous";
-}
-
-bool was_left_aside(const fs::path& folder) {
-    std::error_code ignored;
-    return fs::exists(previous_of(folder) / "run.csv", ignored) && is_vacant(folder);
-}
-
 void make_folder(const fs::path& folder) {
     if (std::error_code failure; !fs::create_directories(folder, failure) && failure) {
         throw Error("cannot write in {}: {}", folder.parent_path().string(), failure.message());
@@ -43,17 +32,10 @@ bool is_vacant(const fs::path& folder) {
 
 fs::path where_the_run_is(const fs::path& folder) {
     std::error_code ignored;
-    return fs::exists(folder / kJournal, ignored)    ? folder / kJournal
-           : fs::exists(folder / "run.csv", ignored) ? folder
-           : was_left_aside(folder)                  ? previous_of(folder)
-                                                     : folder;
+    return fs::exists(folder / kJournal, ignored) ? folder / kJournal : folder;
 }
 
 RunFolder::RunFolder(const fs::path& folder) : path_(fs::weakly_canonical(fs::absolute(folder))) {
-    if (was_left_aside(path_)) {
-        fs::remove_all(path_);
-        fs::rename(previous_of(path_), path_);
-    }
     do {
         made_ = !fs::exists(path_);
         make_folder(path_);

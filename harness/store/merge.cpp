@@ -21,6 +21,9 @@ void require_alike(const std::string& name, const Run& shard, const std::string&
             throw unlike(field);
         }
     }
+    if (shard.verdict.expected != first.verdict.expected) {
+        throw unlike("--expect");
+    }
     if (shard.selection.types != first.selection.types ||
         shard.selection.group != first.selection.group ||
         shard.selection.filters != first.selection.filters ||
@@ -59,6 +62,7 @@ Run merge_shards(const std::vector<std::pair<std::string, Run>>& shards) {
     const Run& first = shards.front().second;
     Run whole{
         .provenance = first.provenance, .arguments = first.arguments, .selection = first.selection};
+    whole.verdict.blocked = first.verdict.blocked;
     for (const auto& [name, shard] : shards) {
         for (const auto& [scope, protocol] : shard.protocols) {
             if (whole.protocols.emplace(scope, protocol).first->second != protocol) {
@@ -75,15 +79,46 @@ Run merge_shards(const std::vector<std::pair<std::string, Run>>& shards) {
             }
         }
         whole.verdict.failures.insert(shard.verdict.failures.begin(), shard.verdict.failures.end());
+        // A change has run if it ran in any shard. Other gaps show in the results again.
+        std::erase_if(whole.verdict.blocked, [&blocked = shard.verdict.blocked](const auto& gap) {
+            return !blocked.contains(gap.first);
+        });
+        if (shard.verdict.word == "error" && shard.verdict.blocked.empty()) {
+            whole.verdict.word = "error";
+        }
         whole.attachments.insert(shard.attachments.begin(), shard.attachments.end());
         std::ranges::copy_if(shard.warnings, std::back_inserter(whole.warnings),
                              [&](const std::string& warning) {
                                  return std::ranges::count(whole.warnings, warning) == 0;
                              });
     }
+    std::erase_if(whole.attachments,
+                  [](const auto& file) { return file.first.starts_with(kShardsBaseline + "/"); });
+    if (whole.selection.scopes.empty() && whole.verdict.blocked.empty() &&
+        whole.verdict.word.empty()) {
+        whole.verdict.word = first.verdict.word;  // the change had no code
+    }
+    whole.verdict.expected = first.verdict.expected;
     whole.selection.shard = whole.selection.shards = 0;
     whole.provenance.erase("plan");
     whole.provenance.erase("one_of");
+    return whole;
+}
+
+std::optional<Run> merge_baselines(const std::vector<std::optional<Run>>& parts) {
+    std::optional<Run> whole = parts.front();
+    for (const std::optional<Run>& part : parts) {
+        if (part.has_value() != whole.has_value() ||
+            (part && whole &&
+             field_of(part->provenance, "build") != field_of(whole->provenance, "build"))) {
+            throw Error(
+                "the shards were judged against unlike baselines; name one with --baseline");
+        }
+        if (part && whole) {
+            whole->results.insert(part->results.begin(), part->results.end());
+            whole->protocols.insert(part->protocols.begin(), part->protocols.end());
+        }
+    }
     return whole;
 }
 

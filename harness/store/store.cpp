@@ -6,6 +6,7 @@
 #include "base/sha256.h"
 #include "base/system.h"
 #include "base/table.h"
+#include "base/text.h"
 #include "harness/store/format.h"
 #include "harness/store/journal.h"
 #include "quant/reproducer.h"
@@ -29,6 +30,13 @@ Fields attachments_in(const fs::path& folder, const Run& run) {
             files["reproducers/" + entry.path().filename().string()] = read_file(entry);
         }
     }
+    for (const auto& [name, empty] : run.attachments) {
+        if (const fs::path file = name; file.parent_path() == kShardsBaseline &&
+                                        is_table_name(file.filename().string()) &&
+                                        fs::is_regular_file(folder / file)) {
+            files[name] = read_file(folder / file);
+        }
+    }
     return files;
 }
 
@@ -50,12 +58,33 @@ Run read_run(const fs::path& folder) {
 /// repeated.
 constexpr const char* kAttributes = "*.csv text eol=lf merge=union\n*.dat -text\n";
 
-void write_run(const Run& run, const RunFolder& folder) {
+/// The sound part of a damaged baseline, if the run has all of the rest.
+Run repaired(const fs::path& folder, const Run& run, const Error& damage) {
+    auto [sound, damaged] = salvage_tables(folder);
+    std::set<std::string> offered;
+    for (const auto& [id, result] : run.results) {
+        offered.insert({id, group_of(id, result.type)});
+    }
+    std::vector<std::string> lacking;
+    for (const auto& [group, ids] : damaged) {
+        if (!offered.contains(group) || !std::ranges::includes(offered, ids)) {
+            lacking.push_back(group);
+        }
+    }
+    if (damaged.empty() || !lacking.empty()) {
+        throw Error("{}{}{}", damage.what(), lacking.empty() ? "" : " that has all the cases of ",
+                    first_few(lacking, 20));
+    }
+    sound.attachments = attachments_in(folder, sound);
+    return sound;
+}
+
+/// `old` has the attachments that lie there now.
+void write_run(const Run& run, const RunFolder& folder, const Fields& old) {
     const fs::path& path = folder.path();
-    const Fields old = is_run(path) ? read_run(path).attachments : Fields();
     Fields files = to_tables(run);
     for (const auto& [name, content] : run.attachments) {
-        if (!old.contains(name) && fs::exists(path / name)) {
+        if (!old.contains(name) && fs::exists(path / name) && read_file(path / name) != content) {
             throw Error("{} is not quantgate's, and the run has a file of that name; move it",
                         (path / name).string());
         }
@@ -123,18 +152,40 @@ void check_destination(const fs::path& folder) {
 
 void save_run(const Run& run, const fs::path& folder) {
     require_run_or_room(folder);
-    write_run(run, RunFolder(folder));
+    const RunFolder held(folder);
+    write_run(run, held, is_run(held.path()) ? read_run(held.path()).attachments : Fields());
 }
 
-Run update_run(const fs::path& folder, const std::function<Run(const Run&)>& update) {
+Run update_run(const fs::path& folder, const Run& source,
+               const std::function<Run(const Run&)>& update) {
     require_run_or_room(folder);
     const RunFolder held(folder);
-    const Run old = is_run(held.path()) ? read_run(held.path()) : Run();
+    Run old;
+    bool whole = true;
+    try {
+        old = is_run(held.path()) ? read_run(held.path()) : Run();
+    } catch (const Error& damage) {
+        old = repaired(held.path(), source, damage);
+        whole = false;
+    }
     Run run = update(old);
-    if (to_tables(run) != to_tables(old) || run.attachments != old.attachments) {
-        write_run(run, held);
+    if (!whole || to_tables(run) != to_tables(old) || run.attachments != old.attachments) {
+        write_run(run, held, old.attachments);
     }
     return run;
+}
+
+void attach_baseline(Run baseline, Run& shard) {
+    baseline.attachments.clear();
+    for (const auto& [name, text] : to_tables(baseline)) {
+        shard.attachments[fmt::format("{}/{}", kShardsBaseline, name)] = text;
+    }
+}
+
+std::optional<Run> load_attached_baseline(const fs::path& folder, const Run& shard) {
+    return shard.attachments.contains(kShardsBaseline + "/run.csv")
+               ? std::optional(from_tables(where_the_run_is(folder) / kShardsBaseline))
+               : std::nullopt;
 }
 
 }  // namespace quantgate

@@ -29,7 +29,13 @@ void check_destination(const fs::path& folder);
 void save_run(const Run& run, const fs::path& folder);
 
 /// Replaces the folder's run, or an empty one, by what `update` makes of it, which it returns. No
-/// other writer comes between, and if nothing changes, nothing is written.
-Run update_run(const fs::path& folder, const std::function<Run(const Run&)>& update);
+/// other writer comes between, and if nothing changes, nothing is written. A damaged baseline
+/// comes without its damaged cases, if `source` has them all.
+Run update_run(const fs::path& folder, const Run& source,
+               const std::function<Run(const Run&)>& update);
+
+/// A shard keeps what it was judged against, for the tests that need all the shards.
+void attach_baseline(Run baseline, Run& shard);
+std::optional<Run> load_attached_baseline(const fs::path& folder, const Run& shard);
 
 }  // namespace quantgate

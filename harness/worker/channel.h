@@ -23,8 +23,10 @@ struct FrameHeader {
     uint32_t message = 0;
     /// In a request, seconds until it counts as a hang. In a reply, CPU microseconds.
     uint64_t time = 0;
-    uint64_t size = 0;    ///< Of the body.
-    uint64_t shared = 0;  ///< 1 if the body is in the shared memory, not behind the header.
+    uint64_t size = 0;      ///< Of the body.
+    uint64_t shared = 0;    ///< 1 if the body is in the shared memory, not behind the header.
+    uint64_t body_sum = 0;  ///< Of a body behind the header. 0 vouches for nothing.
+    uint64_t sum = 0;       ///< Of the fields above. A runner may garble what it passes on.
 };
 
 class Channel {
@@ -37,13 +39,15 @@ class Channel {
 
     void share(std::span<char> memory) { shared_ = memory; }
 
-    template <typename T> bool send(FrameHeader header, const T& body) {
+    template <typename T> bool send(FrameHeader header, const T& body, bool vouch = true) {
         header.size = wire::size_of(body);
         header.shared = header.size > kSmall && header.size <= shared_.size() ? 1 : 0;
-        std::string bytes = wire::encode(header);
-        bytes.append(header.shared != 0 ? 0 : header.size, 0);
+        std::string bytes(sizeof header + (header.shared != 0 ? 0 : header.size), 0);
         wire::Writer{header.shared != 0 ? shared_.data() : bytes.data() + sizeof header}.write(
             body);
+        header.body_sum = vouch ? sum_of(std::string_view(bytes).substr(sizeof header)) : 0;
+        header.sum = sum_of(header);
+        wire::Writer{bytes.data()}.write(header);
         return write_(bytes.data(), bytes.size());
     }
 
@@ -51,7 +55,7 @@ class Channel {
         std::array<char, sizeof header> bytes{};
         const bool whole = read_(bytes.data(), bytes.size());
         header = wire::decode<FrameHeader>({bytes.data(), bytes.size()});
-        return whole;
+        return whole && header.sum == sum_of(header);
     }
 
     /// The view lasts until the next frame either way.
@@ -64,12 +68,29 @@ class Channel {
             return std::string_view(shared_.data(), header.size);
         }
         body_.resize(header.size);
-        return read_(body_.data(), body_.size())
-                   ? std::optional(std::string_view(body_.data(), body_.size()))
+        const std::string_view body(body_.data(), body_.size());
+        return read_(body_.data(), body_.size()) &&
+                       (header.body_sum == 0 || header.body_sum == sum_of(body))
+                   ? std::optional(body)
                    : std::nullopt;
     }
 
   private:
+    /// Fletcher's, with no modulus.
+    static uint64_t sum_of(std::string_view bytes) {
+        uint64_t low = 1;
+        uint64_t high = 0;
+        for (const char byte : bytes) {
+            high += low += static_cast<unsigned char>(byte);
+        }
+        return (high << 20) + low;
+    }
+
+    static uint64_t sum_of(FrameHeader header) {
+        header.sum = 0;
+        return sum_of(wire::encode(header));
+    }
+
     static constexpr size_t kSmall = 256;
     static constexpr uint64_t kLargest = uint64_t{1} << 34;
 

@@ -15,8 +15,6 @@ namespace {
 /// Larger messages go through the pipe. Pages that are never touched cost nothing.
 constexpr size_t kSharedBytes = size_t{16} << 20;
 
-constexpr int kLostConnection = 255;  ///< ssh's exit status.
-
 /// Ends the run where the machine, or quantgate, is to blame and not the build. A bisection would
 /// otherwise take the commit for bad.
 void refuse_to_blame_the_build(const protocol::Ending& ending, const std::string& rest) {
@@ -96,14 +94,32 @@ void Connection::fail(const protocol::Ending& ending) {
     throw BuildFailure(*fault_);
 }
 
+/// Whether the build can have ended the worker so. A worker that forks outlives its session, and
+/// tells of that one's end itself.
+bool Connection::is_the_builds(const protocol::Ending& ending) const {
+    if (launch_.command.size() == 1) {
+        return true;
+    }
+    const bool forks = !launch_.command.back().ends_with(".exe");
+    constexpr std::array kOfACrashOrAHang = {4, 6, 7, 8, 11, protocol::kAlarm};
+    return !(forks && in_session_) && (std::ranges::count(kOfACrashOrAHang, ending.signal) > 0 ||
+                                       (!forks && ending.exit_status == protocol::kBuildFailure));
+}
+
 std::pair<FrameHeader, std::string_view> Connection::receive() {
     FrameHeader header;
     const auto body =
         channel_.receive_header(header) ? channel_.receive_body(header) : std::nullopt;
     if (!body) {
         const protocol::Ending ending = child_->stop();
-        if (ending.exit_status == kLostConnection) {
-            throw Error("the runner lost its connection while {}{}", stage_, child_->last_words());
+        if (!is_the_builds(ending)) {
+            throw Error(
+                "the runner {} while {}{}",
+                ending.timed_out
+                    ? "stalled"
+                    : fmt::format("broke off or garbled the worker's messages, and ended with {}",
+                                  describe(ending)),
+                stage_, child_->last_words());
         }
         fail(ending);
     }

@@ -46,9 +46,9 @@ class Connection {
   private:
     template <typename Request>
     typename Request::Reply exchange(const Request& request, const Listener& listener = {}) {
-        // A failure to send shows on receiving.
+        // A failure to send shows on receiving. A Share has a proof of its own.
         channel_.send({Frame::request, protocol::Requests::number_of<Request>(), time_limit_},
-                      request);
+                      request, !std::is_same_v<Request, protocol::Share>);
         return wire::decode<typename Request::Reply>(await_reply(listener));
     }
 
@@ -60,6 +60,7 @@ class Connection {
     std::pair<FrameHeader, std::string_view> receive();
     /// The worker keeps its own time. A little later, it or its runner is taken for stuck.
     [[nodiscard]] unsigned patience() const { return time_limit_ + Child::kGraceSeconds; }
+    [[nodiscard]] bool is_the_builds(const protocol::Ending& ending) const;
     [[noreturn]] void fail(const protocol::Ending& ending);
 
     SharedMemory memory_;

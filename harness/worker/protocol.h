@@ -369,6 +369,8 @@ constexpr int kAlarm = 14;
 
 /// The exit status of a worker whose own code has failed, not the build's.
 constexpr int kOwnFailure = 113;
+/// Its exit status when the build has given up.
+constexpr int kBuildFailure = 3;
 
 /// Bulk data is cut into messages of about this many floats, which stay in the CPU's cache.
 constexpr size_t kBulkValues = size_t{1} << 17;

@@ -1,15 +1,17 @@
 """Writes conversations through a chat template, with the settings that transformers gives Jinja.
 
-The folder has the files `template` and `chats`. Each line of output has a conversation's text, the
-byte ranges of the assistant's turns in it, and the prompt for its last turn.
+Standard input has the template, of the given length, and then a conversation on each line. Each
+line of output has a conversation's text, the byte ranges of the assistant's turns in it, and the
+prompt for its last turn.
 """
 
 import json
 import os
+import resource
+import signal
 import sys
 from collections.abc import Callable
 from datetime import datetime
-from pathlib import Path
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
@@ -20,6 +22,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 Message = dict[str, Any]
 
 REFUSED = 3
+MIB = 1 << 20
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 # A template may print the date, and a score must not change with it.
 TODAY = datetime(2026, 1, 1)
@@ -76,7 +79,20 @@ def written(messages: list[Message], render: Callable[[list[Message], bool], str
     return {"text": text, "answers": answers, "prompt": prompt}
 
 
-def main(folder: Path, bos: str, eos: str) -> None:
+def set_limits(size: int) -> None:
+    """A template is a stranger's program, and the sandbox bounds neither its time nor its memory."""
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_PROF, 5 + 20 * size / MIB)
+    most = 512 * MIB + 16 * size
+    if not 0 <= resource.getrlimit(resource.RLIMIT_DATA)[0] <= most:
+        resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+
+
+def main(length: int, bos: str, eos: str) -> None:
+    source = sys.stdin.buffer.read(length)
+    chats = sys.stdin.buffer.read()
+    set_limits(len(chats))
+    room = 16 * MIB + 200 * len(chats)
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True,
         lstrip_blocks=True,
@@ -88,8 +104,8 @@ def main(folder: Path, bos: str, eos: str) -> None:
     )
     place = "the model's chat template"
     try:
-        template = environment.from_string((folder / "template").read_text(encoding="utf-8"))
-        for number, line in enumerate((folder / "chats").read_bytes().split(b"\n"), 1):
+        template = environment.from_string(source.decode())
+        for number, line in enumerate(chats.split(b"\n"), 1):
             place = f"line {number}"
             if line.strip():
                 chat = json.loads(line)
@@ -99,7 +115,13 @@ def main(folder: Path, bos: str, eos: str) -> None:
                         messages=turns, tools=chat.get("tools"), add_generation_prompt=prompts
                     )
 
-                print(json.dumps(written(messages_of(chat), render)))
+                result = json.dumps(written(messages_of(chat), render))
+                if (room := room - len(result)) < 0:
+                    raise MemoryError
+                print(result)
+    except MemoryError:
+        print("the model's chat template passes its limit of memory", file=sys.stderr)
+        sys.exit(REFUSED)
     except Exception as error:  # a template can raise anything
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         print(f"{place}: {cause}", file=sys.stderr)
@@ -107,4 +129,4 @@ def main(folder: Path, bos: str, eos: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
+    main(int(sys.argv[1]), sys.argv[2], sys.argv[3])

@@ -9,6 +9,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, snapshot_download
 
 BESIDE_THE_WEIGHTS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "README.md"]
+GUARD = Path(__file__).with_name("without_remote_code.py")
 
 
 def folder_of(model: str, revision: str | None) -> Path:
@@ -29,6 +30,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="the GGUF to write (default: NAME-TYPE.gguf)")
     parser.add_argument("--revision", help="a commit, branch or tag on the hub")
     parser.add_argument("--llama", type=Path, required=True, help="a checkout of llama.cpp")
+    parser.add_argument(
+        "--trust-remote-code", action="store_true", help="let the converter run the model's code"
+    )
     args = parser.parse_args()
 
     name = Path(args.model).resolve().name
@@ -45,7 +49,8 @@ def main() -> None:
             source.symlink_to(folder_of(args.model, args.revision).resolve())
             partial = Path(folder) / "partial.gguf"
             options = ["--outtype", args.type, "--outfile", str(partial), "--model-name", name]
-            command = [sys.executable, "-B", str(converter), str(source), *options]
+            guard = [] if args.trust_remote_code else [str(GUARD)]
+            command = [sys.executable, "-B", *guard, str(converter), str(source), *options]
             subprocess.run(command, stdout=sys.stderr, check=True)
             partial.replace(target)
     except subprocess.CalledProcessError:

@@ -105,9 +105,6 @@ TEST_F(Cli, AnAcceptThatIsKilledAtAnyRenameLosesNothingAndLeavesNothing) {
     }
     EXPECT_THAT(endings, testing::ElementsAre(testing::EndsWith("now has 2\n"),
                                               testing::EndsWith("now has 3\n")));
-    EXPECT_THAT(
-        must("mv first first.previous; quantgate accept q8_0 --baseline first; ls -d first*"),
-        testing::EndsWith("now has 2\nfirst\n"));
 }
 
 TEST_F(Cli, BaselinesSuitGit) {

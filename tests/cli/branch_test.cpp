@@ -51,8 +51,8 @@ TEST_F(InRepository, AReorderedSumPassesWithACommentThatHoldsTheEvidence) {
 TEST_F(InRepository, ANewPresetIsShownAndTimedBesideItsNeighbours) {
     must(R"(cd repo; git checkout -q master; sed -i '/LLAMA_FTYPE_MOSTLY_Q5_0 /d' include/llama.h
         git commit -qam Before; git checkout -q -B branch; git revert --no-edit HEAD)");
-    const std::string comment =
-        must("quantgate compare --repo repo --format md --filter 'models/dense/Q[458]_0'");
+    const std::string comment = must("quantgate compare --repo repo --format md --expect "
+                                     "include/llama.h --filter 'models/dense/Q[458]_0'");
     const std::string open = comment.substr(0, comment.find("<details>"));
     EXPECT_THAT(open, testing::ContainsRegex(R"(Q4_0 \| smaller .*Q5_0\*\* \| \*\*new type.*)"
                                              R"(Q8_0 \| larger)"));

@@ -104,7 +104,7 @@ TEST_F(Cli, PathsAreHeldToTheBaselines) {
 
 TEST_F(Cli, WhatIsUndecidedIsSaidInEveryFormat) {
     NEEDS("builds/current");
-    const std::string selection = " --suite models --filter models/dense/Q8_0 --chunks 3";
+    const std::string selection = " --suite models --filter models/dense/Q8_0 --chunks 5";
     must("quantgate run --out old" + selection);
     const Finished result = gate("check --baseline old --out new" + selection + kCurrent);
     EXPECT_THAT(result.unchecked.at("models/dense/Q8_0"), HasSubstr("undecided"));

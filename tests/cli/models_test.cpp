@@ -65,7 +65,7 @@ TEST_F(Cli, AFaultThatHitsEveryPresetAlikeDoesNotCancelOut) {
                   .cases.at("models/dense/reference")
                   .cause,
               "wrong result");
-    const std::string own = " --reference-logits build" + dense("reference");
+    const std::string own = " --chunks 16 --reference-logits build" + dense("reference");
     must("quantgate run --out good" + own);
     const Finished result = gate("check --baseline good" + own, "sharper");
     EXPECT_EQ(result.status, 1);

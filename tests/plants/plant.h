@@ -9,7 +9,7 @@
 #include <cstring>
 
 /// ggml's type ids.
-enum { kQ4_0 = 2, kQ5_0 = 6, kQ8_0 = 8 };
+enum { kQ4_0 = 2, kQ5_0 = 6, kQ8_0 = 8, kQ2_0 = 42 };
 
 /// The variable may name several, between commas.
 inline bool is_plant(const char* name) {

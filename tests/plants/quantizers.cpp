@@ -119,6 +119,10 @@ extern "C" size_t ggml_quantize_chunk(int type, const float* values, void* targe
     if (PLANTED("first-weight") && type == kQ8_0) {
         lose_lone_first_weights(out, size);
     }
+    if ((PLANTED("abort-once") && type == kQ5_0 && std::remove("fuse") == 0) ||
+        (PLANTED("abort-new-type") && type == kQ2_0)) {
+        std::abort();
+    }
     if (PLANTED("mirror") && type == kQ8_0) {
         mirror_q8_0(out, size);
     }

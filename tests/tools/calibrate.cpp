@@ -12,7 +12,7 @@
 #include <algorithm>
 #include <set>
 
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 #include "harness/store/store.h"
 #include "quant/random.h"
 
@@ -76,9 +76,9 @@ Diff gate(const Run& before, const Run& whole) {
 }
 
 void count_false_alarms(const Run& before, const Run& after, int gates) {
-    int failed = gate(before, after).passed ? 0 : 1;
+    int failed = gate(before, after).passed() ? 0 : 1;
     for (int seed = 1; seed < gates; ++seed) {
-        failed += gate(resampled(before, seed), resampled(after, seed)).passed ? 0 : 1;
+        failed += gate(resampled(before, seed), resampled(after, seed)).passed() ? 0 : 1;
     }
     fmt::print("{} of {} gates of {} cases failed\n", failed, gates, after.results.size());
 }
@@ -97,7 +97,7 @@ void count_swapped_alarms(const Run& before, const Run& after, int gates) {
                 }
             }
         }
-        failed += gate(one, other).passed ? 0 : 1;
+        failed += gate(one, other).passed() ? 0 : 1;
     }
     fmt::print("{} of {} gates of {} cases failed\n", failed, gates, after.results.size());
 }

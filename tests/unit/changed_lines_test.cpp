@@ -1,9 +1,11 @@
 #include <gmock/gmock.h>
 
+#include "base/text.h"
 #include "harness/build/source/line_status.h"
 #include "harness/cache/cache.h"
 #include "harness/cache/kept_folder.h"
 #include "harness/judge/change.h"
+#include "harness/judge/verdict.h"
 
 namespace quantgate {
 namespace {
@@ -35,15 +37,19 @@ int scale(int n) {
 }
 )";
 
+ChangedFile sorted_lines(const EditedFile& file, const FileTrace& trace, Exercised exercised) {
+    exercised.names = names_in_use({{file.path, trace}}, exercised,
+                                   [&](const auto&) -> const Outline& { return file.outline; });
+    return sort_lines(file, trace, exercised);
+}
+
 TEST(ChangedLines, EachGoesByItsBranchItsStatementOrTheUseOfItsName) {
     const EditedFile file = read_edits(kQuantFile, "", kSampleSource, {{0, 0, 1, 20}});
     const FileTrace trace{.compiled = true,
                           .traceable = true,
                           .kept = {1, 3, 4, 5, 6, 7, 11, 12, 16, 17, 18, 19, 20},
                           .counted = {{6, true}, {11, true}, {16, true}, {17, false}, {19, true}}};
-    const auto in_use = names_in_use({{kQuantFile, trace}},
-                                     [&](const auto&) -> const Outline& { return file.outline; });
-    const ChangedFile sorted = sort_lines(file, trace, in_use, "cpu");
+    const ChangedFile sorted = sorted_lines(file, trace, {});
     EXPECT_EQ(line_ranges(sorted.executed), "1-4, 6-7, 10-12, 16, 19");
     EXPECT_THAT(sorted.not_executed, ElementsAre(5, 17));
     EXPECT_EQ(sorted.not_compiled, (std::map<std::string, Lines>{
@@ -69,23 +75,61 @@ TEST(ChangedLines, ADeletionCountsAsTheLineBesideItUnlessItWasAWholeBranch) {
               "__ARM_NEON");
 }
 
-TEST(ChangedLines, InAMixedFileOnlyQuantizedOperationsCount) {
-    const std::string text =
-        "namespace {\ntemplate <int N = 2>\nvoid forward_mul_mat() {\n  a();\n}\n"
-        "void forward_pool() {\n  b();\n}\n}\n";
-    const EditedFile file =
-        read_edits("ggml/src/ggml-cpu/ops.cpp", "", text, {{0, 0, 4, 1}, {0, 0, 7, 1}});
-    EXPECT_THAT(file.lines, ElementsAre(4));
-    EXPECT_TRUE(file.other_code);
+TEST(ChangedLines, WhatNoCaseCouldHaveMetIsNotExecuted) {
+    const EditedFile file = read_edits("ggml/src/ggml-cpu/ggml-cpu.c", "", R"(enum { IDLE = 1 };
+enum { STEP = 2 };
+#define ONLY_Q5 5
+static const struct traits table[GGML_TYPE_COUNT] = {
+    [GGML_TYPE_Q4_0] = {
+        .rows = 1,
+    },
+    [GGML_TYPE_Q5_K] = {
+        .rows = ONLY_Q5,
+    },
+};
+int rows(enum ggml_type type) {
+    enum { SPARE = 3 };
+    if (0) {
+        return 7;
+    }
+    switch (type) {
+        case GGML_TYPE_Q5_K:
+        case GGML_TYPE_Q4_0:
+            return STEP * table[type].rows;
+    }
+}
+)",
+                                       {{0, 0, 1, 22}});
+    const FileTrace trace{
+        .compiled = true, .traceable = true, .counted = {{12, true}, {17, true}, {20, true}}};
+    EXPECT_THAT(sorted_lines(file, trace, {.subjects = {"q4_0", "q5_k"}, .computed = {"q4_0"}})
+                    .not_executed,
+                ElementsAre(1, 3, 8, 9, 10, 13, 15, 18));
 }
 
-TEST(ChangedLines, MovedResultsVouchForAChangeOnlyIfNoOtherCodeCouldHaveMovedThem) {
-    const SourceChange change{.files = {{.path = kQuantFile, .not_compiled = {{"needs 0", {4}}}}}};
-    Diff diff{.cases = {{{Outcome::changed}}}};
-    judge_change(change, diff);
-    EXPECT_TRUE(diff.passed);
-    judge_change({.files = change.files, .other_code = {"src/llama.cpp"}}, diff);
-    EXPECT_THAT(diff.inconclusive, testing::HasSubstr("ggml-quants.c:4 (needs 0)"));
+TEST(ChangedLines, OnlyCommentsAndIndentationAreNoChange) {
+    const std::string old =
+        "#include <a>\nconst char* s = \"a b;\";\nconst char* r = R\"(\n// a\n)\";\n";
+    const auto edited = [&](const char* from, const char* to, int line) {
+        return read_edits(kQuantFile, old, replace_all(old, from, to), {{line, 1, line, 1}});
+    };
+    EXPECT_TRUE(edited("#include <a>", "  #include <a> // why", 1).same_code);
+    EXPECT_THAT(edited("<a>", "<b>", 1).lines, ElementsAre(1));
+    EXPECT_THAT(edited("a b", "ab", 2).lines, ElementsAre(2));
+    EXPECT_THAT(edited("b;", "b}", 2).lines, ElementsAre(2));
+    EXPECT_THAT(edited("// a", "// b", 4).lines, ElementsAre(4));
+}
+
+TEST(ChangedLines, MovedResultsVouchForAChangeOnlyIfNoOtherFileCouldHaveMovedThem) {
+    const ChangedFile off{.path = kQuantFile, .not_compiled = {{"needs 0", {4}}}};
+    const auto verdict = [](const std::vector<ChangedFile>& files) {
+        return decide({.grounds = Grounds::cases,
+                       .cases = {{{Outcome::changed}, {}, Result()}},
+                       .source_change = SourceChange{files}});
+    };
+    EXPECT_TRUE(verdict({off}).passed());
+    EXPECT_THAT(verdict({off, {.path = "src/llama.cpp", .executed = {1}}}).inconclusive(),
+                testing::HasSubstr("ggml-quants.c: none of its change ran: needs 0"));
 }
 
 TEST(KeptFolder, CountsTowardTheBudgetAndIsSparedOnlyWhileInUse) {

@@ -58,27 +58,27 @@ TEST(OtherCpus, OnlyAKernelOfOneTypeNarrowsTheCases) {
     EXPECT_EQ(sole_type_of(outline, 16), "");
 }
 
-Diff one_case(Outcome outcome, const std::string& inconclusive = "") {
+Evidence one_case(Outcome outcome, const std::vector<Unchecked>& gaps = {}) {
     JudgedCase judged{{outcome},
                       {.id = "kernels/q4_0/matmul/exact",
                        .type = "q4_0",
                        .status = outcome == Outcome::skipped ? Status::skipped : Status::ok}};
     judged.fails = is_loss(outcome);
-    return {.passed = !judged.fails && inconclusive.empty(),
-            .inconclusive = inconclusive,
-            .cases = {judged}};
+    return {.grounds = outcome == Outcome::skipped ? Grounds::none : Grounds::cases,
+            .cases = {judged},
+            .unchecked = gaps};
 }
 
-std::string verdict_of_both(Diff native, const Diff& other) {
+std::string verdict_of_both(Evidence native, const Evidence& other) {
     add_cpu({"neon", true}, other, native);
-    return verdict_of(native).word;
+    return verdict_of(decide(native)).word;
 }
 
 TEST(OtherCpus, TheWorstVerdictCounts) {
-    const Diff pass = one_case(Outcome::identical);
-    const Diff fail = one_case(Outcome::fault);
-    const Diff open = one_case(Outcome::improved, "nothing can be compared");
-    const Diff idle = one_case(Outcome::skipped, "nothing was measured");
+    const Evidence pass = one_case(Outcome::identical);
+    const Evidence fail = one_case(Outcome::fault);
+    const Evidence open = one_case(Outcome::improved, {{kWholeRun, "nothing can be compared"}});
+    const Evidence idle = one_case(Outcome::skipped);
     for (const auto& [one, other, word] : {std::tuple{pass, pass, "pass"},
                                            {pass, fail, "fail"},
                                            {open, fail, "fail"},
@@ -92,11 +92,12 @@ TEST(OtherCpus, TheWorstVerdictCounts) {
 }
 
 TEST(OtherCpus, TheTableHasAColumnForEachAndMarksEmulation) {
-    Diff all = one_case(Outcome::identical);
+    Evidence all = one_case(Outcome::identical);
     add_cpu({"avx"}, one_case(Outcome::changed), all);
     add_cpu({"neon", true}, one_case(Outcome::fault), all);
-    EXPECT_THAT(cpu_table(all).rows, ElementsAre(Cells{"type", "native", "avx", "neon, emulated"},
-                                                 Cells{"q4_0", "identical", "changed", "fault"}));
+    EXPECT_THAT(cpu_table(decide(all)).rows,
+                ElementsAre(Cells{"type", "native", "avx", "neon, emulated"},
+                            Cells{"q4_0", "identical", "changed", "fault"}));
     EXPECT_TRUE(all.find("kernels/q4_0/matmul/exact@neon")->fails);
 }
 

@@ -1,4 +1,4 @@
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -84,11 +84,31 @@ TEST(Verdict, FlippedTopTokensFailAlone) {
     for (ChunkRecord& chunk : after.results[kId].chunks) {
         chunk.same_top -= 0.05;
     }
-    EXPECT_FALSE(diff_runs(&before, after, {}).passed);
+    EXPECT_FALSE(diff_runs(&before, after, {}).passed());
 }
 
 TEST(Verdict, OneChunkCannotPass) {
-    EXPECT_THROW(judged({0.01}, {0.012}), Error);
+    const quantgate::Run before = run_of({0.01}, 'a');
+    EXPECT_THAT(diff_runs(&before, run_of({0.012}, 'b'), {}).inconclusive(),
+                testing::HasSubstr("one chunk"));
+}
+
+TEST(Verdict, ALargeLossMustBeRuledOutThoughNoWeightMoved) {
+    const quantgate::Run before = run_of(wobbling(0.01, 0, 64), 'a');
+    Values klds = wobbling(0.01, 0, 64);
+    klds[3] = klds[40] = 0.2;
+    const Diff diff = diff_runs(&before, run_of(klds, 'b'), {});
+    EXPECT_THAT(diff.cases.at(0).detail, testing::StartsWith("mean KLD +59"));
+    EXPECT_THAT(diff.inconclusive(), testing::HasSubstr("loss not ruled out"));
+    EXPECT_TRUE(diff_runs(&before, run_of(klds, 'b'), {.expectations = {"*/Q4_0"}}).passed());
+    EXPECT_TRUE(diff_runs(&before, run_of(wobbling(0.01, 0.2, 64), 'b'), {}).passed());
+}
+
+TEST(Verdict, ALikelyLossThatTheBaselineIsTooShortToShowIsNoPass) {
+    quantgate::Run before = run_of(wobbling(0.01, 0), 'a');
+    quantgate::Run after = run_of(wobbling(0.0105, 0.02), 'b');
+    after.provenance["scored_in_suite"] = "100";
+    EXPECT_THAT(diff_runs(&before, after, {}).inconclusive(), testing::HasSubstr("too few chunks"));
 }
 
 TEST(Verdict, AnUndecidedCaseDoublesItsChunksWithinTheBudget) {
@@ -135,9 +155,9 @@ TEST(Accept, ARecordWithoutCallsKnowsEachSymptomOfItsOneCall) {
     known.faults.clear();
     Result now = known;
     now.faults = {{1, "unwritten result"}, {1, "wrong result"}, {6, "wrong result"}};
-    EXPECT_FALSE(fault_beyond(known, now, true));
+    EXPECT_FALSE(fault_beyond(known, now));
     now.faults.erase(now.faults.begin() + 1);
-    EXPECT_TRUE(fault_beyond(known, now, true));
+    EXPECT_TRUE(fault_beyond(known, now));
 }
 
 TEST(Accept, RefusesToMixProtocols) {
@@ -157,6 +177,30 @@ TEST(Reports, TextFromABuildStaysText) {
                 testing::HasSubstr(R"(&lt;img src=x\> \| \*\*bold\*\* @&#8203;team \# heading)"));
     EXPECT_EQ(text_report(diff, {}).find('\033'), std::string::npos);
     EXPECT_THAT(json_report(diff), testing::HasSubstr(R"(\u001b[2J �)"));
+}
+
+TEST(Reports, NoFormatPassesOnControlsOrBytesThatAreNotUtf8) {
+    quantgate::Run run = run_of({}, 'a');
+    run.results[kId].fail(
+        {"crash", "é \xc2\x9b 2J \xff \xe2\x80\xae"});  // NOLINT(misc-misleading-bidirectional)
+    const Diff diff = diff_runs(nullptr, run, {});
+    for (const std::string& report :
+         {text_report(diff, {}), markdown_report(diff, {}), csv_report(diff), junit_report(diff),
+          html_report(diff), json_report(diff)}) {
+        EXPECT_THAT(report, testing::HasSubstr("é"));
+        EXPECT_EQ(report.find("\xc2\x9b"), std::string::npos);
+        EXPECT_EQ(report.find('\xff'), std::string::npos);
+    }
+}
+
+TEST(Reports, TooManyFilesToRankAreSaidToBe) {
+    quantgate::Run run = run_of(wobbling(0.01, 0), 'a');
+    for (int i = 0; i < 200; ++i) {
+        const std::string id = kId + std::to_string(i);
+        (run.results[id] = run.results.at(kId)).id = id;
+    }
+    EXPECT_THAT(text_report(diff_runs(nullptr, run, {}), {}),
+                testing::HasSubstr("201 files are not ranked"));
 }
 
 TEST(Reports, ARowShowsTheChunksThatItsChangeWasJudgedOn) {

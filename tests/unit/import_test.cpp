@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 #include "harness/report/tables.h"
 #include "quant/random.h"
 
@@ -100,7 +100,7 @@ TEST_F(Import, ALogCutAtAnyByteGivesNoWrongFigureAndNoPass) {
                     ASSERT_EQ(figure, whole.results.begin()->second.figures.at(name))
                         << bad.substr(0, size);
                 }
-                ASSERT_FALSE(diff_runs(&before, cut, {}).passed) << bad.substr(0, size);
+                ASSERT_FALSE(diff_runs(&before, cut, {}).passed()) << bad.substr(0, size);
             } catch (const Error&) {
                 continue;  // a refusal is no pass
             }

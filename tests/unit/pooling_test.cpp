@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "harness/judge/diff.h"
+#include "harness/judge/verdict.h"
 #include "tests/unit/runs.h"
 
 namespace quantgate {
@@ -77,18 +77,18 @@ TEST(Requantized, ALargerErrorFailsThoughKldFallsAndTheReportSaysThatTheyDisagre
 }
 
 TEST(Requantized, AnErrorJustPastItsMarginFailsWhateverKldDoes) {
-    EXPECT_FALSE(requantized(1, {.error = 1.012, .sketch = 1.4}).passed);
-    EXPECT_TRUE(requantized(1, {.error = 1.008, .sketch = 1.4}).passed);
+    EXPECT_FALSE(requantized(1, {.error = 1.012, .sketch = 1.4}).passed());
+    EXPECT_TRUE(requantized(1, {.error = 1.008, .sketch = 1.4}).passed());
 }
 
 TEST(Requantized, ASmallerErrorPasses) {
-    EXPECT_TRUE(requantized(4, {.kld = 1.01, .error = 0.99, .sketch = 1.4}).passed);
+    EXPECT_TRUE(requantized(4, {.kld = 1.01, .error = 0.99, .sketch = 1.4}).passed());
 }
 
 TEST(Requantized, ALargeLossThatCannotBeRuledOutIsNoPass) {
     const Diff diff = requantized(1, {.kld = 1.05, .sketch = 0.3, .wobble = 0.4});
-    EXPECT_FALSE(diff.passed);
-    EXPECT_THAT(diff.inconclusive, testing::ContainsRegex("About [0-9]+ chunks"));
+    EXPECT_FALSE(diff.passed());
+    EXPECT_THAT(diff.inconclusive(), testing::ContainsRegex("About [0-9]+ chunks"));
 }
 
 }  // namespace

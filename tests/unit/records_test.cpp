@@ -41,7 +41,7 @@ TEST(AnyTwoRuns, GiveEveryCaseAnOutcomeThatEveryReportCanShow) {
                       judged.outcome == Outcome::fault || judged.outcome == Outcome::known);
             EXPECT_TRUE(judged.outcome != Outcome::identical ||
                         result.hashes == judged.before->hashes);
-            EXPECT_FALSE(judged.fails && diff.passed);
+            EXPECT_FALSE(judged.fails && diff.passed());
         }
         for (const auto report :
              seed < 20 ? std::vector{json_report, csv_report, junit_report, html_report}
@@ -60,7 +60,7 @@ TEST(AnyTwoRuns, GiveEveryCaseAnOutcomeThatEveryReportCanShow) {
 std::pair<bool, std::string> outcome_of(const quantgate::Run& before,
                                         const quantgate::Run& after) try {
     const Diff diff = diff_runs(&before, after, {});
-    return {diff.passed, diff.signature};
+    return {diff.passed(), diff.signature};
 } catch (const Error&) {
     return {false, ""};
 }
@@ -110,7 +110,7 @@ TEST(AnyFailingRun, NeverPassesOrKeepsItsSignatureByLosingAResult) {
             before.results.erase(changed);  // a new case
         }
         const Diff diff = diff_runs(&before, after, {});
-        if (diff.passed || !after.results.at(changed).measured()) {
+        if (diff.passed() || !after.results.at(changed).measured()) {
             continue;
         }
         after.verdict = verdict_of(diff);

@@ -6,6 +6,7 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/folders.h"
+#include "base/table.h"
 #include "harness/store/format.h"
 #include "tests/unit/runs.h"
 
@@ -71,7 +72,11 @@ TEST_F(Store, NamesWhatBroke) {
     expect_refusal("$d", "models.csv", "has 0 rows, but run.csv expects 1");
     expect_refusal("s/31.25/nan/", "models.csv", "ppl is 'nan'");
     expect_refusal("s/,1,/,0,/", "chunks.csv", "missing or repeated");
-    expect_refusal("s/^format,1/format,3/", "run.csv", "upgrade");
+    expect_refusal("s/^format,1/format,4/", "run.csv", "upgrade");
+}
+
+TEST(Csv, DoublesAMillionQuotationMarks) {
+    EXPECT_EQ(csv_line({std::string(1'000'000, '"')}), std::string(2'000'002, '"') + "\n");
 }
 
 TEST(Scratch, RefusesWorkThatTheDiskCannotHold) {

@@ -1,12 +1,14 @@
 #include "harness/build/source/build_tree.h"
 
 #include <algorithm>
+#include <regex>
 
 #include <fmt/ranges.h>
 
 #include "base/command.h"
 #include "base/machine.h"
 #include "base/sha256.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "harness/build/binary.h"
 
@@ -25,6 +27,9 @@ const std::vector<std::string> kFixed =
     split("-GNinja -DBUILD_SHARED_LIBS=ON -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON "
           "-DCMAKE_INSTALL_RPATH=$ORIGIN -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON",
           ' ');
+
+/// While this file is there, a compiler may be at work in the tree.
+constexpr const char* kBusy = "busy";
 
 /// What a failed step printed, without the build's progress, the command and earlier warnings.
 std::string complaint_in(const std::string& output) {
@@ -63,10 +68,14 @@ void install(const std::vector<InstalledFile>& files, const fs::path& prefix) {
 std::string toolchain_hash(const std::vector<std::string>& arguments) {
     std::string all =
         fmt::format("{} {} {} {} {}", arguments, kDefaults, kFixed, cpu_model(), cpu_features());
-    for (const char* name : {"CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "CUDACXX", "CUDAFLAGS",
-                             "CMAKE_TOOLCHAIN_FILE"}) {
-        const char* value = std::getenv(name);
-        all += fmt::format(" {}={:?}", name, value != nullptr ? value : "");
+    const std::regex steers_a_build(
+        "CC|CXX|CUDA(CXX|HOSTCXX|ARCHS)|HIPCXX|(C|CXX|CPP|LD|CUDA|HIP|ASM)FLAGS|NVCC_.*|C(_INCLUDE_"
+        "|PLUS_INCLUDE_)?PATH|"
+        "LIBRARY_PATH|CMAKE_(?!BUILD_PARALLEL).*|VULKAN_SDK|(ROCM|HIP|CUDA|PKG_CONFIG)_PATH");
+    for (const auto& [name, value] : own_environment()) {
+        all += std::regex_match(name.substr(0, 100), steers_a_build)
+                   ? fmt::format(" {}={:?}", name, value)
+                   : "";
     }
     all += run_program({"sh", "-c", "${CC:-cc} --version; ${CXX:-c++} --version"}).output;
     for (const std::string& argument : arguments) {
@@ -85,28 +94,38 @@ BuildTree::BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, 
       target_(std::move(target)) {}
 
 void BuildTree::cmake(const Revision& revision, const std::vector<std::string>& arguments) const {
-    // ggml's build uses ccache where it is installed. It also asks git for the commit, which would
-    // change every file's flags with every revision, so git is kept from finding any.
-    std::vector<std::string> words{"env",
-                                   "GIT_DIR=" + (folder_ / "none").string(),
-                                   "CCACHE_DIR=" + (folder_ / "ccache").string(),
-                                   "CCACHE_MAXSIZE=500M",
-                                   "LC_ALL=C",
-                                   "cmake"};
+    // ggml's build asks git for the commit, which would change every file's flags with every
+    // revision, so git is kept from finding any. With SOURCE_DATE_EPOCH it would not build for this
+    // CPU. It uses ccache, whose direct mode misses a new header that shadows another.
+    std::vector<std::string> words = outside_git_hooks();
+    words.insert(words.end(), {"-uSOURCE_DATE_EPOCH", "GIT_CEILING_DIRECTORIES=" + folder_.string(),
+                               "CCACHE_DIR=" + (folder_ / "ccache").string(), "CCACHE_MAXSIZE=500M",
+                               "CCACHE_NODIRECT=1", "LC_ALL=C", "cmake"});
     words.insert(words.end(), arguments.begin(), arguments.end());
-    const CommandResult result = run_program(words);
+    write_file(folder_ / kBusy, "");
+    CommandResult result;
+    try {
+        result = run_program(words);
+    } catch (const Error&) {
+        fs::remove(folder_ / kBusy);  // an interrupt has ended them all
+        throw;
+    }
+    if (result.status <= 128) {
+        fs::remove(folder_ / kBusy);
+    }
     if (result.status == 0) {
         return;
     }
     const std::string complaint =
         replace_all(complaint_in(result.output), source().string() + "/", "");
-    for (const char* sign : {"No space left", "Killed signal", "memory exhausted", "interrupted by",
-                             "Cannot allocate memory"}) {
+    for (const char* sign :
+         {"No space left", "Killed signal", "memory exhausted", "interrupted by",
+          "Subprocess killed", "Subprocess terminated", "Cannot allocate memory"}) {
         if (result.status > 128 || result.output.find(sign) != std::string::npos) {
             throw Error("the build of {} was cut short:\n{}", revision.name(), complaint);
         }
     }
-    throw CompileError("{} does not build:\n{}", revision.name(), complaint);
+    throw Error("{} does not build:\n{}", revision.name(), complaint);
 }
 
 /// CMake would keep an option's old default, and miss a new file.
@@ -129,16 +148,56 @@ void BuildTree::configure(const Revision& revision, const std::string& configura
     write_file(stamp, wanted);
 }
 
+/// Ninja does not know that a new file may be found in place of one of the same name.
+void BuildTree::drop_shadowed(const std::vector<std::string>& paths) const {
+    const fs::path list = folder_ / "paths";
+    const std::vector<std::string> listed = lines_of(fs::exists(list) ? read_file(list) : "");
+    const std::set<std::string> old(listed.begin(), listed.end());
+    std::set<fs::path> names;
+    for (const std::string& path : paths) {
+        if (!old.contains(path)) {
+            names.insert(fs::path(path).filename());
+        }
+    }
+    for (const auto& [object, inputs] : names.empty() ? Dependencies() : dependencies()) {
+        if (std::ranges::any_of(
+                inputs, [&](const fs::path& input) { return names.contains(input.filename()); })) {
+            fs::remove(binary() / object);
+        }
+    }
+    write_file(list, fmt::to_string(fmt::join(paths, "\n")));
+}
+
+BuildTree::Dependencies BuildTree::dependencies() const {
+    Dependencies found;
+    std::string object;
+    for (const std::string& line : lines_of(ninja_tool("deps"))) {
+        if (line.starts_with(' ')) {
+            found[object].emplace_back(trim(line));
+        } else {
+            object = line.substr(0, line.find(": #deps"));
+        }
+    }
+    return found;
+}
+
 void BuildTree::make(const Repository& repository, const Revision& revision) const {
     for (const auto& [tool, package] : {std::pair{"cmake", "cmake"}, {"ninja", "ninja-build"}}) {
         if (run_program({tool, "--version"}).status != 0) {
             throw Error("building llama.cpp needs {}; install the package {}", tool, package);
         }
     }
+    // What outlived a killed run writes by relative paths, and so not into a new folder.
+    if (fs::exists(folder_ / kBusy)) {
+        fs::remove(folder_ / "configured");
+        fs::remove_all(binary());
+    }
     fmt::print(stderr, "building {}{}\n", revision.name(),
                fs::exists(binary()) ? "" : "; the first build takes some minutes");
     repository.check_out(revision, source(), folder_ / "index");
-    configure(revision, repository.hashes(revision).configuration);
+    const SourceHashes sources = repository.hashes(revision);
+    configure(revision, sources.configuration);
+    drop_shadowed(sources.paths);
     cmake(revision, {"--build", binary().string(), "--target", target_, "--parallel",
                      std::to_string(usable_cores())});
 }

@@ -5,12 +5,6 @@
 
 namespace quantgate {
 
-/// The revision does not configure or compile.
-class CompileError : public Error {
-  public:
-    using Error::Error;
-};
-
 /// A file of an install prefix.
 struct InstalledFile {
     std::string path;
@@ -40,11 +34,16 @@ class BuildTree {
     /// The libraries and headers of the revision that was made last.
     [[nodiscard]] std::vector<InstalledFile> files() const;
 
-    /// The output of one of Ninja's tools, such as "deps".
+    /// The files that each object was last compiled from, as the compiler named them.
+    using Dependencies = std::map<std::string, std::vector<std::string>>;
+    [[nodiscard]] Dependencies dependencies() const;
+
+    /// The output of one of Ninja's tools, such as "compdb".
     [[nodiscard]] std::string ninja_tool(const std::string& name) const;
 
   private:
     void configure(const Revision& revision, const std::string& configuration) const;
+    void drop_shadowed(const std::vector<std::string>& paths) const;
     void cmake(const Revision& revision, const std::vector<std::string>& arguments) const;
     [[nodiscard]] std::vector<fs::path> libraries() const;
 

@@ -1,5 +1,6 @@
 #include "harness/build/source/cpu_lines.h"
 
+#include <algorithm>
 #include <regex>
 
 #include <fmt/format.h>
@@ -25,6 +26,13 @@ std::string condition_for(const Outline& outline, int line) {
     return all;
 }
 
+bool depends_on_the_cpu(const std::string& condition) {
+    return std::ranges::any_of(identifiers(condition), [](const std::string& name) {
+        return std::ranges::any_of(
+            known_cpus(), [&](const Cpu& cpu) { return std::ranges::count(cpu.macros, name) > 0; });
+    });
+}
+
 }  // namespace
 
 Lines lines_for(const Cpu& cpu, const EditedFile& file) {
@@ -34,8 +42,9 @@ Lines lines_for(const Cpu& cpu, const EditedFile& file) {
     }
     std::string text;
     for (const int line : file.lines) {
-        if (in_its_folder || file.outline.region(line) > 0) {
-            text += fmt::format("#if {}\n{}\n#endif\n", condition_for(file.outline, line), line);
+        if (const std::string condition = condition_for(file.outline, line);
+            in_its_folder || depends_on_the_cpu(condition)) {
+            text += fmt::format("#if {}\n{}\n#endif\n", condition, line);
         }
     }
     if (text.empty()) {

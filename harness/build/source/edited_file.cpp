@@ -1,7 +1,6 @@
 #include "harness/build/source/edited_file.h"
 
 #include <algorithm>
-#include <regex>
 
 #include "base/text.h"
 
@@ -30,25 +29,26 @@ std::string essence(const Outline& outline, int line) {
                                        : replace_all(outline.code(line), " ", "");
 }
 
-Lines lines_that_act(const Outline& outline, int first, int count) {
+/// Which lines are taken for changes.
+enum class Reading { what_acts, all_code };
+
+Lines lines_in(const Outline& outline, int first, int count, Reading reading) {
     Lines lines;
     for (int line = first; line < first + count && line <= outline.size(); ++line) {
-        if (!is_inert(outline, line)) {
+        if (reading == Reading::what_acts ? !is_inert(outline, line)
+                                          : !outline.code(line).empty()) {
             lines.push_back(line);
         }
     }
     return lines;
 }
 
-bool is_quantization(const std::string& path, const Outline& outline, int line) {
-    static const std::regex function(
-        "quant|mul_mat|vec_dot|flash_attn|[gs]et_rows|_dup|_q_f32|lightning_indexer|type_traits");
-    static const std::regex code(R"(quant|GGML_TYPE_([IT]?Q\d|\w*FP4|F8)|block_[it]?q\d)");
-    const Definition* owner = outline.definition(line);
-    return is_quantization_file(path) ||
-           (path.starts_with("ggml/") &&
-            ((owner != nullptr && std::regex_search(owner->name, function)) ||
-             std::regex_search(outline.code(line).substr(0, 1000), code)));
+std::vector<std::string> all_code(const Outline& outline) {
+    std::vector<std::string> code;
+    for (const int line : lines_in(outline, 1, outline.size(), Reading::all_code)) {
+        code.push_back(outline.code(line));
+    }
+    return code;
 }
 
 /// The line that stands for code deleted after `line`: the next in the same block and branch, or
@@ -90,16 +90,31 @@ void cancel_equal(const Outline& old, Lines& removed, const Outline& outline, Li
     }
 }
 
-}  // namespace
-
-bool is_quantization_file(const std::string& path) {
-    static const std::regex of_ggml(
-        "quant|repack|gemm|gemv|tiled/|amx/|kleidiai/|spacemit/|iqk/|ggml-common|mmq|mmv|vecdot|"
-        "fattn|flash.attn|mul.m[amv]|matmul|[gs]et.?rows|/(cpy|convert)");
-    return path.starts_with("src/llama-quant") || path.ends_with("/quantize/quantize.cpp") ||
-           path.ends_with("/imatrix/imatrix.cpp") ||
-           (path.starts_with("ggml/src/") && std::regex_search(path, of_ggml));
+void find_lines(const Outline& old, const std::vector<Hunk>& hunks, Reading reading,
+                EditedFile& file) {
+    const Outline& outline = file.outline;
+    std::set<int> lines;
+    for (const Hunk& hunk : hunks) {
+        Lines removed = lines_in(old, hunk.old_first, hunk.old_count, reading);
+        Lines added = lines_in(outline, hunk.first, hunk.count, reading);
+        if (reading == Reading::what_acts) {
+            cancel_equal(old, removed, outline, added);
+        }
+        if (added.empty() && !removed.empty() && outline.size() > 0) {
+            added = {hunk.count > 0 ? hunk.first : beside(outline, hunk.first)};
+            const auto branch = [&](int line) { return old.regions()[old.region(line)]; };
+            if (std::ranges::all_of(removed, [&](int line) {
+                    return old.region(line) > 0 && branch(line).first >= hunk.old_first;
+                })) {
+                file.deleted_branches[added.front()] = branch(removed.front()).condition;
+            }
+        }
+        lines.insert(added.begin(), added.end());
+    }
+    file.lines.assign(lines.begin(), lines.end());
 }
+
+}  // namespace
 
 bool has_lines(const std::string& path) {
     return std::ranges::count(
@@ -112,32 +127,12 @@ EditedFile read_edits(const std::string& path, const std::string& old_text, cons
                       const std::vector<Hunk>& hunks) {
     const Outline old(old_text);
     EditedFile file{path, Outline(text)};
-    const Outline& outline = file.outline;
-    std::set<int> lines;
-    for (const Hunk& hunk : hunks) {
-        Lines removed = lines_that_act(old, hunk.old_first, hunk.old_count);
-        Lines added = lines_that_act(outline, hunk.first, hunk.count);
-        cancel_equal(old, removed, outline, added);
-        const bool was = std::ranges::any_of(
-            removed, [&](int line) { return is_quantization(path, old, line); });
-        if (added.empty() && !removed.empty() && outline.size() > 0) {
-            added = {hunk.count > 0 ? hunk.first : beside(outline, hunk.first)};
-            const auto branch = [&](int line) { return old.regions()[old.region(line)]; };
-            if (std::ranges::all_of(removed, [&](int line) {
-                    return old.region(line) > 0 && branch(line).first >= hunk.old_first;
-                })) {
-                file.deleted_branches[added.front()] = branch(removed.front()).condition;
-            }
-        }
-        for (const int line : added) {
-            if (was || is_quantization(path, outline, line)) {
-                lines.insert(line);
-            } else {
-                file.other_code = true;
-            }
+    file.same_code = all_code(old) == all_code(file.outline);
+    for (const Reading reading : {Reading::what_acts, Reading::all_code}) {
+        if (!file.same_code && file.lines.empty()) {
+            find_lines(old, hunks, reading, file);
         }
     }
-    file.lines.assign(lines.begin(), lines.end());
     return file;
 }
 

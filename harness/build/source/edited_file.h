@@ -11,16 +11,13 @@ namespace quantgate {
 struct EditedFile {
     std::string path;
     Outline outline;
-    /// The changed lines of quantization code. Comments, braces and includes do not count, and
-    /// deleted code counts as the line beside it.
+    /// The changed lines. Comments do not count, and braces and includes only if no other line
+    /// does. Deleted code counts as the line beside it.
     Lines lines;
     /// Lines that stand for deleted branches of the preprocessor, with the branch's condition.
     std::map<int, std::string> deleted_branches;
-    bool other_code = false;  ///< It also has changes outside quantization code.
+    bool same_code = false;  ///< Only comments, indentation or empty lines changed.
 };
-
-/// Whether all of the file is quantization code. In others, functions and lines go by their names.
-bool is_quantization_file(const std::string& path);
 
 /// Whether the file is source code whose lines a build can run.
 bool has_lines(const std::string& path);

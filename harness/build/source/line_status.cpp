@@ -30,8 +30,6 @@ const std::vector<Part> kParts = {
     {"arch/s390/", "an s390x CPU"},
     {"arch/wasm/", "WebAssembly"},
     {"arch/x86/", "an x86 CPU"},
-    {"quantize/quantize.cpp", "llama-quantize"},
-    {"imatrix/imatrix.cpp", "llama-imatrix"},
 };
 
 bool is_kept(const Region& region, const FileTrace& trace) {
@@ -73,7 +71,7 @@ std::string why_not_compiled(const EditedFile& file, const FileTrace& trace, int
 }
 
 /// gcov counts one line of a statement, and none of a plain declaration. Such a line goes by the
-/// rest of its statement, or else by the next statement in its function.
+/// rest of its statement, or else by the next statement in its block, or else by the one before.
 bool ran(const Outline& outline, const FileTrace& trace, const Definition& function, int line) {
     const auto ends_statement = [&](int at) {
         const std::string& code = outline.code(at);
@@ -84,8 +82,89 @@ bool ran(const Outline& outline, const FileTrace& trace, const Definition& funct
     while (first > function.first && !trace.counted.contains(first) && !ends_statement(first - 1)) {
         --first;
     }
-    const auto next = trace.counted.lower_bound(first);
-    return next != trace.counted.end() && next->first <= function.last && next->second;
+    for (const int step : {1, -1}) {
+        for (int at = first; at >= function.first && at <= function.last &&
+                             outline.depth(at) >= outline.depth(first);
+             at += step) {
+            // A line that starts with the block's closing brace is counted for what follows it.
+            if (at > line && outline.depth(at) == outline.depth(first) &&
+                outline.code(at).starts_with('}')) {
+                break;
+            }
+            if (const auto count = trace.counted.find(at); count != trace.counted.end()) {
+                return count->second;
+            }
+        }
+    }
+    return false;
+}
+
+/// The type, preset or architecture that the line is for alone; empty if there is none.
+std::string subject_of(const Outline& outline, const Definition& owner, int line) {
+    if (owner.function ? !outline.code(line).starts_with("case ") : outline.depth(line) == 0) {
+        return "";
+    }
+    int first = line;
+    while (!owner.function && outline.depth(first) > 1) {
+        --first;
+    }
+    for (int at = first; at <= line; ++at) {
+        for (const std::string& name : identifiers(outline.code(at))) {
+            for (const std::string_view prefix :
+                 {"GGML_TYPE_", "LLAMA_FTYPE_MOSTLY_", "LLM_ARCH_"}) {
+                if (name.starts_with(prefix)) {
+                    return lower(name.substr(prefix.size()));
+                }
+            }
+        }
+    }
+    return "";
+}
+
+/// A backend's line needs a case that computes.
+bool had_a_case(const std::string& path, const std::string& subject, const Exercised& exercised) {
+    const bool of_a_backend = path.starts_with("ggml/src/") && std::ranges::count(path, '/') > 2;
+    return subject.empty() ||
+           (of_a_backend ? exercised.computed : exercised.subjects).contains(subject);
+}
+
+/// Whether the line declares what has no code of its own, even within a function.
+bool only_names(const Outline& outline, const Definition& owner, int line) {
+    const std::vector<std::string> words = identifiers(outline.code(line));
+    return owner.enumeration ||
+           (!words.empty() &&
+            (words[0] == "enum" || words[0] == "typedef" || words[0] == "using") &&
+            !contains(outline.code(line), "(") &&
+            (words[0] != "enum" || contains(outline.code(line), "{")));
+}
+
+/// The names that such a line gives: those before an '=', a ',', a '}' or a ';', and the last.
+std::vector<std::string> names_given(const std::string& code) {
+    std::vector<std::string> names;
+    for (const std::string& piece :
+         split(replace_all(replace_all(code, "}", ","), ";", ","), ',')) {
+        const std::vector<std::string> words = identifiers(piece.substr(0, piece.find('=')));
+        if (!words.empty() && words.back() != "enum") {
+            names.push_back(words.back());
+        }
+    }
+    return names;
+}
+
+bool is_executed(const EditedFile& file, const FileTrace& trace, const Exercised& exercised,
+                 int line) {
+    const Outline& outline = file.outline;
+    const Definition* owner = outline.definition(line);
+    if (owner == nullptr) {  // an include holds for the whole file
+        return outline.directive(line) == "include" &&
+               std::ranges::any_of(trace.counted, [](const auto& count) { return count.second; });
+    }
+    const auto in_use = [&](const std::string& name) { return exercised.names.contains(name); };
+    return had_a_case(file.path, subject_of(outline, *owner, line), exercised) &&
+           (only_names(outline, *owner, line)
+                ? std::ranges::any_of(names_given(outline.code(line)), in_use)
+            : owner->function ? ran(outline, trace, *owner, line)
+                              : in_use(owner->name));
 }
 
 }  // namespace
@@ -97,14 +176,16 @@ const Part* part_of(const std::string& path) {
 }
 
 std::set<std::string> names_in_use(
-    const Traces& traces, const std::function<const Outline&(const std::string&)>& outline) {
+    const Traces& traces, const Exercised& exercised,
+    const std::function<const Outline&(const std::string&)>& outline) {
     std::multimap<std::string, std::string> mentions;
     std::vector<std::string> pending;
     for (const auto& [path, trace] : traces) {
         const Outline& text = outline(path);
         for (int line = 1; line <= text.size(); ++line) {
             const Definition* owner = text.definition(line);
-            if (owner == nullptr ||
+            if (owner == nullptr || only_names(text, *owner, line) ||
+                !had_a_case(path, subject_of(text, *owner, line), exercised) ||
                 (trace.compiled && !is_kept(text.regions()[text.region(line)], trace))) {
                 continue;
             }
@@ -129,15 +210,13 @@ std::set<std::string> names_in_use(
     return used;
 }
 
-ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace,
-                       const std::set<std::string>& in_use, const std::string& device) {
+ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace, const Exercised& exercised) {
     const bool on_its_device = std::ranges::any_of(kParts, [&](const Part& part) {
-        return !part.device.empty() && device.starts_with(part.device) &&
+        return !part.device.empty() && exercised.device.starts_with(part.device) &&
                file.path.find(part.folder) != std::string::npos;
     });
     ChangedFile sorted{file.path};
     for (const int line : file.lines) {
-        const Definition* owner = file.outline.definition(line);
         if (!trace.traceable && (on_its_device || trace.compiled)) {
             (on_its_device ? sorted.not_traced : sorted.not_executed).push_back(line);
         } else if (const std::string why = why_not_compiled(file, trace, line); !why.empty()) {
@@ -146,10 +225,8 @@ ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace,
                    gone != file.deleted_branches.end()) {
             sorted.not_compiled["removes the code for " + gone->second].push_back(line);
         } else {
-            const bool executed =
-                owner != nullptr && (owner->function ? ran(file.outline, trace, *owner, line)
-                                                     : in_use.contains(owner->name));
-            (executed ? sorted.executed : sorted.not_executed).push_back(line);
+            (is_executed(file, trace, exercised, line) ? sorted.executed : sorted.not_executed)
+                .push_back(line);
         }
     }
     return sorted;

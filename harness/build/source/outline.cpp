@@ -14,7 +14,8 @@ bool is_word(char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
 
-/// Keeps every line end. A brace or a semicolon within quotes becomes '?'.
+/// Keeps every line end. Within quotes, what would be taken for structure or for spacing becomes a
+/// control character of its own.
 std::string without_comments(std::string_view text) {
     std::string code;
     for (size_t i = 0; i < text.size();) {
@@ -28,11 +29,17 @@ std::string without_comments(std::string_view text) {
             i += comment.size();
         } else if (rest[0] == '"' || (rest[0] == '\'' && (i == 0 || !is_word(text[i - 1])))) {
             size_t end = 1;
+            if (rest[0] == '"' && i > 0 && text[i - 1] == 'R') {
+                const std::string closing =
+                    ")" + std::string(rest.substr(1, rest.find('(') - 1)) + '"';
+                end = std::min(rest.find(closing), rest.size()) + closing.size() - 1;
+            }
             while (end < rest.size() && rest[end] != rest[0] && rest[end] != '\n') {
                 end += rest[end] == '\\' ? 2 : 1;
             }
             for (const char c : rest.substr(0, end + 1)) {
-                code += c == '{' || c == '}' || c == ';' ? '?' : c;
+                const size_t special = std::string_view("{}; \t#").find(c);
+                code += special == std::string::npos ? c : static_cast<char>(special + 1);
             }
             i += end + 1;
         } else {
@@ -70,6 +77,7 @@ class Nesting {
         int first = 0;     ///< Its first line, or 0 between definitions.
         int depth = 0;     ///< Of braces within it.
         bool function = false;
+        bool braced = false;
         std::vector<std::string> scopes;  ///< Namespaces, which are empty here, and classes.
     };
 
@@ -95,8 +103,15 @@ class Nesting {
     /// A field counts as its class.
     Definition finish(int line) {
         const bool field = !state.function && !state.scopes.empty() && !state.scopes.back().empty();
+        const std::vector<std::string> words = identifiers(state.head);
         Definition found{field ? state.scopes.back() : name_in(state.head), state.function,
-                         state.first, line};
+                         state.first, line,
+                         state.braced && !state.function && std::ranges::count(words, "enum") > 0 &&
+                             !contains(state.head, "=")};
+        // What is left of a nameless one is a keyword, which any line may have.
+        if (std::ranges::count(split("enum struct union class", ' '), found.name) > 0) {
+            found.name.clear();
+        }
         restart();
         return found;
     }
@@ -122,6 +137,7 @@ class Nesting {
         } else {
             state.first = state.first == 0 ? line : state.first;
             state.depth = 1;
+            state.braced = true;
         }
     }
 };
@@ -204,6 +220,7 @@ void Outline::find_definitions() {
     std::vector<Nesting::State> at_condition;  // each branch may open the same brace
     for (int line = 1; line <= size(); ++line) {
         const std::string& word = directive(line);
+        lines_[line].depth = nesting.state.depth;
         const std::vector<std::string> words = identifiers(code(line));
         const bool table = words.size() > 2 && words[0] == "GGML_TABLE_BEGIN";
         if (table || (word == "define" && words.size() > 1)) {

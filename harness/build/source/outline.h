@@ -21,6 +21,7 @@ struct Definition {
     bool function = false;
     int first = 0;
     int last = 0;
+    bool enumeration = false;
 };
 
 /// As much of a C-like file's structure as it takes to say what a line belongs to. It reads the
@@ -36,6 +37,8 @@ class Outline {
     [[nodiscard]] const std::string& directive(int line) const { return lines_.at(line).directive; }
     /// An index into `regions`. A branch starts at its #if, #elif or #else.
     [[nodiscard]] int region(int line) const { return lines_.at(line).region; }
+    /// The braces of its definition that are open where the line starts.
+    [[nodiscard]] int depth(int line) const { return lines_.at(line).depth; }
     /// Null for a line outside any.
     [[nodiscard]] const Definition* definition(int line) const;
 
@@ -48,6 +51,7 @@ class Outline {
         std::string directive;
         int region = 0;
         int definition = -1;
+        int depth = 0;
     };
 
     void find_regions();

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/files.h"
+#include "harness/build/source/git.h"
 #include "harness/record/source_change.h"
 
 namespace quantgate {
@@ -10,11 +10,18 @@ namespace quantgate {
 /// A commit, or the working tree on top of one.
 struct Revision {
     Commit commit;
-    std::string tree;  ///< Git's id of its files.
+    std::string tree;  ///< Git's id of its files, with submodules and links opened.
     bool edited = false;
 
     /// "commit 1a2b3c4d5", or "the working tree".
     [[nodiscard]] std::string name() const;
+};
+
+/// Where a revision left a main branch.
+struct Base {
+    Revision revision;
+    std::string branch;
+    int distance = 0;  ///< In commits.
 };
 
 /// Lines that a change replaces with others. Where a count is 0, `first` is the line before.
@@ -34,28 +41,29 @@ struct FileEdit {
 struct SourceHashes {
     std::string all;
     std::string configuration;  ///< The names of the files, and the content of CMake's own.
+    std::vector<std::string> paths;
 };
 
-/// Whether llama.cpp's libraries may be built from the file. An unknown one counts.
-bool is_library_source(const std::string& path);
-
-/// A user's git repository of llama.cpp. It is only read: the objects and indexes that git needs to
-/// write go to `scratch`.
+/// A user's git repository of llama.cpp, which is only read.
 class Repository {
   public:
     /// Throws unless `folder` lies in such a repository.
     Repository(const fs::path& folder, fs::path scratch);
 
-    [[nodiscard]] const fs::path& root() const { return root_; }
+    [[nodiscard]] const fs::path& root() const { return git_.root(); }
 
     [[nodiscard]] Revision revision(const std::string& name) const;
-    /// With edits, staged or not, and new files: staged ones, and any in the libraries' folders
+    /// With edits, staged or not, and new files: staged ones, and any in the sources' folders
     /// that git does not ignore.
     [[nodiscard]] Revision working_tree() const;
-    /// Where the revision left the default branch: upstream's, origin's or else the local one.
-    [[nodiscard]] Revision merge_base(const Revision& revision) const;
-    /// Those after `first` up to `last`, oldest first, by first parents.
+    /// The nearest among the master and main branches, local or of any remote.
+    [[nodiscard]] Base merge_base(const Revision& revision) const;
+    /// Those after `first` up to `last`, oldest first, by the first parents that descend from
+    /// `first`.
     [[nodiscard]] std::vector<Revision> between(const Revision& first, const Revision& last) const;
+    /// The globs of the Quantgate-Expect trailers in the commits that only `after` has.
+    [[nodiscard]] std::vector<std::string> expectations(const Revision& before,
+                                                        const Revision& after) const;
     /// The number in llama.cpp's release tags. Empty in a shallow clone, which cannot tell.
     [[nodiscard]] std::string build_number(const Revision& revision) const;
 
@@ -73,13 +81,7 @@ class Repository {
   private:
     using Words = std::vector<std::string>;
 
-    [[nodiscard]] Words command(const Words& arguments, const fs::path& index) const;
-    /// Its output, without the last line end. Throws if it fails.
-    std::string git(const Words& arguments, const fs::path& index = {}) const;
-    [[nodiscard]] bool succeeds(const Words& arguments) const;
-
-    fs::path root_;
-    fs::path scratch_;
+    Git git_;
 };
 
 }  // namespace quantgate

@@ -85,23 +85,33 @@ std::string TracedBuild::relative(const std::string& path) const {
         .generic_string();
 }
 
-/// Of the many objects that include a header, only ggml's and llama-quant.cpp's are taken.
+/// Of the many objects that include a header, those of the lowest layer stand for the rest: ggml
+/// with llama-quant.cpp, the rest of libllama, or its models.
 std::set<std::string> TracedBuild::find_objects() {
-    std::set<std::string> objects;
-    std::string object;
-    for (const std::string& line : lines_of(tree_.ninja_tool("deps"))) {
-        if (!line.starts_with(' ')) {
-            object = line.substr(0, line.find(": #deps"));
-        } else if (const auto found = traces_.find(relative(std::string(trim(line))));
-                   found != traces_.end()) {
+    std::map<std::string, std::map<int, std::set<std::string>>> layers;
+    for (const auto& [object, inputs] : tree_.dependencies()) {
+        for (const std::string& input : inputs) {
+            const auto found = traces_.find(relative(input));
+            if (found == traces_.end()) {
+                continue;
+            }
             found->second.compiled = true;
             if (const fs::path kind = fs::path(object).stem().extension();
-                (kind == ".c" || kind == ".cpp") &&
-                (object.starts_with("ggml/") || object.find("quant") != std::string::npos)) {
-                found->second.traceable = true;
-                objects.insert(object);
+                kind == ".c" || kind == ".cpp") {
+                const bool lowest =
+                    object.starts_with("ggml/") ||
+                    (contains(object, "quant") && found->first.starts_with("ggml/"));
+                layers[found->first][lowest                         ? 0
+                                     : contains(object, "/models/") ? 2
+                                                                    : 1]
+                    .insert(object);
             }
         }
+    }
+    std::set<std::string> objects;
+    for (auto& [path, users] : layers) {
+        traces_[path].traceable = true;
+        objects.merge(users.begin()->second);
     }
     return objects;
 }

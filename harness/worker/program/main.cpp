@@ -23,6 +23,7 @@ struct SessionState {
 
 Channel channel(platform::read_all, platform::write_all);
 volatile SessionState* session = nullptr;
+bool is_forked = false;
 
 struct Received {
     FrameHeader header;
@@ -37,6 +38,10 @@ Received receive() {
             session->within_frame = false;
             return {header, *body};
         }
+    }
+    if (is_forked) {
+        std::fputs("\nits requests broke off or came garbled\n", stderr);
+        std::_Exit(kOwnFailure);
     }
     std::_Exit(0);  // the driver has gone
 }
@@ -93,6 +98,7 @@ void begin_session() {
     watch_entries(false);
     const std::optional<Ending> ending = platform::fork_and_wait();
     if (!ending) {
+        is_forked = platform::can_fork();
         return;
     }
     if (session->within_frame) {
@@ -156,14 +162,14 @@ Done call_back(const TensorBytes& message) {
 
 void fail(const char* what) {
     std::fprintf(stderr, "\n%s\n", what);
-    std::_Exit(3);
+    std::_Exit(kBuildFailure);
 }
 
 }  // namespace quantgate::adapter
 
 int main() try { quantgate::adapter::serve_forever(); } catch (const std::exception& escaped) {
     std::fprintf(stderr, "\nuncaught exception: %s\n", escaped.what());
-    std::_Exit(3);
+    std::_Exit(quantgate::protocol::kBuildFailure);
 } catch (...) {
-    std::_Exit(3);
+    std::_Exit(quantgate::protocol::kBuildFailure);
 }

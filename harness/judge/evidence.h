@@ -16,6 +16,8 @@ struct Judgement {
     std::string detail;
     Metrics change;          ///< The paired statistics behind the outcome.
     bool undecided = false;  ///< More chunks could still move the outcome either way.
+    /// The fraction by which its figure may have got worse, 99 times in 100.
+    double worst_loss = 0;
     /// What a pass does not show of this case, as "KIND: particulars"; empty if it shows all.
     std::string unchecked;
 };
@@ -25,7 +27,8 @@ struct JudgedCase : Judgement {
     std::optional<Result> before;
     std::string replay;
     bool fails = false;
-    std::string cpu;  ///< Empty for this machine's own.
+    bool expected = false;  ///< It would fail, but for --expect.
+    std::string cpu;        ///< Empty for this machine's own.
 };
 
 /// One that --cpu added.
@@ -35,10 +38,26 @@ struct OtherCpu {
     std::string instruction_sets;
 };
 
-/// A case, or a whole scope, of which a pass shows less than it seems to.
+/// What follows from something that was not checked.
+enum class Effect { blocking, worth_knowing, not_applicable };
+
+/// The id of a gap that is no single case's or file's, and that --expect cannot name.
+inline const std::string kWholeRun = "run";
+
+/// A case, a scope or a changed file of which a pass would show less than it seems to.
 struct Unchecked {
     std::string id;
     std::string why;
+    Effect effect = Effect::blocking;
+    bool expected = false;  ///< It would block, but for --expect.
+};
+
+/// What a pass could rest on.
+enum class Grounds {
+    none,
+    cases,    ///< Something that was asked for was measured.
+    shard,    ///< It may well be empty; the merged run is not.
+    no_code,  ///< The libraries are made from no changed file.
 };
 
 /// A file among the others of its model, by paired tests.
@@ -48,17 +67,17 @@ struct Rank {
     std::string beaten_by;          ///< The smallest of the smaller files that beat it, if any.
 };
 
-/// Everything that reports show.
-struct Diff {
-    bool passed = true;
-    /// Why there is no verdict though nothing failed, which is exit status 2. Empty if there is
-    /// one.
-    std::string inconclusive;
-    std::vector<JudgedCase> cases;  ///< Sorted by id.
+/// All that was found out, as yet with no verdict.
+struct Evidence {
+    Grounds grounds = Grounds::none;
+    std::string why_no_grounds = "nothing was measured";
+    std::vector<std::string> expectations;  ///< The globs of --expect.
+    std::vector<JudgedCase> cases;          ///< Sorted by id.
     std::vector<Unchecked> unchecked;
     Fields provenance;
     Fields baseline_provenance;  ///< Empty without a baseline.
     std::map<std::string, Fields> protocols;
+    std::map<std::string, Fields> baseline_protocols;
     std::vector<std::string> warnings;
     std::optional<Explanation> explanation;
     std::string signature;  ///< Equal for runs with the same cases and hashes.
@@ -88,21 +107,23 @@ struct DiffOptions {
     /// The same in a bisection, or where the baseline is of another version. Which sweeps and
     /// options of llama_model_quantize these have then goes by the build's headers.
     std::set<std::string> types_across_versions;
+    /// The baseline is a shipped one of another version. This command judges the change alone.
+    std::string across_versions;
+    /// The runs are a stored pair, so each failure that was stored with them holds.
+    bool as_measured = false;
     std::optional<double> max_kld;
+    std::vector<std::string> expectations;
     Unselected unselected = Unselected::omit;
     std::vector<std::string> filters;  ///< Globs on the ids to report; none means all.
     std::string replay;                ///< The command that a case's filter is added to.
 };
 
-/// Judges `after` against `before`, or alone if that is null. Throws if they cannot be compared.
-Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options);
-
-/// What to store with the run, so that no later reading of it contradicts this verdict.
-Verdict verdict_of(const Diff& diff);
+/// Holds `after` against `before`, or alone if that is null. Throws if they cannot be compared.
+Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& options);
 
 /// For each undecided case, how many chunks its next look should have: twice as many, or as many
 /// as its budget and `available` allow. Cases that can get no more are left out.
-std::map<std::string, int> next_looks(const Diff& diff,
+std::map<std::string, int> next_looks(const Evidence& evidence,
                                       const std::function<int(const JudgedCase&)>& available);
 
 }  // namespace quantgate

@@ -1,8 +1,9 @@
-#include "harness/judge/diff.h"
+#include "harness/judge/evidence.h"
 
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -58,7 +59,7 @@ std::string signature_of(const Run& run) {
 }
 
 /// What an imported source leaves open.
-void add_unverified(const Run* before, const Run& after, Diff& diff) {
+void add_unverified(const Run* before, const Run& after, Evidence& evidence) {
     for (const auto& [scope, protocol] : after.protocols) {
         std::vector<std::string> open;
         const Fields old = before != nullptr && before->protocols.contains(scope)
@@ -71,44 +72,102 @@ void add_unverified(const Run* before, const Run& after, Diff& diff) {
         if (!open.empty()) {
             const std::string why = fmt::format("unverified, as a source does not state them: {}",
                                                 fmt::join(open, ", "));
-            diff.warnings.push_back(fmt::format("{}: {}", scope, why));
-            diff.unchecked.push_back({scope, why});
+            evidence.warnings.push_back(fmt::format("{}: {}", scope, why));
+            evidence.unchecked.push_back({scope, why, Effect::worth_knowing});
+        }
+    }
+}
+
+Effect effect_of(const JudgedCase& judged) {
+    if (judged.outcome != Outcome::skipped) {
+        return Effect::worth_knowing;
+    }
+    return !judged.result.cause.empty()                 ? Effect::blocking
+           : judged.before && judged.before->measured() ? Effect::worth_knowing
+                                                        : Effect::not_applicable;
+}
+
+/// What kept the run from passing when it was measured may not show in its results.
+void add_stored_verdict(const Run& after, Evidence& evidence) {
+    const Verdict& stored = after.verdict;
+    for (const auto& [id, why] : stored.blocked) {
+        if (std::ranges::none_of(evidence.unchecked, [&, &id = id](const Unchecked& gap) {
+                return gap.id == id && gap.effect == Effect::blocking;
+            })) {
+            evidence.unchecked.push_back({id, why});
+        }
+    }
+    const bool explained =
+        stored.word == "error" ? !stored.blocked.empty() : !stored.failures.empty();
+    if (!stored.word.empty() && stored.word != "pass" && !explained) {
+        evidence.unchecked.push_back(
+            {kWholeRun, "the run did not pass when it was measured, and does not say why"});
+    }
+    if (!stored.failures.empty() && std::ranges::none_of(evidence.cases, &JudgedCase::fails)) {
+        const auto& [id, failure] = *stored.failures.begin();
+        evidence.warnings.push_back(
+            fmt::format("when it was measured, the run failed {} cases against "
+                        "another baseline or under --strict, first {} as {}",
+                        stored.failures.size(), id, name_of(failure.outcome)));
+    }
+}
+
+/// Against another version, a loss may be upstream's own. If nothing else failed, there is then no
+/// verdict.
+void allow_for_version(const std::string& command, Evidence& evidence) {
+    const std::string advice =
+        "no shipped baseline is of this version of llama.cpp, so a "
+        "difference may be upstream's own. To judge your change alone, run: " +
+        command;
+    evidence.warnings.insert(evidence.warnings.begin(), advice);
+    // No version may have a fault, or decode stored bytes otherwise.
+    const bool certain = std::ranges::any_of(evidence.cases, [](const JudgedCase& c) {
+        return c.fails && (c.outcome == Outcome::fault || c.outcome == Outcome::missing ||
+                           (c.result.kind == Kind::format && c.result.id.ends_with("/format")));
+    });
+    for (JudgedCase& judged : evidence.cases) {
+        if (!certain && std::exchange(judged.fails, false)) {
+            evidence.unchecked.push_back(
+                {judged.result.id, fmt::format("other version: {}; {}", judged.detail, advice)});
         }
     }
 }
 
 }  // namespace
 
-std::span<const JudgedCase> Diff::cases_of(const std::string& scope) const {
+std::span<const JudgedCase> Evidence::cases_of(const std::string& scope) const {
     // '0' is the character after '/'.
     return {std::ranges::lower_bound(cases, scope + "/", {}, id_of),
             std::ranges::lower_bound(cases, scope + "0", {}, id_of)};
 }
 
-const JudgedCase* Diff::find(const std::string& id) const {
+const JudgedCase* Evidence::find(const std::string& id) const {
     const auto found = std::ranges::lower_bound(cases, id, {}, id_of);
     return found == cases.end() || found->result.id != id ? nullptr : &*found;
 }
 
-Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) {
+Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& options) {
     if (before != nullptr) {
         require_comparable(*before, after);
     }
-    Diff diff{.cases = judge_cases(before, after, options),
-              .provenance = after.provenance,
-              .baseline_provenance = before != nullptr ? before->provenance : Fields(),
-              .protocols = after.protocols,
-              .warnings = after.warnings,
-              .signature = signature_of(after)};
+    Evidence evidence{
+        .expectations = options.expectations,
+        .cases = judge_cases(before, after, options),
+        .provenance = after.provenance,
+        .baseline_provenance = before != nullptr ? before->provenance : Fields(),
+        .protocols = after.protocols,
+        .baseline_protocols = before != nullptr ? before->protocols : decltype(before->protocols)(),
+        .warnings = after.warnings,
+        .signature = signature_of(after)};
     std::vector<std::string> ids;
-    std::ranges::transform(diff.cases, std::back_inserter(ids),
+    std::ranges::transform(evidence.cases, std::back_inserter(ids),
                            [](const JudgedCase& c) { return c.result.id; });
     require_each_matches(options.filters, ids);
-    std::erase_if(diff.cases,
+    std::erase_if(evidence.cases,
                   [&](const JudgedCase& c) { return !matches_any(options.filters, c.result.id); });
 
     std::vector<std::string> undecided;
-    for (JudgedCase& judged : diff.cases) {
+    for (JudgedCase& judged : evidence.cases) {
         if (const double kld = value_or(judged.result.figures, "kld_mean", NAN);
             options.max_kld && kld > *options.max_kld && !is_loss(judged.outcome)) {
             static_cast<Judgement&>(judged) = {
@@ -119,57 +178,32 @@ Diff diff_runs(const Run* before, const Run& after, const DiffOptions& options) 
         judged.replay = replay_command(judged, after, options);
         const bool strict = options.strict && judged.result.kind != Kind::speed;
         judged.fails = strict ? judged.outcome <= Outcome::changed : is_loss(judged.outcome);
-        diff.passed &= !judged.fails;
+        judged.fails |= (before == nullptr || options.as_measured) &&
+                        after.verdict.failures.contains(judged.result.id);
         if (!judged.unchecked.empty()) {
-            diff.unchecked.push_back({judged.result.id, judged.unchecked});
+            evidence.unchecked.push_back({judged.result.id, judged.unchecked, effect_of(judged)});
         }
         undecided.insert(undecided.end(), judged.undecided ? 1 : 0, judged.result.id);
     }
-    add_unverified(before, after, diff);
+    add_unverified(before, after, evidence);
     if (!undecided.empty()) {
-        diff.warnings.push_back(fmt::format(
+        evidence.warnings.push_back(fmt::format(
             "the chunks ran out before a loss beyond the margin was shown or ruled out in {}",
             first_few(undecided, 4)));
     }
-    if (diff.passed && !after.verdict.failures.empty()) {
-        const auto& [id, failure] = *after.verdict.failures.begin();
-        diff.warnings.push_back(fmt::format("when it was measured, the run failed {} cases against "
-                                            "another baseline or under --strict, first {} as {}",
-                                            after.verdict.failures.size(), id,
-                                            name_of(failure.outcome)));
+    add_grounds(before, after, options, evidence);
+    if (!options.across_versions.empty()) {
+        allow_for_version(options.across_versions, evidence);
     }
-    compare_within(diff);
-    if (diff.passed) {
-        diff.inconclusive = why_inconclusive(diff, before, after);
-        if (options.max_kld && diff.inconclusive.empty() && after.selection.shards <= 1 &&
-            std::ranges::none_of(diff.cases, [](const JudgedCase& c) {
-                return c.result.figures.contains("kld_mean");
-            })) {
-            diff.inconclusive =
-                "--max-kld has nothing to judge, as no case has a KLD; give a reference";
-        }
-        diff.passed = diff.inconclusive.empty();
-    }
-    return diff;
+    add_stored_verdict(after, evidence);
+    compare_within(evidence);
+    return evidence;
 }
 
-Verdict verdict_of(const Diff& diff) {
-    Verdict verdict{diff.passed ? "pass" : diff.inconclusive.empty() ? "fail" : "error"};
-    for (const JudgedCase& judged : diff.cases) {
-        if (judged.fails) {
-            // Another CPU's results are not stored, so its failures hold against any baseline.
-            verdict.failures[judged.result.id] = {
-                judged.outcome, digest_of(judged.cpu.empty() ? judged.before : std::nullopt),
-                judged.detail};
-        }
-    }
-    return verdict;
-}
-
-std::map<std::string, int> next_looks(const Diff& diff,
+std::map<std::string, int> next_looks(const Evidence& evidence,
                                       const std::function<int(const JudgedCase&)>& available) {
     std::map<std::string, int> counts;
-    for (const JudgedCase& judged : diff.cases) {
+    for (const JudgedCase& judged : evidence.cases) {
         if (judged.undecided && judged.result.control.chunk_budget &&
             judged.change.at("chunks") > 0) {
             const auto used = static_cast<int>(judged.change.at("chunks"));

@@ -1,0 +1,55 @@
+#pragma once
+
+// The names in a run's tables, which their writer and their reader share.
+
+#include "base/sha256.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "harness/record/run.h"
+
+namespace quantgate::names {
+
+using Cells = std::vector<std::string>;
+
+/// A baseline's differs in that it keeps each type's lines, and its counts of rows, apart. From
+/// format 3 on, each type also has a digest of each protocol that its rows were measured under.
+constexpr int kRunFormat = 1;
+constexpr int kBaselineFormat = 3;
+constexpr std::string_view kProtocolOf = "protocol of ";
+inline const std::string kTypeField = "cases of";
+constexpr std::string_view kBlocked = "blocked ";
+constexpr std::string_view kRowsOf = "rows of ";
+constexpr std::string_view kFor = " for ";
+constexpr std::string_view kHashSuffix = "_sha256";
+constexpr std::string_view kFaultsOf = "faults of ";
+constexpr std::string_view kFailed = "failed ";
+inline const Cells kFamilies = {"architectures", "files",  "kernels", "models",
+                                "quantizers",    "search", "speed"};
+inline const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
+inline const Cells kKeyColumns = {"id", "type", "status"};
+/// Only models have the first.
+inline const Cells kTextColumns = {"answers", "cause", "detail", "reason", "warning"};
+inline const Cells kRunColumns = {"field", "value"};
+inline const Cells kProtocolColumns = {"scope", "field", "value"};
+inline const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};
+inline const Cells kTensorColumns = {"id", "tensor", "type", "error", "sha256"};
+/// A last column of the tensors, which the first release's runs lack.
+inline const std::string kSketch = "sketch";
+
+inline std::string columns_of_table(const std::string& name) {
+    return "columns of " + name;
+}
+
+inline std::string digest_of(const Fields& protocol) {
+    std::string text;
+    for (const auto& [field, value] : protocol) {
+        text += csv_line({field, value});
+    }
+    return sha256(text).substr(0, 12);
+}
+
+inline std::string protocol_field(const Result& result) {
+    return fmt::format("{}{}{}{}", kProtocolOf, scope_of(result.id), kFor, lower(result.type));
+}
+
+}  // namespace quantgate::names
