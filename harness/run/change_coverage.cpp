@@ -188,7 +188,9 @@ ChangeText read_change(const Repository& repository, const Revision& before,
         };
         if (is_unrelated(path)) {
             change.unrelated.push_back(path);
-        } else if (!stays) {
+            continue;
+        }
+        if (!stays) {
             uncounted("it was deleted");
         } else if (!built || !has_lines(path)) {
             uncounted(built ? "it has no lines that a case could run"

@@ -118,7 +118,7 @@ class Tables {
 };
 
 /// Of a baseline, the cases of one family and type. Damage from a merge stays within these.
-struct Group {
+struct CaseGroup {
     std::string family;
     std::string type;
     std::set<std::string> ids;
@@ -127,7 +127,7 @@ struct Group {
 class RunReader {
   public:
     /// With `only`, it reads no other cases.
-    explicit RunReader(Tables& tables, const Group* only = nullptr)
+    explicit RunReader(Tables& tables, const CaseGroup* only = nullptr)
         : tables_(tables), only_(only) {}
 
     Run read_summary_alone() {
@@ -304,7 +304,7 @@ class RunReader {
     }
 
     Tables& tables_;
-    const Group* only_;
+    const CaseGroup* only_;
     double format_ = 0;
     std::map<std::string, std::set<std::string>> digests_;
     std::set<std::string> contested_;  ///< Scopes with two values for a field.
@@ -327,10 +327,10 @@ Run from_tables(const fs::path& folder) {
 
 Salvage salvage_tables(const fs::path& folder) {
     Tables tables(folder);
-    std::map<std::string, Group> groups;
+    std::map<std::string, CaseGroup> groups;
     std::set<std::string> unreadable;
-    const auto group = [&](const std::string& family, const std::string& type) -> Group& {
-        return groups.try_emplace(family + "/" + type, Group{family, type}).first->second;
+    const auto group = [&](const std::string& family, const std::string& type) -> CaseGroup& {
+        return groups.try_emplace(family + "/" + type, CaseGroup{family, type}).first->second;
     };
     for (const std::string& family : kFamilies) {
         const std::string count = fmt::format("{}{}{}", kRowsOf, family, kFor);

@@ -80,7 +80,7 @@ def written(messages: list[Message], render: Callable[[list[Message], bool], str
 
 
 def set_limits(size: int) -> None:
-    """A template is a stranger's program, and the sandbox bounds neither its time nor its memory."""
+    """A template is a stranger's program, whose time and memory the sandbox does not bound."""
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_PROF, 5 + 20 * size / MIB)
     most = 512 * MIB + 16 * size

@@ -20,9 +20,11 @@ def distrust(_asked: bool, _name: str, has_local_code: bool, *_: Any, **__: Any)
 
 def main() -> None:
     # transformers imports its other modules lazily, and they take these names from this one.
-    dynamic_module_utils.resolve_trust_remote_code = distrust
-    dynamic_module_utils.get_cached_module_file = refuse
-    dynamic_module_utils.get_class_in_module = refuse
+    vars(dynamic_module_utils).update(
+        resolve_trust_remote_code=distrust,
+        get_cached_module_file=refuse,
+        get_class_in_module=refuse,
+    )
     del sys.argv[0]
     sys.path[0] = str(Path(sys.argv[0]).parent)
     runpy.run_path(sys.argv[0], run_name="__main__")

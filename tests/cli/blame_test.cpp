@@ -5,7 +5,7 @@
 namespace quantgate {
 namespace {
 
-const std::string kSweep = "kernels/q5_0/matmul/exact";
+const std::string kExactSweep = "kernels/q5_0/matmul/exact";
 const std::string kNormal = " --filter 'quantizers/q5_0/normal/*'";
 
 TEST_F(Cli, TheBundledBuildIsNamedAndNeverStandsInForACheckout) {
@@ -61,11 +61,12 @@ TEST_F(Cli, AChanceFaultOnTheSideBeforeHidesNoRegression) {
 }
 
 TEST_F(Cli, AKnownFaultOfAnotherMachineHidesNoOtherCall) {
-    EXPECT_EQ(gate("run --out bad --filter " + kSweep, "two-blocks").status, 1);
+    EXPECT_EQ(gate("run --out bad --filter " + kExactSweep, "two-blocks").status, 1);
     must("quantgate accept bad --baseline base --known reported; sed -i "
          "'s/^instruction_sets,.*/instruction_sets,NEON/' base/run.csv");
-    EXPECT_EQ(gate("check --baseline base --filter " + kSweep, "two-blocks").status, 0);
-    EXPECT_EQ(gate("check --baseline base --filter " + kSweep, "two-blocks,odd-blocks").status, 1);
+    EXPECT_EQ(gate("check --baseline base --filter " + kExactSweep, "two-blocks").status, 0);
+    EXPECT_EQ(gate("check --baseline base --filter " + kExactSweep, "two-blocks,odd-blocks").status,
+              1);
 }
 
 TEST_F(Cli, ABaselineMadeTheDefaultWayDecidesWhatCompareDoes) {
@@ -109,10 +110,10 @@ TEST_F(Cli, AFaultThatTheChangeDidNotBringFailsNothing) {
 
     make_planted_build("before", "two-blocks");
     make_planted_build("after", "two-blocks,odd-blocks");
-    const std::string selection = " --filter " + kSweep + kNormal;
+    const std::string selection = " --filter " + kExactSweep + kNormal;
     const Finished same = gate("compare --before before --after before --out run" + selection);
     EXPECT_EQ(same.status, 0);
-    EXPECT_THAT(same.unchecked.at(kSweep), HasSubstr("the side before has it too"));
+    EXPECT_THAT(same.unchecked.at(kExactSweep), HasSubstr("the side before has it too"));
     EXPECT_EQ(gate("report run").status, 0);
     EXPECT_EQ(gate("compare --before before --after after" + selection).status, 1);
 }
@@ -137,7 +138,7 @@ while data := os.read(worker.stdout.fileno(), 1 << 16):
     for (const char* trouble : {"exit", "crash", "stall", "noise", "flip"}) {
         const Finished result = shell(fmt::format(
             "rm -f started; quantgate run --timeout 2 --filter {} --runner 'python3 runner {}'",
-            kSweep, trouble));
+            kExactSweep, trouble));
         EXPECT_EQ(result.status, 2) << trouble << result.out;
         EXPECT_THAT(result.err, HasSubstr("the runner")) << trouble;
     }

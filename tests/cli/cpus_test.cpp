@@ -111,7 +111,9 @@ TEST_P(EachOnOtherCpus, UnchangedQuantizersAndKernelsPass) {
     }
     must("cd repo; echo '// 1' >> ggml/src/ggml-threading.cpp");
     const nlohmann::json passed =
-        report("compare --filter 'quantizers/*' --filter 'kernels/*' --cpu " + cpu.name, 0);
+        report("compare --filter 'quantizers/*' --filter 'kernels/*' --cpu " + cpu.name +
+                   " --expect kernels/f32/integers/exact@rvv",  // qemu 7.2 crashes on it
+               0);
     EXPECT_EQ(passed["cpus"][0]["name"], cpu.name);
 }
 

@@ -1,5 +1,7 @@
 #include "harness/build/source/plain_tree.h"
 
+#include <optional>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/build/source/paths.h"
@@ -7,15 +9,15 @@
 namespace quantgate {
 namespace {
 
-struct Entry {
+struct TreeEntry {
     std::string mode;
     std::string id;
     std::string path;
 
-    bool operator==(const Entry&) const = default;
+    bool operator==(const TreeEntry&) const = default;
 };
 
-using Entries = std::vector<Entry>;
+using Entries = std::vector<TreeEntry>;
 
 void add_tree(const Git& git, const std::string& tree, const std::string& prefix, Entries& to) {
     for (const std::string& line : split(git({"ls-tree", "-r", "-z", tree}), 0)) {
@@ -35,14 +37,15 @@ std::string write_tree(const Git& git, const Entries& entries) {
 }
 
 /// One that is not checked out, or lacks the commit, stays as it is.
-void add_submodule(const Git& git, const Entry& entry, Submodules submodules, Entries& to) {
-    if (!fs::exists(git.root() / entry.path / ".git")) {
-        to.push_back(entry);
-    } else if (const Git own = git.submodule(entry.path); submodules == Submodules::as_they_lie) {
-        own({"read-tree", "HEAD"});
-        own({"add", "--all"});
-        add_tree(git, own({"write-tree"}), entry.path + "/", to);
-    } else if (own.succeeds({"cat-file", "-e", entry.id})) {
+void add_submodule(const Git& git, const TreeEntry& entry, Submodules submodules, Entries& to) {
+    const std::optional<Git> own = fs::exists(git.root() / entry.path / ".git")
+                                       ? std::optional(git.submodule(entry.path))
+                                       : std::nullopt;
+    if (own && submodules == Submodules::as_they_lie) {
+        (*own)({"read-tree", "HEAD"});
+        (*own)({"add", "--all"});
+        add_tree(git, (*own)({"write-tree"}), entry.path + "/", to);
+    } else if (own && own->succeeds({"cat-file", "-e", entry.id})) {
         add_tree(git, entry.id, entry.path + "/", to);
     } else {
         to.push_back(entry);
@@ -50,7 +53,7 @@ void add_submodule(const Git& git, const Entry& entry, Submodules submodules, En
 }
 
 /// One that leads nowhere stays as it is.
-void add_link(const Git& git, const std::string& tree, const Entry& entry, Entries& to) {
+void add_link(const Git& git, const std::string& tree, const TreeEntry& entry, Entries& to) {
     const std::vector<std::string> answer = lines_of(git(
         {"cat-file", "--batch-check", "--follow-symlinks"}, {}, tree + ":" + entry.path + "\n"));
     const std::vector<std::string> words = split(answer.at(0), ' ');
@@ -79,7 +82,7 @@ std::string plain_tree(const Git& git, const std::string& tree, Submodules submo
         Entries entries;
         Entries opened;
         add_tree(git, plain, "", entries);
-        for (const Entry& entry : entries) {
+        for (const TreeEntry& entry : entries) {
             if (entry.mode == "160000" && is_library_source(entry.path)) {
                 add_submodule(git, entry, submodules, opened);
             } else if (entry.mode == "120000" && is_library_source(entry.path)) {
