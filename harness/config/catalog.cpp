@@ -54,7 +54,7 @@ std::vector<int> layers_of(const std::string& text) {
 }
 
 /// From "attn_q 2048x4096", which a type may follow.
-TensorGroup group_of(const std::string& text, const std::vector<int>& layers) {
+TensorGroup tensor_group(const std::string& text, const std::vector<int>& layers) {
     const std::vector<std::string> words = split(replace_all(text, "\n", " "), ' ');
     const std::string& name = words.at(0);
     const bool whole =
@@ -86,7 +86,7 @@ std::vector<RealModel> real_models() {
         add_keys(section, model.keys);
         for (const auto& [key, unused] : section.unread()) {
             for (const std::string& tensor : split(section.text(key), ',')) {
-                model.tensors.push_back(group_of(tensor, layers_of(key == "once" ? "" : key)));
+                model.tensors.push_back(tensor_group(tensor, layers_of(key == "once" ? "" : key)));
             }
         }
     });
