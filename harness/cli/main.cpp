@@ -222,6 +222,11 @@ class Program {
             ->check(CLI::PositiveNumber);
         import.add_option("--chunks", request_.options.models.chunks, "The chunks, likewise")
             ->check(CLI::PositiveNumber);
+        import
+            .add_option("--column", request_.columns,
+                        "The table's column for type, ppl, kld and so on; may be repeated")
+            ->type_name("FIGURE=HEADING")
+            ->allow_extra_args(false);
         import.add_option("--date", request_.date, "When the figures were measured, for 'history'")
             ->type_name("YYYY-MM-DD");
         add_encoding(import, request_.options);

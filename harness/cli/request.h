@@ -50,6 +50,7 @@ struct Request {
     std::string known;
     std::string name;
     std::string date;
+    std::vector<std::string> columns;
     bool kld_reading = false;
     bool speed = false;
     std::optional<double> speed_gate;  ///< Percent.

@@ -137,10 +137,14 @@ Evidence import_command(const Request& request) {
                     ? ""
                     : " --encoding " + shell_word(options.models.text.encoding)) +
                (request.name.empty() ? "" : " --name " + shell_word(request.name));
+    for (const std::string& column : request.columns) {
+        command += " --column " + shell_word(column);
+    }
     for (const fs::path& file : request.inputs) {
         command += " " + shell_word(fs::absolute(file).string());
     }
-    Run run = import_files(request.inputs, options.models.text, stated, request.name);
+    Run run = import_files(request.inputs, options.models.text, stated, request.name,
+                           named_columns(request.columns));
     DiffOptions judging = diff_options(request, command);
     judging.filters = options.selection.filters;
     if (!request.date.empty()) {

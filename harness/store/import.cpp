@@ -13,22 +13,28 @@ namespace quantgate {
 namespace {
 
 std::vector<Imported> read_source(const fs::path& path, const TextOptions& options, bool alone,
-                                  std::vector<std::string>& warnings) {
+                                  const NamedColumns& columns, std::vector<std::string>& warnings) {
     const std::string bytes = read_text_bytes(path, options);
     if (!is_log(bytes)) {
-        return read_results_tables(printable(bytes), path.filename().string(), warnings);
+        return read_results_tables(printable(bytes), path.filename().string(), columns, warnings);
     }
     std::vector<Imported> runs = read_log(bytes, path.string());
     const std::string stem = id_word(path.stem().string());
     std::map<std::string, size_t> uses;
+    std::map<std::string, size_t> presets;
     for (const Imported& run : runs) {
+        ++presets[run.name + "/" + run.benchmark];
         ++uses[run.fallback_name];
     }
     for (int number = 1; Imported & run : runs) {
         const bool named = !run.fallback_name.empty() && uses[run.fallback_name] == 1;
+        // A number is no name: in another file, it may be another preset's.
+        if (runs.size() > 1 && !named && presets[run.name + "/" + run.benchmark] > 1) {
+            run.protocol["the file whose runs have only numbers"] = sha256(bytes).substr(0, 12);
+        }
         run.fallback_name = runs.size() == 1 ? stem
                             : named          ? run.fallback_name
-                                             : fmt::format("{}-{}", stem, number);
+                                             : fmt::format("{}-run{}", stem, number);
         // Any two runs of one log each can then be paired, whatever their presets.
         run.name = alone && runs.size() == 1 ? "log" : run.name;
         ++number;
@@ -99,7 +105,7 @@ std::string hash_figures(const Result& result) {
 }  // namespace
 
 Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
-                 const Fields& stated, const std::string& name) {
+                 const Fields& stated, const std::string& name, const NamedColumns& named) {
     Run run{.provenance = {
                 {"suite", "import"}, {"quantgate", QUANTGATE_VERSION}, {"date", timestamp()}}};
     std::map<std::string, std::vector<Imported>> by_scope;
@@ -109,7 +115,8 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
         "models/" + (slash == std::string::npos ? "imported" : id_word(name.substr(0, slash)));
     Scopes scopes(run.protocols, first_scope);
     for (const fs::path& path : files) {
-        for (Imported& source : read_source(path, options, files.size() == 1, run.warnings)) {
+        for (Imported& source :
+             read_source(path, options, files.size() == 1, named, run.warnings)) {
             complete_protocol(source, stated);
             by_scope[scopes.join(source.protocol)].push_back(std::move(source));
             ++count;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "harness/record/run.h"
+#include "harness/store/headings.h"
 #include "model/corpus.h"
 
 namespace quantgate {
@@ -28,11 +29,12 @@ Imported read_one_run(std::span<const std::string> lines, const std::string& fil
 
 /// CSV or Markdown tables with a row for each preset. What is not read is named in `warnings`.
 std::vector<Imported> read_results_tables(const std::string& text, const std::string& file,
+                                          const NamedColumns& named,
                                           std::vector<std::string>& warnings);
 
 /// `stated` adds to each protocol. Unless it is empty, `name` is that of the only
 /// case, or "MODEL/NAME", or "MODEL/".
 Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
-                 const Fields& stated, const std::string& name);
+                 const Fields& stated, const std::string& name, const NamedColumns& named = {});
 
 }  // namespace quantgate

@@ -114,8 +114,18 @@ class LogReader {
         }
     }
 
-    /// The stem of the first GGUF that it mentions, if any.
+    /// The stem of the first GGUF that it mentions, or else its last Markdown heading, if any.
     [[nodiscard]] std::string file_named() const {
+        const auto heading =
+            std::find_if(lines_.rbegin(), lines_.rend(), [](const std::string& line) {
+                return line.starts_with('#') && line.find(' ') != kAbsent &&
+                       line.find(' ') == line.find_first_not_of('#');
+            });
+        if (heading != lines_.rend() && !contains(text_, ".gguf")) {
+            const std::string_view title =
+                std::string_view(*heading).substr(heading->find(' '), 200);
+            return id_word(trim(title.substr(0, title.find('('))));
+        }
         const size_t end = text_.find(".gguf");
         const size_t start = end == kAbsent ? 0 : text_.find_last_of(" \t\n/\\'\"", end) + 1;
         return end == kAbsent
@@ -148,6 +158,11 @@ class LogReader {
                            {"accuracy_high", accuracy.high}};
         protocol[benchmark_] = count + " tasks";
         protocol.erase("chunks");
+        for (const char* label : {" : loaded ", ": there are "}) {
+            if (const std::string all = leading(after(text_, label)); !all.empty()) {
+                protocol[benchmark_ + "_file"] = "one of " + all + " tasks";
+            }
+        }
     }
 
     [[nodiscard]] Fields protocol() const {

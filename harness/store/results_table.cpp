@@ -14,75 +14,17 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-/// Columns by their usual headings, less case, spaces and punctuation.
-const Fields kHeadings = {
-    {"type", "type preset quant quantization quanttype file"},
-    {"model", "model name"},
-    {"imatrix", "imatrix"},
-    {"context", "ctx nctx context"},
-    {"chunks", "chunks"},
-    {"ppl", "ppl perplexity meanppl pplmean meanpplq"},
-    {"kld_mean", "kld kldmean meankld kldivergence meankldivergence kl klmean meankl kldiv"},
-    {"same_top", "sametop sametopp"},
-    {"bits_per_weight", "bpw bitsperweight bitsweight"}};
-const Cells kErrorWords = split("stderr stddev uncertainty error err unc sigma std se ±", ' ');
-const Cells kFigures = {"ppl", "kld_mean", "same_top", "bits_per_weight"};
-
-std::string plain_heading(const std::string& heading) {
-    std::string plain = lower(replace_all(heading, "+/-", "±"));
-    // Bytes past ASCII stay, so that "ΔPPL" is not "PPL".
-    std::erase_if(plain, [](unsigned char c) { return c < 128 && std::isalnum(c) == 0; });
-    return plain;
-}
-
-std::string column_of(const std::string& plain) {
-    const auto found = std::ranges::find_if(kHeadings, [&](const auto& entry) {
-        return std::ranges::count(split(entry.second, ' '), plain) > 0;
-    });
-    return found == kHeadings.end() ? "" : found->first;
-}
-
-/// Our name for each column, or nothing. An error without a figure's name is its left neighbour's.
-Cells columns_of(const Cells& headings) {
-    Cells columns;
-    for (const std::string& heading : headings) {
-        const std::string plain = plain_heading(heading);
-        std::string name = column_of(plain);
-        for (const std::string& word : kErrorWords) {
-            const std::string owner = !plain.ends_with(word) ? ""
-                                      : plain != word
-                                          ? column_of(plain.substr(0, plain.size() - word.size()))
-                                      : columns.empty() ? ""
-                                                        : columns.back();
-            if (name.empty() && std::ranges::count(kFigures, owner) > 0) {
-                name = owner + "_error";
-            }
-        }
-        columns.push_back(std::ranges::count(columns, name) > 0 ? "" : name);
-    }
-    if (std::ranges::count(columns, "type") == 0) {
-        std::ranges::replace(columns, std::string("model"), std::string("type"));
-    }
-    return columns;
-}
-
-bool is_header(const Cells& headings) {
-    const auto has = [columns = columns_of(headings)](const char* name) {
-        return std::ranges::count(columns, name) > 0;
-    };
-    return has("type") && (has("ppl") || has("kld_mean"));
-}
-
 bool is_whole_number(std::string_view text) {
     return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
 class TableImport {
   public:
-    explicit TableImport(const TextTable& table)
-        : table_(table), columns_(columns_of(table.header)) {
+    TableImport(const TextTable& table, const NamedColumns& named)
+        : table_(table), columns_(columns_under(table.header, named)) {
+        require_clear_headings(table.header, named, table.place);
         for (const TextRow& row : table.rows) {
-            for (const std::string& name : kFigures) {
+            for (const std::string& name : kTableFigures) {
                 has_points_ |= contains(cell(row, name), ".");
             }
         }
@@ -98,19 +40,23 @@ class TableImport {
         return headings;
     }
 
-    [[nodiscard]] Imported read(const TextRow& row) const {
+    /// Nothing for a row with neither a PPL nor a KLD.
+    [[nodiscard]] std::optional<Imported> read(const TextRow& row) const {
         Imported imported;
         Result& result = imported.result;
         std::string type = id_word(cell(row, "type"));
         std::ranges::transform(type, type.begin(), [](unsigned char c) { return std::toupper(c); });
         imported.name = result.type = type;
         imported.fallback_name = id_word(type + "-" + cell(row, "imatrix"));
-        for (const std::string& name : kFigures) {
+        for (const std::string& name : kTableFigures) {
             read_figure(row, name, result);
         }
-        if (type.empty() || (result.status == Status::ok && !result.figures.contains("ppl") &&
-                             !result.figures.contains("kld_mean"))) {
-            throw Error("{}: a row needs a type, and a PPL or a KLD", row.place);
+        if (result.status == Status::ok && !result.figures.contains("ppl") &&
+            !result.figures.contains("kld_mean")) {
+            return std::nullopt;
+        }
+        if (type.empty()) {
+            throw Error("{}: the row has no type", row.place);
         }
         for (const char* name : {"context", "chunks"}) {
             if (const std::string text = cell(row, name); !text.empty()) {
@@ -118,8 +64,10 @@ class TableImport {
                     fmt::format("{}", Row{{{name, text}}, row.place}.number(name));
             }
         }
-        if (!cell(row, "model").empty()) {
-            imported.protocol["model_name"] = cell(row, "model");
+        for (const std::string name : {"model", "text"}) {
+            if (!cell(row, name).empty()) {
+                imported.protocol[name + "_name"] = cell(row, name);
+            }
         }
         return imported;
     }
@@ -133,8 +81,14 @@ class TableImport {
     }
 
     /// Reads "6.23", "6.23 ± 0.04" or "94.6%", with an error in a column of its own or none.
+    /// A remark in brackets may follow.
     void read_figure(const TextRow& row, const std::string& name, Result& result) const {
-        const std::string own = lower(cell(row, name));
+        std::string own = replace_all(lower(cell(row, name)), "+/-", "±");
+        if (const size_t open = own.find('('); open != std::string::npos && own.ends_with(')')) {
+            const std::string remark = own.substr(open + 1, own.size() - open - 2);
+            own = trim(own.substr(0, open) +
+                       (remark.starts_with("±") && !contains(remark, "%") ? " " + remark : ""));
+        }
         if (own.empty() || own == "-" || own == "n/a") {
             return;
         }
@@ -151,6 +105,9 @@ class TableImport {
         if (!std::isfinite(figure->value)) {
             result.fail({"non-finite value", fmt::format("the table's {} is {}", name, text)});
             return;
+        }
+        if (name != "same_top" && contains(text, "%")) {
+            throw refuse("which is a percentage; name the column of figures with --column");
         }
         if (contains(text, ",") && has_points_) {
             throw refuse("and other figures have a decimal point; write them all alike");
@@ -181,27 +138,46 @@ class TableImport {
 }  // namespace
 
 std::vector<Imported> read_results_tables(const std::string& text, const std::string& file,
+                                          const NamedColumns& named,
                                           std::vector<std::string>& warnings) {
-    const TextTables found = find_tables(text, file, is_header);
+    if (const std::string_view whole = trim(without_bom(text));
+        whole.starts_with('{') || (whole.starts_with('[') && whole.ends_with(']'))) {
+        throw Error("{} is JSON, which is not read; save its figures as a CSV table", file);
+    }
+    const TextTables found = find_tables(
+        text, file, [&](const Cells& headings) { return head_results(headings, named); });
     std::vector<Imported> all;
-    for (size_t number = 1; const TextTable& table : found.tables) {
-        const TableImport import(table);
+    for (const TextTable& table : found.tables) {
+        const TableImport import(table, named);
+        Cells bare;
         for (const TextRow& row : table.rows) {
-            Imported& imported = all.emplace_back(import.read(row));
-            if (found.tables.size() > 1) {
-                imported.protocol["table"] = std::to_string(number);
+            if (const std::optional<Imported> imported = import.read(row); !imported) {
+                bare.push_back(row.place);
+            } else {
+                all.push_back(*imported);
+                if (found.tables.size() > 1) {
+                    all.back().protocol["table"] = table.title.empty() ? "untitled" : table.title;
+                }
             }
+        }
+        if (!bare.empty()) {
+            warnings.push_back("these rows have no PPL or KLD, and were left out: " +
+                               first_few(bare, 20));
         }
         if (const Cells unread = import.unread(); !unread.empty()) {
             warnings.push_back(
                 fmt::format("{}: these were not read: {}", table.place, first_few(unread, 40)));
         }
-        ++number;
     }
     if (all.empty()) {
         throw Error(
-            "{} is no log of llama-perplexity, and has no {} with a type and a PPL or a KLD", file,
-            found.tables.empty() ? "header line" : "rows");
+            "{} is no log of llama-perplexity, and has no {} with a type and a PPL or a KLD{}",
+            file, found.tables.empty() ? "header line" : "rows",
+            found.other_headings.empty() || !found.tables.empty()
+                ? ""
+                : fmt::format(". Its headings are: {}. Name them with --column type=HEADING, and "
+                              "--column ppl=HEADING or kld=HEADING",
+                              first_few(found.other_headings, 40)));
     }
     if (!found.other_lines.empty()) {
         warnings.push_back(fmt::format("{}: these lines are in no table of results: {}", file,

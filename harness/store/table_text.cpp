@@ -22,15 +22,16 @@ Cells markdown_cells(std::string_view line) {
     for (std::string& cell : cells) {
         std::erase_if(cell, [](char c) { return c == '*' || c == '`' || c == '\\'; });
         cell = trim(cell);
-        cell = cell.starts_with('[') && contains(cell, "](") ? cell.substr(1, cell.find("](") - 1)
-                                                             : cell;
+        cell = cell.starts_with('[') && (contains(cell, "](") || contains(cell, "]["))
+                   ? cell.substr(1, cell.find(']') - 1)
+                   : cell;
     }
     return cells;
 }
 
 bool is_rule(std::string_view line) {
     return contains(line, "|") && contains(line, "-") &&
-           line.find_first_not_of("|-: \t") == std::string_view::npos;
+           line.find_first_not_of("|+-: \t") == std::string_view::npos;
 }
 
 TextTable turned(const TextTable& table) {
@@ -96,15 +97,18 @@ class TableFinder {
         for (at_ += 2; at_ < lines_.size() && contains(lines_[at_], "|"); ++at_) {
             add_row(table, markdown_cells(lines_[at_]));
         }
+        const Cells headings = table.header;
         if (!is_header_(table.header) &&
             std::max(table.header.size(), table.rows.size()) <= kMostColumns) {
             table = turned(table);
         }
         in_csv_ = false;
         if (is_header_(table.header)) {
+            table.title = title_;
             found_.tables.push_back(std::move(table));
             return;
         }
+        std::ranges::copy(headings, std::back_inserter(found_.other_headings));
         for (size_t line = first; line < at_; ++line) {
             pass_over(line);
         }
@@ -115,15 +119,27 @@ class TableFinder {
         for (const char separator : {',', ';', '\t'}) {
             // A header has no figures, which spares the rows this test.
             const Cells cells = split_cells(line, separator).value_or(Cells());
-            if (cells.size() > 1 && std::ranges::none_of(cells, parse_number_in) &&
-                is_header_(cells)) {
-                found_.tables.push_back({cells, place(), separator});
+            if (cells.size() < 2 || std::ranges::any_of(cells, parse_number_in)) {
+                continue;
+            }
+            if (is_header_(cells)) {
+                // A title amid CSV lines has been taken for a row of one cell.
+                if (in_csv_ && !found_.tables.back().rows.empty() &&
+                    found_.tables.back().rows.back().cells.size() == 1) {
+                    title_ = found_.tables.back().rows.back().cells.front();
+                    found_.tables.back().rows.pop_back();
+                }
+                found_.tables.push_back({cells, place(), separator, {}, title_});
                 in_csv_ = true;
                 ++at_;
                 return;
             }
+            found_.other_headings = found_.other_headings.empty() ? cells : found_.other_headings;
         }
         if (!in_csv_) {
+            if (!trim(line).empty() && (line.starts_with('#') || !title_.starts_with('#'))) {
+                title_ = trim(line).substr(0, 200);
+            }
             pass_over(at_);
         } else if (const auto cells = split_cells(line, found_.tables.back().separator)) {
             add_row(found_.tables.back(), *cells);
@@ -140,6 +156,7 @@ class TableFinder {
     HeaderTest is_header_;
     size_t at_ = 0;
     bool in_csv_ = false;
+    std::string title_;
     TextTables found_;
 };
 

@@ -19,11 +19,14 @@ struct TextTable {
     std::string place;
     char separator = ',';
     std::vector<TextRow> rows;
+    std::string title;  ///< The last heading or other text above it.
 };
 
 struct TextTables {
     std::vector<TextTable> tables;
     std::set<int> other_lines;  ///< Those with a digit, which might have been figures.
+    std::vector<std::string>
+        other_headings;  ///< Of what looks like a table, and is not one of those.
 };
 
 /// A Markdown table whose first column has the headings is turned over.

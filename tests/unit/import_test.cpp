@@ -17,9 +17,10 @@ using testing::HasSubstr;
 
 class Import : public testing::Test {
   protected:
-    [[nodiscard]] quantgate::Run read(const std::string& text) const {
+    [[nodiscard]] quantgate::Run read(const std::string& text,
+                                      const std::vector<std::string>& columns = {}) const {
         std::ofstream(folder_.path() / "paste", std::ios::binary) << text;
-        return import_files({folder_.path() / "paste"}, {}, {}, "model/");
+        return import_files({folder_.path() / "paste"}, {}, {}, "model/", named_columns(columns));
     }
 
     [[nodiscard]] Result only(const std::string& text) const {
@@ -163,6 +164,62 @@ TEST_F(Import, EachColumnOfATableIsReadOrNamed) {
     expect_refusal("type,ppl,kld\nQ4_0,6,9345\n", "a decimal comma may have split it");
     expect_refusal("type;ppl\nQ4_0;6,934\nQ8_0;6.5\n", "write them all alike");
     expect_refusal("type,ppl\nQ4_0,6.93 ±\n", "has lost its error");
+}
+
+TEST_F(Import, CommonHeadingsAreReadAndADifferenceIsNoFigure) {
+    for (const char* table :
+         {"| Quant | +PPL | PPL | KLD ↓ |\n|-|-|-|-|\n| q | 3.5 | 9.75 | 0.02 |\n",
+          "| Model | μPPL | μKLD | PPL % |\n|--+--+--+--|\n| [q][1] | 9.75 (+0.9%) | 0.02 (best) | "
+          "101 |\n",
+          "Format,ΔPPL,PPL (Q),KLD ratio,Mean KLD\nq,3.5,9.75,2,0.02\n"}) {
+        EXPECT_EQ(only(table).figures, (Metrics{{"ppl", 9.75}, {"kld_mean", 0.02}})) << table;
+        EXPECT_EQ(only(table).type, "Q");
+    }
+    const quantgate::Run texts = read("quant,text,ppl\nq,prose,7.4\nq,code,2.2\nr,prose,\n");
+    EXPECT_EQ(texts.protocols.size(), 2);
+    EXPECT_THAT(texts.warnings, testing::ElementsAre(testing::EndsWith("left out: paste:4")));
+}
+
+TEST_F(Import, WhatIsUnclearIsAskedFor) {
+    const char* odd = "Variant,Wiki score,drift\nq,9.75,0.02\n";
+    expect_refusal(odd, "Its headings are: Variant, Wiki score, drift. Name them with --column");
+    EXPECT_EQ(read(odd, {"type=variant", "ppl=Wiki score", "kld=drift"})
+                  .results.at("models/model/Q")
+                  .figures,
+              (Metrics{{"ppl", 9.75}, {"kld_mean", 0.02}}));
+    const char* tail = "type,ppl,KLD 99th\nq,9.75,0.4\n";
+    expect_refusal(tail, "add --column 'kld=KLD 99th'; if not, --column kld=");
+    EXPECT_EQ(read(tail, {"kld="}).results.size(), 1);
+    EXPECT_THROW(std::ignore = read(tail, {"kld=KLD 95th"}), Error);
+    expect_refusal("type,ppl,perplexity\nq,9.75,8.5\n", "choose with --column ppl=HEADING");
+    expect_refusal("type,ppl\nq,3.5%\n", "which is a percentage");
+    expect_refusal(R"({"q": {"ppl": 9.75}})", "is JSON");
+}
+
+TEST_F(Import, NothingIsPairedByItsPlace) {
+    const auto verdict = [&](const std::string& before, const std::string& after) {
+        const quantgate::Run old = read(before);
+        return diff_runs(&old, read(after), {});
+    };
+    const auto final = [](const char* above, double ppl) {
+        return fmt::format("{}\nFinal estimate: PPL = {:.4f} +/- 0.03900\n", above, ppl);
+    };
+    const Diff card = verdict(
+        final("# A\n## Q4_K_M (4 GiB)", 6.4) + final("## Q3_K_M", 6.7),
+        final("## Q8_0", 6.2) + final("## Q4_K_M (4.1 GiB)", 6.69) + final("## Q3_K_M", 6.7));
+    EXPECT_EQ(card.find("models/model/Q4_K_M")->outcome, Outcome::regressed);
+    const auto expect_unlike = [&](const std::string& before, const std::string& after,
+                                   const char* words) {
+        EXPECT_THAT([&] { verdict(before, after); },
+                    testing::ThrowsMessage<Error>(HasSubstr(words)));
+    };
+    expect_unlike(final("", 6.4) + final("", 6.7), final("", 6.2) + final("", 6.69),
+                  "only numbers");
+    const std::string tasks = task_log(true, "yny");
+    expect_unlike(tasks, replace_all(tasks, "999", "300"), "one of 300 tasks");
+    const std::string prose = "## Prose\n|type|ppl|\n|-|-|\n|q|7.4|\n\n";
+    const std::string code = "## Code\n|type|ppl|\n|-|-|\n|q|2.2|\n\n";
+    expect_unlike(prose + code, code + prose, "table is ## Prose");
 }
 
 TEST_F(Import, PercentagesAreRatiosWithPossibleBounds) {
