@@ -63,7 +63,7 @@ target_link_libraries(scoring_benchmark PRIVATE quantgate_model quantgate_quant 
 
 # The parsers again, with sanitizers and as one file, which compiles fastest. What is not listed
 # comes from the ordinary libraries, so there each parser must be an object of its own.
-set(parsers base/table.cpp base/text.cpp harness/store/format_reader.cpp harness/build/elf.cpp harness/build/pe.cpp
+set(parsers base/table.cpp base/text.cpp harness/store/format_reader.cpp harness/binaries/elf.cpp harness/binaries/pe.cpp
   harness/store/import.cpp harness/store/log.cpp harness/store/results_table.cpp harness/store/headings.cpp
   harness/config/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kinship.cpp
   model/kld_file.cpp model/questions.cpp)

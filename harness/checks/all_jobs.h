@@ -3,7 +3,6 @@
 #include <tuple>
 
 #include "harness/checks/architectures.h"
-#include "harness/checks/discovery.h"
 #include "harness/checks/files/file_job.h"
 #include "harness/checks/files/real_mix.h"
 #include "harness/checks/kernels.h"
@@ -19,11 +18,12 @@
 #include "harness/checks/shrink.h"
 #include "harness/checks/survey.h"
 #include "harness/checks/timing.h"
+#include "harness/run/discovery.h"
 
 namespace quantgate {
 
 using AllJobs = std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, BulkJob, FormatJob,
-                           SweepJob, SurveyJob, FileJob, RealMixJob, MiniatureJob, SearchJob,
+                           SweepJob, SurveyJob, FileJob, RealMixJob, TinyModelJob, SearchJob,
                            ShrinkInputJob, ShrinkCallJob, TokenizeJob, ChatTokensJob, RoundTripJob,
                            CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob,
                            GenerationJob, BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;

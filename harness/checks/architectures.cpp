@@ -35,13 +35,13 @@ std::vector<float> seeded_values(const protocol::TensorShape& tensor) {
 }
 
 /// The build says which tensors the hyperparameters call for.
-void write_miniature(const MiniatureJob& job, Worker& worker, const fs::path& path) {
-    const auto metadata = metadata_for(job.architecture, job.miniature.keys);
+void write_tiny_model(const TinyModelJob& job, Worker& worker, const fs::path& path) {
+    const auto metadata = metadata_for(job.architecture, job.tiny_model.keys);
     write_gguf(path, metadata, {});
     worker.step("listing the tensors");
     std::map<std::string, GgufTensor> by_name;
     for (const protocol::TensorShape& tensor : worker.call(protocol::ListTensors{path.string()})) {
-        if (std::ranges::none_of(job.miniature.without, [&](const std::string& part) {
+        if (std::ranges::none_of(job.tiny_model.without, [&](const std::string& part) {
                 return tensor.name.find(part) != std::string::npos;
             })) {
             const std::vector<float> values = seeded_values(tensor);
@@ -75,7 +75,7 @@ double disagreement(const Logits& expected, const Logits& logits) {
     return std::sqrt(gaps / spread);
 }
 
-Logits run(const Miniature& miniature, Worker& worker, const fs::path& file,
+Logits run(const TinyModel& tiny_model, Worker& worker, const fs::path& file,
            const DecodingPath& path) {
     std::vector<Token> tokens(kTokens);
     Random random(0, "tokens");
@@ -83,26 +83,26 @@ Logits run(const Miniature& miniature, Worker& worker, const fs::path& file,
     Settings settings = path.settings;
     settings.context = kContext;
     settings.threads = std::max(1, settings.threads);
-    settings.embeddings = miniature.embeddings;
+    settings.embeddings = tiny_model.embeddings;
     Llama llama(worker);
     llama.load(file, settings);
     worker.step(fmt::format("decoding on the path '{}'", path.name));
-    if (miniature.encoder) {
+    if (tiny_model.encoder) {
         worker.call(protocol::RunEncoder{tokens});
     }
     return llama.logits_of(tokens, 0, path.batches);
 }
 
-/// A miniature that does not run even unquantized may just be ill made. That is no fault, unless
+/// A tiny model that does not run even unquantized may just be ill made. That is no fault, unless
 /// the baseline's did run.
-std::optional<Result> why_not_made(const MiniatureJob& job, Worker& worker, const fs::path& file) {
+std::optional<Result> why_not_made(const TinyModelJob& job, Worker& worker, const fs::path& file) {
     const auto absent = [](const std::string& why) {
         return Result{.status = Status::absent,
-                      .detail = "its miniature does not run unquantized: " + why};
+                      .detail = "its tiny model does not run unquantized: " + why};
     };
     try {
-        write_miniature(job, worker, file);
-        const Logits logits = run(job.miniature, worker, file, {"batch"});
+        write_tiny_model(job, worker, file);
+        const Logits logits = run(job.tiny_model, worker, file, {"batch"});
         return disagreement(logits, logits) == 0
                    ? std::nullopt
                    : std::optional(absent("the logits are all equal, or not finite"));
@@ -114,10 +114,10 @@ std::optional<Result> why_not_made(const MiniatureJob& job, Worker& worker, cons
 
 /// A name may be newer than the build, if the catalog has it.
 void require_real(const std::vector<std::string>& names, const Capabilities& build,
-                  const std::map<std::string, Miniature>& catalog) {
+                  const std::map<std::string, TinyModel>& catalog) {
     std::vector<std::string> real = {"all"};
     std::ranges::transform(build.architectures, std::back_inserter(real), lower);
-    for (const auto& [name, miniature] : catalog) {
+    for (const auto& [name, tiny_model] : catalog) {
         real.push_back(name);
     }
     for (const std::string& name : names) {
@@ -130,8 +130,8 @@ void require_real(const std::vector<std::string>& names, const Capabilities& bui
 
 }  // namespace
 
-Result perform(const MiniatureJob& job, Workspace& space) {
-    const TemporaryFolder folder(space.scratch / "miniature-");
+Result perform(const TinyModelJob& job, Workspace& space) {
+    const TemporaryFolder folder(space.scratch / "tiny-");
     protocol::QuantizeModel request = request_for({.preset = job.preset}, space.build);
     request.source = (folder.path() / "source.gguf").string();
     request.target = (folder.path() / "model.gguf").string();
@@ -147,13 +147,13 @@ Result perform(const MiniatureJob& job, Workspace& space) {
 
     Result result;
     Sha256 hash;
-    const Logits whole = run(job.miniature, space.worker, request.target, {"batch"});
+    const Logits whole = run(job.tiny_model, space.worker, request.target, {"batch"});
     hash.add(whole.values);
     for (int64_t number = 0; const DecodingPath& path : other_paths(space.target.on_cpu())) {
-        if (!job.miniature.causal && !path.batches.empty()) {
+        if (!job.tiny_model.causal && !path.batches.empty()) {
             continue;
         }
-        const Logits logits = run(job.miniature, space.worker, request.target, path);
+        const Logits logits = run(job.tiny_model, space.worker, request.target, path);
         hash.add(logits.values);
         if (const double gap = disagreement(whole, logits); gap <= kMostDisagreement) {
             result.figures[std::string("gap_") + path.name] = gap;
@@ -174,19 +174,19 @@ Result perform(const MiniatureJob& job, Workspace& space) {
 Plan plan_architectures(const Capabilities& build, const std::vector<std::string>& names,
                         const Selects& selects, const Target& target) {
     Plan plan{.protocol = {{"miniatures", "1"}, {"device", target.device}}};
-    const std::map<std::string, Miniature> known = miniatures();
+    const std::map<std::string, TinyModel> known = tiny_models();
     require_real(names, build, known);
     for (const std::string& name : build.architectures) {
-        const Miniature& miniature = known.at(known.contains(name) ? name : "");
+        const TinyModel& tiny_model = known.at(known.contains(name) ? name : "");
         const bool listed =
             std::ranges::count(names, "all") + std::ranges::count(names, lower(name)) > 0;
         for (const char* preset : {"Q4_K_M", "Q8_0"}) {
             const std::string id = fmt::format("architectures/{}/{}", id_word(name), preset);
             if (listed && selects(id, preset)) {
-                const Job job = miniature.unchecked.empty()
-                                    ? Job(MiniatureJob{name, miniature, preset})
-                                    : Job(SkipJob{miniature.unchecked});
-                plan.cases.push_back({{id, job, {}, 0.3}, preset, Kind::miniature});
+                const Job job = tiny_model.unchecked.empty()
+                                    ? Job(TinyModelJob{name, tiny_model, preset})
+                                    : Job(SkipJob{tiny_model.unchecked});
+                plan.cases.push_back({{id, job, {}, 0.3}, preset, Kind::tiny_model});
             }
         }
     }

@@ -2,7 +2,7 @@
 
 // The kernels suite.
 
-#include "harness/checks/case.h"
+#include "harness/run/case.h"
 #include "quant/operations/operation.h"
 
 namespace quantgate {

@@ -2,7 +2,7 @@
 
 // The quantizers suite.
 
-#include "harness/checks/case.h"
+#include "harness/run/case.h"
 #include "quant/inputs.h"
 
 namespace quantgate {

@@ -2,8 +2,8 @@
 
 // The search suite: the quantizer and kernel checks on random values and shapes.
 
-#include "harness/checks/case.h"
 #include "harness/config/suite.h"
+#include "harness/run/case.h"
 #include "quant/inputs.h"
 #include "quant/kernel_call.h"
 

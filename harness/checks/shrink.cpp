@@ -45,8 +45,8 @@ class Attempts {
         std::chrono::steady_clock::now() + std::chrono::seconds(10);
 };
 
-std::string with_skeleton(const std::string& data, const char* skeleton) {
-    return data + read_file(resource_folder() / "quant/reproducer" / skeleton);
+std::string with_weightless(const std::string& data, const char* weightless) {
+    return data + read_file(resource_folder() / "quant/reproducer" / weightless);
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ Reproducer perform(const ShrinkInputJob& job, Workspace& space) {
                         least.columns,
                         std::ranges::count_if(least.values, [](float v) { return v != 0; }),
                         least.importance.empty() ? "without" : "with"),
-            with_skeleton(reproducer_data(job.type, least), "quantizer.c.in")};
+            with_weightless(reproducer_data(job.type, least), "quantizer.c.in")};
 }
 
 Reproducer perform(const ShrinkCallJob& job, Workspace& space) {
@@ -77,9 +77,9 @@ Reproducer perform(const ShrinkCallJob& job, Workspace& space) {
     const Expectation expected =
         operation_named(job.spec.operation)
             .expect(space.worker, least, arithmetic_of(space.target, least));
-    return {describe(least), with_skeleton(reproducer_data(least, expected, space.target.device,
-                                                           job.cause == kOverread),
-                                           "kernel.c.in")};
+    return {describe(least), with_weightless(reproducer_data(least, expected, space.target.device,
+                                                             job.cause == kOverread),
+                                             "kernel.c.in")};
 }
 
 std::optional<Job> shrinking_job(const Job& job, const Result& fault) {

@@ -2,7 +2,7 @@
 
 // Shrinks a faulty input for as long as it gives a fault of the same cause.
 
-#include "harness/checks/case.h"
+#include "harness/run/case.h"
 #include "quant/inputs.h"
 #include "quant/kernel_call.h"
 

@@ -2,7 +2,7 @@
 
 // Asks the build which of its operations take quantized data, so that one with no sweep is named.
 
-#include "harness/checks/case.h"
+#include "harness/run/case.h"
 
 namespace quantgate {
 

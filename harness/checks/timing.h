@@ -2,8 +2,8 @@
 
 // The speed cases. Each answers with a rate a second, or 0 if the device cannot do the work.
 
-#include "harness/checks/case.h"
 #include "harness/checks/models/model_file.h"
+#include "harness/run/case.h"
 
 namespace quantgate {
 

@@ -4,7 +4,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "harness/build/cpus.h"
+#include "harness/binaries/cpus.h"
 #include "harness/config/suite.h"
 
 namespace quantgate {
@@ -139,9 +139,6 @@ void add_shard(CLI::App& command, MeasureOptions& options) {
         .add_option("--group", options.selection.group, "Only this line of 'quantgate list groups'")
         ->type_name("SUITE/TYPE")
         ->transform(lower);
-    // A case's share of the false alarm rate follows from the suite, so this has nothing left to
-    // do.
-    command.add_option("--one-of", "Accepted for older scripts")->check(CLI::Range(1, kMost));
 }
 
 }  // namespace

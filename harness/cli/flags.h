@@ -4,7 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "harness/cli/request.h"
+#include "harness/workflow/request.h"
 
 namespace quantgate {
 

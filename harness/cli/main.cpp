@@ -5,15 +5,15 @@
 #include "base/interrupt.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "harness/cli/bisect.h"
-#include "harness/cli/commands.h"
 #include "harness/cli/flags.h"
-#include "harness/cli/inspection.h"
 #include "harness/cli/pasted.h"
-#include "harness/cli/privacy.h"
-#include "harness/cli/stored.h"
 #include "harness/report/report.h"
 #include "harness/worker/timesheet.h"
+#include "harness/workflow/bisect.h"
+#include "harness/workflow/commands.h"
+#include "harness/workflow/inspection.h"
+#include "harness/workflow/privacy.h"
+#include "harness/workflow/stored.h"
 
 namespace quantgate {
 namespace {

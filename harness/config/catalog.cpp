@@ -93,32 +93,32 @@ std::vector<RealModel> real_models() {
     return models;
 }
 
-std::map<std::string, Miniature> miniatures() {
-    std::map<std::string, Miniature> own;
+std::map<std::string, TinyModel> tiny_models() {
+    std::map<std::string, TinyModel> own;
     std::map<std::string, std::vector<std::string>> likes;
-    read_tables("miniatures.toml", [&](const std::string& name, Section& section) {
-        Miniature miniature{.without = section.texts("without"),
-                            .unchecked = section.text("unchecked")};
-        add_keys(section, miniature.keys);
-        section.flag("causal", miniature.causal);
-        section.flag("embeddings", miniature.embeddings);
-        section.flag("encoder", miniature.encoder);
-        own[name] = miniature;
+    read_tables("tiny-models.toml", [&](const std::string& name, Section& section) {
+        TinyModel tiny_model{.without = section.texts("without"),
+                             .unchecked = section.text("unchecked")};
+        add_keys(section, tiny_model.keys);
+        section.flag("causal", tiny_model.causal);
+        section.flag("embeddings", tiny_model.embeddings);
+        section.flag("encoder", tiny_model.encoder);
+        own[name] = tiny_model;
         const std::string members = replace_all(section.text("for"), "\n", " ");
         for (const std::string& member : split(members.empty() ? name : members, ' ')) {
             likes[member].push_back(name);
         }
     });
-    std::map<std::string, Miniature> all;
+    std::map<std::string, TinyModel> all;
     for (auto& [architecture, tables] : likes) {
         // Its own table overrules its families', and those the common one.
         std::stable_partition(
             tables.begin(), tables.end(),
             [&name = architecture](const std::string& table) { return table == name; });
         tables.emplace_back("common");
-        Miniature& merged = all[architecture == "common" ? "" : architecture];
+        TinyModel& merged = all[architecture == "common" ? "" : architecture];
         for (const std::string& table : tables) {
-            const Miniature& part = own.at(table);
+            const TinyModel& part = own.at(table);
             merged.keys.insert(part.keys.begin(), part.keys.end());
             std::ranges::copy(part.without, std::back_inserter(merged.without));
             merged.causal &= part.causal;

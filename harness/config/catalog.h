@@ -28,7 +28,7 @@ struct RealModel {
 std::vector<RealModel> real_models();
 
 /// What it takes to make a small model of an architecture.
-struct Miniature {
+struct TinyModel {
     Hyperparameters keys;
     std::vector<std::string> without;  ///< Parts of the names of optional tensors to leave out.
     bool causal = true;                ///< Otherwise a text must be decoded in one batch.
@@ -38,7 +38,7 @@ struct Miniature {
 };
 
 /// By architecture. The one without a name serves for all others.
-std::map<std::string, Miniature> miniatures();
+std::map<std::string, TinyModel> tiny_models();
 
 /// The metadata of a file of that architecture, with no vocabulary.
 std::map<std::string, GgufValue> metadata_for(const std::string& architecture,

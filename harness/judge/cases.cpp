@@ -250,7 +250,7 @@ class Judge {
             case Kind::kernel:
             case Kind::search:
             case Kind::generation:
-            case Kind::miniature:
+            case Kind::tiny_model:
                 return {Outcome::changed, "other bits, within the tolerance"};
         }
         throw Error("{} is of no known kind", result.id);
@@ -304,7 +304,7 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
         } else if (options.existing_types && !options.existing_types->contains(lower(old.type))) {
             excuse(old, "this commit has no such type");
         } else if ((old.kind == Kind::kernel || old.kind == Kind::file ||
-                    old.kind == Kind::miniature) &&
+                    old.kind == Kind::tiny_model) &&
                    options.types_across_versions.contains(lower(old.type))) {
             excuse(old, "this version's headers lack it");
         } else if (family_of(id) == "models" && !after.protocols.contains(scope_of(id)) &&

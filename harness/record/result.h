@@ -38,9 +38,9 @@ enum class Kind {
     generation,
     benchmark,
     speed,
-    survey,     ///< The operations on quantized data that have no sweep.
-    file,       ///< What llama_model_quantize makes of a skeleton.
-    miniature,  ///< One architecture, quantized and run with seeded weights.
+    survey,      ///< The operations on quantized data that have no sweep.
+    file,        ///< What llama_model_quantize makes of a weightless model.
+    tiny_model,  ///< One architecture, quantized and run with seeded weights.
 };
 
 enum class Status {

@@ -137,8 +137,8 @@ std::string checked_line(const Diff& diff) {
     add("quantizers", "quantizer case", "quantizer cases");
     add("kernels", "kernel sweep", "kernel sweeps",
         counts["calls"] > 0 ? fmt::format(" of {} calls", counts["calls"]) : "");
-    add("files", "skeleton file", "skeleton files");
-    add("architectures", "miniature", "miniatures");
+    add("files", "weightless file", "weightless files");
+    add("architectures", "tiny model", "tiny models");
     if (counts["tokens"] > 0) {
         add("scored", "file", "files", fmt::format(" on {} tokens", counts["tokens"]));
     } else {

@@ -13,7 +13,7 @@ Subject ResultCache::subject_of(const Case& planned) const {
     const Kind kind = planned.kind;
     // Checks of blocks name their own threads.
     const bool own_threads = only_quantizes(kind) || kind == Kind::kernel || kind == Kind::search ||
-                             kind == Kind::survey || kind == Kind::miniature;
+                             kind == Kind::survey || kind == Kind::tiny_model;
     return {
         only_quantizes(kind) ? Subject::Code::quantizing : Subject::Code::computing,
         cache_key(planned.task.job.hash(), build_.target().time_limit,
@@ -28,19 +28,19 @@ std::optional<Result> ResultCache::find(const Case& planned) const {
     }
     const Subject subject = subject_of(planned);
     std::optional<std::string> bytes = build_.cache().get(build_.reuse().key(subject));
-    if (Footprint unused; !bytes && planned.task.watched) {
+    if (FunctionsRun unused; !bytes && planned.task.watched) {
         bytes = build_.reuse().get(subject, unused);
     }
     return bytes ? std::optional(wire::decode<Result>(*bytes)) : std::nullopt;
 }
 
 void ResultCache::store(const Case& planned, const Result& result,
-                        const Footprint& footprint) const {
+                        const FunctionsRun& functions_run) const {
     if (result.status == Status::fault) {
         return;
     }
     if (planned.task.watched) {
-        build_.reuse().put(subject_of(planned), wire::encode(result), footprint);
+        build_.reuse().put(subject_of(planned), wire::encode(result), functions_run);
     } else {
         build_.cache().put(build_.reuse().key(subject_of(planned)), wire::encode(result));
     }

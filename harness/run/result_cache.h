@@ -2,7 +2,7 @@
 
 // Which results may be reused, and under what key.
 
-#include "harness/checks/case.h"
+#include "harness/run/case.h"
 #include "harness/run/tested_build.h"
 
 namespace quantgate {
@@ -17,8 +17,8 @@ class ResultCache {
     /// reused only to resume.
     [[nodiscard]] std::optional<Result> find(const Case& planned) const;
 
-    /// The footprint counts if the task was watched.
-    void store(const Case& planned, const Result& result, const Footprint& footprint) const;
+    /// The functions count if the task was watched.
+    void store(const Case& planned, const Result& result, const FunctionsRun& functions_run) const;
 
   private:
     [[nodiscard]] Subject subject_of(const Case& planned) const;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "harness/cache/scratch.h"
-#include "harness/checks/job.h"
 #include "harness/config/options.h"
 #include "harness/record/result.h"
+#include "harness/run/job.h"
 #include "harness/run/pool.h"
 
 namespace quantgate {
@@ -12,15 +12,15 @@ namespace quantgate {
 struct Reply {
     std::string answer;
     std::optional<Fault> fault;  ///< The build crashed, hung or gave up.
-    Footprint footprint;         ///< Of a watched task.
+    FunctionsRun functions_run;  ///< Of a watched task.
 };
 
 /// A build with its worker compiled, ready for jobs.
 class TestedBuild {
   public:
     /// `prefer_gpu` picks the first GPU where no device is named.
-    TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
-                bool prefer_gpu = false);
+    TestedBuild(const Build& build, PerformJob perform, const WorkerOptions& worker,
+                const CacheOptions& cache, bool prefer_gpu = false);
     ~TestedBuild();
     TestedBuild(const TestedBuild&) = delete;
     TestedBuild& operator=(const TestedBuild&) = delete;
@@ -63,6 +63,7 @@ class TestedBuild {
     [[nodiscard]] std::function<Handler()> host_starter(const Target& target, int threads) const;
     [[nodiscard]] std::string ask(const Target& target, const Job& job) const;
 
+    PerformJob perform_;
     Scratch scratch_;
     Cache cache_;
     bool resume_;

@@ -18,7 +18,7 @@ Kind kind_of(const std::string& id, const std::string& type, bool has_reference)
     if (family != "models") {
         return family == "kernels"         ? (leaf == "operations" ? Kind::survey : Kind::kernel)
                : family == "files"         ? Kind::file
-               : family == "architectures" ? Kind::miniature
+               : family == "architectures" ? Kind::tiny_model
                : family == "search"        ? Kind::search
                : family == "speed"         ? Kind::speed
                : leaf == "format" || leaf == "validation" ? Kind::format

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "harness/build/binary.h"
+#include "harness/binaries/binary.h"
 #include "model/gguf.h"
 
 namespace quantgate {

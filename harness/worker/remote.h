@@ -4,7 +4,7 @@
 
 #include <list>
 
-#include "harness/build/build.h"
+#include "harness/binaries/build.h"
 #include "harness/worker/connection.h"
 
 namespace quantgate {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "harness/build/compile.h"
+#include "harness/binaries/compile.h"
 #include "harness/worker/remote.h"
 
 namespace quantgate {

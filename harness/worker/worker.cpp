@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "harness/build/binary.h"
+#include "harness/binaries/binary.h"
 #include "harness/worker/timesheet.h"
 
 namespace quantgate {

@@ -1,4 +1,4 @@
-// Today's architectures: real models' mixes, miniatures, static quants, and files as published.
+// Today's architectures: real models' mixes, tiny models, static quants, and files as published.
 
 #include "tests/cli/fixture.h"
 
@@ -55,7 +55,7 @@ TEST_F(Cli, AMistypedArchitectureIsRefused) {
                 HasSubstr("'qwen3-moe', which the build lacks; did you mean 'qwen3moe'?"));
 }
 
-TEST_F(Cli, AMiniatureShowsCrashesNansAndPathsThatDisagree) {
+TEST_F(Cli, ATinyModelShowsCrashesNansAndPathsThatDisagree) {
     NEEDS("builds/current");
     const std::string id = "architectures/mamba2/Q8_0";
     const std::string check = "check --filter " + id + kCurrent;

@@ -1,6 +1,6 @@
 // Cross builds under qemu, and --cpu.
 
-#include "harness/build/cpus.h"
+#include "harness/binaries/cpus.h"
 #include "harness/record/result.h"
 #include "tests/cli/repository.h"
 

@@ -101,8 +101,8 @@ TEST_F(Cli, Build8224FailsInTheSevenTypesThatUpstreamFixed) {
 
 TEST_F(Cli, TheOldestBuildRunsEverySuite) {
     NEEDS("builds/5649");
-    // Without kv-q8_0, whose KLD really is a third higher in this build, and without the skeleton
-    // of special tensors, which it does not know to spare.
+    // Without kv-q8_0, whose KLD really is a third higher in this build, and without the weightless
+    // model of special tensors, which it does not know to spare.
     const Finished result = gate("check --build $BUILDS/5649 --types q8_0 --filter '[kmq]*/q8_0*' "
                                  "--filter 'files/[!s]*/q8_0'");
     EXPECT_EQ(result.status, 0) << result.err;

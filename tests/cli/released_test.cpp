@@ -84,7 +84,7 @@ std::vector<std::string> every_option() {
         " --hellaswag-tasks 2 --winogrande $TASKS/winogrande.csv --winogrande-tasks 2 --threads 2"
         " --device cpu --batch-size 16 --n-gpu-layers 0 --cache-type-k q8_0 --cache-type-v q8_0"
         " --flash-attn on --reference-logits build --timeout 100 --shard 1/1 --group models/q8_0"
-        " --one-of 2 --speed --no-cache --resume --keep-logits --disk-budget 10 --timings"
+        " --speed --no-cache --resume --keep-logits --disk-budget 10 --timings"
         " --headers $BUILDS/9222";
     const std::string selection =
         scoring + " --suite models --model $MODEL --imatrix $REFERENCE/dense.imatrix.gguf"

@@ -1,7 +1,7 @@
 #include "base/folders.h"
 #include "base/text.h"
-#include "harness/build/binary.h"
-#include "harness/build/instructions.h"
+#include "harness/binaries/binary.h"
+#include "harness/binaries/instructions.h"
 #include "tests/cli/fixture.h"
 
 namespace quantgate {

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/folders.h"
-#include "harness/build/binary.h"
+#include "harness/binaries/binary.h"
 #include "harness/config/suite.h"
 #include "harness/store/format.h"
 #include "harness/store/import.h"

@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 
 #include "base/text.h"
-#include "harness/build/source/line_status.h"
 #include "harness/cache/cache.h"
 #include "harness/cache/kept_folder.h"
 #include "harness/judge/change.h"
 #include "harness/judge/verdict.h"
+#include "harness/source/line_status.h"
 
 namespace quantgate {
 namespace {

@@ -1,10 +1,10 @@
-#include "harness/build/code_map.h"
+#include "harness/binaries/code_map.h"
 
 #include <gtest/gtest.h>
 
 #include "base/command.h"
 #include "base/text.h"
-#include "harness/build/instructions.h"
+#include "harness/binaries/instructions.h"
 
 namespace quantgate {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "harness/build/source/cpu_lines.h"
 #include "harness/judge/cpus.h"
 #include "harness/record/protocols.h"
 #include "harness/report/cpu_table.h"
+#include "harness/source/cpu_lines.h"
 #include "quant/emulation.h"
 #include "quant/kernel_sweeps.h"
 

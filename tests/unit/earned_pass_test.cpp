@@ -5,10 +5,10 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/cli/stored.h"
 #include "harness/report/report.h"
-#include "harness/run/change_coverage.h"
 #include "harness/store/store.h"
+#include "harness/workflow/change_coverage.h"
+#include "harness/workflow/stored.h"
 #include "tests/unit/random_runs.h"
 
 namespace quantgate {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "harness/checks/perform_job.h"
 #include "harness/run/tested_build.h"
 #include "quant/gpu.h"
 #include "quant/inputs.h"
@@ -136,7 +137,7 @@ class OnABuild : public testing::Test {
         return plain(kI32, extent, values);
     }
 
-    TestedBuild build{find_build({}), {}, {}};
+    TestedBuild build{find_build({}), perform_job, {}, {}};
     Worker worker{build.target()};
 };
 

@@ -45,7 +45,7 @@ inline std::optional<KindSample> sample_of(Kind kind) {
             return {{kind, "kernels/q8_0/operations", "q8_0", "output"}};
         case Kind::file:
             return {{kind, "files/dense/Q4_0", "Q4_0", "types"}};
-        case Kind::miniature:
+        case Kind::tiny_model:
             return {{kind, "architectures/llama/Q8_0", "Q8_0", "output"}};
         case Kind::speed:
             return {{kind, "speed/q4_0/matmul", "q4_0", nullptr}};

@@ -32,17 +32,17 @@ class FileCheck {
           way_(way),
           space_(space),
           source_(source),
-          folder_(space.scratch / "skeleton-"),
+          folder_(space.scratch / "weightless-"),
           request_(request_for(job.recipe, space.build)) {
         request_.source = source.paths().front().string();
-        request_.imatrix = way.has_imatrix ? imatrix_for(job.skeleton) : Imatrix();
+        request_.imatrix = way.has_imatrix ? imatrix_for(job.weightless) : Imatrix();
         for (auto& [name, values] : request_.imatrix) {
             values.insert(values.end(), job.flaw == Flaw::misfit_imatrix ? 1 : 0, 1);
             values.back() = job.flaw == Flaw::nan_imatrix ? NAN : values.back();
         }
         request_.options = job.options;
         request_.options.may_refuse = true;
-        request_.options.blank = !job.skeleton.has_weights;
+        request_.options.blank = !job.weightless.has_weights;
     }
 
     /// Adds the mix to the text, the file to the hash, and the build's messages to the log.
@@ -70,7 +70,7 @@ class FileCheck {
         check_tensors(file);
         require_obeyed(job_.recipe, source_, file.tensors(), space_.build);
         hash.add(file.sha256());
-        if (job_.skeleton.has_weights) {
+        if (job_.weightless.has_weights) {
             // The buffer ends within an expert's matrix, and has more rows than one thread takes.
             for (const auto& [threads, buffer] :
                  {std::pair{3, 0}, {2, 120'000}, {1, 5000}, {kAnyThreads, 0}}) {
@@ -151,8 +151,8 @@ class FileCheck {
         if (!job_.options.only_copy) {
             expected["general.file_type"].first = request_.preset;
         }
-        expected[job_.skeleton.architecture + ".block_count"].first =
-            job_.skeleton.layers - std::ssize(job_.options.pruned);
+        expected[job_.weightless.architecture + ".block_count"].first =
+            job_.weightless.layers - std::ssize(job_.options.pruned);
         for (const auto& [key, kind, number, text] : job_.options.metadata) {
             expected[key] = {text.empty() ? std::optional(number) : std::nullopt, text};
         }
@@ -180,7 +180,7 @@ class FileCheck {
                                (job_.options.leave_output && name == "output.weight");
             require(!stays || tensor->type == original.type, "wrong type",
                     name + " should have been left as it was");
-            if (job_.skeleton.has_weights) {
+            if (job_.weightless.has_weights) {
                 check_bytes(original, *tensor, file);
             }
         }
@@ -238,8 +238,8 @@ bool is_offered(const FileJob& job, Workspace& space, const fs::path& source) {
 }  // namespace
 
 Result perform(const FileJob& job, Workspace& space) {
-    const TemporaryFolder folder(space.scratch / "skeleton-");
-    const Gguf source(write_source(job.skeleton, space.build.type(job.source_type),
+    const TemporaryFolder folder(space.scratch / "weightless-");
+    const Gguf source(write_source(job.weightless, space.build.type(job.source_type),
                                    job.source_parts, space.worker, folder.path()));
     if (job.flaw != Flaw::weight && !is_offered(job, space, source.paths().front())) {
         return not_offered();

@@ -1,10 +1,11 @@
 #pragma once
 
-// Quantizes a skeleton with llama_model_quantize, and checks all that can be checked exactly.
+// Quantizes a weightless model with llama_model_quantize, and checks all that can be checked
+// exactly.
 
-#include "harness/checks/case.h"
-#include "harness/checks/files/skeletons.h"
+#include "harness/checks/files/weightless.h"
 #include "harness/config/mix.h"
+#include "harness/run/case.h"
 
 namespace quantgate {
 
@@ -13,13 +14,13 @@ enum class Flaw {
     none,
     misfit_imatrix,  ///< Its entries have a value too many, as if for another model.
     nan_imatrix,
-    weight,      ///< The skeleton's odd weight is not finite, or makes a scale that is not.
+    weight,      ///< The weightless model's odd weight is not finite, or makes a scale that is not.
     unwritable,  ///< The target's folder does not exist.
 };
 
 struct FileJob {
     using Answer = Result;
-    Skeleton skeleton;
+    WeightlessModel weightless;
     Mix recipe;
     protocol::QuantizeOptions options;
     int source_type = kF16;

@@ -24,7 +24,7 @@ struct OptionCase {
 
 /// Q8_0's quantizer is one that has no assertion to stop at.
 FileJob with_weight(float weight) {
-    return {.skeleton = {.odd_weight = weight},
+    return {.weightless = {.odd_weight = weight},
             .recipe = {.tensors = {{"ffn_up_exps", "q8_0"}}},
             .source_type = kF32,
             .flaw = Flaw::weight};
@@ -75,7 +75,7 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
     Plan plan{.protocol = {{"skeletons", "1"}}};
     const auto add = [&](const std::string& id, const FileJob& job) {
         const std::string& preset = job.recipe.preset;
-        const bool weighs = job.skeleton.has_weights;
+        const bool weighs = job.weightless.has_weights;
         if (selects(id, preset)) {
             const Job work =
                 ik_llama::lacks_decoder(preset) ? Job(SkipJob{ik_llama::kNoDecoder}) : Job(job);
@@ -86,8 +86,8 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         }
     };
     for (const auto& [preset, unused] : build.presets) {
-        for (const auto& [name, skeleton] : skeletons()) {
-            add(fmt::format("files/{}/{}", name, preset), {skeleton, {.preset = preset}});
+        for (const auto& [name, weightless] : weightless_models()) {
+            add(fmt::format("files/{}/{}", name, preset), {weightless, {.preset = preset}});
         }
     }
     for (const std::string& name : architectures_with_rules()) {
@@ -95,7 +95,7 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         for (const char* preset : {"Q4_K_M", "Q5_K_M", "Q3_K_M", "BF16"}) {
             if (known && build.presets.contains(preset)) {
                 add(fmt::format("files/{}/{}", name, preset),
-                    {skeleton_of(name), {.preset = preset}});
+                    {weightless_of(name), {.preset = preset}});
             }
         }
     }
@@ -112,7 +112,7 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         }
     }
     for (auto [name, job, needs] : option_cases()) {
-        job.skeleton = skeleton_for_options(job.skeleton.odd_weight);
+        job.weightless = weightless_for_options(job.weightless.odd_weight);
         job.recipe.preset = kOptionsPreset;
         if (build.presets.contains(kOptionsPreset) && header.find(needs) != std::string::npos) {
             add(fmt::format("files/options/{}", name), job);

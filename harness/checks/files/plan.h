@@ -1,8 +1,8 @@
 #pragma once
 
-// The files suite: llama_model_quantize, on skeletons of models.
+// The files suite: llama_model_quantize, on weightless models of models.
 
-#include "harness/checks/case.h"
+#include "harness/run/case.h"
 
 namespace quantgate {
 

@@ -3,8 +3,8 @@
 // The types that a preset gives the tensors of a published model, by llama_model_quantize's dry run
 // on a file that has the model's true shapes and no weights.
 
-#include "harness/checks/case.h"
 #include "harness/config/catalog.h"
+#include "harness/run/case.h"
 
 namespace quantgate {
 

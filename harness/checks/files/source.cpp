@@ -12,10 +12,10 @@ namespace quantgate {
 namespace {
 
 /// The values only have to be ones that the loader accepts.
-void add_all_keys(const Skeleton& skeleton, std::map<std::string, GgufValue>& metadata) {
+void add_all_keys(const WeightlessModel& weightless, std::map<std::string, GgufValue>& metadata) {
     const auto add = [&](const char* keys, const GgufValue& value) {
         for (const std::string& key : split(keys, ' ')) {
-            metadata[skeleton.architecture + "." + key] = value;
+            metadata[weightless.architecture + "." + key] = value;
         }
     };
     add("attention.indexer.head_count attention.indexer.key_length attention.indexer.kpool "
@@ -37,30 +37,30 @@ void add_all_keys(const Skeleton& skeleton, std::map<std::string, GgufValue>& me
         1.0F);
     add("expert_weights_norm", true);
     add("attention.sliding_window_pattern",
-        GgufNumbers{.is_array = true, .numbers = std::vector<double>(skeleton.layers, 1)});
+        GgufNumbers{.is_array = true, .numbers = std::vector<double>(weightless.layers, 1)});
 }
 
-std::map<std::string, GgufValue> metadata_of(const Skeleton& skeleton) {
-    std::map<std::string, GgufValue> metadata = {{"general.architecture", skeleton.architecture},
+std::map<std::string, GgufValue> metadata_of(const WeightlessModel& weightless) {
+    std::map<std::string, GgufValue> metadata = {{"general.architecture", weightless.architecture},
                                                  {"general.name", "skeleton"},
                                                  {"general.file_type", uint32_t{1}}};
-    const std::string prefix = skeleton.architecture + ".";
+    const std::string prefix = weightless.architecture + ".";
     constexpr int kHeads = 24;
     for (const auto& [key, value] :
          std::map<std::string, int>{{"context_length", 128},
                                     {"embedding_length", kHeads * 64},
                                     {"feed_forward_length", 256},
-                                    {"block_count", skeleton.layers},
+                                    {"block_count", weightless.layers},
                                     {"attention.head_count", kHeads},
-                                    {"attention.head_count_kv", kHeads / skeleton.grouping},
-                                    {"expert_count", skeleton.experts},
-                                    {"expert_used_count", std::min(skeleton.experts, 2)}}) {
+                                    {"attention.head_count_kv", kHeads / weightless.grouping},
+                                    {"expert_count", weightless.experts},
+                                    {"expert_used_count", std::min(weightless.experts, 2)}}) {
         metadata[prefix + key] = static_cast<uint32_t>(value);
     }
     metadata[prefix + "attention.layer_norm_epsilon"] = 1e-5F;
     metadata[prefix + "attention.layer_norm_rms_epsilon"] = 1e-5F;
-    if (skeleton.has_all_keys) {
-        add_all_keys(skeleton, metadata);
+    if (weightless.has_all_keys) {
+        add_all_keys(weightless, metadata);
     }
     return metadata;
 }
@@ -71,19 +71,19 @@ std::string part_name(const fs::path& prefix, int part, int parts) {
     return fmt::format("{}-{:05}-of-{:05}.gguf", prefix.string(), part + 1, parts);
 }
 
-fs::path write_source(const Skeleton& skeleton, const Type& type, int parts, Worker& worker,
-                      const fs::path& folder) {
-    const auto shapes = tensors_of(skeleton);
+fs::path write_source(const WeightlessModel& weightless, const Type& type, int parts,
+                      Worker& worker, const fs::path& folder) {
+    const auto shapes = tensors_of(weightless);
     std::vector<std::vector<GgufTensor>> tensors(parts);
     for (size_t i = 0; const auto& [name, shape] : shapes) {
         const Type own = shape[1] == 1 ? f32_type() : type;
         std::vector<float> values(shape[0] * shape[1] * shape[2]);
         std::vector<char> data(own.size_of(std::ssize(values)));
-        if (skeleton.has_weights) {
+        if (weightless.has_weights) {
             Random random(0, name);
             std::ranges::generate(values, [&] { return random.bell() / 16; });
-            if (skeleton.odd_weight != 0 && name.ends_with("ffn_up_exps.weight")) {
-                values.back() = skeleton.odd_weight;
+            if (weightless.odd_weight != 0 && name.ends_with("ffn_up_exps.weight")) {
+                values.back() = weightless.odd_weight;
             }
             const std::string_view floats = as_chars(values);
             data = own.id == kF32 ? std::vector(floats.begin(), floats.end())
@@ -93,7 +93,7 @@ fs::path write_source(const Skeleton& skeleton, const Type& type, int parts, Wor
             {name, static_cast<uint32_t>(own.id), shape, std::move(data)});
     }
     for (int part = 0; part < parts; ++part) {
-        auto metadata = part == 0 ? metadata_of(skeleton) : std::map<std::string, GgufValue>();
+        auto metadata = part == 0 ? metadata_of(weightless) : std::map<std::string, GgufValue>();
         if (parts > 1) {
             metadata["split.no"] = static_cast<uint16_t>(part);
             metadata["split.count"] = static_cast<uint16_t>(parts);
@@ -104,9 +104,9 @@ fs::path write_source(const Skeleton& skeleton, const Type& type, int parts, Wor
     return part_name(folder / "source", 0, parts);
 }
 
-Imatrix imatrix_for(const Skeleton& skeleton) {
+Imatrix imatrix_for(const WeightlessModel& weightless) {
     Imatrix imatrix;
-    for (const auto& [name, shape] : tensors_of(skeleton)) {
+    for (const auto& [name, shape] : tensors_of(weightless)) {
         if (shape[1] > 1 && name != "token_embd.weight") {
             Random random(1, name);
             std::vector<float>& values = imatrix[name];

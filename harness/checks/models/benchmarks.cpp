@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "harness/checks/models/lanes.h"
+#include "harness/checks/models/worker_team.h"
 #include "harness/record/flips.h"
 
 namespace quantgate {
@@ -117,12 +117,12 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
                     trained_context_of(file.source()));
     }
     std::vector<std::vector<double>> all(tasks.size());
-    Lanes(file, settings, true, space)
+    WorkerTeam(file, settings, true, space)
         .deal(0, static_cast<int>(tasks.size()), [&](Worker& worker, int i) {
             worker.step(fmt::format("scoring task {}", i));
             space.progress(i / static_cast<double>(tasks.size()));
-            Llama lane(worker);
-            all[i] = score_endings(lane, tasks[i]);
+            Llama copy(worker);
+            all[i] = score_endings(copy, tasks[i]);
             return are_finite(all[i]);
         });
     Result result;

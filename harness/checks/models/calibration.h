@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/checks/input_file.h"
-#include "harness/checks/job.h"
+#include "harness/run/job.h"
 
 namespace quantgate {
 

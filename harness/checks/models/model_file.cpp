@@ -16,7 +16,7 @@ class TensorCache {
         if (message == protocol::Callbacks::number_of<protocol::TensorBytes>()) {
             const auto [key, bytes, unentered] = wire::decode<protocol::TensorBytes>(body);
             space_.reuse().put({Subject::Code::quantizing, key}, as_chars(bytes),
-                               footprint_of(space_.build.fingerprints, unentered));
+                               functions_run_of(space_.build.fingerprints, unentered));
             return wire::encode(protocol::Done());
         }
         const auto piece = wire::decode<protocol::TensorPiece>(body);
@@ -81,7 +81,7 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
         require_unchanged(file.source.location.stamps);
         require_sound(path, &source_, space.build);
         require_obeyed(*file.recipe, source_, Gguf(path).tensors(), space.build);
-        identity_ = space.reuse().adopt(subject, path, space.footprint());
+        identity_ = space.reuse().adopt(subject, path, space.functions_run());
         if (fs::file_size(path) >
             space.cache.budget() / 1000) {  // smaller ones wait for the run's end
             space.cache.trim();

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "harness/checks/input_file.h"
-#include "harness/checks/job.h"
 #include "harness/checks/models/decoding.h"
 #include "harness/checks/models/recipe.h"
 #include "harness/record/result.h"
+#include "harness/run/job.h"
 #include "model/forward/forward.h"
 #include "model/imatrix.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "harness/checks/case.h"
 #include "harness/checks/models/inputs.h"
+#include "harness/run/case.h"
 
 namespace quantgate {
 

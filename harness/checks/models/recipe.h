@@ -2,9 +2,9 @@
 
 // Asking the build for a mix, and holding the file that it writes to what was asked.
 
-#include "harness/checks/capabilities.h"
 #include "harness/config/mix.h"
 #include "harness/record/mix_text.h"
+#include "harness/run/capabilities.h"
 #include "harness/worker/protocol.h"
 
 namespace quantgate {

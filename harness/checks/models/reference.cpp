@@ -187,7 +187,7 @@ protocol::Done perform(const ReferenceJob& job, Workspace& space) {
         finish_writing(out, path);
         require_unchanged(job.source.location.stamps);
         space.reuse().adopt(chunk_subject(job, chunks, index, space.target), path,
-                            space.footprint());
+                            space.functions_run());
     }
     return {};
 }

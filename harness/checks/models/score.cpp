@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "harness/checks/models/lanes.h"
 #include "harness/checks/models/tensors.h"
+#include "harness/checks/models/worker_team.h"
 
 namespace quantgate {
 namespace {
@@ -63,13 +63,13 @@ class Scorer {
           reference_(job.reference, file.source(), chunks_, space) {}
 
     std::optional<Fault> score(Result& result) {
-        // A preset's threads are under test. A lane's later batches would wait for its turn, and
+        // A preset's threads are under test. A worker's later batches would wait for its turn, and
         // the job's own worker decodes a quantized reference.
-        Lanes lanes(file_, job_.settings,
-                    job_.file.upload && job_.text.context <= job_.text.batch &&
-                        job_.settings.sequences == 1 &&
-                        !(job_.reference.quantized && job_.reference.is_computed()),
-                    space_);
+        WorkerTeam team(file_, job_.settings,
+                        job_.file.upload && job_.text.context <= job_.text.batch &&
+                            job_.settings.sequences == 1 &&
+                            !(job_.reference.quantized && job_.reference.is_computed()),
+                        space_);
         const ChunkDecoder own{.worker = space_.worker,
                                .chunks = chunks_,
                                .batch = job_.text.batch,
@@ -77,11 +77,11 @@ class Scorer {
                                .sequences = job_.settings.sequences};
         std::string again;
         const auto [first, last] = job_.range;
-        lanes.deal(first, last + (first == 0 ? 1 : 0), [&](Worker& worker, int index) {
+        team.deal(first, last + (first == 0 ? 1 : 0), [&](Worker& worker, int index) {
             const ChunkDecoder other{worker, chunks_, job_.text.batch, file_.source()};
             const ChunkDecoder& decoder = &worker == &space_.worker ? own : other;
             if (index < job_.range.last) {
-                return score_chunk(decoder, index, lanes);
+                return score_chunk(decoder, index, team);
             }
             again = hash_first_chunk(decoder);
             return true;
@@ -103,10 +103,10 @@ class Scorer {
     }
 
   private:
-    bool score_chunk(const ChunkDecoder& decoder, int index, Lanes& lanes) {
+    bool score_chunk(const ChunkDecoder& decoder, int index, WorkerTeam& team) {
         int row = 0;
         decoder.decode(index, [&](const Logits& rows, int /*first*/) {
-            if (!lanes.await_turn(index)) {
+            if (!team.await_turn(index)) {
                 return false;
             }
             all_.add(rows.values);
@@ -115,7 +115,7 @@ class Scorer {
             }
             return !fault_;
         });
-        if (!lanes.await_turn(index) || fault_) {
+        if (!team.await_turn(index) || fault_) {
             return false;
         }
         records_.push_back(record_of(std::span(scores_).last(row)));
@@ -144,7 +144,7 @@ class Scorer {
     const OpenModel& file_;
     Workspace& space_;
     Chunks chunks_;
-    // The rest is for the lane whose turn it is.
+    // The rest is for the worker whose turn it is.
     ReferenceReader reference_;
     std::vector<TokenScore> scores_;
     std::vector<ChunkRecord> records_;

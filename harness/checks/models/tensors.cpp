@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "harness/checks/models/lanes.h"
+#include "harness/checks/models/worker_team.h"
 #include "model/kinship.h"
 #include "quant/random.h"
 
@@ -105,7 +105,7 @@ std::vector<TensorRecord> read_tensors(const OpenModel& file, Workspace& space) 
     std::vector<TensorRecord> records(tensors.size());
     // A million weights take about as long as starting a worker.
     const int worthwhile = static_cast<int>(megaweights_of(file.source()));
-    Lanes(std::min({space.threads, kMostReaders, worthwhile}), space)
+    WorkerTeam(std::min({space.threads, kMostReaders, worthwhile}), space)
         .deal(0, static_cast<int>(tensors.size()), [&](Worker& worker, int index) {
             const TensorInfo& tensor = tensors[index];
             const Type type = space.build.type(tensor);
@@ -171,13 +171,13 @@ Result measure_tensors(const OpenModel& file, const std::string& preset, bool ha
             file.identity() ? space.reuse().get(subject, space.inherited) : std::nullopt) {
         return wire::decode<Result>(*cached);
     }
-    // The entry rests on what its lanes ran, and not on what made the file.
+    // The entry rests on what its workers ran, and not on what made the file.
     Workspace reading = space;
     reading.inherited = {};
     Result result = count_tensors(file, preset, has_source, reading);
     space.inherited.add(reading.inherited);
     if (file.identity() && result.status == Status::ok) {
-        space.reuse().put(subject, wire::encode(result), reading.footprint());
+        space.reuse().put(subject, wire::encode(result), reading.functions_run());
     }
     return result;
 }

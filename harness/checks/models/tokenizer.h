@@ -1,8 +1,8 @@
 #pragma once
 
 #include "harness/checks/input_file.h"
-#include "harness/checks/job.h"
 #include "harness/record/result.h"
+#include "harness/run/job.h"
 
 namespace quantgate {
 

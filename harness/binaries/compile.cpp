@@ -1,0 +1,162 @@
+#include "harness/binaries/compile.h"
+
+#include <algorithm>
+#include <regex>
+#include <set>
+
+#include "base/command.h"
+#include "base/error.h"
+#include "base/folders.h"
+#include "base/machine.h"
+#include "base/sha256.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "quant/operations/operation.h"
+
+namespace quantgate {
+namespace {
+
+/// A macro that lists the presets in llama.h's `enum llama_ftype`.
+std::string presets_macro(const Build& build) {
+    const std::regex enumerator(R"(^(LLAMA_FTYPE_(?:MOSTLY|ALL)_(\w+))\s*(=|,|/|$))");
+    std::string macro = "#define QUANTGATE_PRESETS";
+    for (const std::string& line : split(read_file(build.header("llama.h")), '\n')) {
+        if (std::smatch match; std::regex_search(line, match, enumerator)) {
+            macro += fmt::format(" QUANTGATE_PRESET({}, {})", match.str(2), match.str(1));
+        }
+    }
+    return macro + "\n";
+}
+
+std::string operations_macro(const Build& build) {
+    const std::string header = read_file(build.header("ggml.h"));
+    std::string macro = "#define QUANTGATE_OPERATIONS";
+    for (const Operation& operation : kernel_operations()) {
+        if (header.find(operation.needs) != std::string::npos) {
+            macro += fmt::format(" QUANTGATE_OPERATION({}, {})", operation.name,
+                                 one_line(operation.graph));
+        }
+    }
+    return macro + "\n";
+}
+
+std::vector<std::string> compiler_for(const Build& build) {
+    const CrossTools& cross = build.cross;
+    const bool for_wine = build.is_for_windows() && !kOnWindows;
+    if (cross.compiler.empty() && std::getenv("CXX") == nullptr && for_wine) {
+        return {kMinGw + std::string("g++-posix")};
+    }
+    if (cross.compiler.empty() && std::getenv("CXX") == nullptr && !cross.processor.empty()) {
+        throw Error("{} is for {}. Give its CMake build tree instead, or set CXX to its compiler",
+                    build.root.string(), cross.processor);
+    }
+    return cross.compiler.empty() ? compiler() : cross.compiler;
+}
+
+}  // namespace
+
+std::vector<std::string> compiler() {
+    const char* chosen = std::getenv("CXX");
+    return split(chosen != nullptr && !trim(chosen).empty() ? chosen : "c++", ' ');
+}
+
+WorkerRecipe worker_recipe(const Build& build) {
+    const fs::path root = resource_folder();
+    WorkerRecipe recipe{.source = presets_macro(build) + operations_macro(build),
+                        .compiler = compiler_for(build),
+                        .flags = {"-std=c++20", "-O1", "-w", "-pthread", "-I" + root.string()},
+                        .libraries = build.is_static() ? build.sha256 : ""};
+    recipe.source += build.is_ik_llama ? "#define QUANTGATE_IK_LLAMA\n" : "";
+    if (!build.has_llama()) {
+        recipe.source += "#define QUANTGATE_WITHOUT_LLAMA\n";
+    } else if (read_file(build.header("llama.h")).find("llama_model_init_from_user") !=
+               std::string::npos) {
+        recipe.source += "#define QUANTGATE_MAKES_MODELS\n";
+    }
+    std::vector<fs::path> inputs = build.headers();
+    const fs::directory_iterator own(root / "harness/worker/program");
+    for (const fs::path& file : std::set<fs::path>(begin(own), end(own))) {
+        inputs.push_back(file);
+        const bool needs_llama = file.stem() == "models" || file.stem() == "quantize";
+        const bool of_another_system =
+            file.stem() == (build.is_for_windows() ? "platform_linux" : "platform_windows");
+        // They are compiled as one, which reads the headers only once.
+        if (file.extension() == ".cpp" && (build.has_llama() || !needs_llama) &&
+            !of_another_system) {
+            recipe.source +=
+                fmt::format("#include \"{}\"\n", file.lexically_relative(root).generic_string());
+        }
+    }
+    for (const char* name : {"base/wire.h", "harness/worker/channel.h", "harness/worker/protocol.h",
+                             "model/llama_api.h", "quant/ggml_api.h"}) {
+        inputs.push_back(root / name);
+    }
+    Sha256 hash;
+    for (const fs::path& input : inputs) {
+        hash.add(sha256_of_file(input));
+    }
+    recipe.sources_sha256 = hash.add(recipe.source).finish();
+
+    std::vector<std::string>& flags = recipe.flags;
+    std::ranges::copy(build.ggml_flags(), std::back_inserter(flags));
+    std::ranges::copy(build.link_flags("llama"), std::back_inserter(flags));
+    if (build.is_static()) {
+        flags.insert(flags.end(), {"-DQUANTGATE_STATIC", "-Wl,--wrap=ggml_quantize_chunk"});
+    }
+    flags.emplace_back(build.is_for_windows() ? "-D_FILE_OFFSET_BITS=64" : "-ldl");
+    for (const fs::path& library : build.libraries) {
+        // One step gives the SONAME. The file behind that has the build number in its name.
+        recipe.libraries +=
+            (fs::is_symlink(library) ? fs::read_symlink(library) : library).string();
+    }
+    return recipe;
+}
+
+std::vector<fs::path> library_folders_for(const Build& build, const WorkerRecipe& recipe) {
+    if (!build.is_for_windows()) {
+        return {};
+    }
+    std::vector<fs::path> folders;
+    for (const char* name : {"libwinpthread-1.dll", "libstdc++-6.dll"}) {
+        std::vector<std::string> question = recipe.compiler;
+        question.push_back(fmt::format("-print-file-name={}", name));
+        if (const fs::path file = trim(run_program(question, Errors::apart).output);
+            file.has_parent_path()) {
+            folders.push_back(file.parent_path().lexically_normal());
+        }
+    }
+    folders.push_back(build.library("ggml").parent_path());
+    return folders;
+}
+
+void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program) {
+    fmt::print(stderr, "compiling the worker for {}\n", build.root.string());
+    const fs::path source = program.string() + ".cpp";
+    write_file(source, recipe.source);
+    std::vector<std::string> command = recipe.compiler;
+    command.insert(command.end(), {source.string(), "-o", program.string()});
+    command.insert(command.end(), recipe.flags.begin(), recipe.flags.end());
+    const CommandResult result = run_program(command);
+    if (result.status == 127) {
+        throw Error("the compiler '{}' was not found; {}", command[0],
+                    build.cross.compiler.empty() ? "install it, or set CXX"
+                                                 : "the worker needs the one that made the build");
+    }
+    if (result.status != 0 && tells_of_no_memory(result.output)) {
+        throw Error("the machine has run out of memory while compiling the worker; free some");
+    }
+    if (result.status != 0 && contains(result.output, "No space left")) {
+        throw Error("the disk is full, so the worker cannot be compiled");
+    }
+    if (result.status != 0) {
+        throw Error(
+            "the worker does not compile against {} ({}):\n{}", build.root.string(),
+            build.is_static() && result.output.find("undefined reference") != std::string::npos
+                ? "name the libraries that this static build needs in QUANTGATE_LDFLAGS"
+                : "llama.cpp from February 2025 on is supported",
+            result.output.substr(0, 3000));
+    }
+    require_unchanged(build.stamps);
+}
+
+}  // namespace quantgate

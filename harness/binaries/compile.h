@@ -1,0 +1,33 @@
+#pragma once
+
+#include "harness/binaries/build.h"
+
+namespace quantgate {
+
+struct WorkerProgram {
+    fs::path path;
+    std::string sha256;                     ///< Of its sources and the build's headers.
+    std::vector<fs::path> library_folders;  ///< Where Windows must look for DLLs, the last first.
+};
+
+/// All that a compiled worker depends on.
+struct WorkerRecipe {
+    std::string source;  ///< One file that includes the rest.
+    std::string sources_sha256;
+    std::vector<std::string> compiler;
+    std::vector<std::string> flags;
+    /// Shared libraries by their names alone, so that a rebuilt kernel needs no new worker.
+    std::string libraries;
+};
+
+/// $CXX or c++, in words.
+std::vector<std::string> compiler();
+
+WorkerRecipe worker_recipe(const Build& build);
+
+std::vector<fs::path> library_folders_for(const Build& build, const WorkerRecipe& recipe);
+
+/// Writes the program, and its source beside it.
+void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program);
+
+}  // namespace quantgate

@@ -1,0 +1,148 @@
+#include "harness/checks/follow_up.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "base/command.h"
+#include "base/folders.h"
+#include "base/text.h"
+#include "harness/checks/models/explain.h"
+#include "harness/checks/shrink.h"
+#include "harness/record/protocols.h"
+#include "quant/reproducer.h"
+
+namespace quantgate {
+namespace {
+
+/// Valgrind's first complaint, with the top of its stack.
+std::string run_valgrind(const TestedBuild& build, const fs::path& source) {
+    const std::string binary = (build.scratch().path() / "reproducer").string();
+    std::vector<std::string> command{"cc", "-g", source.string(), "-o", binary, "-lm"};
+    std::ranges::copy(build.target().build.ggml_flags(), std::back_inserter(command));
+    if (const CommandResult compiled = run_program(command); compiled.status != 0) {
+        return "the reproducer did not compile: " + one_line(compiled.output.substr(0, 300));
+    }
+    fmt::print(stderr, "running {} under valgrind\n", source.filename().string());
+    command = {"timeout", "3600", "env", "GGML_NO_BACKTRACE=1"};
+    for (const auto& [name, value] : build.target().variables) {
+        command.push_back(fmt::format("{}={}", name, value));
+    }
+    command.insert(command.end(),
+                   {"valgrind", "-q", "--exit-on-first-error=yes", "--error-exitcode=99", binary});
+    const CommandResult result = run_program(command);
+    std::vector<std::string> lines;
+    for (const std::string& line : split(result.output, '\n')) {
+        const size_t text = line.find("== ");  // lines start with ==PID==
+        if (line.starts_with("==") && text != std::string::npos && lines.size() < 4) {
+            lines.emplace_back(trim(line.substr(text + 3)));
+        }
+    }
+    return lines.empty() ? "it found no memory error" : fmt::to_string(fmt::join(lines, " "));
+}
+
+std::vector<Task> shrinking_tasks(const std::vector<Case>& cases, const Run& run) {
+    std::set<std::array<std::string, 3>> groups;
+    std::vector<Task> tasks;
+    for (const Case& planned : cases) {
+        const Result& result = run.results.at(planned.task.id);
+        if (result.status != Status::fault || (!result.reason.empty() && cases.size() > 1)) {
+            continue;
+        }
+        if (const auto job = shrinking_job(planned.task.job, result);
+            job && groups.insert({family_of(result.id), result.type, result.cause}).second) {
+            tasks.emplace_back(planned.task).job = *job;
+        }
+    }
+    return tasks;
+}
+
+}  // namespace
+
+void write_reproducers(Measurement& measurement, bool valgrind) {
+    const TestedBuild& build = measurement.build();
+    Run& run = measurement.run();
+    if (build.target().build.is_ik_llama) {
+        return;  // a reproducer is written in llama.cpp's API, and would not compile
+    }
+    if (build.target().build.cross.big_endian()) {
+        return;  // its operands would be little-endian
+    }
+    const std::vector<Task> tasks = shrinking_tasks(measurement.cases(), run);
+    const fs::path folder =
+        cache_folder() / "reproducers" / build.target().build.sha256.substr(0, 12);
+    build.run(
+        tasks, build.target().threads, "shrinking faults", [&](size_t task, const Reply& reply) {
+            if (reply.fault) {
+                return;  // the build cannot even make the operands; the case's own fault says so
+            }
+            Result& result = run.results.at(tasks[task].id);
+            const auto reproducer = wire::decode<Reproducer>(reply.answer);
+            const std::string name = replace_all(result.id, "/", "-") + ".c";
+            const std::string& source = run.attachments["reproducers/" + name] =
+                reproducer_heading(result.id + ": " + result.cause, name) + reproducer.source;
+            fs::create_directories(folder);
+            write_file(folder / name, source);
+            result.detail += fmt::format("; shrunk to {} in {}", reproducer.summary, name);
+            if (valgrind) {
+                result.detail += "; valgrind: " + run_valgrind(build, folder / name);
+            }
+        });
+    if (!tasks.empty()) {
+        run.warnings.push_back("C reproducers are in " + folder.string());
+    }
+}
+
+void add_chunks_until_decided(const Run& before, Measurement* live, Measurement& after) {
+    const auto available = [&](const JudgedCase& judged) {
+        return live != nullptr ? live->model(judged.result.id).prepared().budget
+                               : static_cast<int>(judged.before->chunks.size());
+    };
+    while (true) {
+        const auto counts = next_looks(compare_runs(&before, after.run(), {}), available);
+        if (counts.empty()) {
+            return;
+        }
+        if (live != nullptr) {
+            live->extend(counts);
+        }
+        after.extend(counts);
+    }
+}
+
+Explanation explain(Measurement& measurement, const Run& before, const JudgedCase& judged) {
+    const Result& result = judged.result;
+    const std::string scope = scope_of(result.id);
+    const bool retokenized =
+        before.protocols.contains(scope) &&
+        tokenization_changed(before.protocols.at(scope), measurement.run().protocols.at(scope));
+    if (retokenized || (result.kind == Kind::tokenizer && judged.fails)) {
+        return {result.id, "tokenizer", judged.detail};
+    }
+    ModelSetup& setup = measurement.model(result.id);
+    setup.extend_reference(setup.prepared().chunks);
+    const auto planned =
+        std::ranges::find(measurement.cases(), result.id, [](const Case& c) { return c.task.id; });
+    auto scoring = planned->scoring.as<ScoreJob>();
+    if (setup.fault() || !scoring || result.status == Status::absent) {
+        return {result.id, "none", "there are no logits to look into"};
+    }
+    const ExplainJob job{*scoring, result.tensors,
+                         judged.before ? judged.before->tensors : TensorRecords(),
+                         judged.before && judged.before->status == Status::ok &&
+                             judged.outcome != Outcome::identical};
+    const Reply reply = measurement.build().run(
+        {.id = result.id, .job = Job(job), .time_limit = planned->task.time_limit}, "explaining");
+    Explanation explanation =
+        reply.fault
+            ? Explanation{.cause = reply.fault->detail.find("while quantizing") != std::string::npos
+                                       ? "quantizer"
+                                       : "kernel",
+                          .summary = reply.fault->cause + ": " + reply.fault->detail}
+            : wire::decode<Explanation>(reply.answer);
+    explanation.id = result.id;
+    return explanation;
+}
+
+}  // namespace quantgate

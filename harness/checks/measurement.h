@@ -1,0 +1,65 @@
+#pragma once
+
+#include "harness/checks/models/model_setup.h"
+
+namespace quantgate {
+
+/// How many of a scored case's chunks are decoded at first.
+enum class Depth {
+    protocol,
+    budget,
+    full,  ///< As `budget`, and an emulated CPU gets all of each sweep's calls.
+};
+
+/// One build, taken from a selection to a run.
+class Measurement {
+  public:
+    /// Plans the cases and settles their protocols, measuring nothing yet. The baseline, if any,
+    /// supplies calibrated imatrices, and cases that the build may have lost. The build must
+    /// outlive this. `other_names` may be selected too, though neither has them.
+    Measurement(const TestedBuild& build, const Suite& suite, const SelectionOptions& selection,
+                Depth depth, const Run* baseline, std::vector<std::string> other_names = {});
+
+    /// Throws if a filter or a type selects no case of this build, of the baseline or of `other`.
+    void require_each_selects(const Measurement* other = nullptr) const;
+
+    /// Measures every case. Faults that `known` accepts get its reasons.
+    void measure(const Run& known);
+
+    /// Measures these again, in place of their results.
+    void repeat(const std::set<std::string>& ids, const Run& known);
+
+    /// Performs the cases that it has of these, and keeps no results.
+    void visit(const std::set<std::string>& ids, const std::string& title);
+
+    /// Scores further chunks: for each id, up to the given count.
+    void extend(const std::map<std::string, int>& counts);
+
+    [[nodiscard]] Run& run() { return run_; }
+    [[nodiscard]] const TestedBuild& build() const { return build_; }
+    [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }
+    [[nodiscard]] ModelSetup& model(const std::string& id) { return models_.at(scope_of(id)); }
+
+  private:
+    void add(const std::string& scope, const std::function<Plan()>& planner);
+    void add(const ModelInputs& model, const Suite& suite, const Run* baseline);
+    [[nodiscard]] int most_workers() const;
+    bool selects(const std::string& id, const std::string& type);
+    void require_unchanged() const;
+    [[nodiscard]] std::vector<Case> cases_among(const std::set<std::string>& ids) const;
+    void record(std::vector<Result> results, const Run& known);
+    std::vector<Result> execute(const std::vector<Case>& cases, const std::string& title);
+
+    const TestedBuild& build_;
+    Depth depth_;
+    SelectionOptions options_;
+    std::vector<std::string> names_;            ///< All that --types may mean.
+    Fields whole_suite_;                        ///< Each case's type by its id, selected or not.
+    std::map<Kind, int> model_cases_;           ///< How many there are, selected or not.
+    std::map<std::string, ModelSetup> models_;  ///< By scope.
+    std::vector<Case> cases_;
+    Run run_;
+    Sha256 plan_;  ///< Of what every shard must agree on.
+};
+
+}  // namespace quantgate

@@ -1,0 +1,172 @@
+#include "harness/checks/models/corpus_setup.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/folders.h"
+#include "base/text.h"
+#include "harness/checks/models/tokenizer.h"
+#include "model/chat.h"
+
+namespace quantgate {
+namespace {
+
+/// A shorter corpus is tokenized whole, and its protocol has the hash of all its tokens.
+constexpr size_t kLongCorpus = 2 * kMiB;
+
+/// Where a text is cut, its last tokens may differ from the whole text's.
+constexpr size_t kSpareTokens = 1024;
+
+void note_cut_chats(const ModelInputs& model, const std::vector<Token>& tokens, Run& run) {
+    const size_t context = model.settings.context;
+    const size_t all = wire::decode<std::vector<Conversation>>(model.text).size();
+    const size_t kept = tokens.size() / context;
+    if (const size_t needed = model.spec.corpus.chunks_required ? model.spec.corpus.chunks : 2;
+        kept < needed) {
+        throw Error("{} has {} conversations with an answer in their first {} tokens, and {} are "
+                    "needed; give more, a larger --ctx or fewer --chunks",
+                    model.spec.corpus.files.front().string(), kept, context, needed);
+    }
+    size_t cut = 0;
+    for (size_t end = context; end <= tokens.size(); end += context) {
+        cut += tokens[end - 1] != Chunks::kPadding ? 1 : 0;
+    }
+    if (cut > 0 || kept < all) {
+        run.warnings.push_back(fmt::format("{}: of {} conversations, {} are cut at {} tokens, and "
+                                           "{} are left out for having no answer there",
+                                           plain_twin_of(model.scope), all, cut, context,
+                                           all - kept));
+    }
+}
+
+/// Leaves what it has tokenized in `read`.
+std::optional<Tokenized> tokenize_enough(ModelSteps& steps, const ModelInputs& model,
+                                         const Run* baseline, TextToRead& read) {
+    const CorpusSpec& corpus = model.spec.corpus;
+    const std::optional<InputFile>& base = model.files.reference.kld_base;
+    const size_t needed =
+        base ? KldFile(base->path()).chunks().tokens.size()
+             : size_t{1} * std::max(corpus.chunks, corpus.max_chunks) * model.settings.context;
+    const bool whole = model.chat || model.text.size() < kLongCorpus ||
+                       (!base && baseline != nullptr && baseline->protocols.contains(model.scope) &&
+                        is_hex(field_of(baseline->protocols.at(model.scope), "tokens"), 64));
+    // Whether a part is taken must not depend on the tokenizer, which is under test.
+    const bool in_part = !whole && 16 * (needed + kSpareTokens) < model.text.size();
+    for (size_t bytes = in_part ? 6 * (needed + kSpareTokens) : model.text.size();; bytes *= 2) {
+        size_t end = bytes;
+        while (end < model.text.size() && (model.text[end] & 0xc0) == 0x80) {
+            ++end;
+        }
+        read = TextToRead::start_of(model, end);
+        std::optional<Tokenized> made =
+            steps.tokenize(model.files.source, read, model.spec.from_command_line);
+        if (!made || end >= model.text.size()) {
+            return made;
+        }
+        if (made->tokens.size() >= needed + kSpareTokens) {
+            made->tokens.resize(needed);
+            return made;
+        }
+    }
+}
+
+/// A base file brings its tokens. A corpus, if one is given too, must be the text that they spell.
+std::vector<Token> tokens_of_base(ModelSteps& steps, const ModelInputs& model, const fs::path& base,
+                                  const TextToRead& read, const std::vector<Token>& own) {
+    std::vector<Token> stored = KldFile(base).chunks().tokens;
+    const auto unlike = std::ranges::mismatch(stored, own).in1;
+    if (model.spec.corpus.files.empty() || unlike == stored.end()) {
+        return stored;
+    }
+    const fs::path& file = model.spec.corpus.files.front();
+    const std::string start(read.bytes);
+    const std::string plain = replace_all(without_bom(start), "\r", "");
+    for (const auto& [text, advice] :
+         {std::pair{read_corpus(file, {model.spec.corpus.text.encoding, true})
+                        .text.substr(0, 2 * read.bytes.size()),
+                    "with its byte-order mark or Windows line ends; add --raw-bytes"},
+          {plain, "without its byte-order mark or Windows line ends; drop --raw-bytes"},
+          {replace_all(plain, "\n", "\r\n"),
+           "with Windows line ends; leave the text out, or give that copy with --raw-bytes"}}) {
+        if (const auto other =
+                steps.tokenize(model.files.source, {printable(text), read.reading}, true);
+            other && std::ranges::mismatch(stored, other->tokens).in1 == stored.end()) {
+            throw Error("{} was made from the text of {}, but {}", base.string(), file.string(),
+                        advice);
+        }
+    }
+    throw Error("{} was made from another text or tokenizer than {}: they part at token {}",
+                base.string(), file.string(), unlike - stored.begin());
+}
+
+void cut_chunks(ModelSteps& steps, const ModelInputs& model, const TextToRead& read,
+                Tokenized tokenized, Prepared& prepared, Run& run) {
+    std::vector<Token>& tokens = tokenized.tokens;
+    if (!model.chat && has_foreign_token(tokenized, vocabulary_of(*model.files.gguf))) {
+        steps.fail(Fault{"wrong result", "the tokenizer returned an id outside the vocabulary"});
+        return;
+    }
+    // No vocabulary spells the project's own prose in words of twenty bytes.
+    if (!model.spec.corpus.files.empty() &&
+        std::ranges::all_of(model.spec.corpus.files, is_shipped) &&
+        20 * tokens.size() < model.text.size()) {
+        steps.fail(
+            Fault{"wrong result", fmt::format("the tokenizer made only {} tokens of {} bytes",
+                                              tokens.size(), model.text.size())});
+        return;
+    }
+    for (const std::string& line : split(tokenized.warnings, '\n')) {
+        if (!line.ends_with(':') && !line.ends_with('*')) {  // not a banner's frame
+            run.warnings.push_back(fmt::format("{}: the build warns: {}", model.scope, line));
+        }
+    }
+    const CorpusSpec& corpus = model.spec.corpus;
+    const std::optional<InputFile>& base = model.files.reference.kld_base;
+    Fields& protocol = run.protocols[model.scope];
+    if (base) {
+        tokens = tokens_of_base(steps, model, base->path(), read, tokens);
+        protocol["corpus"] = sha256(tokens);
+    } else if (corpus.files.empty()) {
+        return;  // there are only tasks to score
+    }
+
+    const int context = prepared.text.context;
+    const auto available = static_cast<int>(tokens.size() / context);
+    if (model.chat) {
+        note_cut_chats(model, tokens, run);
+    }
+    if (const int needed =
+            corpus.chunks_required ? corpus.chunks : std::min(corpus.chunks, base ? 1 : 2);
+        available < needed) {
+        throw Error("{} is too short: it has {} tokens, and {} chunks of {} need {}; give a longer "
+                    "--corpus, or a smaller --ctx or --chunks",
+                    (base ? base->path() : corpus.files.front()).string(), tokens.size(), needed,
+                    context, int64_t{needed} * context);
+    }
+    prepared.text.tokens = store_input(steps.folder() / "tokens", as_chars(tokens));
+    prepared.text.bos = model.chat ? -1 : tokenized.bos;
+    prepared.chunks = std::min(available, corpus.chunks);
+    prepared.budget = std::clamp(corpus.max_chunks, prepared.chunks, available);
+    protocol[read.bytes.size() < model.text.size() && !base
+                 ? fmt::format("tokens to {}", tokens.size())
+                 : "tokens"] = prepared.text.tokens.sha256;
+    protocol["bos"] = tokenized.bos < 0 ? "none" : fmt::format("token {}", tokenized.bos);
+    protocol["chunks"] = std::to_string(prepared.chunks);
+}
+
+}  // namespace
+
+TextToRead set_up_corpus(ModelSteps& steps, const ModelInputs& model, const Run* baseline,
+                         Prepared& prepared, Run& run) {
+    TextToRead read{};
+    if (auto tokenized = tokenize_enough(steps, model, baseline, read)) {
+        if (!model.files.uploads.empty()) {
+            run.protocols[model.scope]["special_tokens"] = special_tokens(*tokenized);
+        }
+        cut_chunks(steps, model, read, std::move(*tokenized), prepared, run);
+    }
+    return read;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,181 @@
+#include "harness/checks/models/model_setup.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/folders.h"
+#include "base/text.h"
+#include "harness/checks/models/calibration.h"
+#include "harness/checks/models/corpus_setup.h"
+#include "harness/checks/models/upload_audit.h"
+#include "harness/checks/models/worker_team.h"
+
+namespace quantgate {
+namespace {
+
+constexpr int kCalibrationContext = 512;
+
+}  // namespace
+
+ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const Run* baseline,
+                       Run& run)
+    : build_(build),
+      scope_(model.scope),
+      files_(model.files),
+      settings_(model.settings),
+      steps_(build, model),
+      prepared_{.text = {.context = model.settings.context,
+                         .batch = model.settings.batch,
+                         .chat = model.chat},
+                .reference = model.files.reference} {
+    prepared_.reference.folder = {steps_.folder().string()};
+    run.protocols[scope_] = model.protocol;
+    const TextToRead corpus = set_up_corpus(steps_, model, baseline, prepared_, run);
+    audit_uploads(steps_, model, corpus, prepared_, run);
+    const bool calibrated =
+        model.imatrix.empty() && files_.uploads.empty() && !model.spec.no_imatrix;
+    const Imatrix imatrix = calibrated ? calibrate(baseline, run) : model.imatrix;
+    if (imatrix.empty()) {
+        return;
+    }
+    if (hyperparameter(*files_.gguf, "nextn_predict_layers") > 0) {
+        run.warnings.push_back(scope_ + ": no figure covers its MTP layers, which decoding skips; "
+                                        "presets that need an imatrix give them equal importances");
+    }
+    prepared_.imatrix = store_input(steps_.folder() / "imatrix", wire::encode(imatrix));
+    if (const auto lacking = uncalibrated(imatrix, *files_.gguf);
+        !lacking.empty() && !is_shipped(model.spec.imatrix)) {
+        fmt::print(stderr, "{}: no calibration data for {}\n", scope_,
+                   one_line(first_few(lacking, 1000)));
+        run.warnings.push_back(
+            fmt::format("{}: no calibration data for {}", scope_, first_few(lacking, 3)));
+    }
+}
+
+Imatrix ModelSetup::calibrate(const Run* baseline, Run& run) {
+    const CalibrationJob job{files_.source, calibration_text(),
+                             std::min(prepared_.text.context, kCalibrationContext)};
+    // Where there is a side before, it gives the imatrix, which would otherwise follow the change.
+    const Cache& cache = build_.cache();
+    const std::string key = cache_key("imatrix", job, build_.capabilities().fingerprints.computing,
+                                      build_.target().threads);
+    const std::string attachment = imatrix_attachment(scope_);
+    const bool inherited = baseline != nullptr && baseline->attachments.contains(attachment) &&
+                           baseline->protocols.contains(scope_) &&
+                           Fields(baseline->protocols.at(scope_))["model"] == files_.source.sha256;
+    std::optional<std::string> made =
+        inherited ? baseline->attachments.at(attachment) : cache.get(key);
+    if (!made) {
+        made = steps_.run(job, "calibrating");
+    }
+    if (!made) {
+        return {};
+    }
+    const fs::path file = store_input(steps_.folder() / "imatrix.dat", *made).path();
+    Imatrix imatrix;
+    try {
+        imatrix = read_imatrix(file);
+    } catch (const Error&) {
+        steps_.fail(Fault{"non-finite value",
+                          "the activations gathered for the imatrix are not all finite"});
+        return {};
+    }
+    if (!inherited) {
+        cache.put(key, *made);
+    }
+    run.protocols[scope_]["imatrix"] = sha256(run.attachments[attachment] = serialize(imatrix));
+    return imatrix;
+}
+
+double ModelSetup::most_workers() const {
+    return most_copies(*files_.gguf, settings_);
+}
+
+Task ModelSetup::ready(const Case& planned, int workers) {
+    const double megaweights = megaweights_of(*files_.gguf);
+    const std::string& type = planned.type;
+    if (files_.uploads.empty() && type != kReference && planned.kind != Kind::tokenizer) {
+        // Quantized files have under 9 bits a weight.
+        build_.scratch().require_space(workers * 1e6 * megaweights *
+                                       (type == "F32"           ? 4
+                                        : type.ends_with("F16") ? 2
+                                                                : 1.1));
+    }
+    Task task = planned.task;
+    if (const auto job = task.job.as<ScoreJob>()) {
+        extend_reference(job->range.last);
+        // Seconds for a million weights, roughly: types with grids are the slow ones to quantize.
+        task.cost = 5e-4 * megaweights * job->text.context * (job->range.last - job->range.first);
+        if (FunctionsRun unused;
+            job->file.recipe &&
+            !build_.reuse().find(file_subject(job->file, build_.target()), unused)) {
+            task.grids = build_.capabilities().grids_for(job->file.recipe->preset);
+            task.cost += megaweights * (type.starts_with("IQ") ? 0.8 : 0.2);
+        }
+    }
+    return task;
+}
+
+void ModelSetup::extend_reference(int count) {
+    const Reference& reference = prepared_.reference;
+    if (fault() || !reference.is_computed() || count <= reference_chunks_) {
+        return;
+    }
+    ReferenceJob job{files_.source, prepared_.text, reference};
+    const Chunks chunks = read_chunks(job.text, count);
+    for (int& index = reference_chunks_; index < count; ++index) {
+        if (!build_.reuse().fetch(chunk_subject(job, chunks, index, build_.target()),
+                                  reference.chunk_file(index), reference_functions_)) {
+            job.chunks.push_back(index);
+        }
+    }
+    if (!job.chunks.empty()) {
+        build_.scratch().require_space(
+            4.0 * chunks.scored(job.chunks.front()) *
+            static_cast<double>(job.chunks.size() * reference.width(*files_.gguf)));
+        compute_reference(job);
+    }
+}
+
+/// Chunks on threads of their own lose no time in waiting for each other.
+void ModelSetup::compute_reference(const ReferenceJob& job) {
+    const Target& target = build_.target();
+    const int workers = copies_for(target.on_cpu() ? most_workers() : 1, target.threads);
+    std::vector<Task> tasks;
+    for (int worker = 0; worker < workers && worker < std::ssize(job.chunks); ++worker) {
+        ReferenceJob share = job;
+        share.chunks.clear();
+        for (size_t i = worker; i < job.chunks.size(); i += workers) {
+            share.chunks.push_back(job.chunks[i]);
+        }
+        tasks.emplace_back(steps_.task_for(Job(share))).watched = true;
+    }
+    build_.run(tasks, workers, "reference logits", [&](size_t /*task*/, const Reply& reply) {
+        steps_.fail(reply.fault);
+        reference_functions_.add(reply.functions_run);
+    });
+    require_unchanged();
+}
+
+void ModelSetup::write_kld_base(const fs::path& path) {
+    if (prepared_.text.chat) {
+        throw Error("llama-perplexity's base file holds plain text, and not conversations");
+    }
+    const TemporaryFolder staging(fs::absolute(path).parent_path() / ".quantgate-");
+    const fs::path partial = staging.path() / path.filename();
+    require_space(staging.path(),
+                  1.0 * prepared_.chunks * Chunks{.context = prepared_.text.context}.scored() *
+                      static_cast<double>(kld_row_size(vocabulary_of(*files_.gguf))),
+                  "make room, or ask for fewer --chunks");
+    extend_reference(prepared_.chunks);
+    if (steps_.run(BaseFileJob{files_.source,
+                               prepared_.text,
+                               prepared_.reference,
+                               prepared_.chunks,
+                               {partial.string()}},
+                   "writing the base file")) {
+        fs::rename(partial, path);
+    }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "harness/checks/measurement.h"
+
+namespace quantgate {
+
+/// Adds the speed cases to `after`'s run, once everything else has been measured. With `before`,
+/// the two builds take turns and each case gets a ratio. A `margin`, as a fraction, makes them
+/// gate.
+/// With `only`, it times just those lower-case types' quantizers, and presets of one model.
+void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin,
+                   const std::set<std::string>& only = {});
+
+}  // namespace quantgate

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "harness/record/run.h"
+#include "harness/run/job.h"
+
+namespace quantgate {
+
+/// A planned case. Its id is the task's, and the job's answer is a Result.
+struct Case {
+    Task task;
+    std::string type;
+    Kind kind;
+    Margins margins;
+    std::optional<Fault> defect;  ///< Found while planning; it holds whatever the job answers.
+    Job scoring;  ///< Of a case that runs a model's file: the job that scores that file.
+};
+
+/// Whether a case of that id and type is selected.
+using Selects = std::function<bool(const std::string& id, const std::string& type)>;
+
+/// The selected cases of one scope.
+struct Plan {
+    std::vector<Case> cases;
+    Fields protocol;
+};
+
+/// Stands for a case that cannot apply here.
+struct SkipJob {
+    using Answer = Result;
+    std::string why;
+};
+
+inline Result perform(const SkipJob& job, Workspace& /*space*/) {
+    return {.status = Status::skipped, .detail = job.why};
+}
+
+/// A case on one type's blocks. Calls take milliseconds, but a GPU driver may compile shaders
+/// first.
+template <typename T>
+Case block_case(std::string id, Kind kind, const Type& type, const T& job, double cost) {
+    return {{std::move(id), Job(job), {type}, cost, /*time_limit=*/30}, type.name, kind};
+}
+
+}  // namespace quantgate

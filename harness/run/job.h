@@ -1,0 +1,83 @@
+#pragma once
+
+// A job is a plain struct that holds all that its answer depends on besides the build. It names the
+// type of its `Answer`, has a `perform` function, and is listed in checks/all_jobs.h.
+
+#include <typeinfo>
+
+#include "harness/run/reuse.h"
+#include "harness/worker/worker.h"
+
+namespace quantgate {
+
+/// Any job, as bytes.
+class Job {
+  public:
+    Job() = default;
+
+    template <typename T>
+    explicit Job(const T& job)
+        : name_(typeid(T).name()), bytes_(wire::encode(job)), hash_(cache_key(name_, job)) {}
+
+    /// Changes with every field, but for where its files lie.
+    [[nodiscard]] const std::string& hash() const { return hash_; }
+    [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] const std::string& bytes() const { return bytes_; }
+
+    template <typename T> [[nodiscard]] std::optional<T> as() const {
+        return name_ == typeid(T).name() ? std::optional(wire::decode<T>(bytes_)) : std::nullopt;
+    }
+
+  private:
+    std::string name_;
+    std::string bytes_;
+    std::string hash_;
+};
+
+/// A job, with what it takes to schedule it.
+struct Task {
+    std::string id;
+    Job job;
+    /// Types whose grids it needs. A worker builds them once, and forks for each job.
+    std::vector<Type> grids;
+    double cost = 1;             ///< Estimated seconds, for the order of work and the ETA.
+    unsigned time_limit = 60;    ///< Seconds for each call into the build.
+    bool sets_up_grids = false;  ///< The job does so itself, if it comes to need them.
+    bool watched = false;        ///< Its reply says which functions it rests on.
+};
+
+/// What a job works with. All of it is covered by the fingerprints and the thread counts, which are
+/// the rest of the key of its answer.
+struct Workspace {
+    Worker& worker;
+    const Target& target;
+    const Capabilities& build;
+    const Cache& cache;
+    fs::path scratch;
+    int threads;  ///< This job's share.
+    /// Takes how much of the job is done, from 0 to 1.
+    std::function<void(double)> progress;
+    FunctionsRun
+        inherited;  ///< From the cache entries that the job has used, and its other workers.
+
+    [[nodiscard]] Reuse reuse() const { return {cache, build}; }
+
+    /// What has run in its session, or before any.
+    [[nodiscard]] FunctionsRun entered_in(Worker& any) const {
+        return functions_run_of(build.fingerprints,
+                                any.connection().call(protocol::ListUnentered()));
+    }
+
+    /// All that the job rests on so far.
+    [[nodiscard]] FunctionsRun functions_run() const {
+        FunctionsRun all = entered_in(worker);
+        all.add(inherited);
+        return all;
+    }
+};
+
+/// Performs the job of that name, and returns its encoded answer.
+using PerformJob = std::string (*)(const std::string& name, std::string_view bytes,
+                                   Workspace& space);
+
+}  // namespace quantgate

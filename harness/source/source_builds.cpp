@@ -1,0 +1,100 @@
+#include "harness/source/source_builds.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// Stored runs are shared, so an argument with a path keeps only its name.
+std::string without_paths(const std::vector<std::string>& arguments) {
+    std::vector<std::string> words;
+    for (const std::string& word : arguments) {
+        const size_t slash = word.find('/');
+        words.push_back(slash == std::string::npos
+                            ? shell_word(word)
+                            : word.substr(0, std::min(slash, word.find('=') + 1)) + "...");
+    }
+    return one_line(fmt::to_string(fmt::join(words, " ")));
+}
+
+}  // namespace
+
+SourceBuilds::SourceBuilds(const SourceOptions& source, const CacheOptions& cache)
+    : cache_(cache.disabled ? Cache(scratch_.path() / "entries", UINTMAX_MAX)
+                            : user_cache(cache.disk_budget)),
+      repository_(std::make_shared<Repository>(
+          source.repository.empty() ? fs::current_path() : source.repository,
+          scratch_.path() / "git")),
+      cmake_arguments_(source.cmake_arguments),
+      toolchain_(toolchain_hash(cmake_arguments_)) {}
+
+SourceBuilds::SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with_llama)
+    : cache_(native.cache_),
+      repository_(native.repository_),
+      cmake_arguments_(native.cmake_arguments_),
+      target_(with_llama ? "llama" : "ggml"),
+      tools_(cpu.tools) {
+    std::ranges::copy(cpu.cmake_arguments, std::back_inserter(cmake_arguments_));
+    toolchain_ = toolchain_hash(cmake_arguments_) + target_;
+}
+
+SourceBuilds::~SourceBuilds() {
+    folder_.reset();
+    cache_.trim();
+}
+
+const fs::path& SourceBuilds::folder() {
+    if (!folder_) {
+        scratch_.require_space(500.0 * kMiB);
+        folder_.emplace(cache_.path_of(cache_key("build tree", toolchain_)));
+        tree_.emplace(folder_->path(), cmake_arguments_, target_);
+    }
+    return folder_->path();
+}
+
+fs::path SourceBuilds::prefix(const std::string& role) {
+    return folder() / role;
+}
+
+Build SourceBuilds::installed(const std::string& role) {
+    Build build = find_build(prefix(role));
+    if (!tools_.compiler.empty()) {
+        build.cross = tools_;
+    }
+    return build;
+}
+
+std::string SourceBuilds::key_of(const Revision& revision) const {
+    return cache_key("libraries", toolchain_, repository_->hashes(revision).all);
+}
+
+const BuildTree& SourceBuilds::tree_at(const Revision& revision) {
+    folder();
+    if (const std::string key = key_of(revision); key != made_) {
+        made_.clear();
+        tree_->make(*repository_, revision);
+        made_ = key;
+    }
+    return *tree_;
+}
+
+Build SourceBuilds::build(const Revision& revision, const std::string& role) {
+    const fs::path place = prefix(role);
+    const std::string key = key_of(revision);
+    std::optional<std::string> files = cache_.get(key);
+    if (!files) {
+        files = wire::encode(tree_at(revision).files());
+        cache_.put(key, *files);
+    }
+    install(wire::decode<std::vector<InstalledFile>>(*files), place);
+    Build build = installed(role);
+    build.origin = {{"commit", revision.commit.id + (revision.edited ? "-dirty" : "")},
+                    {"build_number", repository_->build_number(revision)},
+                    {"cmake", without_paths(cmake_arguments_)}};
+    std::erase_if(build.origin, [](const auto& field) { return field.second.empty(); });
+    return build;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include "harness/binaries/build.h"
+#include "harness/binaries/cpus.h"
+#include "harness/cache/cache.h"
+#include "harness/cache/kept_folder.h"
+#include "harness/cache/scratch.h"
+#include "harness/config/options.h"
+#include "harness/source/build_tree.h"
+
+namespace quantgate {
+
+/// Builds a repository's revisions, all with the same options, in the cache.
+class SourceBuilds {
+  public:
+    SourceBuilds(const SourceOptions& source, const CacheOptions& cache);
+    /// The same repository for another CPU. The first must outlive it.
+    SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with_llama);
+    ~SourceBuilds();
+    SourceBuilds(const SourceBuilds&) = delete;
+    SourceBuilds& operator=(const SourceBuilds&) = delete;
+
+    [[nodiscard]] const Repository& repository() const { return *repository_; }
+    [[nodiscard]] const Cache& cache() const { return cache_; }
+
+    /// Equal for revisions that give the same libraries.
+    [[nodiscard]] std::string key_of(const Revision& revision) const;
+
+    /// Installs the revision's libraries in place of those that had the role.
+    Build build(const Revision& revision, const std::string& role);
+
+    /// Where a role's libraries lie. It stays the same, so one compiled worker serves them all.
+    fs::path prefix(const std::string& role);
+
+    /// What lies there now.
+    Build installed(const std::string& role);
+
+    /// The build tree, brought to the revision.
+    const BuildTree& tree_at(const Revision& revision);
+
+  private:
+    const fs::path& folder();
+
+    Scratch scratch_;
+    Cache cache_;
+    std::shared_ptr<const Repository> repository_;
+    std::vector<std::string> cmake_arguments_;
+    std::string target_ = "llama";
+    CrossTools tools_;
+    std::string toolchain_;
+    std::optional<KeptFolder> folder_;
+    std::optional<BuildTree> tree_;
+    std::string made_;  ///< The key of the tree's revision.
+};
+
+}  // namespace quantgate

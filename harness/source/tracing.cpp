@@ -1,0 +1,223 @@
+#include "harness/source/tracing.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "base/command.h"
+#include "base/machine.h"
+#include "base/text.h"
+#include "harness/binaries/origin.h"
+#include "harness/source/count_writer.h"
+
+namespace quantgate {
+namespace {
+
+/// With -g, a statement that consists of intrinsics keeps its own line. Counts from two threads
+/// would be lost without atomics, and gcov derives some counts from others.
+constexpr const char* kTraceFlags = " -w -Og -g -fno-lto --coverage -fprofile-update=atomic";
+
+/// x86's repacked kernels use aligned loads on unaligned data, which only -O3 gets away with.
+constexpr const char* kUnalignedMoves = " -Wa,-muse-unaligned-vector-move";
+
+std::string traced(size_t object, const char* extension) {
+    return fmt::format("traced/{}.{}", object, extension);
+}
+
+/// The gcov that belongs to the compiler.
+std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
+    const auto ask = [&](const char* question) {
+        return std::string(trim(run_program({compiler, question}).output));
+    };
+    const std::string version = split(ask("-dumpversion") + ".0", '.').front();
+    const std::string of_system = ask("-dumpmachine") + "-gcov-" + version;
+    for (const auto& command :
+         clang ? std::vector<std::vector<std::string>>{{ask("-print-prog-name=llvm-cov"), "gcov"},
+                                                       {"llvm-cov-" + version, "gcov"}}
+               : std::vector<std::vector<std::string>>{{replace_all(compiler, "gcc", "gcov")},
+                                                       {of_system},
+                                                       {"gcov-" + version},
+                                                       {"gcov"}}) {
+        if (command.front() != compiler &&
+            run_program({command.front(), "--version"}).status == 0) {
+            return command;
+        }
+    }
+    throw Error("showing that the change ran needs {}; install it",
+                clang ? "llvm-cov, of the package llvm" : "gcov, of the package gcc");
+}
+
+}  // namespace
+
+TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& paths)
+    : tree_(tree),
+      compiler_(cmake_value(tree.binary(), "CMAKE_C_COMPILER")),
+      clang_(run_program({compiler_, "--version"}).output.find("clang") != std::string::npos) {
+    for (const std::string& path : paths) {
+        traces_[path] = {};
+    }
+    const std::set<std::string> objects = find_objects();
+    for (const auto& entry : nlohmann::json::parse(tree.ninja_tool("compdb"))) {
+        const Step step{entry.at("output"), entry.at("command")};
+        if (objects.contains(step.output)) {
+            compiles_.push_back(step);
+        } else if (step.command.find(" -shared ") != std::string::npos) {
+            links_.push_back(step);
+        }
+    }
+    fs::remove_all(tree.binary() / "traced");
+    fs::create_directories(tree.binary() / "traced");
+    std::vector<std::string> commands;
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "i")) +
+                           " -w -E -dD");
+    }
+    shell(commands);
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        read_preprocessed(read_file(tree.binary() / traced(i, "i")));
+    }
+}
+
+std::string TracedBuild::relative(const std::string& path) const {
+    return (tree_.binary() / path)
+        .lexically_normal()
+        .lexically_relative(tree_.source())
+        .generic_string();
+}
+
+/// Of the many objects that include a header, those of the lowest layer stand for the rest: ggml
+/// with llama-quant.cpp, the rest of libllama, or its models.
+std::set<std::string> TracedBuild::find_objects() {
+    std::map<std::string, std::map<int, std::set<std::string>>> layers;
+    for (const auto& [object, inputs] : tree_.dependencies()) {
+        for (const std::string& input : inputs) {
+            const auto found = traces_.find(relative(input));
+            if (found == traces_.end()) {
+                continue;
+            }
+            found->second.compiled = true;
+            if (const fs::path kind = fs::path(object).stem().extension();
+                kind == ".c" || kind == ".cpp") {
+                const bool lowest =
+                    object.starts_with("ggml/") ||
+                    (contains(object, "quant") && found->first.starts_with("ggml/"));
+                layers[found->first][lowest                         ? 0
+                                     : contains(object, "/models/") ? 2
+                                                                    : 1]
+                    .insert(object);
+            }
+        }
+    }
+    std::set<std::string> objects;
+    for (auto& [path, users] : layers) {
+        traces_[path].traceable = true;
+        objects.merge(users.begin()->second);
+    }
+    return objects;
+}
+
+void TracedBuild::read_preprocessed(std::string_view text) {
+    FileTrace* file = nullptr;
+    int number = 0;
+    for (const std::string& line : lines_of(text)) {
+        if (const size_t quote = line.find('"');
+            line.starts_with("# ") && quote != std::string::npos) {
+            const auto found =
+                traces_.find(relative(line.substr(quote + 1, line.rfind('"') - quote - 1)));
+            file = found == traces_.end() ? nullptr : &found->second;
+            number = std::atoi(&line[2]);
+            continue;
+        }
+        if (file != nullptr && !trim(line).empty()) {
+            file->kept.insert(number);
+        }
+        ++number;
+    }
+}
+
+void TracedBuild::shell(const std::vector<std::string>& commands) const {
+    const fs::path list = tree_.binary() / "traced/commands";
+    write_file(list, fmt::to_string(fmt::join(commands, std::string_view("\0", 1))));
+    const CommandResult result =
+        run_program({"env", "-C", tree_.binary().string(), "CCACHE_DISABLE=1", "xargs", "-0rn1",
+                     "-a", list.string(), "-P", std::to_string(usable_cores()), "sh", "-c"});
+    if (result.status != 0) {
+        throw Error("the changed files do not build with line counts, so nothing shows that the "
+                    "change ran:\n{}",
+                    result.output.substr(0, 3000));
+    }
+}
+
+void TracedBuild::install_to(const fs::path& prefix) const {
+    // A Clang that cross-compiles has no runtime for the counts. Its debug information for RISC-V
+    // crashes Debian 12's linker, and its counts need none.
+    const std::string target = clang_ ? cmake_value(tree_.binary(), "CMAKE_C_COMPILER_TARGET") : "";
+    const bool has_runtime = target.empty();
+    write_file(tree_.binary() / "traced/writer.c", count_writer_source(!has_runtime));
+    std::vector<std::string> commands{shell_word(compiler_) +
+                                      " -fPIC -c traced/writer.c -o traced/writer.o"};
+    std::string further;
+    if (!has_runtime) {
+        commands.front() += " --target=" + shell_word(target);
+        further = " -g0";
+    } else if (run_program({compiler_, std::string(trim(kUnalignedMoves)), "-c", "-xc", "/dev/null",
+                            "-o", (tree_.binary() / "traced/probe.o").string()})
+                   .status == 0) {
+        further = kUnalignedMoves;
+    }
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "o")) +
+                           kTraceFlags + further);
+    }
+    shell(commands);
+
+    install(tree_.files(), prefix);
+    commands.clear();
+    for (const Step& link : links_) {
+        std::string command = link.command;
+        for (size_t i = 0; i < compiles_.size(); ++i) {
+            command = replace_all(command, " " + compiles_[i].output, " " + traced(i, "o"));
+        }
+        if (const fs::path library = prefix / "lib" / fs::path(link.output).filename();
+            command != link.command) {
+            commands.push_back(replace_all(
+                command, " -o " + link.output,
+                fmt::format("{} traced/writer.o -o {}", has_runtime ? " --coverage" : "",
+                            shell_word(library.string()))));
+        }
+    }
+    shell(commands);
+}
+
+Traces TracedBuild::read() const {
+    Traces traces = traces_;
+    for (size_t i = 0; i < compiles_.size(); ++i) {
+        if (!fs::exists(tree_.binary() / traced(i, "gcno"))) {
+            continue;
+        }
+        std::vector<std::string> command = gcov_for(compiler_, clang_);
+        command.insert(command.begin(), {"env", "-C", tree_.binary().string()});
+        command.insert(command.end(), {"--stdout", traced(i, "gcda")});
+        const CommandResult report = run_program(command, Errors::apart);
+        if (report.status != 0) {
+            throw Error("gcov cannot read the line counts: {}", report.errors);
+        }
+        // Its lines are COUNT:NUMBER:TEXT. The count is '-' without code, and not a number for 0.
+        FileTrace* file = nullptr;
+        for (const std::string& line : lines_of(report.output)) {
+            const size_t colon = line.find(':');
+            const std::string_view count = trim(std::string_view(line).substr(0, colon));
+            const int number = colon == std::string::npos ? 0 : std::atoi(&line[colon + 1]);
+            if (const size_t name = line.find(":Source:");
+                number == 0 && name != std::string::npos) {
+                const std::string path = relative(line.substr(name + 8));
+                file = path.starts_with("..") ? nullptr : &traces[path];
+            } else if (file != nullptr && number > 0 && !count.empty() && count != "-") {
+                file->counted[number] |= count.front() >= '1' && count.front() <= '9';
+            }
+        }
+    }
+    return traces;
+}
+
+}  // namespace quantgate

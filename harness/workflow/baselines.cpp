@@ -1,0 +1,135 @@
+#include "harness/workflow/baselines.h"
+
+#include <algorithm>
+
+#include "base/folders.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "harness/record/faults.h"
+#include "harness/record/protocols.h"
+#include "harness/store/store.h"
+#include "quant/gpu.h"
+
+namespace quantgate {
+namespace {
+
+/// Whether it was made with, or has been checked against, the build's headers.
+bool is_of_version(const fs::path& baseline, const TestedBuild& build) {
+    return field_of(load_provenance(baseline), "headers").find(build.target().build.api_sha256) !=
+           std::string::npos;
+}
+
+/// How many types only one of the two has.
+size_t distance(const fs::path& baseline, const TestedBuild& build) {
+    std::set<std::string> types;
+    for (const Row& row : read_table(baseline / "kernels.csv", {"type"})) {
+        types.insert(row.text("type"));
+    }
+    const std::vector<Type>& own = build.capabilities().types;
+    return own.size() + types.size() - 2 * std::ranges::count_if(own, [&](const Type& type) {
+                                           return types.contains(type.name);
+                                       });
+}
+
+/// Adds the faults that are known of the build's instruction sets alone.
+Run with_faults_of_cpu(Run baseline, const TestedBuild& build) {
+    const std::string sets = field_of(build.capabilities().provenance, "instruction_sets");
+    std::error_code ignored;
+    for (const auto& entry :
+         fs::directory_iterator(resource_folder() / "baselines/cpus", ignored)) {
+        if (field_of(load_provenance(entry), "instruction_sets") == sets) {
+            for (auto& [id, result] : load_run(entry).results) {
+                baseline.results[id] = std::move(result);
+            }
+        }
+    }
+    return baseline;
+}
+
+}  // namespace
+
+fs::path own_baseline(const fs::path& given) {
+    std::error_code ignored;
+    const bool local = has_tables("baselines") &&
+                       !fs::equivalent("baselines", resource_folder() / "baselines", ignored);
+    return given.empty() && local ? "baselines" : given;
+}
+
+std::vector<fs::path> shipped_baselines() {
+    std::set<fs::path> folders{resource_folder() / "baselines"};
+    for (const auto& entry : fs::directory_iterator(*folders.begin())) {
+        if (has_tables(entry)) {
+            folders.insert(entry);
+        }
+    }
+    return {folders.begin(), folders.end()};
+}
+
+std::optional<fs::path> shipped_for(const TestedBuild& build) {
+    const std::vector<fs::path> all = shipped_baselines();
+    const auto found = std::ranges::find_if(
+        all, [&](const fs::path& folder) { return is_of_version(folder, build); });
+    return found == all.end() ? std::nullopt : std::optional(*found);
+}
+
+ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build) {
+    if (const fs::path own = own_baseline(given); !own.empty()) {
+        return {own, load_run(own)};
+    }
+    return nearest_shipped(build);
+}
+
+ChosenBaseline nearest_shipped(const TestedBuild& build) {
+    if (const auto fitting = shipped_for(build)) {
+        return {*fitting, with_faults_of_cpu(load_run(*fitting), build)};
+    }
+    const fs::path nearest = std::ranges::min(
+        shipped_baselines(), {}, [&](const fs::path& folder) { return distance(folder, build); });
+    return {nearest, with_faults_of_cpu(load_run(nearest), build), false};
+}
+
+void fill_from_shipped(Run& baseline, const TestedBuild& build,
+                       const std::vector<std::string>& planned, Run& run) {
+    const auto lacks = [&](const std::string& id) { return !baseline.results.contains(id); };
+    const auto folder = std::ranges::any_of(planned, lacks) ? shipped_for(build) : std::nullopt;
+    if (!folder) {
+        return;
+    }
+    const Run shipped = load_run(*folder);
+    size_t count = 0;
+    for (const std::string& id : planned) {
+        const std::string scope = scope_of(id);
+        if (lacks(id) && shipped.results.contains(id) &&
+            differences(shipped.protocols.at(scope), run.protocols.at(scope)).empty()) {
+            baseline.results[id] = shipped.results.at(id);
+            baseline.protocols.emplace(scope, shipped.protocols.at(scope));
+            if (family_of(id) == "kernels" && !same_kernels(shipped, baseline)) {
+                baseline.provenance["instruction_sets"] = kMixed;
+            }
+            ++count;
+        }
+    }
+    if (count > 0) {
+        run.warnings.push_back(fmt::format(
+            "baselines/ lacks {} of the cases, which are judged against the shipped baseline",
+            count));
+    }
+}
+
+Run known_faults(const fs::path& given, const TestedBuild& build) {
+    Run shipped = nearest_shipped(build).run;
+    if (const Target& target = build.target(); !target.on_cpu()) {
+        std::erase_if(shipped.results,
+                      [](const auto& entry) { return entry.second.kind == Kind::kernel; });
+        if (const fs::path folder = resource_folder() / "baselines/gpus/cuda";
+            gpu::is_cuda(target.device) && is_run(folder)) {
+            for (auto& [id, result] : load_run(folder).results) {
+                shipped.results[id] = std::move(result);
+            }
+        }
+    }
+    const fs::path own = own_baseline(given);
+    return own.empty() ? shipped : known_to_either(load_run(own), std::move(shipped));
+}
+
+}  // namespace quantgate

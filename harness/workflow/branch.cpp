@@ -1,0 +1,146 @@
+#include "harness/workflow/branch.h"
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "base/text.h"
+#include "harness/checks/speed.h"
+#include "harness/judge/change.h"
+#include "harness/source/line_status.h"
+#include "harness/workflow/change_coverage.h"
+#include "harness/workflow/comparison.h"
+#include "harness/workflow/other_cpus.h"
+#include "harness/workflow/steps.h"
+#include "harness/workflow/stored.h"
+
+namespace quantgate {
+namespace {
+
+/// `command` compares the same revisions, with no selection.
+std::string remedy_for(const ChangedFile& file, const Request& request,
+                       const std::string& command) {
+    const SelectionOptions& selection = request.options.selection;
+    const bool narrowed = request.options.suite != "quick" || !selection.types.empty() ||
+                          !selection.filters.empty() || !selection.group.empty() ||
+                          selection.shards > 0;
+    const OptionalBackend* backend = optional_backend_of(file.path);
+    const std::string flags =
+        backend != nullptr && !backend->flags.empty() ? " " + backend->flags : "";
+    if (!file.built) {
+        return "Make a file with each side's tools, and run: quantgate eval --reference MODEL "
+               "--quant BEFORE AFTER --corpus TEXT";
+    }
+    if (!file.not_executed.empty()) {
+        return "Run: " + command + (!flags.empty() ? flags : narrowed ? "" : " --suite nightly");
+    }
+    for (const auto& [why, lines] : file.not_compiled) {
+        return fmt::format("On a machine with {}, run: {}{}",
+                           why.substr(why.starts_with("needs ") ? 6 : 21), command, flags);
+    }
+    return "";
+}
+
+/// For a change from which no library is made. Its run has no cases.
+Evidence unbuilt(const Request& request, const ChangeText& text, const Fields& before,
+                 const Revision& after) {
+    SourceChange change{text.uncounted, text.unrelated};
+    std::vector<std::string> paths = text.unrelated;
+    for (ChangedFile& file : change.files) {
+        file.remedy = remedy_for(file, request, "");
+        paths.push_back(file.path);
+    }
+    Run run{.provenance = {{"commit", after.commit.id + (after.edited ? "-dirty" : "")},
+                           {"date", timestamp()}},
+            .selection = {.shard = request.options.selection.shard,
+                          .shards = request.options.selection.shards},
+            .warnings = {fmt::format("nothing was built or measured, as the libraries are not made "
+                                     "from any changed file ({})",
+                                     first_few(paths, 3))}};
+    return store_judged(request,
+                        {.grounds = Grounds::no_code,
+                         .expectations = request.expectations,
+                         .provenance = run.provenance,
+                         .baseline_provenance = before,
+                         .warnings = run.warnings,
+                         .source_change = change},
+                        run);
+}
+
+}  // namespace
+
+bool compares_revisions(const Request& request) {
+    return !request.source.repository.empty() || !request.source.cmake_arguments.empty() ||
+           request.source.cpus != SourceOptions().cpus ||
+           !(fs::is_directory(request.before.folder) && fs::is_directory(request.build.folder));
+}
+
+Evidence compare_revisions(Request request) {
+    const std::string before_name = request.before.folder.string();
+    const std::string after_name = request.build.folder.string();
+    if (!before_name.empty() && !after_name.empty() && request.source.repository.empty()) {
+        for (const auto& [one, other] :
+             {std::pair{before_name, after_name}, {after_name, before_name}}) {
+            if (fs::is_directory(one) && !fs::is_directory(other)) {
+                throw Error("the build {} is not a folder. If {} is a branch too, add --repo .",
+                            other, one);
+            }
+        }
+    }
+    check_out(request);
+    require_cpus(request);
+    const MeasureOptions& options = request.options;
+    const Suite suite = suite_of(options);
+    SourceBuilds builds(request.source, request.options.cache);
+    const Repository& repository = builds.repository();
+    const Revision after =
+        after_name.empty() ? repository.working_tree() : repository.revision(after_name);
+    const Base base =
+        before_name.empty() ? repository.merge_base(after) : Base{repository.revision(before_name)};
+    const Revision& before = base.revision;
+    Fields base_fields{{"commit", before.commit.id}};
+    if (!base.branch.empty()) {
+        base_fields["branch"] = base.branch;
+        fmt::print(stderr, "the base is {} of {}, {} commit{} back\n", before.name(),
+                   one_line(base.branch), base.distance, base.distance == 1 ? "" : "s");
+    }
+    if (before.tree == after.tree) {
+        throw Error("there is no change to judge: {} has the files of {}. To judge the last "
+                    "commit, add --before HEAD~1",
+                    after_name.empty() ? "the working tree" : after_name, before.name());
+    }
+    const ChangeText text = read_change(repository, before, after);
+    std::ranges::copy(repository.expectations(before, after),
+                      std::back_inserter(request.expectations));
+    if (!text.touches_libraries) {
+        return unbuilt(request, text, base_fields, after);
+    }
+
+    const Build old_libraries = builds.build(before, "before");
+    const Build new_libraries = builds.build(after, "after");
+    Comparison comparison(request, old_libraries, new_libraries);
+    const std::string sides =
+        source_flags(request) + fmt::format(" --before {:.12}", before.commit.id) +
+        (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
+    SourceChange change = trace_change(text, builds, after, comparison.after(),
+                                       {suite, options.selection, options.worker, options.cache});
+    // The comment for a pull request needs speeds. Other formats are not made to wait for them.
+    if (request.report.format == "md" && !request.speed && !request.speed_gate) {
+        measure_speed(&comparison.before(), comparison.after(), std::nullopt,
+                      types_to_time(comparison.judge(sides), change));
+    }
+    Evidence evidence = comparison.explained(comparison.judge(sides));
+    const std::string obstacle =
+        compare_other_cpus(request, {builds, before, after, text, sides}, change, evidence);
+    for (ChangedFile& file : change.files) {
+        const bool for_a_cpu =
+            !obstacle.empty() && !file.not_compiled.empty() &&
+            (optional_backend_of(file.path) == nullptr || contains(file.path, "/arch/"));
+        file.remedy = for_a_cpu ? obstacle : remedy_for(file, request, "quantgate compare" + sides);
+    }
+    evidence.source_change = std::move(change);
+    evidence.baseline_provenance.merge(base_fields);
+    comparison.after().run().arguments = trim(selection_flags(request));
+    return store_judged(request, std::move(evidence), comparison.after().run());
+}
+
+}  // namespace quantgate

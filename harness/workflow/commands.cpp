@@ -1,0 +1,222 @@
+#include "harness/workflow/commands.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/checks/follow_up.h"
+#include "harness/record/faults.h"
+#include "harness/record/protocols.h"
+#include "harness/store/store.h"
+#include "harness/workflow/baselines.h"
+#include "harness/workflow/branch.h"
+#include "harness/workflow/comparison.h"
+#include "harness/workflow/privacy.h"
+#include "harness/workflow/steps.h"
+#include "harness/workflow/stored.h"
+
+namespace quantgate {
+namespace {
+
+Evidence conclude(const Request& request, Evidence evidence, Run& run) {
+    run.arguments = trim(measuring_flags(request));
+    evidence.command = command_to_repeat(run);
+    return store_judged(request, std::move(evidence), run);
+}
+
+/// Refuses before any time is spent.
+void require_overlap(const Run& baseline, const Run& run) {
+    require_comparable(baseline, run);
+    if (const std::string why = why_no_overlap(baseline, run); !why.empty()) {
+        throw Error("{}", why);
+    }
+}
+
+/// Makes up for what the quantgate that made the baseline did not record: the calls of a fault, and
+/// the cases that came later. Where no shipped list tells of those, only its own build vouches for
+/// them.
+void complete_faults(const Run& known, const TestedBuild& build, Run& baseline, Run& run) {
+    const bool vouches = !shipped_for(build) &&
+                         field_of(baseline.provenance, "build") == build.target().build.sha256;
+    for (auto& [id, result] : run.results) {
+        const auto old = baseline.results.find(id);
+        if (old == baseline.results.end()) {
+            result.reason = vouches && result.status == Status::fault && result.reason.empty()
+                                ? kInherited
+                                : result.reason;
+        } else if (const Result* listed = known_fault(known, id);
+                   listed != nullptr && old->second.faults.empty()) {
+            old->second.faults = listed->faults;
+        }
+    }
+}
+
+/// Settles which way --kl-divergence-base goes. Returns the file to write, if any.
+fs::path take_kld_target(Request& request) {
+    MeasureOptions& options = request.options;
+    if (request.kld_reading && !options.models.model.empty()) {
+        throw Error("--reference and --kl-divergence each give the reference; drop one");
+    }
+    if (request.kld_reading || options.reference.kld_base.empty()) {
+        return {};
+    }
+    if (fs::exists(options.reference.kld_base)) {
+        throw Error(
+            "{} exists already; add --kl-divergence to read it, or remove it to write it anew",
+            options.reference.kld_base.string());
+    }
+    if (options.models.corpora.size() != 1 ||
+        (options.models.model.empty() && options.models.uploads.size() != 1)) {
+        throw Error("a base file is written for one corpus, from --reference or from a single -m");
+    }
+    options.models.model = options.models.model.empty() ? fs::path(options.models.uploads.front())
+                                                        : options.models.model;
+    return std::exchange(options.reference.kld_base, {});
+}
+
+}  // namespace
+
+Evidence run_command(const Request& request) {
+    require_a_named_build(request.build);
+    check_out(request);
+    const TestedBuild build = open_build(request.build, request.options);
+    const Run known = known_faults(request.baseline, build);
+    const std::optional<Run> named =
+        request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
+    // A stored run is a baseline to be, which must have all the chunks that a doubt may need.
+    Measurement measurement(
+        build, suite_of(request.options), request.options.selection,
+        std::max(depth_of(request), request.out.empty() ? Depth::protocol : Depth::budget),
+        named ? &*named : nullptr);
+    measurement.require_each_selects();
+    measurement.measure(known);
+    write_reproducers(measurement, request.options.valgrind);
+    time_if_asked(request, nullptr, measurement);
+    Run& run = measurement.run();
+    return conclude(
+        request,
+        compare_runs(nullptr, run, diff_options(request, "run" + measuring_flags(request))), run);
+}
+
+Evidence check_command(const Request& request) {
+    require_a_named_build(request.build);
+    check_out(request);
+    const TestedBuild build = open_build(request.build, request.options);
+    ChosenBaseline chosen = choose_baseline(request.baseline, build);
+    Run& baseline = chosen.run;
+    Measurement measurement(build, suite_of(request.options), request.options.selection,
+                            depth_of(request), &baseline);
+    measurement.require_each_selects();
+    Run& run = measurement.run();
+    if (request.baseline.empty() && !own_baseline({}).empty()) {
+        std::vector<std::string> ids;
+        std::ranges::transform(measurement.cases(), std::back_inserter(ids),
+                               [](const Case& c) { return c.task.id; });
+        fill_from_shipped(baseline, build, ids, run);
+    }
+    require_overlap(baseline, run);
+    const Run known = known_faults(request.baseline, build);
+    measurement.measure(known);
+    complete_faults(known, build, baseline, run);
+    write_reproducers(measurement, request.options.valgrind);
+    add_chunks_until_decided(baseline, nullptr, measurement);
+    time_if_asked(request, nullptr, measurement);
+    DiffOptions judging = options_for(
+        request, build,
+        "check" + measuring_flags(request) + path_flag("baseline", request.baseline), chosen.fits);
+    if (!chosen.fits) {
+        judging.across_versions = "quantgate compare --before BUILD_WITHOUT_IT" +
+                                  path_flag("after", build.target().build.root);
+        baseline.provenance[kOfAnotherVersion] = "yes";
+    }
+    return conclude(
+        request,
+        with_explanation(compare_runs(&baseline, run, judging), request, baseline, measurement),
+        run);
+}
+
+Evidence compare_command(const Request& request) {
+    if (compares_revisions(request)) {
+        return compare_revisions(request);
+    }
+    check_out(request);
+    const Build before =
+        find_build(request.before.folder,
+                   request.before.headers.empty() ? request.build.headers : request.before.headers);
+    const Build after = find_build(request.build.folder, request.build.headers);
+    Comparison comparison(request, before, after);
+    const std::string sides = path_flag("before", request.before.folder) +
+                              path_flag("before-headers", request.before.headers) +
+                              path_flag("after", after.root);
+    return conclude(request, comparison.explained(comparison.judge(sides)),
+                    comparison.after().run());
+}
+
+Evidence eval_command(const Request& given) {
+    Request request = given;
+    const fs::path kld_target = take_kld_target(request);
+    const MeasureOptions& options = request.options;
+    if (options.models.corpora.empty() && options.reference.kld_base.empty() &&
+        std::ranges::all_of(options.models.benchmarks,
+                            [](const auto& benchmark) { return benchmark.second.file.empty(); })) {
+        throw Error(
+            "eval needs something to score: --corpus, --hellaswag, --winogrande or a base file");
+    }
+    check_out(request);
+    const std::optional<Run> baseline =
+        request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
+    const TestedBuild build = open_build(request.build, request.options);
+    Measurement measurement(build, suite_of(options), options.selection, Depth::protocol,
+                            baseline ? &*baseline : nullptr);
+    measurement.require_each_selects();
+    if (const std::string slowness = build.slowness(); !slowness.empty()) {
+        fmt::print(stderr, "{}\n", measurement.run().warnings.emplace_back(slowness));
+    }
+    if (baseline) {
+        require_overlap(*baseline, measurement.run());
+    }
+    if (!kld_target.empty() && !measurement.cases().empty()) {
+        measurement.model(measurement.cases().front().task.id).write_kld_base(kld_target);
+    }
+    measurement.measure({});
+    time_if_asked(request, nullptr, measurement);
+    const DiffOptions judging = diff_options(
+        request, "eval" + measuring_flags(request) + path_flag("baseline", request.baseline));
+    Evidence evidence = compare_runs(baseline ? &*baseline : nullptr, measurement.run(), judging);
+    if (fs::is_regular_file(request.word) && !evidence.cases.empty()) {
+        request.word = evidence.cases.front().result.id;
+    }
+    return conclude(
+        request,
+        with_explanation(std::move(evidence), request, baseline.value_or(Run()), measurement),
+        measurement.run());
+}
+
+Evidence explain_command(const Request& request) {
+    Request narrowed = request;
+    if (fs::is_regular_file(request.word)) {
+        if (request.options.models.model.empty() || !request.before.folder.empty()) {
+            throw Error("to explain a file, give its --reference and a --corpus, and no --before");
+        }
+        narrowed.options.models.uploads = {request.word};
+        return eval_command(narrowed);
+    }
+    // The same preset of other models is kept, as the verdict is pooled with theirs.
+    std::vector<std::string>& filters = narrowed.options.selection.filters;
+    std::erase_if(filters, [&](const std::string& filter) {
+        return !filter.starts_with("models/") || leaf_of(filter) != leaf_of(request.word);
+    });
+    filters.push_back(request.word);
+    if (request.before.folder.empty()) {
+        return check_command(narrowed);
+    }
+    if (request.build.folder.empty() && fs::is_directory(request.before.folder) &&
+        request.source.repository.empty()) {
+        require_a_named_build(request.build);
+        narrowed.build.folder = find_build({}).root;
+    }
+    return compare_command(narrowed);
+}
+
+}  // namespace quantgate

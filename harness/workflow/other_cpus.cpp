@@ -1,0 +1,206 @@
+#include "harness/workflow/other_cpus.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "harness/judge/cpus.h"
+#include "harness/source/cpu_lines.h"
+#include "harness/workflow/comparison.h"
+#include "harness/workflow/steps.h"
+
+namespace quantgate {
+namespace {
+
+bool names(const Request& request, const std::string& word) {
+    return std::ranges::count(request.source.cpus, word) > 0;
+}
+
+bool on_cpu(const MeasureOptions& options) {
+    return (options.worker.device.empty() || options.worker.device == "cpu") &&
+           options.worker.runner.empty() && options.decode.device_layers.value_or(0) == 0;
+}
+
+/// The change, with only the lines that `wanted` gives for each file.
+template <typename Wanted> ChangeText narrowed(ChangeText text, Wanted wanted) {
+    for (EditedFile& file : text.files) {
+        file.lines = wanted(file);
+    }
+    text.uncounted.clear();
+    std::erase_if(text.files, [](const EditedFile& file) { return file.lines.empty(); });
+    return text;
+}
+
+const ChangedFile& lines_in(const SourceChange& change, const EditedFile& file) {
+    return *std::ranges::find(change.files, file.path, &ChangedFile::path);
+}
+
+ChangeText not_compiled(const ChangeText& text, const SourceChange& change) {
+    return narrowed(text, [&](const EditedFile& file) {
+        Lines all;
+        for (const auto& [why, lines] : lines_in(change, file).not_compiled) {
+            all.insert(all.end(), lines.begin(), lines.end());
+        }
+        std::ranges::sort(all);
+        return all;
+    });
+}
+
+ChangeText not_yet_run(const ChangeText& text, const SourceChange& change) {
+    return narrowed(text, [&](const EditedFile& file) {
+        Lines lines;
+        std::ranges::set_difference(file.lines, lines_in(change, file).executed,
+                                    std::back_inserter(lines));
+        return lines;
+    });
+}
+
+/// Nothing unless each line serves one type alone, and this machine has cases of that type.
+std::vector<std::string> sole_types(const ChangeText& text, const Evidence& evidence) {
+    std::set<std::string> types;
+    for (const EditedFile& file : text.files) {
+        for (const int line : file.lines) {
+            types.insert(sole_type_of(file.outline, line));
+        }
+    }
+    const auto has_cases = [&](const std::string& type) {
+        return std::ranges::any_of(evidence.cases,
+                                   [&](const JudgedCase& c) { return c.result.type == type; });
+    };
+    return std::ranges::all_of(types, has_cases) ? std::vector(types.begin(), types.end())
+                                                 : std::vector<std::string>();
+}
+
+/// The parts of the suite for another CPU. Those that need libllama take minutes to build and far
+/// longer to emulate, so they run there only if nothing else is selected.
+std::set<std::string> families_for(const std::set<std::string>& selected, bool picked) {
+    if (picked && selected.contains("kernels")) {
+        return {"kernels"};
+    }
+    std::set<std::string> of_ggml = selected;
+    std::erase_if(of_ggml, needs_llama);
+    return of_ggml.empty() ? selected : of_ggml;
+}
+
+class OtherCpus {
+  public:
+    OtherCpus(const Request& request, const Branch& branch, SourceChange& change,
+              Evidence& evidence)
+        : request_(request),
+          branch_(branch),
+          change_(change),
+          evidence_(evidence),
+          elsewhere_(not_compiled(branch.text, change)) {
+        for (const JudgedCase& judged : evidence.cases) {
+            families_.insert(family_of(judged.result.id));
+        }
+        families_.erase("speed");
+    }
+
+    void consider(const Cpu& cpu) {
+        const ChangeText own =
+            narrowed(elsewhere_, [&](const EditedFile& file) { return lines_for(cpu, file); });
+        if (names(request_, cpu.name)) {
+            compare(cpu, own, false);
+            return;
+        }
+        // One build serves every length of vector, and may be wrong at any one of them.
+        const bool wanted = !not_yet_run(own, change_).files.empty() ||
+                            (last_picked_ == cpu.cmake_arguments && !own.files.empty());
+        if (!wanted || std::ranges::any_of(evidence_.cases, &JudgedCase::fails)) {
+            return;
+        }
+        const std::string obstacle =
+            !names(request_, "auto") || !on_cpu(request_.options)
+                ? fmt::format("Run: quantgate compare{} --cpu {}", branch_.flags, cpu.name)
+                : cpu.obstacle();
+        if (obstacle.empty()) {
+            compare(cpu, own, true);
+            last_picked_ = cpu.cmake_arguments;
+        } else {
+            obstacles_.emplace_back(own, obstacle);
+        }
+    }
+
+    [[nodiscard]] std::string obstacle() const {
+        const auto found = std::ranges::find_if(obstacles_, [&](const auto& entry) {
+            return !not_yet_run(entry.first, change_).files.empty();
+        });
+        return found == obstacles_.end() ? "" : found->second;
+    }
+
+  private:
+    /// `picked` is false for a CPU that the user named.
+    void compare(const Cpu& cpu, const ChangeText& own, bool picked) {
+        fmt::print(stderr, "testing for {}\n", cpu.name);
+        Request request = request_;
+        request.speed = request.options.valgrind = false;
+        request.speed_gate.reset();
+        MeasureOptions& options = request.options;
+        options.families = families_for(families_, picked);
+        std::vector<std::string>& types = options.selection.types;
+        const std::vector<std::string> sole =
+            picked && types.empty() && options.families.contains("kernels")
+                ? sole_types(own, evidence_)
+                : std::vector<std::string>();
+        types = sole.empty() ? types : sole;
+
+        SourceBuilds builds(branch_.builds, cpu,
+                            std::ranges::any_of(options.families, needs_llama));
+        const Build before = builds.build(branch_.before, "before");
+        Comparison comparison(request, before, builds.build(branch_.after, "after"));
+        if (const ChangeText open = not_yet_run(own, change_); !open.files.empty()) {
+            const Rerun rerun{suite_of(options), options.selection, options.worker, options.cache};
+            add_lines(cpu.name,
+                      trace_change(open, builds, branch_.after, comparison.after(), rerun).files,
+                      change_);
+        }
+        Evidence judged = comparison.judge(branch_.flags + " --cpu " + cpu.name);
+        if (options.families != families_ || !sole.empty()) {
+            judged.unchecked.push_back(
+                {"others",
+                 fmt::format("not run: {} ran only {}{}{}", cpu.name,
+                             fmt::join(options.families, " and "), sole.empty() ? "" : " of ",
+                             fmt::join(sole, ", ")),
+                 Effect::worth_knowing});
+        }
+        const OtherCpu tested{cpu.name, comparison.after().build().target().emulated(),
+                              field_of(judged.provenance, "instruction_sets")};
+        add_cpu(tested, std::move(judged), evidence_);
+    }
+
+    const Request& request_;
+    const Branch& branch_;
+    SourceChange& change_;
+    Evidence& evidence_;
+    ChangeText elsewhere_;            ///< The lines that this machine's build does not compile.
+    std::set<std::string> families_;  ///< Of this machine's cases.
+    std::vector<std::string> last_picked_;
+    std::vector<std::pair<ChangeText, std::string>> obstacles_;
+};
+
+}  // namespace
+
+void require_cpus(const Request& request) {
+    for (const Cpu& cpu : known_cpus()) {
+        if (!names(request, cpu.name)) {
+            continue;
+        }
+        if (!on_cpu(request.options)) {
+            throw Error("--cpu {} does not go with --device, -ngl or --runner", cpu.name);
+        }
+        if (const std::string obstacle = cpu.obstacle(); !obstacle.empty()) {
+            throw Error("--cpu {}", obstacle);
+        }
+    }
+}
+
+std::string compare_other_cpus(const Request& request, const Branch& branch, SourceChange& change,
+                               Evidence& evidence) {
+    OtherCpus others(request, branch, change, evidence);
+    for (const Cpu& cpu : known_cpus()) {
+        others.consider(cpu);
+    }
+    return others.obstacle();
+}
+
+}  // namespace quantgate

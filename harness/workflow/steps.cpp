@@ -1,0 +1,102 @@
+#include "harness/workflow/steps.h"
+
+#include <algorithm>
+
+#include "base/command.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/checks/follow_up.h"
+#include "harness/checks/perform_job.h"
+#include "harness/checks/speed.h"
+#include "harness/workflow/stored.h"
+
+namespace quantgate {
+
+DiffOptions options_for(const Request& request, const TestedBuild& build,
+                        const std::string& command, bool same_version) {
+    DiffOptions options = diff_options(request, command);
+    std::set<std::string> names = {kReference, "tokenizer"};
+    std::ranges::transform(build.capabilities().names(), std::inserter(names, names.end()), lower);
+    if (request.report.bisect) {
+        options.existing_types = names;
+    }
+    if (request.report.bisect || !same_version) {
+        options.types_across_versions = names;
+    }
+    return options;
+}
+
+Evidence with_explanation(Evidence evidence, const Request& request, const Run& before,
+                          Measurement& after) {
+    const auto judged = std::ranges::find(evidence.cases, lower(request.word),
+                                          [](const JudgedCase& c) { return lower(c.result.id); });
+    if (judged == evidence.cases.end() && !request.word.empty()) {
+        throw Error("'{}' is not the id of one case; ids look like models/dense/Q4_0",
+                    request.word);
+    }
+    if (judged != evidence.cases.end() && family_of(judged->result.id) == "models" &&
+        after.run().results.contains(judged->result.id)) {
+        evidence.explanation = explain(after, before, *judged);
+    }
+    return evidence;
+}
+
+Depth depth_of(const Request& request) {
+    return request.options.full ? Depth::full : Depth::protocol;
+}
+
+TestedBuild open_build(const Build& build, const MeasureOptions& options) {
+    if (options.valgrind && (!build.cross.processor.empty() || build.is_for_windows())) {
+        throw Error("--valgrind cannot run a build for {}",
+                    build.is_for_windows() ? "Windows" : build.cross.processor);
+    }
+    if (options.valgrind && run_program({"valgrind", "--version"}).status != 0) {
+        throw Error("--valgrind needs valgrind, which is not installed");
+    }
+    return {build, perform_job, options.worker, options.cache,
+            options.decode.device_layers.value_or(0) != 0};
+}
+
+TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options) {
+    return open_build(find_build(paths.folder, paths.headers), options);
+}
+
+void require_a_named_build(const BuildPaths& paths) {
+    for (fs::path folder = fs::current_path(); paths.folder.empty() && folder.has_relative_path();
+         folder = folder.parent_path()) {
+        if (fs::exists(folder / "include/llama.h") && fs::exists(folder / "CMakeLists.txt")) {
+            throw Error("this is a llama.cpp checkout, and the default build is not made from it. "
+                        "Run 'quantgate compare' "
+                        "to judge your change, or name your build, as in --build build");
+        }
+    }
+}
+
+void time_if_asked(const Request& request, Measurement* before, Measurement& after) {
+    if (request.speed_gate && after.build().target().emulated()) {
+        throw Error("--speed-gate needs a real CPU, and this one is emulated");
+    }
+    if (request.speed || request.speed_gate) {
+        measure_speed(before, after,
+                      request.speed_gate ? std::optional(*request.speed_gate / 100) : std::nullopt);
+    }
+}
+
+Suite suite_of(const MeasureOptions& options) {
+    Suite suite = configure_suite(options.suite, options.models, options.decode, options.reference,
+                                  options.search);
+    const auto keep = [&](const char* family, auto& part) {
+        if (!options.families.empty() && !options.families.contains(family)) {
+            part = {};
+        }
+    };
+    keep("quantizers", suite.quantizers);
+    keep("kernels", suite.kernels);
+    keep("files", suite.files);
+    keep("architectures", suite.architectures);
+    keep("models", suite.models);
+    keep("search", suite.search);
+    return suite;
+}
+
+}  // namespace quantgate

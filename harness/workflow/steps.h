@@ -1,0 +1,29 @@
+#pragma once
+
+// The steps that the measuring commands share.
+
+#include "harness/checks/measurement.h"
+#include "harness/judge/verdict.h"
+#include "harness/workflow/request.h"
+
+namespace quantgate {
+
+TestedBuild open_build(const Build& build, const MeasureOptions& options);
+TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options);
+Suite suite_of(const MeasureOptions& options);
+Depth depth_of(const Request& request);
+
+/// Inside a checkout of llama.cpp, a verdict on the bundled build would be taken for one on that.
+void require_a_named_build(const BuildPaths& paths);
+
+void time_if_asked(const Request& request, Measurement* before, Measurement& after);
+
+/// `command` is what replays start with, after the program's name.
+DiffOptions options_for(const Request& request, const TestedBuild& build,
+                        const std::string& command, bool same_version = true);
+
+/// Adds the explanation of the request's case, if it names one of a model.
+Evidence with_explanation(Evidence evidence, const Request& request, const Run& before,
+                          Measurement& after);
+
+}  // namespace quantgate

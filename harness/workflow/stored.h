@@ -1,0 +1,32 @@
+// The commands on stored runs, and what the measuring commands share with them.
+
+#pragma once
+
+#include "harness/judge/history.h"
+#include "harness/workflow/request.h"
+
+namespace quantgate {
+
+/// Marks the provenance of a shipped baseline that does not fit the build.
+inline const std::string kOfAnotherVersion = "of_another_version";
+
+/// Saves the run with its verdict, if asked to and if there are grounds for one.
+Evidence store_judged(const Request& request, Evidence evidence, Run& run);
+
+/// Refuses a bad --out before any time is spent.
+void check_out(const Request& request);
+
+/// `command` is what a replay runs, less the program's name and the case.
+DiffOptions diff_options(const Request& request, const std::string& command);
+
+Evidence diff_command(const Request& request);
+Evidence report_command(const Request& request);
+Evidence import_command(const Request& request);
+Evidence merge_command(const Request& request);
+/// Reads every run in the folder, oldest first.
+History read_history(const fs::path& folder);
+
+/// Returns what it did, in words.
+std::string accept_command(const Request& request);
+
+}  // namespace quantgate
