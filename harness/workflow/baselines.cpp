@@ -8,7 +8,6 @@
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 #include "harness/store/store.h"
-#include "quant/gpu.h"
 
 namespace quantgate {
 namespace {
@@ -118,15 +117,9 @@ void fill_from_shipped(Run& baseline, const TestedBuild& build,
 
 Run known_faults(const fs::path& given, const TestedBuild& build) {
     Run shipped = nearest_shipped(build).run;
-    if (const Target& target = build.target(); !target.on_cpu()) {
+    if (!build.target().on_cpu()) {
         std::erase_if(shipped.results,
                       [](const auto& entry) { return entry.second.kind == Kind::kernel; });
-        if (const fs::path folder = resource_folder() / "baselines/gpus/cuda";
-            gpu::is_cuda(target.device) && is_run(folder)) {
-            for (auto& [id, result] : load_run(folder).results) {
-                shipped.results[id] = std::move(result);
-            }
-        }
     }
     const fs::path own = own_baseline(given);
     return own.empty() ? shipped : known_to_either(load_run(own), std::move(shipped));

@@ -5,13 +5,15 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/checks/follow_up.h"
+#include "harness/checks/reproducers.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 #include "harness/store/store.h"
 #include "harness/workflow/baselines.h"
 #include "harness/workflow/branch.h"
 #include "harness/workflow/comparison.h"
+#include "harness/workflow/explanation.h"
+#include "harness/workflow/further_chunks.h"
 #include "harness/workflow/privacy.h"
 #include "harness/workflow/steps.h"
 #include "harness/workflow/stored.h"
@@ -130,10 +132,10 @@ Evidence check_command(const Request& request) {
                                   path_flag("after", build.target().build.root);
         baseline.provenance[kOfAnotherVersion] = "yes";
     }
-    return conclude(
-        request,
-        with_explanation(compare_runs(&baseline, run, judging), request, baseline, measurement),
-        run);
+    return conclude(request,
+                    with_explanation(compare_runs(&baseline, run, judging), request.word, baseline,
+                                     measurement),
+                    run);
 }
 
 Evidence compare_command(const Request& request) {
@@ -189,7 +191,7 @@ Evidence eval_command(const Request& given) {
     }
     return conclude(
         request,
-        with_explanation(std::move(evidence), request, baseline.value_or(Run()), measurement),
+        with_explanation(std::move(evidence), request.word, baseline.value_or(Run()), measurement),
         measurement.run());
 }
 

@@ -1,10 +1,12 @@
 #include "harness/workflow/comparison.h"
 
 #include "base/error.h"
-#include "harness/checks/follow_up.h"
+#include "harness/checks/reproducers.h"
 #include "harness/record/faults.h"
 #include "harness/workflow/baselines.h"
 #include "harness/workflow/branch.h"
+#include "harness/workflow/explanation.h"
+#include "harness/workflow/further_chunks.h"
 #include "harness/workflow/steps.h"
 
 namespace quantgate {
@@ -66,7 +68,7 @@ Evidence Comparison::judge(const std::string& sides) {
 }
 
 Evidence Comparison::explained(Evidence evidence) {
-    return with_explanation(std::move(evidence), request_, before_.run(), after_);
+    return with_explanation(std::move(evidence), request_.word, before_.run(), after_);
 }
 
 }  // namespace quantgate

@@ -5,7 +5,6 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/checks/follow_up.h"
 #include "harness/checks/perform_job.h"
 #include "harness/checks/speed.h"
 #include "harness/workflow/stored.h"
@@ -24,21 +23,6 @@ DiffOptions options_for(const Request& request, const TestedBuild& build,
         options.types_across_versions = names;
     }
     return options;
-}
-
-Evidence with_explanation(Evidence evidence, const Request& request, const Run& before,
-                          Measurement& after) {
-    const auto judged = std::ranges::find(evidence.cases, lower(request.word),
-                                          [](const JudgedCase& c) { return lower(c.result.id); });
-    if (judged == evidence.cases.end() && !request.word.empty()) {
-        throw Error("'{}' is not the id of one case; ids look like models/dense/Q4_0",
-                    request.word);
-    }
-    if (judged != evidence.cases.end() && family_of(judged->result.id) == "models" &&
-        after.run().results.contains(judged->result.id)) {
-        evidence.explanation = explain(after, before, *judged);
-    }
-    return evidence;
 }
 
 Depth depth_of(const Request& request) {

@@ -22,8 +22,4 @@ void time_if_asked(const Request& request, Measurement* before, Measurement& aft
 DiffOptions options_for(const Request& request, const TestedBuild& build,
                         const std::string& command, bool same_version = true);
 
-/// Adds the explanation of the request's case, if it names one of a model.
-Evidence with_explanation(Evidence evidence, const Request& request, const Run& before,
-                          Measurement& after);
-
 }  // namespace quantgate

@@ -1,4 +1,4 @@
-#include "harness/checks/follow_up.h"
+#include "harness/checks/reproducers.h"
 
 #include <algorithm>
 #include <set>
@@ -8,9 +8,7 @@
 #include "base/command.h"
 #include "base/folders.h"
 #include "base/text.h"
-#include "harness/checks/models/explain.h"
 #include "harness/checks/shrink.h"
-#include "harness/record/protocols.h"
 #include "quant/reproducer.h"
 
 namespace quantgate {
@@ -92,57 +90,6 @@ void write_reproducers(Measurement& measurement, bool valgrind) {
     if (!tasks.empty()) {
         run.warnings.push_back("C reproducers are in " + folder.string());
     }
-}
-
-void add_chunks_until_decided(const Run& before, Measurement* live, Measurement& after) {
-    const auto available = [&](const JudgedCase& judged) {
-        return live != nullptr ? live->model(judged.result.id).prepared().budget
-                               : static_cast<int>(judged.before->chunks.size());
-    };
-    while (true) {
-        const auto counts = next_looks(compare_runs(&before, after.run(), {}), available);
-        if (counts.empty()) {
-            return;
-        }
-        if (live != nullptr) {
-            live->extend(counts);
-        }
-        after.extend(counts);
-    }
-}
-
-Explanation explain(Measurement& measurement, const Run& before, const JudgedCase& judged) {
-    const Result& result = judged.result;
-    const std::string scope = scope_of(result.id);
-    const bool retokenized =
-        before.protocols.contains(scope) &&
-        tokenization_changed(before.protocols.at(scope), measurement.run().protocols.at(scope));
-    if (retokenized || (result.kind == Kind::tokenizer && judged.fails)) {
-        return {result.id, "tokenizer", judged.detail};
-    }
-    ModelSetup& setup = measurement.model(result.id);
-    setup.extend_reference(setup.prepared().chunks);
-    const auto planned =
-        std::ranges::find(measurement.cases(), result.id, [](const Case& c) { return c.task.id; });
-    auto scoring = planned->scoring.as<ScoreJob>();
-    if (setup.fault() || !scoring || result.status == Status::absent) {
-        return {result.id, "none", "there are no logits to look into"};
-    }
-    const ExplainJob job{*scoring, result.tensors,
-                         judged.before ? judged.before->tensors : TensorRecords(),
-                         judged.before && judged.before->status == Status::ok &&
-                             judged.outcome != Outcome::identical};
-    const Reply reply = measurement.build().run(
-        {.id = result.id, .job = Job(job), .time_limit = planned->task.time_limit}, "explaining");
-    Explanation explanation =
-        reply.fault
-            ? Explanation{.cause = reply.fault->detail.find("while quantizing") != std::string::npos
-                                       ? "quantizer"
-                                       : "kernel",
-                          .summary = reply.fault->cause + ": " + reply.fault->detail}
-            : wire::decode<Explanation>(reply.answer);
-    explanation.id = result.id;
-    return explanation;
 }
 
 }  // namespace quantgate
