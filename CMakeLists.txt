@@ -127,7 +127,7 @@ if(WIN32)
 endif()
 # These only plan, parse and print, and compile far faster so.
 foreach(target quantgate quantgate_cli quantgate_config quantgate_report quantgate_run quantgate_workflow)
-  target_compile_options(${target} PRIVATE -O1)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
 include(cmake/install.cmake)

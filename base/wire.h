@@ -86,6 +86,12 @@ concept Optional = requires(T value) {
     value.has_value();
 };
 
+/// A class that travels as its text.
+template <typename T>
+concept Spelt = requires(T value) {
+    T(value.str());
+};
+
 /// A type that says where something is, not what it is, stays out of keys.
 template <typename T>
 concept Unkeyed = T::kUnkeyed;
@@ -109,6 +115,8 @@ struct Writer {
             put(&value, 1, sizeof value);
         } else if constexpr (std::is_array_v<T>) {
             write(std::string_view(value));
+        } else if constexpr (Spelt<T>) {
+            write(value.str());
         } else if constexpr (Optional<T>) {
             write(value.has_value());
             if (value) {
@@ -159,6 +167,8 @@ struct Reader {
     template <typename T> void read(T& value) {
         if constexpr (Number<T>) {
             std::memcpy(&value, take(1, sizeof value), sizeof value);
+        } else if constexpr (Spelt<T>) {
+            value = T(read<std::string>());
         } else if constexpr (Optional<T>) {
             value = read<bool>() ? T(read<typename T::value_type>()) : T();
         } else if constexpr (Sequence<T>) {

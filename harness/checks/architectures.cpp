@@ -171,18 +171,20 @@ Result perform(const TinyModelJob& job, Workspace& space) {
     return result;
 }
 
-Plan plan_architectures(const Capabilities& build, const std::vector<std::string>& names,
-                        const Selects& selects, const Target& target) {
-    Plan plan{.protocol = {{"miniatures", "1"}, {"device", target.device}}};
+Plan plan_architectures(const Planning& planning) {
+    const Capabilities& build = planning.build;
+    const std::vector<std::string>& names = planning.suite.architectures;
+    const bool all = std::ranges::count(names, "all") > 0;
+    Plan plan{.protocol = {{"miniatures", "1"}, {"device", planning.target.device}},
+              .subjects = all ? std::vector<std::string>() : names};
     const std::map<std::string, TinyModel> known = tiny_models();
     require_real(names, build, known);
     for (const std::string& name : build.architectures) {
         const TinyModel& tiny_model = known.at(known.contains(name) ? name : "");
-        const bool listed =
-            std::ranges::count(names, "all") + std::ranges::count(names, lower(name)) > 0;
+        const bool listed = all || std::ranges::count(names, lower(name)) > 0;
         for (const char* preset : {"Q4_K_M", "Q8_0"}) {
-            const std::string id = fmt::format("architectures/{}/{}", id_word(name), preset);
-            if (listed && selects(id, preset)) {
+            const CaseId id(Family::architectures, id_word(name), preset);
+            if (listed && planning.selects(id, preset)) {
                 const Job job = tiny_model.unchecked.empty()
                                     ? Job(TinyModelJob{name, tiny_model, preset})
                                     : Job(SkipJob{tiny_model.unchecked});

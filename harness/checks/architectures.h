@@ -3,8 +3,8 @@
 // Every architecture as a tiny model, with seeded weights. These say nothing of quality. They show
 // whether a quantized file of it can be made and run, and whether all paths agree on it.
 
+#include "harness/checks/families.h"
 #include "harness/config/catalog.h"
-#include "harness/run/case.h"
 
 namespace quantgate {
 
@@ -16,9 +16,5 @@ struct TinyModelJob {
 };
 
 Result perform(const TinyModelJob& job, Workspace& space);
-
-/// `names` are those of the build's architectures to take, or "all".
-Plan plan_architectures(const Capabilities& build, const std::vector<std::string>& names,
-                        const Selects& selects, const Target& target);
 
 }  // namespace quantgate

@@ -21,7 +21,7 @@ bool requantizes_rows(const Target& target, const Type& type) {
     return target.has_kleidiai && target.on_cpu() && (type.name == "q8_0" || type.name == "q6_K");
 }
 
-Case sweep_case(const std::string& id, const Type& type, const std::vector<KernelSpec>& calls,
+Case sweep_case(const CaseId& id, const Type& type, const std::vector<KernelSpec>& calls,
                 const Target& target, bool full) {
     SweepJob job{type, {}};
     for (const KernelSpec& call : calls) {
@@ -161,13 +161,13 @@ Result perform(const SweepJob& job, Workspace& space) {
                         .detail = "the device does not support the operation"};
 }
 
-Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target,
-                  bool full) {
+Plan plan_kernels(const Planning& planning) {
+    const Target& target = planning.target;
     Plan plan{.protocol = {{"device", target.device}}};
     const std::string header = read_file(target.build.header("ggml.h"));
-    for (const Type& type : types) {
-        if (const std::string id = fmt::format("kernels/{}/operations", type.name);
-            type.id == kQ80 && selects(id, type.name)) {
+    for (const Type& type : planning.build.types) {
+        if (const CaseId id(Family::kernels, type.name, "operations");
+            type.id == kQ80 && planning.selects(id, type.name)) {
             // Its trials are malformed on purpose, which a GPU's driver may not survive.
             plan.cases.push_back(
                 target.device != "cpu"
@@ -184,9 +184,9 @@ Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const 
             gpu::add_sparse_sweeps(sweeps, "exact", true);
         }
         for (const auto& [name, calls] : sweeps) {
-            if (const std::string id = fmt::format("kernels/{}/{}", type.name, name);
-                selects(id, type.name)) {
-                plan.cases.push_back(sweep_case(id, type, calls, target, full));
+            if (const CaseId id(Family::kernels, type.name, name);
+                planning.selects(id, type.name)) {
+                plan.cases.push_back(sweep_case(id, type, calls, target, planning.full));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 // The kernels suite.
 
-#include "harness/run/case.h"
+#include "harness/checks/families.h"
 #include "quant/operations/operation.h"
 
 namespace quantgate {
@@ -15,10 +15,6 @@ struct SweepJob {
 };
 
 Result perform(const SweepJob& job, Workspace& space);
-
-/// Unless it is `full`, an emulated processor gets only the calls that fit its budget.
-Plan plan_kernels(const std::vector<Type>& types, const Selects& selects, const Target& target,
-                  bool full);
 
 OperandMaker operand_maker(Workspace& space, const Type& type);
 

@@ -73,7 +73,7 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
             continue;
         }
         ModelSetup* setup =
-            models_.contains(scope_of(cases[i].task.id)) ? &model(cases[i].task.id) : nullptr;
+            models_.contains(cases[i].task.id.scope()) ? &model(cases[i].task.id) : nullptr;
         Task task = setup != nullptr ? setup->ready(cases[i], workers) : cases[i].task;
         if (const std::optional<Fault> fault = setup != nullptr ? setup->fault() : std::nullopt) {
             results[i].fail(*fault);
@@ -132,12 +132,12 @@ void Measurement::measure(const Run& known) {
     record(execute(cases_, "measuring"), known);
 }
 
-void Measurement::repeat(const std::set<std::string>& ids, const Run& known) {
+void Measurement::repeat(const std::set<CaseId>& ids, const Run& known) {
     record(execute(cases_among(ids), "repeating faults"), known);
 }
 
 void Measurement::record(std::vector<Result> results, const Run& known) {
-    std::map<std::string, int> counts;
+    std::map<CaseId, int> counts;
     for (Result& result : results) {
         apply_known(known, result);
         if (depth_ != Depth::protocol && result.status == Status::ok && !result.chunks.empty()) {
@@ -149,18 +149,18 @@ void Measurement::record(std::vector<Result> results, const Run& known) {
     extend(counts);
 }
 
-std::vector<Case> Measurement::cases_among(const std::set<std::string>& ids) const {
+std::vector<Case> Measurement::cases_among(const std::set<CaseId>& ids) const {
     std::vector<Case> cases;
     std::ranges::copy_if(cases_, std::back_inserter(cases),
                          [&](const Case& c) { return ids.contains(c.task.id); });
     return cases;
 }
 
-void Measurement::visit(const std::set<std::string>& ids, const std::string& title) {
+void Measurement::visit(const std::set<CaseId>& ids, const std::string& title) {
     execute(cases_among(ids), title);
 }
 
-void Measurement::extend(const std::map<std::string, int>& counts) {
+void Measurement::extend(const std::map<CaseId, int>& counts) {
     std::vector<Case> cases;
     for (const Case& planned : cases_) {
         const auto have = static_cast<int>(run_.results.at(planned.task.id).chunks.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/checks/families.h"
 #include "harness/checks/models/model_setup.h"
 
 namespace quantgate {
@@ -27,36 +28,36 @@ class Measurement {
     void measure(const Run& known);
 
     /// Measures these again, in place of their results.
-    void repeat(const std::set<std::string>& ids, const Run& known);
+    void repeat(const std::set<CaseId>& ids, const Run& known);
 
     /// Performs the cases that it has of these, and keeps no results.
-    void visit(const std::set<std::string>& ids, const std::string& title);
+    void visit(const std::set<CaseId>& ids, const std::string& title);
 
     /// Scores further chunks: for each id, up to the given count.
-    void extend(const std::map<std::string, int>& counts);
+    void extend(const std::map<CaseId, int>& counts);
 
     [[nodiscard]] Run& run() { return run_; }
     [[nodiscard]] const TestedBuild& build() const { return build_; }
     [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }
-    [[nodiscard]] ModelSetup& model(const std::string& id) { return models_.at(scope_of(id)); }
+    [[nodiscard]] ModelSetup& model(const CaseId& id) { return models_.at(id.scope()); }
 
   private:
-    void add(const std::string& scope, const std::function<Plan()>& planner);
+    void add(Family family, Plan plan);
     void add(const ModelInputs& model, const Suite& suite, const Run* baseline);
     [[nodiscard]] int most_workers() const;
-    bool selects(const std::string& id, const std::string& type);
+    bool selects(const CaseId& id, const std::string& type);
     void require_unchanged() const;
-    [[nodiscard]] std::vector<Case> cases_among(const std::set<std::string>& ids) const;
+    [[nodiscard]] std::vector<Case> cases_among(const std::set<CaseId>& ids) const;
     void record(std::vector<Result> results, const Run& known);
     std::vector<Result> execute(const std::vector<Case>& cases, const std::string& title);
 
     const TestedBuild& build_;
     Depth depth_;
     SelectionOptions options_;
-    std::vector<std::string> names_;            ///< All that --types may mean.
-    Fields whole_suite_;                        ///< Each case's type by its id, selected or not.
-    std::map<Kind, int> model_cases_;           ///< How many there are, selected or not.
-    std::map<std::string, ModelSetup> models_;  ///< By scope.
+    std::vector<std::string> names_;       ///< All that --types may mean.
+    Fields whole_suite_;                   ///< Each case's type by its id, selected or not.
+    std::map<Kind, int> model_cases_;      ///< How many there are, selected or not.
+    std::map<CaseId, ModelSetup> models_;  ///< By scope.
     std::vector<Case> cases_;
     Run run_;
     Sha256 plan_;  ///< Of what every shard must agree on.

@@ -4,19 +4,18 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/checks/architectures.h"
-#include "harness/checks/files/plan.h"
-#include "harness/checks/kernels.h"
 #include "harness/checks/measurement.h"
 #include "harness/checks/models/benchmarks.h"
 #include "harness/checks/models/participants.h"
-#include "harness/checks/quantizers.h"
-#include "harness/checks/search.h"
 #include "harness/config/selection.h"
 #include "harness/record/secrets.h"
 
 namespace quantgate {
 namespace {
+
+#define QUANTGATE_ENTRY(name, needs) plan_##name,
+constexpr std::array kPlanners = {QUANTGATE_FAMILIES(QUANTGATE_ENTRY)};
+#undef QUANTGATE_ENTRY
 
 void add_selectable_names(const Suite& suite, const std::vector<ModelInputs>& models,
                           const Run* baseline, std::vector<std::string>& names) {
@@ -34,7 +33,7 @@ void add_selectable_names(const Suite& suite, const std::vector<ModelInputs>& mo
 }
 
 void require_runnable(const Suite& suite, const Build& build) {
-    if (suite.models.empty() && !suite.files && suite.architectures.empty()) {
+    if (suite.models.empty() && std::ranges::none_of(suite.families, needs_llama)) {
         return;
     }
     const char* advice = "so only the suites quantizers, kernels and search can run";
@@ -60,7 +59,7 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
     require_runnable(suite, build.target().build);
     const Capabilities& offered = build.capabilities();
     Suite playing = suite;
-    std::vector<std::string> predated;
+    std::vector<CaseId> predated;
     playing.models =
         participating_models(suite.models, selection, build.target().build, baseline, predated);
     const std::vector<ModelInputs> models =
@@ -74,40 +73,20 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
     for (const ModelInputs& model : models) {
         add(model, suite, baseline);
     }
-    for (const std::string& scope : predated) {
+    for (const CaseId& scope : predated) {
         run_.selection.scopes.push_back(scope);
-        run_.warnings.push_back(scope + " is left out, as the build predates its architecture");
+        run_.warnings.push_back(scope.str() +
+                                " is left out, as the build predates its architecture");
     }
-    const Selects selected = [this](const std::string& id, const std::string& type) {
-        return selects(id, type);
-    };
-    const std::string& device = build.target().device;
-    if (suite.quantizers) {
-        add("quantizers", [&] { return plan_quantizers(offered.types, selected); });
-    }
-    if (suite.kernels) {
-        add("kernels", [&] {
-            return plan_kernels(offered.types, selected, build.target(), depth == Depth::full);
-        });
-    }
-    if (suite.files) {
-        add("files", [&] { return plan_files(offered, selected, build.target()); });
-    }
-    if (!suite.architectures.empty()) {
-        add("architectures", [&] {
-            return plan_architectures(offered, suite.architectures, selected, build.target());
-        });
-    }
-    if (!suite.architectures.empty() && std::ranges::count(suite.architectures, "all") == 0) {
-        std::erase(run_.selection.scopes, "architectures");
-        for (const std::string& name : suite.architectures) {
-            run_.selection.scopes.push_back("architectures/" + name);
-        }
-    }
-    if (const std::optional<SearchSpec>& search = suite.search) {
-        add("search",
-            [&] { return plan_search(offered.types, selected, device, *search, most_workers()); });
-        run_.provenance["seed"] = std::to_string(search->seed);
+    const Planning planning{suite,
+                            offered,
+                            build.target(),
+                            std::bind_front(&Measurement::selects, this),
+                            depth == Depth::full,
+                            most_workers()};
+    for (const Family family : suite.families) {
+        run_.selection.scopes.emplace_back(family);
+        add(family, kPlanners.at(static_cast<size_t>(family))(planning));
     }
     if (selection.shards > 0) {
         run_.provenance["plan"] = plan_.add(std::array{depth}).finish();
@@ -132,13 +111,13 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
                   [&](const std::string& text) { return !said.insert(text).second; });
     const Run none;
     for (const auto& [id, result] : (baseline != nullptr ? *baseline : none).results) {
-        if (std::ranges::count(run_.selection.scopes, scope_of(id)) > 0) {
+        if (std::ranges::count(run_.selection.scopes, id.scope()) > 0) {
             whole_suite_.emplace(id, result.type);
         }
     }
 }
 
-bool Measurement::selects(const std::string& id, const std::string& type) {
+bool Measurement::selects(const CaseId& id, const std::string& type) {
     whole_suite_[id] = type;
     return run_.selection.covers(id, type);
 }
@@ -149,9 +128,13 @@ void Measurement::require_each_selects(const Measurement* other) const {
     quantgate::require_each_selects(options_, names_, cases);
 }
 
-void Measurement::add(const std::string& scope, const std::function<Plan()>& planner) {
-    run_.selection.scopes.push_back(scope);
-    Plan plan = planner();
+void Measurement::add(Family family, Plan plan) {
+    const CaseId scope(family);
+    run_.selection.scopes.resize(run_.selection.scopes.size() - (plan.subjects.empty() ? 0 : 1));
+    for (const std::string& subject : plan.subjects) {
+        run_.selection.scopes.push_back(scope / subject);
+    }
+    run_.provenance.merge(plan.provenance);
     plan_.add(cache_key(scope, plan.protocol));
     if (!plan.cases.empty()) {
         run_.protocols[scope] = plan.protocol;
@@ -186,7 +169,7 @@ void Measurement::add(const ModelInputs& model, const Suite& suite, const Run* b
     std::ranges::copy_if(planned, std::back_inserter(cases_), [&](const Case& c) {
         const auto needs_it = [&](const Case& other) {
             return selected(other) &&
-                   (c.kind == Kind::reference || leaf_of(other.task.id) == leaf_of(c.task.id));
+                   (c.kind == Kind::reference || other.task.id.part() == c.task.id.part());
         };
         return selected(c) || (c.type == kReference && std::ranges::any_of(planned, needs_it));
     });

@@ -55,12 +55,13 @@ Result perform(const FormatJob& job, Workspace& space) {
     return {.hashes = {{"output", fingerprint(space.worker, job.type)}}};
 }
 
-Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
+Plan plan_quantizers(const Planning& planning) {
+    const std::vector<Type>& types = planning.build.types;
     Plan plan;
     const auto add = [&](const std::string& name, const Type& type, const auto& job, double cost,
                          double margin) {
-        const std::string id = fmt::format("quantizers/{}/{}", type.name, name);
-        if (type.id != kF32 && selects(id, type.name)) {
+        const CaseId id(Family::quantizers, type.name, name);
+        if (type.id != kF32 && planning.selects(id, type.name)) {
             plan.cases.push_back(block_case(id, Kind::quantizer, type, job, cost));
             plan.cases.back().margins = {{Margin::error, margin}};
         }
@@ -94,9 +95,8 @@ Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects) {
             }
         }
         for (const bool validation : {false, true}) {
-            const std::string id =
-                fmt::format("quantizers/{}/{}", type.name, validation ? "validation" : "format");
-            if (selects(id, type.name) && !(validation && type.needs_whole_rows())) {
+            const CaseId id(Family::quantizers, type.name, validation ? "validation" : "format");
+            if (planning.selects(id, type.name) && !(validation && type.needs_whole_rows())) {
                 plan.cases.push_back(
                     block_case(id, Kind::format, type, FormatJob{type, validation}, 0.02));
                 plan.cases.back().task.grids.clear();

@@ -2,7 +2,7 @@
 
 // The quantizers suite.
 
-#include "harness/run/case.h"
+#include "harness/checks/families.h"
 #include "quant/inputs.h"
 
 namespace quantgate {
@@ -31,7 +31,5 @@ struct FormatJob {
 Result perform(const QuantizerJob& job, Workspace& space);
 Result perform(const BulkJob& job, Workspace& space);
 Result perform(const FormatJob& job, Workspace& space);
-
-Plan plan_quantizers(const std::vector<Type>& types, const Selects& selects);
 
 }  // namespace quantgate

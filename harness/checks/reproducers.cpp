@@ -41,7 +41,7 @@ std::string run_valgrind(const TestedBuild& build, const fs::path& source) {
 }
 
 std::vector<Task> shrinking_tasks(const std::vector<Case>& cases, const Run& run) {
-    std::set<std::array<std::string, 3>> groups;
+    std::set<std::tuple<Family, std::string, std::string>> groups;
     std::vector<Task> tasks;
     for (const Case& planned : cases) {
         const Result& result = run.results.at(planned.task.id);
@@ -49,7 +49,7 @@ std::vector<Task> shrinking_tasks(const std::vector<Case>& cases, const Run& run
             continue;
         }
         if (const auto job = shrinking_job(planned.task.job, result);
-            job && groups.insert({family_of(result.id), result.type, result.cause}).second) {
+            job && groups.insert({result.id.family(), result.type, result.cause}).second) {
             tasks.emplace_back(planned.task).job = *job;
         }
     }
@@ -77,9 +77,9 @@ void write_reproducers(Measurement& measurement, bool valgrind) {
             }
             Result& result = run.results.at(tasks[task].id);
             const auto reproducer = wire::decode<Reproducer>(reply.answer);
-            const std::string name = replace_all(result.id, "/", "-") + ".c";
+            const std::string name = replace_all(result.id.str(), "/", "-") + ".c";
             const std::string& source = run.attachments["reproducers/" + name] =
-                reproducer_heading(result.id + ": " + result.cause, name) + reproducer.source;
+                reproducer_heading(result.id.str() + ": " + result.cause, name) + reproducer.source;
             fs::create_directories(folder);
             write_file(folder / name, source);
             result.detail += fmt::format("; shrunk to {} in {}", reproducer.summary, name);

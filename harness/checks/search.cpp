@@ -65,20 +65,22 @@ Result perform(const SearchJob& job, Workspace& space) {
     return result;
 }
 
-Plan plan_search(const std::vector<Type>& types, const Selects& selects, const std::string& device,
-                 SearchSpec spec, int workers) {
-    std::vector<std::pair<std::string, SearchJob>> jobs;
-    for (const Type& type : types) {
+Plan plan_search(const Planning& planning) {
+    std::vector<std::pair<CaseId, SearchJob>> jobs;
+    for (const Type& type : planning.build.types) {
         for (const auto& [name, of] : {std::pair{"kernels", SearchJob::Of::kernels},
                                        {"quantizer", SearchJob::Of::quantizer}}) {
-            const std::string id = fmt::format("search/{}/{}", type.name, name);
-            if ((type.id != kF32 || of == SearchJob::Of::kernels) && selects(id, type.name)) {
+            const CaseId id(Family::search, type.name, name);
+            if ((type.id != kF32 || of == SearchJob::Of::kernels) &&
+                planning.selects(id, type.name)) {
                 jobs.push_back({id, {type, of}});
             }
         }
     }
-    spec.seconds *= std::min(1.0, workers / static_cast<double>(jobs.size()));
-    Plan plan{.protocol = {{"device", device}}};
+    SearchSpec spec = planning.suite.search;  // the cases share its time
+    spec.seconds *= std::min(1.0, planning.workers / static_cast<double>(jobs.size()));
+    Plan plan{.protocol = {{"device", planning.target.device}},
+              .provenance = {{"seed", std::to_string(spec.seed)}}};
     for (auto& [id, job] : jobs) {
         job.spec = spec;
         plan.cases.push_back(block_case(id, Kind::search, job.type, job, spec.seconds + 0.01));

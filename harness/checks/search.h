@@ -2,8 +2,7 @@
 
 // The search suite: the quantizer and kernel checks on random values and shapes.
 
-#include "harness/config/suite.h"
-#include "harness/run/case.h"
+#include "harness/checks/families.h"
 #include "quant/inputs.h"
 #include "quant/kernel_call.h"
 
@@ -20,10 +19,6 @@ struct SearchJob {
 };
 
 Result perform(const SearchJob& job, Workspace& space);
-
-/// The cases share the time, `workers` of them at once.
-Plan plan_search(const std::vector<Type>& types, const Selects& selects, const std::string& device,
-                 SearchSpec spec, int workers);
 
 /// Trial n draws everything from the seed n.
 QuantizerInput searched_input(const Type& type, int64_t trial);

@@ -47,7 +47,7 @@ struct Side {
           host(measurement.build().host_starter(measurement.build().target().threads)) {}
 
     /// Adds a timing, if this build has the case and can do its work.
-    std::optional<Fault> time(const std::string& id, Timings& timings) {
+    std::optional<Fault> time(const CaseId& id, Timings& timings) {
         const auto found = std::ranges::find(cases, id, [](const Case& c) { return c.task.id; });
         if (found == cases.end()) {
             return std::nullopt;
@@ -93,11 +93,12 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
 void keep_only(const std::set<std::string>& types, std::vector<Case>& cases) {
     std::string model;
     std::erase_if(cases, [&](const Case& planned) {
-        const std::vector<std::string> parts = split(planned.task.id, '/');
-        const bool of_model = parts.size() > 3;
-        model = model.empty() && of_model ? parts[1] : model;
+        const CaseId& id = planned.task.id;
+        const bool of_model = !id.part().empty();
+        const std::string subject = id.subject() + id.setting();
+        model = model.empty() && of_model ? subject : model;
         return !types.contains(lower(planned.type)) ||
-               (of_model ? parts[1] != model : parts.back() != "quantize");
+               (of_model ? subject != model : id.name() != "quantize");
     });
 }
 

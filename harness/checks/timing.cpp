@@ -61,17 +61,16 @@ double time_product(const TimeTypeJob& job, const QuantizerCall& sample, Workspa
 }
 
 void add_model(const Case& scored, const ScoreJob& job, bool on_cpu, std::vector<Case>& cases) {
-    const std::string& id = scored.task.id;
+    const CaseId& id = scored.task.id;
     for (const std::string work : {"prompt", "generation", "device-prompt", "device-generation"}) {
         const bool on_device = work.starts_with("device");
         TimeModelJob timing{job.file, job.text, job.settings, work.ends_with("generation")};
         timing.settings.cpu_only = !on_device && !on_cpu;
         if (!(on_device && on_cpu)) {
-            cases.push_back({{.id = fmt::format("speed{}/{}", id.substr(id.find('/')), work),
-                              .job = Job(timing),
-                              .time_limit = scored.task.time_limit},
-                             scored.type,
-                             Kind::speed});
+            cases.push_back(
+                {{.id = id.timed(work), .job = Job(timing), .time_limit = scored.task.time_limit},
+                 scored.type,
+                 Kind::speed});
         }
     }
 }
@@ -106,25 +105,25 @@ std::vector<Case> plan_speed(const std::vector<Case>& measured, const Run& run,
                              const std::vector<Type>& types, bool on_cpu) {
     std::vector<Case> cases;
     for (const Type& type : types) {
-        const auto add = [&](const char* family, const char* name, int64_t tokens) {
+        const auto add = [&](Family family, const char* name, int64_t tokens) {
             if (std::ranges::any_of(measured, [&](const Case& c) {
-                    return c.type == type.name && family_of(c.task.id) == family;
+                    return c.type == type.name && c.task.id.family() == family;
                 })) {
-                cases.push_back({{fmt::format("speed/{}/{}", type.name, name),
+                cases.push_back({{CaseId(Family::speed, type.name, name),
                                   Job(TimeTypeJob{type, tokens}),
                                   {type}},
                                  type.name,
                                  Kind::speed});
             }
         };
-        add("quantizers", "quantize", 0);
-        add("kernels", "matvec", 1);
-        add("kernels", "matmul", 32);
+        add(Family::quantizers, "quantize", 0);
+        add(Family::kernels, "matvec", 1);
+        add(Family::kernels, "matmul", 32);
     }
     for (const Case& scored : measured) {
         const auto job = scored.task.job.as<ScoreJob>();
         // A KV case or a static quant would only repeat the timing of another case.
-        if (job && !is_variation(scored.task.id) &&
+        if (job && !scored.task.id.is_variation() &&
             run.results.at(scored.task.id).status == Status::ok) {
             add_model(scored, *job, on_cpu, cases);
         }

@@ -69,10 +69,8 @@ Suite configure_suite(const std::string& name_or_path, const ModelOptions& model
     for (ModelSpec& model : suite.models) {
         adjust(model, models);
     }
-    if (suite.search) {
-        suite.search = {search.seconds.value_or(suite.search->seconds),
-                        search.seed.value_or(suite.search->seed)};
-    }
+    suite.search = {search.seconds.value_or(suite.search.seconds),
+                    search.seed.value_or(suite.search.seed)};
     suite.decode = decode;
     suite.reference = reference;
     return suite;

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "harness/config/mix.h"
+#include "harness/record/case_id.h"
 #include "model/corpus.h"
 
 namespace quantgate {
@@ -22,7 +23,7 @@ struct SelectionOptions {
     std::string group;
     int shard = 0;  ///< From 1.
     int shards = 0;
-    std::set<std::string> cases;  ///< Ids, which the build need not have. None means all.
+    std::set<CaseId> cases;  ///< Ids, which the build need not have. None means all.
 };
 
 /// A multiple-choice benchmark: "hellaswag" or "winogrande".

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "harness/config/section.h"
 
@@ -146,6 +147,20 @@ toml::table parse_toml(const fs::path& file) {
     }
 }
 
+void read_family(Family family, Section section, Suite& suite) {
+    suite.families.insert(family);
+    if (family == Family::architectures) {
+        std::vector<std::string> names = section.texts("names");
+        names.resize(std::max<size_t>(names.size(), 1), "all");
+        std::ranges::transform(names, std::back_inserter(suite.architectures), lower);
+    } else if (family == Family::search) {
+        suite.search = {};
+        section.number("seconds", suite.search.seconds, 0.0, 1e6);
+        section.number("seed", suite.search.seed, int64_t{0}, int64_t{1} << 32);
+    }
+    section.finish();
+}
+
 void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, int depth) {
     if (depth > kMaxNesting) {
         throw Error("{}: suites may include each other only {} deep", file.string(), kMaxNesting);
@@ -160,27 +175,11 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
     for (const std::string& name : section.texts("include")) {
         read_suite(locate(name, file.parent_path()), suite, seen, depth + 1);
     }
-    for (auto [key, enabled] : {std::pair{"quantizers", &suite.quantizers},
-                                {"kernels", &suite.kernels},
-                                {"files", &suite.files}}) {
-        if (const toml::node* node = section.take(key)) {
-            section.inner(*node).finish();
-            *enabled = true;
+    for (const FamilyEntry& entry :
+         std::span(kFamilies).first(static_cast<size_t>(Family::models))) {
+        if (const toml::node* node = section.take(entry.name)) {
+            read_family(entry.family, section.inner(*node), suite);
         }
-    }
-    if (const toml::node* node = section.take("architectures")) {
-        Section inner = section.inner(*node);
-        std::vector<std::string> names = inner.texts("names");
-        names.resize(std::max<size_t>(names.size(), 1), "all");
-        std::ranges::transform(names, std::back_inserter(suite.architectures), lower);
-        inner.finish();
-    }
-    if (const toml::node* node = section.take("search")) {
-        Section inner = section.inner(*node);
-        SearchSpec& search = suite.search.emplace();
-        inner.number("seconds", search.seconds, 0.0, 1e6);
-        inner.number("seed", search.seed, int64_t{0}, int64_t{1} << 32);
-        inner.finish();
     }
     for (const toml::node* node : section.list("models")) {
         ModelSpec model = read_model_spec(section, *node);

@@ -2,6 +2,7 @@
 
 #include "harness/config/mix.h"
 #include "harness/config/options.h"
+#include "harness/record/families.h"
 #include "harness/record/margins.h"
 
 namespace quantgate {
@@ -65,11 +66,9 @@ struct SearchSpec {
 /// All that is to be measured, and how.
 struct Suite {
     std::string name;
-    bool quantizers = false;
-    bool kernels = false;
-    bool files = false;
+    std::set<Family> families;               ///< Besides the models.
     std::vector<std::string> architectures;  ///< In lower case, or "all".
-    std::optional<SearchSpec> search;
+    SearchSpec search;
     std::vector<ModelSpec> models;
     std::vector<Mix> mixes;
     MarginOverrides margins;

@@ -173,7 +173,7 @@ class Judge {
     }
 
     [[nodiscard]] const Fields& protocol(const Run& run, const Result& result) const {
-        const auto found = run.protocols.find(scope_of(result.id));
+        const auto found = run.protocols.find(result.id.scope());
         if (found == run.protocols.end()) {
             throw Error("{} has no protocol; the {} is damaged", result.id,
                         &run == before_ ? "baseline" : "run");
@@ -192,7 +192,7 @@ class Judge {
                             result.kind == Kind::perplexity;
         if ((scored && result.chunks.size() < stated_count(run, result, "chunks")) ||
             (result.kind == Kind::benchmark &&
-             result.answers.size() < stated_count(run, result, leaf_of(result.id)))) {
+             result.answers.size() < stated_count(run, result, result.id.part()))) {
             throw Error("{} has lost chunks or answers; the {} is damaged", result.id,
                         &run == before_ ? "baseline" : "run");
         }
@@ -224,7 +224,7 @@ class Judge {
                 return judge_quantizer(old, result);
             case Kind::format:
                 return {Outcome::regressed,
-                        leaf_of(result.id) == "validation"
+                        result.id.name() == "validation"
                             ? "ggml_validate_row_data now accepts or rejects other rows"
                             : "stored bytes now decode differently, which breaks existing files"};
             case Kind::score:
@@ -284,7 +284,7 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
         cases.push_back(judge(
             old_results.contains(id) ? std::optional(old_results.at(id)) : std::nullopt, result));
     }
-    const auto gone = [](const std::string& id, const Result& old, Status status, const char* why) {
+    const auto gone = [](const CaseId& id, const Result& old, Status status, const char* why) {
         return Result{
             .id = id, .type = old.type, .kind = old.kind, .status = status, .detail = why};
     };
@@ -307,7 +307,7 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
                     old.kind == Kind::tiny_model) &&
                    options.types_across_versions.contains(lower(old.type))) {
             excuse(old, "this version's headers lack it");
-        } else if (family_of(id) == "models" && !after.protocols.contains(scope_of(id)) &&
+        } else if (id.family() == Family::models && !after.protocols.contains(id.scope()) &&
                    options.types_across_versions.contains(lower(old.type))) {
             excuse(old, "this version predates the model's architecture");
         } else {
@@ -324,8 +324,7 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
     pool_models(cases);
     std::ranges::for_each(cases, [&](JudgedCase& judged) { judge.finish(judged); });
     std::ranges::move(excused, std::back_inserter(cases));
-    std::ranges::sort(cases, {},
-                      [](const JudgedCase& c) -> const std::string& { return c.result.id; });
+    std::ranges::sort(cases, {}, [](const JudgedCase& c) -> const CaseId& { return c.result.id; });
     return cases;
 }
 

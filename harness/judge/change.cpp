@@ -20,8 +20,8 @@ bool moved(const JudgedCase& judged) {
 void add_new_presets(const Evidence& evidence, std::set<std::string>& types) {
     std::vector<const JudgedCase*> cases;
     for (const JudgedCase& judged : evidence.cases) {
-        if (judged.result.figures.contains("bits_per_weight") && !is_variation(judged.result.id) &&
-            (cases.empty() || scope_of(judged.result.id) == scope_of(cases.front()->result.id))) {
+        if (judged.result.figures.contains("bits_per_weight") && !judged.result.id.is_variation() &&
+            (cases.empty() || judged.result.id.scope() == cases.front()->result.id.scope())) {
             cases.push_back(&judged);
         }
     }

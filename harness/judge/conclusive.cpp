@@ -50,7 +50,7 @@ std::string nothing_measured(const Run* before, const Run& after, const Cases& c
 /// side before the change is broken, and the other is "improved" only in that it runs. Faults of
 /// both sides count only if most of all the cases have them.
 std::string broken_baseline(const Cases& cases) {
-    std::map<std::pair<std::string, Kind>, std::pair<Cases, size_t>> groups;
+    std::map<std::pair<CaseId, Kind>, std::pair<Cases, size_t>> groups;
     for (const JudgedCase* judged : cases) {
         if (!judged->before || !judged->before->measured() || !judged->result.measured()) {
             continue;
@@ -61,7 +61,7 @@ std::string broken_baseline(const Cases& cases) {
             group.first.insert(group.first.end(), faulty ? 1 : 0, judged);
             ++group.second;
         };
-        count_in(groups[{scope_of(judged->result.id), judged->result.kind}],
+        count_in(groups[{judged->result.id.scope(), judged->result.kind}],
                  broken && judged->result.status == Status::ok);
         count_in(groups[{}], broken);
     }
@@ -100,13 +100,13 @@ std::string nothing_judged(const Run& before, const Run& after, const Cases& ask
                             "'quantgate accept RUN'";
 }
 
-bool names_one_model(const std::string& scope, const Fields& before, const Fields& after) {
+bool names_one_model(const CaseId& scope, const Fields& before, const Fields& after) {
     const auto both_state = [&](const char* field) {
         return std::ranges::all_of(std::array{&before, &after}, [&](const Fields* protocol) {
             return !field_of(*protocol, field).empty() && field_of(*protocol, field) != kUnverified;
         });
     };
-    return !scope.starts_with("models/imported") || both_state("model") ||
+    return !scope.subject().starts_with("imported") || both_state("model") ||
            both_state("model_name") || both_state("reference_ppl");
 }
 
@@ -129,7 +129,7 @@ double distance(const Result& before, const Result& after) {
 
 std::string unknown_model(const Evidence& evidence, const Run& before, const Run& after) {
     for (const JudgedCase& judged : evidence.cases) {
-        const std::string scope = scope_of(judged.result.id);
+        const CaseId scope = judged.result.id.scope();
         if (judged.result.kind == Kind::imported && judged.result.status == Status::ok &&
             judged.before && judged.before->status == Status::ok &&
             !names_one_model(scope, before.protocols.at(scope), after.protocols.at(scope)) &&

@@ -23,12 +23,11 @@ void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all) {
     all.grounds = all.grounds == Grounds::none ? own.grounds : all.grounds;
     const std::string mark = "@" + cpu.name;
     for (JudgedCase& judged : own.cases) {
-        judged.result.id += mark;
-        judged.cpu = cpu.name;
+        judged.result.id = judged.result.id.on_cpu(cpu.name);
         all.cases.push_back(std::move(judged));
     }
     std::ranges::sort(all.cases, {},
-                      [](const JudgedCase& c) -> const std::string& { return c.result.id; });
+                      [](const JudgedCase& c) -> const CaseId& { return c.result.id; });
     for (Unchecked& gap : own.unchecked) {
         gap.id == kWholeRun ? gap.why.insert(0, cpu.name + ": ") : gap.id += mark;
         all.unchecked.push_back(std::move(gap));

@@ -23,9 +23,8 @@ std::string replay_command(const JudgedCase& judged, const Run& run, const DiffO
         // By name, since a pattern does not select a model that another has replaced.
         std::string command = options.replay;
         for (const auto& [scope, protocol] : run.protocols) {
-            if (const std::string id = scope + "/" + leaf_of(result.id);
-                scope.starts_with("models/") && run.results.contains(id)) {
-                command += " --filter " + shell_word(id);
+            if (const CaseId id = scope / result.id.name(); run.results.contains(id)) {
+                command += " --filter " + shell_word(id.str());
             }
         }
         return command;
@@ -33,14 +32,15 @@ std::string replay_command(const JudgedCase& judged, const Run& run, const DiffO
     if (result.kind == Kind::speed) {
         return fmt::format("{} --types {}", options.replay, shell_word(result.type));
     }
-    std::string command = fmt::format("{} --filter {}", options.replay, shell_word(result.id));
+    std::string command =
+        fmt::format("{} --filter {}", options.replay, shell_word(result.id.str()));
     if (result.kind == Kind::search && result.control.trial) {
         command += fmt::format(" --seed {}", *result.control.trial);
     }
     return command;
 }
 
-const std::string& id_of(const JudgedCase& judged) {
+const std::string& text_of(const JudgedCase& judged) {
     return judged.result.id;
 }
 
@@ -123,7 +123,7 @@ void allow_for_version(const std::string& command, Evidence& evidence) {
     // No version may have a fault, or decode stored bytes otherwise.
     const bool certain = std::ranges::any_of(evidence.cases, [](const JudgedCase& c) {
         return c.fails && (c.outcome == Outcome::fault || c.outcome == Outcome::missing ||
-                           (c.result.kind == Kind::format && c.result.id.ends_with("/format")));
+                           (c.result.kind == Kind::format && c.result.id.name() == "format"));
     });
     for (JudgedCase& judged : evidence.cases) {
         if (!certain && std::exchange(judged.fails, false)) {
@@ -135,14 +135,14 @@ void allow_for_version(const std::string& command, Evidence& evidence) {
 
 }  // namespace
 
-std::span<const JudgedCase> Evidence::cases_of(const std::string& scope) const {
+std::span<const JudgedCase> Evidence::cases_of(const CaseId& scope) const {
     // '0' is the character after '/'.
-    return {std::ranges::lower_bound(cases, scope + "/", {}, id_of),
-            std::ranges::lower_bound(cases, scope + "0", {}, id_of)};
+    return {std::ranges::lower_bound(cases, scope.str() + "/", {}, text_of),
+            std::ranges::lower_bound(cases, scope.str() + "0", {}, text_of)};
 }
 
-const JudgedCase* Evidence::find(const std::string& id) const {
-    const auto found = std::ranges::lower_bound(cases, id, {}, id_of);
+const JudgedCase* Evidence::find(const CaseId& id) const {
+    const auto found = std::ranges::lower_bound(cases, id.str(), {}, text_of);
     return found == cases.end() || found->result.id != id ? nullptr : &*found;
 }
 
@@ -200,9 +200,9 @@ Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& op
     return evidence;
 }
 
-std::map<std::string, int> next_looks(const Evidence& evidence,
-                                      const std::function<int(const JudgedCase&)>& available) {
-    std::map<std::string, int> counts;
+std::map<CaseId, int> next_looks(const Evidence& evidence,
+                                 const std::function<int(const JudgedCase&)>& available) {
+    std::map<CaseId, int> counts;
     for (const JudgedCase& judged : evidence.cases) {
         if (judged.undecided && judged.result.control.chunk_budget &&
             judged.change.at("chunks") > 0) {

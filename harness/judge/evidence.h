@@ -28,7 +28,6 @@ struct JudgedCase : Judgement {
     std::string replay;
     bool fails = false;
     bool expected = false;  ///< It would fail, but for --expect.
-    std::string cpu;        ///< Empty for this machine's own.
 };
 
 /// One that --cpu added.
@@ -62,9 +61,9 @@ enum class Grounds {
 
 /// A file among the others of its model, by paired tests.
 struct Rank {
-    int place = 1;                  ///< From the best, which is 1.
-    std::vector<std::string> ties;  ///< The ids of those that share the place.
-    std::string beaten_by;          ///< The smallest of the smaller files that beat it, if any.
+    int place = 1;                    ///< From the best, which is 1.
+    std::vector<CaseId> ties;         ///< Those that share the place.
+    std::optional<CaseId> beaten_by;  ///< The smallest of the smaller files that beat it, if any.
 };
 
 /// All that was found out, as yet with no verdict.
@@ -76,23 +75,23 @@ struct Evidence {
     std::vector<Unchecked> unchecked;
     Fields provenance;
     Fields baseline_provenance;  ///< Empty without a baseline.
-    std::map<std::string, Fields> protocols;
-    std::map<std::string, Fields> baseline_protocols;
+    Protocols protocols;
+    Protocols baseline_protocols;
     std::vector<std::string> warnings;
     std::optional<Explanation> explanation;
     std::string signature;  ///< Equal for runs with the same cases and hashes.
     std::optional<SourceChange> source_change;
     std::optional<Bisection> bisection;
     std::vector<OtherCpu> cpus;
-    std::map<std::string, Rank> ranks;
-    std::map<std::string, Metrics> costs;  ///< Of a grid's cells, against the plain setting.
-    std::string setting;                   ///< The one in which two runs differ on purpose, if any.
-    std::string command;                   ///< Repeats the run, with files by their names alone.
+    std::map<CaseId, Rank> ranks;
+    std::map<CaseId, Metrics> costs;  ///< Of a grid's cells, against the plain setting.
+    std::string setting;              ///< The one in which two runs differ on purpose, if any.
+    std::string command;              ///< Repeats the run, with files by their names alone.
 
-    [[nodiscard]] std::span<const JudgedCase> cases_of(const std::string& scope) const;
+    [[nodiscard]] std::span<const JudgedCase> cases_of(const CaseId& scope) const;
 
     /// Null if there is no case of that id.
-    [[nodiscard]] const JudgedCase* find(const std::string& id) const;
+    [[nodiscard]] const JudgedCase* find(const CaseId& id) const;
 };
 
 /// What becomes of baseline cases that the run did not select.
@@ -123,7 +122,7 @@ Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& op
 
 /// For each undecided case, how many chunks its next look should have: twice as many, or as many
 /// as its budget and `available` allow. Cases that can get no more are left out.
-std::map<std::string, int> next_looks(const Evidence& evidence,
-                                      const std::function<int(const JudgedCase&)>& available);
+std::map<CaseId, int> next_looks(const Evidence& evidence,
+                                 const std::function<int(const JudgedCase&)>& available);
 
 }  // namespace quantgate

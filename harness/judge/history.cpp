@@ -22,8 +22,8 @@ Evidence judged_against(Run before, Run after) {
     return compare_runs(&before, after, {});
 }
 
-std::map<std::string, Judgement> by_id(const Evidence& diff) {
-    std::map<std::string, Judgement> found;
+std::map<CaseId, Judgement> by_id(const Evidence& diff) {
+    std::map<CaseId, Judgement> found;
     for (const JudgedCase& judged : diff.cases) {
         found[judged.result.id] = static_cast<const Judgement&>(judged);
     }
@@ -41,7 +41,7 @@ void History::restart_unlike_scopes(const std::string& name, const Run& run) {
                                         name, fmt::join(unlike, "; ")));
             for (Run* kept : {&anchors_, &latest_}) {
                 std::erase_if(kept->results, [&scope = scope](const auto& entry) {
-                    return scope_of(entry.first) == scope;
+                    return entry.first.scope() == scope;
                 });
                 kept->protocols[scope] = protocol;
             }
@@ -72,7 +72,7 @@ void History::add_own_verdict(const std::string& name, const Run& run) {
                              "as judged when it was measured: " + failure.detail, true});
         }
     }
-    std::erase_if(failing_, [&](const std::string& id) { return run.results.contains(id); });
+    std::erase_if(failing_, [&](const CaseId& id) { return run.results.contains(id); });
     for (const auto& [id, failure] : run.verdict.failures) {
         failing_.insert(id);
     }
@@ -94,7 +94,7 @@ void History::add_commits(Move& move, const Run& run) const {
                 ? ""
                 : fmt::format("quantgate bisect --good {:.12} --bad {:.12}{} --filter {}", good,
                               bad, suite == "quick" ? "" : " --suite " + shell_word(suite),
-                              shell_word(move.id));
+                              shell_word(move.id.str()));
     }
 }
 
@@ -117,7 +117,7 @@ void History::add(const std::string& name, const Run& run) {
                           {kWholeRun, fmt::format("{}: {}", name, why)});
     }
     for (const Unchecked& gap : losses_not_ruled_out(step_diff.cases)) {
-        if (!run.verdict.failures.contains(gap.id)) {
+        if (!run.verdict.failures.contains(CaseId(gap.id))) {
             obstacles_.push_back({kWholeRun, fmt::format("{}: {}: {}", name, gap.id, gap.why)});
         }
     }

@@ -6,7 +6,7 @@ namespace quantgate {
 
 /// The first run in which a case was no longer as it had been.
 struct Move {
-    std::string id;
+    CaseId id;
     std::string run;
     std::string since;  ///< The run that it is judged against.
     Outcome outcome;
@@ -34,7 +34,7 @@ class History {
     [[nodiscard]] bool passed() const { return verdict().passed(); }
 
     std::vector<std::string> runs;
-    std::map<std::string, Trend> trends;  ///< Of scored models, benchmarks and speed.
+    std::map<CaseId, Trend> trends;  ///< Of scored models, benchmarks and speed.
     std::vector<Move> moves;
     std::vector<std::string> notes;
     std::vector<Unchecked> unchecked;
@@ -51,7 +51,7 @@ class History {
     Fields anchor_names_;  ///< By case.
     Run latest_;
     Fields latest_names_;
-    std::set<std::string> failing_;  ///< The cases whose last run failed them.
+    std::set<CaseId> failing_;  ///< The cases whose last run failed them.
 };
 
 }  // namespace quantgate

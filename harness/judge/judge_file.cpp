@@ -61,11 +61,10 @@ Judgement judge_file(const Result& before, const Result& after) {
         return {Outcome::changed,
                 same("output") ? "only the build's log differs" : "other bytes, in the same types"};
     }
-    const std::string subject = after.id.substr(0, after.id.rfind('/'));
     Judgement judgement{Outcome::regressed,
-                        subject == "files/options"
-                            ? fmt::format("{} with {}:", after.type, leaf_of(after.id))
-                            : fmt::format("{} of {}:", after.type, leaf_of(subject))};
+                        after.id.subject() == kOptions
+                            ? fmt::format("{} with {}:", after.type, after.id.name())
+                            : fmt::format("{} of {}:", after.type, after.id.subject())};
     std::set<std::string> told;
     for (const MixWay& way : kMixWays) {
         std::vector<std::string> moves =

@@ -130,11 +130,11 @@ void pool_models(std::vector<JudgedCase>& cases) {
             continue;
         }
         // A grid's cells share their model, and so their luck. So do two cases of the same weights.
-        const std::string& id = judged.result.id;
+        const CaseId& id = judged.result.id;
         const std::string weights = field_of(judged.result.hashes, "tensors");
-        const bool independent = plain_twin_of(id) == id &&
-                                 (weights.empty() || counted.emplace(leaf_of(id), weights).second);
-        groups[independent ? leaf_of(id) : id].push_back(&judged);
+        const bool independent =
+            id.setting().empty() && (weights.empty() || counted.emplace(id.name(), weights).second);
+        groups[independent ? id.name() : id.str()].push_back(&judged);
     }
     for (const auto& [name, group] : groups) {
         judge_together(group);

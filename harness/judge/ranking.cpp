@@ -22,7 +22,7 @@ bool has_chunks(const Result& result) {
 /// How many chunks the figures of both cover.
 size_t shared_chunks(const Evidence& evidence, const Result& one, const Result& other) {
     const auto had = static_cast<double>(std::min(one.chunks.size(), other.chunks.size()));
-    const auto stated = parse_number(field_of(evidence.protocols.at(scope_of(one.id)), "chunks"));
+    const auto stated = parse_number(field_of(evidence.protocols.at(one.id.scope()), "chunks"));
     return static_cast<size_t>(std::clamp(stated.value_or(had), 2.0, had));
 }
 
@@ -105,16 +105,16 @@ void compare_within(Evidence& evidence) {
     std::map<std::string, std::vector<const Result*>> models;
     for (const JudgedCase& judged : evidence.cases) {
         const Result& result = judged.result;
-        if (!has_chunks(result) || !evidence.protocols.contains(scope_of(result.id))) {
+        if (!has_chunks(result) || !evidence.protocols.contains(result.id.scope())) {
             continue;
         }
-        if (const std::string plain = plain_twin_of(result.id); plain != result.id) {
+        if (const CaseId plain = result.id.in_plain_setting(); plain != result.id) {
             if (const JudgedCase* twin = evidence.find(plain);
                 twin != nullptr && has_chunks(twin->result)) {
                 evidence.costs[result.id] = cost_of(evidence, twin->result, result);
             }
-        } else if (result.type != kReference && !leaf_of(result.id).starts_with("kv-")) {
-            models[scope_of(result.id)].push_back(&result);
+        } else if (result.type != kReference && !result.id.is_cache_case()) {
+            models[result.id.scope()].push_back(&result);
         }
     }
     for (const auto& [scope, files] : models) {

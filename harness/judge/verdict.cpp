@@ -101,7 +101,8 @@ Verdict verdict_of(const Diff& diff) {
         if (judged.fails) {
             // Another CPU's results are not stored, so its failures hold against any baseline.
             verdict.failures[judged.result.id] = {
-                judged.outcome, digest_of(judged.cpu.empty() ? judged.before : std::nullopt),
+                judged.outcome,
+                digest_of(judged.result.id.cpu().empty() ? judged.before : std::nullopt),
                 judged.detail};
         }
     }

@@ -46,7 +46,7 @@ std::optional<CallFault> fault_beyond(const Result& known, const Result& result)
     return std::nullopt;
 }
 
-const Result* known_fault(const Run& baseline, const std::string& id) {
+const Result* known_fault(const Run& baseline, const CaseId& id) {
     const auto found = baseline.results.find(id);
     const bool known = found != baseline.results.end() && found->second.status == Status::fault &&
                        !found->second.reason.empty();

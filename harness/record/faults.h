@@ -17,7 +17,7 @@ bool same_kernels(const Run& before, const Run& after);
 std::optional<CallFault> fault_beyond(const Result& known, const Result& result);
 
 /// The baseline's result of that case, if it is a fault with a reason.
-const Result* known_fault(const Run& baseline, const std::string& id);
+const Result* known_fault(const Run& baseline, const CaseId& id);
 
 /// Whether the baseline accepts every fault of this result.
 bool accepts(const Run& baseline, const Result& result);

@@ -22,7 +22,7 @@ bool is_of_tokens(const std::string& field) {
 std::vector<std::string> models_of(const Run& run) {
     std::vector<std::string> models;
     for (const auto& [scope, protocol] : run.protocols) {
-        if (family_of(scope) == "models") {
+        if (scope.family() == Family::models) {
             models.push_back(fmt::format("{} ({})", scope, value_of(protocol, "model")));
         }
     }
@@ -83,7 +83,7 @@ std::string adopt_setting(Run& before, const Run& after) {
          {same_files ? std::vector<std::string>{"kv_types", "flash_attention"}
                      : std::vector<std::string>(),
           {"imatrix"}}) {
-        std::map<std::string, Fields> adopted = before.protocols;
+        Protocols adopted = before.protocols;
         std::string setting;
         bool alike = true;
         for (auto& [scope, protocol] : adopted) {
@@ -110,13 +110,13 @@ std::string adopt_setting(Run& before, const Run& after) {
 
 void require_comparable(const Run& before, const Run& after) {
     std::vector<std::string> problems;
-    std::set<std::string> shared_families;
+    std::set<Family> shared_families;
     for (const auto& [scope, protocol] : after.protocols) {
         const auto old = before.protocols.find(scope);
         if (old == before.protocols.end()) {
             continue;
         }
-        shared_families.insert(family_of(scope));
+        shared_families.insert(scope.family());
         Fields comparable = protocol;
         if (tokenization_changed(old->second, protocol)) {
             std::erase_if(comparable, [](const auto& field) {
@@ -127,7 +127,7 @@ void require_comparable(const Run& before, const Run& after) {
             problems.push_back(fmt::format("{}: {}", scope, difference));
         }
     }
-    if (!shared_families.contains("models") && !models_of(before).empty() &&
+    if (!shared_families.contains(Family::models) && !models_of(before).empty() &&
         !models_of(after).empty()) {
         problems.push_back(fmt::format("model is {} in the baseline and {} here",
                                        fmt::join(models_of(before), ", "),
@@ -142,15 +142,13 @@ void require_comparable(const Run& before, const Run& after) {
 }
 
 std::string why_no_overlap(const Run& before, const Run& after) {
-    const auto in_before = [&](const std::string& scope) {
-        return before.protocols.contains(scope);
-    };
+    const auto in_before = [&](const CaseId& scope) { return before.protocols.contains(scope); };
     if (std::ranges::any_of(after.protocols, in_before,
                             [](const auto& entry) { return entry.first; })) {
         return "";
     }
-    const std::string family = family_of(after.selection.group);
-    if ((family == "files" || family == "architectures") &&
+    const Family family = CaseId(after.selection.group).family();
+    if ((family == Family::files || family == Family::architectures) &&
         std::ranges::any_of(after.selection.scopes, in_before)) {
         return kPredatesGroup;
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fault.h"
+#include "harness/record/case_id.h"
 #include "harness/record/margins.h"
 #include "model/scoring.h"
 
@@ -18,6 +19,9 @@ using Fields = std::map<std::string, std::string>;
 inline std::string field_of(const Fields& fields, const std::string& name) {
     return fields.contains(name) ? fields.at(name) : "";
 }
+
+/// By scope.
+using Protocols = std::map<CaseId, Fields>;
 
 inline double value_or(const Metrics& metrics, const std::string& name, double otherwise) {
     return metrics.contains(name) ? metrics.at(name) : otherwise;
@@ -89,7 +93,7 @@ struct Control {
 
 /// One case, as measured.
 struct Result {
-    std::string id;
+    CaseId id;
     std::string type;
     Kind kind = Kind::score;
     Status status = Status::ok;

@@ -41,7 +41,7 @@ struct Failure {
 /// What the command that made a run said of it.
 struct Verdict {
     std::string word;  ///< "pass", "fail" or "error". The first release stored none.
-    std::map<std::string, Failure> failures;  ///< By id.
+    std::map<CaseId, Failure> failures;
     Fields blocked;  ///< What stood in the way of a pass, by a case's id or a source's path.
     std::vector<std::string> expected;  ///< The globs of --expect.
 };
@@ -55,15 +55,15 @@ void require_each_matches(const std::vector<std::string>& globs,
 
 /// The cases that a run was asked for, whether or not the build had them.
 struct Selection {
-    std::vector<std::string> scopes;
+    std::vector<CaseId> scopes;
     std::vector<std::string> types;    ///< In lower case; none means all.
     std::vector<std::string> filters;  ///< Globs on ids; none means all.
     std::string group;                 ///< Empty means all.
     int shard = 0;                     ///< From 1. A type's cases of one scope share a shard.
     int shards = 0;                    ///< 0 means all.
-    std::set<std::string> cases;       ///< A bisection's ids; none means all. They are not stored.
+    std::set<CaseId> cases;            ///< A bisection's ids; none means all. They are not stored.
 
-    [[nodiscard]] bool covers(const std::string& id, const std::string& type) const;
+    [[nodiscard]] bool covers(const CaseId& id, const std::string& type) const;
 };
 
 struct Run {
@@ -71,8 +71,8 @@ struct Run {
     /// The selection as command-line arguments, for replay commands. It holds local paths.
     std::string arguments;
     Selection selection;
-    std::map<std::string, Fields> protocols;  ///< By scope.
-    std::map<std::string, Result> results;    ///< By id.
+    Protocols protocols;
+    std::map<CaseId, Result> results;
     Fields attachments;  ///< Calibrated imatrices and reproducers, by relative path.
     std::vector<std::string> warnings;
     Verdict verdict;
@@ -84,12 +84,6 @@ inline bool is_baseline(const Run& run) {
     return run.provenance.contains("role");
 }
 
-/// Stands for the unquantized model where a preset is expected.
-inline const std::string kReference = "reference";
-
-/// Starts the name of a case that is quantized without the model's imatrix.
-inline const std::string kStatic = "static-";
-
 /// A protocol's value where an imported source does not state it.
 inline const std::string kUnverified = "unverified";
 
@@ -99,36 +93,10 @@ inline const std::string kShardsBaseline = "before";
 /// The instruction sets of a baseline whose kernel cases come from unlike builds.
 inline const std::string kMixed = "mixed";
 
-/// The first part of an id: "models", "quantizers", "kernels", "files", "architectures", "search"
-/// or "speed".
-std::string family_of(const std::string& id);
-
-/// Whether that family's cases need more than ggml.
-bool needs_llama(const std::string& family);
-
-/// The part of an id that has one protocol: "models/NAME", or else the family.
-std::string scope_of(const std::string& id);
-
-/// The family and the lower-case type, as "kernels/q4_k": what one ctest test runs.
-std::string group_of(const std::string& id, const std::string& type);
-
-/// The last part of an id.
-std::string leaf_of(const std::string& id);
-
-/// Whether it scores a variation beside the presets: a quantized KV cache, or a static quant.
-bool is_variation(const std::string& id);
-
-/// These join a model's scope and a setting of a grid: "models/dense+kv-q8_0+imatrix-wiki".
-inline const std::string kCacheCell = "+kv-";
-inline const std::string kImatrixCell = "+imatrix-";
-
-/// The id or the scope with the plain setting in place of its own.
-std::string plain_twin_of(const std::string& id);
-
 /// The field of a run's provenance that holds a name or a size for reports, as "title of SCOPE".
 std::string fact_name(const std::string& fact, const std::string& subject);
 
 /// The attachment that holds a model's calibrated imatrix.
-std::string imatrix_attachment(const std::string& scope);
+std::string imatrix_attachment(const CaseId& scope);
 
 }  // namespace quantgate

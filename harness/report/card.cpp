@@ -49,14 +49,13 @@ Cells file_row(const Diff& diff, const JudgedCase& judged) {
     for (const char* kind : {"prompt", "generation", "device-prompt", "device-generation"}) {
         row.push_back(rate(value(speed_of(diff, judged, kind), "per_second")));
     }
-    row.push_back(rank == nullptr || rank->beaten_by.empty()
-                      ? ""
-                      : file_name(diff, *diff.find(rank->beaten_by)));
+    row.push_back(
+        rank == nullptr || !rank->beaten_by ? "" : file_name(diff, *diff.find(*rank->beaten_by)));
     return row;
 }
 
 /// `eval` has no case for it, but every file's figures hold its perplexity.
-Cells reference_row(const Diff& diff, const std::string& scope, const Metrics& of_a_file) {
+Cells reference_row(const Diff& diff, const CaseId& scope, const Metrics& of_a_file) {
     const std::string name = fact(diff, "reference", scope);
     Cells row{name.empty() ? kReference : name + " (reference)", ""};
     const auto number = [&](const char* field) {
@@ -70,7 +69,7 @@ Cells reference_row(const Diff& diff, const std::string& scope, const Metrics& o
     return row;
 }
 
-std::string setting_of(const Diff& diff, const std::string& scope, bool caches, bool imatrices) {
+std::string setting_of(const Diff& diff, const CaseId& scope, bool caches, bool imatrices) {
     const Fields& protocol = diff.protocols.at(scope);
     Cells parts;
     if (caches) {
@@ -92,20 +91,20 @@ void add_footer(const Diff& diff, Table& table) {
 
 }  // namespace
 
-std::string title_of(const Diff& diff, const std::string& scope) {
+std::string title_of(const Diff& diff, const CaseId& scope) {
     const std::string title = fact(diff, "title", scope);
-    return title.empty() ? scope : title;
+    return title.empty() ? scope.str() : title;
 }
 
 std::string file_name(const Diff& diff, const JudgedCase& judged) {
-    const std::string& id = judged.result.id;
+    const CaseId& id = judged.result.id;
     const bool is_reference = judged.result.kind == Kind::reference;
-    const std::string name = is_reference ? fact(diff, "reference", scope_of(id))
-                                          : fact(diff, "file", plain_twin_of(id));
+    const std::string name = is_reference ? fact(diff, "reference", id.scope())
+                                          : fact(diff, "file", id.in_plain_setting());
     return name.empty() ? case_name(judged) : name + (is_reference ? " (reference)" : "");
 }
 
-Table card_of(const Diff& diff, const std::string& scope) {
+Table card_of(const Diff& diff, const CaseId& scope) {
     Table table{title_of(diff, scope),
                 protocol_line(diff.protocols.at(scope)),
                 {{"file", "rank", "GiB", "bits/weight", "PPL", "mean KLD", "99% KLD", "same top",
@@ -128,15 +127,15 @@ Table card_of(const Diff& diff, const std::string& scope) {
     return table;
 }
 
-Table grid_of(const Diff& diff, const std::string& scope) {
-    Cells scopes{scope};
-    for (auto at = diff.protocols.lower_bound(scope + "+");
-         at != diff.protocols.end() && at->first.starts_with(scope + "+"); ++at) {
-        scopes.insert(scopes.end(), plain_twin_of(at->first) == scope ? 1 : 0, at->first);
+Table grid_of(const Diff& diff, const CaseId& scope) {
+    std::vector<CaseId> scopes{scope};
+    for (auto at = diff.protocols.upper_bound(scope);
+         at != diff.protocols.end() && at->first.subject().starts_with(scope.subject()); ++at) {
+        scopes.insert(scopes.end(), at->first.in_plain_setting() == scope ? 1 : 0, at->first);
     }
     std::set<std::string> caches;
     std::set<std::string> imatrices;
-    for (const std::string& cell : scopes) {
+    for (const CaseId& cell : scopes) {
         caches.insert(field_of(diff.protocols.at(cell), "kv_types"));
         imatrices.insert(fact(diff, "imatrix", cell));
     }
@@ -147,7 +146,7 @@ Table grid_of(const Diff& diff, const std::string& scope) {
                 "In brackets is the paired change from the first setting, with its 99% interval."};
     std::map<std::string, size_t> rows;
     for (size_t column = 1; scopes.size() > 1 && column <= scopes.size(); ++column) {
-        const std::string& cell = scopes[column - 1];
+        const CaseId& cell = scopes[column - 1];
         table.rows[0].push_back(setting_of(diff, cell, caches.size() > 1, imatrices.size() > 1));
         for (const JudgedCase* judged : scored_cases(diff, cell)) {
             const auto [row, fresh] = rows.emplace(case_name(*judged), table.rows.size());

@@ -7,16 +7,16 @@
 namespace quantgate {
 
 /// The model's own name, if the run has it, or else the scope.
-std::string title_of(const Diff& diff, const std::string& scope);
+std::string title_of(const Diff& diff, const CaseId& scope);
 
 /// The name of an existing file, or else of the case.
 std::string file_name(const Diff& diff, const JudgedCase& judged);
 
 /// A row for each file, the smallest first, and one for the reference.
-Table card_of(const Diff& diff, const std::string& scope);
+Table card_of(const Diff& diff, const CaseId& scope);
 
 /// Files by settings, each against the plain setting, which `scope` has.
-Table grid_of(const Diff& diff, const std::string& scope);
+Table grid_of(const Diff& diff, const CaseId& scope);
 
 /// Whether the report is for its tables, as it has some, and nothing failed or was compared.
 bool is_card(const Diff& diff);

@@ -63,9 +63,7 @@ std::string rate(double per_second) {
 }
 
 Metrics speed_of(const Diff& diff, const JudgedCase& judged, const std::string& kind) {
-    const std::string id =
-        fmt::format("speed{}/{}", judged.result.id.substr(judged.result.id.find('/')), kind);
-    const JudgedCase* found = diff.find(id);
+    const JudgedCase* found = diff.find(judged.result.id.timed(kind));
     return found == nullptr ? Metrics() : found->result.figures;
 }
 

@@ -9,8 +9,9 @@ Table cpu_table(const Diff& diff) {
         return std::pair(outcome == Outcome::skipped, outcome);
     };
     for (const JudgedCase& judged : diff.cases) {
-        Outcome& own =
-            worst[judged.result.type].try_emplace(judged.cpu, judged.outcome).first->second;
+        Outcome& own = worst[judged.result.type]
+                           .try_emplace(judged.result.id.cpu(), judged.outcome)
+                           .first->second;
         own = rank(judged.outcome) < rank(own) ? judged.outcome : own;
     }
     Table table{kCpuTable, "the worst outcome of each type's cases", {{"type", "native"}}};

@@ -47,20 +47,20 @@ std::vector<Finding> findings(const Diff& diff) {
         }
         // Harmless outcomes, and what befell a whole model, are told once for all types.
         const bool whole_model =
-            family_of(result.id) == "models" && types_by_detail[judged.detail].size() > 8;
+            result.id.family() == Family::models && types_by_detail[judged.detail].size() > 8;
         const std::string group =
-            scope_of(result.id) +
+            result.id.scope().str() +
             ((harmless && !scored(judged)) || whole_model ? "" : "/" + result.type) +
-            (judged.cpu.empty() ? "" : "@" + judged.cpu);
+            (judged.result.id.cpu().empty() ? "" : "@" + judged.result.id.cpu());
         const std::string why =
             judged.outcome == Outcome::skipped || whole_model ? judged.detail : result.cause;
         Finding& finding = groups
                                .try_emplace({judged.outcome, group, why,
-                                             scored(judged) && !whole_model ? result.id : ""},
+                                             scored(judged) && !whole_model ? result.id.str() : ""},
                                             Finding{&judged})
                                .first->second;
-        finding.title =
-            ++finding.count == 1 ? result.id : fmt::format("{}, {} cases", group, finding.count);
+        finding.title = ++finding.count == 1 ? result.id.str()
+                                             : fmt::format("{}, {} cases", group, finding.count);
         // Show the case that has a reproducer.
         if (judged.detail.find("; shrunk to ") != std::string::npos) {
             finding.example = &judged;
@@ -121,7 +121,7 @@ std::string checked_line(const Diff& diff) {
     for (const JudgedCase& judged : diff.cases) {
         const Result& result = judged.result;
         if (result.measured() && judged.unchecked.empty() && result.kind != Kind::survey) {
-            ++counts[scored(judged) ? "scored" : family_of(result.id)];
+            ++counts[scored(judged) ? "scored" : name_of(result.id.family())];
             counts["calls"] += value_or(result.figures, "calls", 0);
             counts["tokens"] += value_or(result.figures, "tokens", 0);
         }
@@ -266,7 +266,7 @@ std::vector<std::string> all_warnings(const Diff& diff) {
     std::vector<std::string> warnings = diff.warnings;
     // A model's heading has these, and the other suites have no heading.
     for (const auto& [scope, protocol] : diff.protocols) {
-        if (family_of(scope) != "models" &&
+        if (scope.family() != Family::models &&
             (protocol.contains("env") ||
              (protocol.contains("device") && protocol.at("device") != "cpu"))) {
             warnings.push_back(

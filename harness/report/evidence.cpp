@@ -37,7 +37,7 @@ std::string ppl_change_cell(const JudgedCase& judged) {
                        100 * std::expm1(change.low), 100 * std::expm1(change.high));
 }
 
-std::vector<Cells> preset_rows(const Diff& diff, const std::string& scope) {
+std::vector<Cells> preset_rows(const Diff& diff, const CaseId& scope) {
     std::vector<Cells> rows{{"preset", "outcome", "size, MiB", "PPL", "PPL change", "mean KLD",
                              "KLD change", "prompt tokens/s", "generated tokens/s"}};
     for (const JudgedCase* original : scored_cases(diff, scope)) {
@@ -76,10 +76,10 @@ std::vector<Cells> quantizer_rows(const Diff& diff, const SourceChange& change) 
         {"type", "outcome", "RMSE", "weighted RMSE, with an imatrix", "weights quantized/s"}};
     for (const auto& [type, outcome] : worst) {
         const auto error = [&, &type = type](const char* way, const char* name) {
-            const JudgedCase* bulk = diff.find(fmt::format("quantizers/{}/bulk/{}", type, way));
+            const JudgedCase* bulk = diff.find(CaseId(Family::quantizers, type, "bulk") / way);
             return bulk == nullptr ? "" : figure(*bulk, name, "{:#.5g}");
         };
-        const JudgedCase* speed = diff.find("speed/" + type + "/quantize");
+        const JudgedCase* speed = diff.find(CaseId(Family::speed, type, "quantize"));
         if (outcome != Outcome::identical || (edited && speed != nullptr)) {
             rows.push_back({type, std::string(name_of(outcome)), error("none", "rmse"),
                             error("ordinary", "weighted_rmse"),
@@ -162,7 +162,7 @@ std::vector<Table> evidence_tables(const Diff& diff) {
     for (const auto& [scope, protocol] : diff.protocols) {
         add_table(tables, {scope, protocol_line(protocol), preset_rows(diff, scope)});
         for (const JudgedCase* judged : scored_cases(diff, scope)) {
-            if (judged->outcome == Outcome::fresh && !is_variation(judged->result.id)) {
+            if (judged->outcome == Outcome::fresh && !judged->result.id.is_variation()) {
                 fresh.insert(case_name(*judged));
             }
         }

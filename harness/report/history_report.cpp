@@ -57,11 +57,11 @@ std::string sparkline(const std::vector<double>& values) {
     return text;
 }
 
-std::string trend_plot(const History& history, const std::string& id, const Trend& trend) {
+std::string trend_plot(const History& history, const CaseId& id, const Trend& trend) {
     const Scale y = scale_of(trend.values, 120, 22);
     const Scale x{0, static_cast<double>(history.runs.size() - 1), 80, 940};
     Svg svg(kPlotWidth, 145, id);
-    svg.text(0, 12, id + ": " + trend.figure);
+    svg.text(0, 12, id.str() + ": " + trend.figure);
     for (const double tick : y.ticks()) {
         svg.line(x.from, y(tick), x.to, y(tick), "rule");
         svg.text(x.from - 8, y(tick) + 4, fmt::format("{:.5g}", tick), "end");
@@ -85,7 +85,7 @@ std::string trend_plot(const History& history, const std::string& id, const Tren
 }
 
 /// Those whose figure is not the same in every run.
-std::map<std::string, Trend> lively(const History& history) {
+std::map<CaseId, Trend> lively(const History& history) {
     auto trends = history.trends;
     std::erase_if(trends, [](const auto& entry) {
         const std::vector<double>& values = entry.second.values;

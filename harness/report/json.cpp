@@ -5,6 +5,11 @@
 #include "harness/report/report.h"
 
 namespace quantgate {
+
+void to_json(nlohmann::ordered_json& json, const CaseId& id) {
+    json = id.str();
+}
+
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -29,8 +34,9 @@ Json case_json(const JudgedCase& judged) {
         {"id", result.id},         {"type", result.type},     {"outcome", name_of(judged.outcome)},
         {"detail", judged.detail}, {"replay", judged.replay}, {"metrics", columns_of(result)},
         {"sha256", result.hashes}};
-    for (const auto& [name, text] :
-         Fields{{"cause", result.cause}, {"warning", result.warning}, {"cpu", judged.cpu}}) {
+    for (const auto& [name, text] : Fields{{"cause", result.cause},
+                                           {"warning", result.warning},
+                                           {"cpu", judged.result.id.cpu()}}) {
         if (!text.empty()) {
             json[name] = text;
         }
@@ -147,26 +153,27 @@ Json bisection_json(const Bisection& found) {
 }  // namespace
 
 std::string json_report(const Diff& diff) {
-    Json report{{"format", kReportFormat},
-                {"verdict", verdict_of(diff).word},
-                {"signature", diff.signature},
-                {"provenance", diff.provenance},
-                {"baseline_provenance", diff.baseline_provenance},
-                {"protocols", diff.protocols},
-                {"warnings", diff.warnings},
-                {"unchecked", unchecked_json(diff.unchecked)},
-                {"cases", Json::array()}};
+    Json report{
+        {"format", kReportFormat},
+        {"verdict", verdict_of(diff).word},
+        {"signature", diff.signature},
+        {"provenance", diff.provenance},
+        {"baseline_provenance", diff.baseline_provenance},
+        {"protocols", std::map<std::string, Fields>(diff.protocols.begin(), diff.protocols.end())},
+        {"warnings", diff.warnings},
+        {"unchecked", unchecked_json(diff.unchecked)},
+        {"cases", Json::array()}};
     for (const JudgedCase& judged : diff.cases) {
         Json& one = report["cases"].emplace_back(case_json(judged));
         if (const auto rank = diff.ranks.find(judged.result.id); rank != diff.ranks.end()) {
             const auto& [place, ties, beaten_by] = rank->second;
             one["rank"] = {{"place", place},
                            {"ties", ties},
-                           {"beaten_by_smaller", beaten_by.empty() ? Json() : Json(beaten_by)}};
+                           {"beaten_by_smaller", beaten_by ? Json(*beaten_by) : Json()}};
         }
         if (const auto cost = diff.costs.find(judged.result.id); cost != diff.costs.end()) {
             one["cost"] = cost->second;
-            one["cost"]["against"] = plain_twin_of(judged.result.id);
+            one["cost"]["against"] = judged.result.id.in_plain_setting();
         }
     }
     if (!diff.inconclusive().empty()) {
@@ -221,7 +228,7 @@ std::string history_json(const History& history) {
         }
     }
     for (const auto& [id, trend] : history.trends) {
-        report["trends"][id] = {{"figure", trend.figure}, {"values", trend.values}};
+        report["trends"][id.str()] = {{"figure", trend.figure}, {"values", trend.values}};
     }
     return dump(report);
 }

@@ -23,7 +23,7 @@ std::string junit_report(const Diff& diff) {
         const std::string message = xml(fmt::format(
             "{}{}{}", name_of(judged.outcome), judged.detail.empty() ? "" : ": ", judged.detail));
         cases += fmt::format(R"(<testcase classname="{}" name="{}">)",
-                             xml(scope_of(judged.result.id)), xml(judged.result.id));
+                             xml(judged.result.id.scope().str()), xml(judged.result.id.str()));
         if (judged.fails) {
             ++failures;
             cases += fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",

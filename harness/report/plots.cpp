@@ -129,10 +129,11 @@ std::string change_plot(const Diff& diff) {
                                         left_out)),
         "middle");
     for (double y = 12; const auto& [judged, low, estimate, high, margin] : bars) {
+        const CaseId& id = judged->result.id;
         const std::string_view style = style_of(judged->outcome);
         svg.box(x(-margin), y - 9, x(margin) - x(-margin), 18, "rule", 0.6, "the margin");
-        svg.text(x.from - 6, y + 4, judged->result.id.substr(judged->result.id.find('/') + 1),
-                 "end");
+        svg.text(x.from - 6, y + 4,
+                 fmt::format("{}{}/{}", id.subject(), id.setting(), id.within_scope()), "end");
         svg.line(x(low), y, x(high), y, style);
         if (estimate <= x.high) {
             svg.dot(x(estimate), y, style, judged->detail);
@@ -147,7 +148,7 @@ std::string change_plot(const Diff& diff) {
     return svg.finish();
 }
 
-std::string error_maps(const Diff& diff, const std::string& scope) {
+std::string error_maps(const Diff& diff, const CaseId& scope) {
     std::string maps;
     for (const JudgedCase* judged : scored_cases(diff, scope)) {
         maps += error_map(*judged, file_name(diff, *judged));

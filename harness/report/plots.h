@@ -13,6 +13,6 @@ std::string_view style_of(Outcome outcome);
 std::string change_plot(const Diff& diff);
 
 /// For each of a model's files, its tensors' errors by layer and kind.
-std::string error_maps(const Diff& diff, const std::string& scope);
+std::string error_maps(const Diff& diff, const CaseId& scope);
 
 }  // namespace quantgate

@@ -37,10 +37,10 @@ bool is_shown(const Result& result) {
     const double bits = value(result.figures, "bits_per_weight");
     const double kld = value(result.figures, "kld_mean");
     return result.status == Status::ok && bits > 0 && bits < 16 && kld > 0 && std::isfinite(kld) &&
-           !is_variation(result.id);
+           !result.id.is_variation();
 }
 
-Curves curves_of(const Diff& diff, const std::string& scope) {
+Curves curves_of(const Diff& diff, const CaseId& scope) {
     auto cases = scored_cases(diff, scope);
     std::erase_if(cases, [](const JudgedCase* c) { return !is_shown(c->result); });
     const auto all_above = [&](double bytes) {
@@ -193,7 +193,7 @@ class Plot {
 
 }  // namespace
 
-std::string size_plot(const Diff& diff, const std::string& scope) {
+std::string size_plot(const Diff& diff, const CaseId& scope) {
     const Curves curves = curves_of(diff, scope);
     if (curves.now.empty()) {
         return "";
@@ -204,9 +204,9 @@ std::string size_plot(const Diff& diff, const std::string& scope) {
 }
 
 std::string svg_report(const Diff& diff) {
-    std::map<std::string, Curves> models;
+    std::map<CaseId, Curves> models;
     for (const auto& [scope, protocol] : diff.protocols) {
-        if (const std::string plain = plain_twin_of(scope);
+        if (const CaseId plain = scope.in_plain_setting();
             plain == scope || !diff.protocols.contains(plain)) {
             models[scope] = curves_of(diff, scope);
         }

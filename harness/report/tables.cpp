@@ -16,7 +16,7 @@
 namespace quantgate {
 namespace {
 
-std::vector<Cells> model_rows(const Diff& diff, const std::string& scope) {
+std::vector<Cells> model_rows(const Diff& diff, const CaseId& scope) {
     std::vector<Cells> rows{{"preset", "outcome", "bits/weight", "PPL", "mean KLD", "same top",
                              "KLD change", "detectable", "chunks"}};
     const double usual =
@@ -41,7 +41,7 @@ std::string flips(const Metrics& metrics) {
                                           : "";
 }
 
-std::vector<Cells> benchmark_rows(const Diff& diff, const std::string& scope) {
+std::vector<Cells> benchmark_rows(const Diff& diff, const CaseId& scope) {
     std::vector<Cells> rows{{"benchmark", "outcome", "tasks", "accuracy", "95% interval",
                              "against the reference", "against the baseline"}};
     for (const JudgedCase& judged : diff.cases_of(scope)) {
@@ -108,9 +108,9 @@ std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCa
     return rows;
 }
 
-std::vector<const JudgedCase*> weight_cases(const Diff& diff, const std::string& scope) {
+std::vector<const JudgedCase*> weight_cases(const Diff& diff, const CaseId& scope) {
     std::vector<const JudgedCase*> cases = scored_cases(diff, scope);
-    std::erase_if(cases, [](const JudgedCase* c) { return is_variation(c->result.id); });
+    std::erase_if(cases, [](const JudgedCase* c) { return c->result.id.is_variation(); });
     return cases;
 }
 
@@ -126,11 +126,10 @@ bool scored(const JudgedCase& judged) {
 }
 
 std::string case_name(const JudgedCase& judged) {
-    const std::string& id = judged.result.id;
-    return id.substr(std::min(id.size(), scope_of(id).size() + 1));
+    return judged.result.id.within_scope();
 }
 
-std::vector<const JudgedCase*> scored_cases(const Diff& diff, const std::string& scope) {
+std::vector<const JudgedCase*> scored_cases(const Diff& diff, const CaseId& scope) {
     std::vector<const JudgedCase*> cases;
     for (const JudgedCase& judged : diff.cases_of(scope)) {
         if (scored(judged)) {
@@ -166,7 +165,7 @@ Cells change_cells(const Metrics& change) {
 std::vector<Table> tables_of(const Diff& diff) {
     std::vector<Table> tables;
     for (const auto& [scope, protocol] : diff.protocols) {
-        const std::string plain = plain_twin_of(scope);
+        const CaseId plain = scope.in_plain_setting();
         const bool in_a_grid = plain != scope && diff.protocols.contains(plain);
         if (!diff.baseline_provenance.empty()) {
             add_table(tables,

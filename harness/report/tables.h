@@ -27,7 +27,7 @@ bool scored(const JudgedCase& judged);
 std::string case_name(const JudgedCase& judged);
 
 /// A model's scored cases, smallest first.
-std::vector<const JudgedCase*> scored_cases(const Diff& diff, const std::string& scope);
+std::vector<const JudgedCase*> scored_cases(const Diff& diff, const CaseId& scope);
 
 /// The paired change with its interval, and the smallest change that the run could have seen.
 Cells change_cells(const Metrics& change);

@@ -93,7 +93,7 @@ std::string explain_command(const JudgedCase& judged) {
     const bool pooled = value_or(judged.change, "kld_pooled_models", 1) > 1;
     const size_t end = pooled ? replay.size() : replay.rfind(" --filter ");
     return !possible ? ""
-                     : "quantgate explain " + shell_word(judged.result.id) +
+                     : "quantgate explain " + shell_word(judged.result.id.str()) +
                            replay.substr(flags, end - flags);
 }
 

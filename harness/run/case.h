@@ -15,15 +15,6 @@ struct Case {
     Job scoring;  ///< Of a case that runs a model's file: the job that scores that file.
 };
 
-/// Whether a case of that id and type is selected.
-using Selects = std::function<bool(const std::string& id, const std::string& type)>;
-
-/// The selected cases of one scope.
-struct Plan {
-    std::vector<Case> cases;
-    Fields protocol;
-};
-
 /// Stands for a case that cannot apply here.
 struct SkipJob {
     using Answer = Result;
@@ -37,7 +28,7 @@ inline Result perform(const SkipJob& job, Workspace& /*space*/) {
 /// A case on one type's blocks. Calls take milliseconds, but a GPU driver may compile shaders
 /// first.
 template <typename T>
-Case block_case(std::string id, Kind kind, const Type& type, const T& job, double cost) {
+Case block_case(CaseId id, Kind kind, const Type& type, const T& job, double cost) {
     return {{std::move(id), Job(job), {type}, cost, /*time_limit=*/30}, type.name, kind};
 }
 

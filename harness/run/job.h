@@ -1,14 +1,34 @@
 #pragma once
 
 // A job is a plain struct that holds all that its answer depends on besides the build. It names the
-// type of its `Answer`, has a `perform` function, and is listed in checks/all_jobs.h.
+// type of its `Answer`, and has a `perform` function.
 
 #include <typeinfo>
 
+#include "harness/record/case_id.h"
 #include "harness/run/reuse.h"
 #include "harness/worker/worker.h"
 
 namespace quantgate {
+
+struct Workspace;
+
+/// By the name of a job's type, what performs its bytes and encodes the answer.
+inline auto& performers() {
+    static std::map<std::string, std::string (*)(std::string_view, Workspace&)> table;
+    return table;
+}
+
+/// Making a Job of a type anywhere in the program enters it there at the start, before any host.
+template <typename T>
+inline const bool kPerformable = performers()
+                                     .emplace(typeid(T).name(),
+                                              [](std::string_view bytes, Workspace& space) {
+                                                  const typename T::Answer answer =
+                                                      perform(wire::decode<T>(bytes), space);
+                                                  return wire::encode(answer);
+                                              })
+                                     .second;
 
 /// Any job, as bytes.
 class Job {
@@ -17,7 +37,9 @@ class Job {
 
     template <typename T>
     explicit Job(const T& job)
-        : name_(typeid(T).name()), bytes_(wire::encode(job)), hash_(cache_key(name_, job)) {}
+        : name_(typeid(T).name()), bytes_(wire::encode(job)), hash_(cache_key(name_, job)) {
+        static_cast<void>(kPerformable<T>);
+    }
 
     /// Changes with every field, but for where its files lie.
     [[nodiscard]] const std::string& hash() const { return hash_; }
@@ -36,7 +58,7 @@ class Job {
 
 /// A job, with what it takes to schedule it.
 struct Task {
-    std::string id;
+    CaseId id;
     Job job;
     /// Types whose grids it needs. A worker builds them once, and forks for each job.
     std::vector<Type> grids;
@@ -75,9 +97,5 @@ struct Workspace {
         return all;
     }
 };
-
-/// Performs the job of that name, and returns its encoded answer.
-using PerformJob = std::string (*)(const std::string& name, std::string_view bytes,
-                                   Workspace& space);
 
 }  // namespace quantgate

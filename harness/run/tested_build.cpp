@@ -51,10 +51,9 @@ std::string request_for(const Task& task) {
                                    task.time_limit, task.watched});
 }
 
-TestedBuild::TestedBuild(const Build& build, PerformJob perform, const WorkerOptions& worker,
-                         const CacheOptions& cache, bool prefer_gpu)
-    : perform_(perform),
-      cache_(user_cache(cache.disk_budget)),
+TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
+                         bool prefer_gpu)
+    : cache_(user_cache(cache.disk_budget)),
       resume_(cache.resume),
       target_{.build = build,
               .program = worker_for(build, cache_, scratch_.path()),
@@ -202,7 +201,7 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
                 if (request.watched) {
                     worker->connection().call(protocol::WatchEntries());
                 }
-                reply.answer = perform_(request.name, request.bytes, space);
+                reply.answer = performers().at(request.name)(request.bytes, space);
                 reply.functions_run = request.watched ? space.functions_run() : FunctionsRun();
                 worker->end_session();
             } catch (const BuildFailure& failure) {

@@ -19,8 +19,8 @@ struct Reply {
 class TestedBuild {
   public:
     /// `prefer_gpu` picks the first GPU where no device is named.
-    TestedBuild(const Build& build, PerformJob perform, const WorkerOptions& worker,
-                const CacheOptions& cache, bool prefer_gpu = false);
+    TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
+                bool prefer_gpu = false);
     ~TestedBuild();
     TestedBuild(const TestedBuild&) = delete;
     TestedBuild& operator=(const TestedBuild&) = delete;
@@ -63,7 +63,6 @@ class TestedBuild {
     [[nodiscard]] std::function<Handler()> host_starter(const Target& target, int threads) const;
     [[nodiscard]] std::string ask(const Target& target, const Job& job) const;
 
-    PerformJob perform_;
     Scratch scratch_;
     Cache cache_;
     bool resume_;

@@ -14,7 +14,7 @@ namespace {
 /// Cases of one scope share a protocol, so a new protocol must replace them all.
 void refuse_mixed_protocols(const Run& baseline, const Run& run) {
     for (const auto& [id, result] : baseline.results) {
-        const std::string scope = scope_of(id);
+        const CaseId scope = id.scope();
         if (!run.protocols.contains(scope) || !baseline.protocols.contains(scope) ||
             run.results.contains(id) || run.selection.covers(id, result.type)) {
             continue;
@@ -105,7 +105,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
     }
     refuse_mixed_protocols(baseline, run);
     const Run before = baseline;
-    std::map<std::string, Result> accepted = run.results;
+    std::map<CaseId, Result> accepted = run.results;
     std::erase_if(accepted, [](const auto& entry) { return entry.second.kind == Kind::speed; });
     std::vector<std::string> refused;
     for (auto& [id, result] : accepted) {
@@ -126,7 +126,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
             result = old->second;
         } else if (old != baseline.results.end() && old->second.hashes == result.hashes &&
                    old->second.chunks.size() > result.chunks.size() &&
-                   baseline.protocols[scope_of(id)] == run.protocols.at(scope_of(id))) {
+                   baseline.protocols[id.scope()] == run.protocols.at(id.scope())) {
             result.chunks = old->second.chunks;  // nothing changed, so the further evidence holds
         }
     }
@@ -173,9 +173,8 @@ Run narrow(Run run, const std::vector<std::string>& filters) {
     std::erase_if(run.results,
                   [&](const auto& entry) { return !matches_any(filters, entry.first); });
     std::erase_if(run.protocols, [&](const auto& protocol) {
-        return std::ranges::none_of(run.results, [&](const auto& entry) {
-            return scope_of(entry.first) == protocol.first;
-        });
+        return std::ranges::none_of(
+            run.results, [&](const auto& entry) { return entry.first.scope() == protocol.first; });
     });
     run.selection = {};  // so that nothing is dropped from the baseline
     return run;

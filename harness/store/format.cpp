@@ -48,12 +48,12 @@ class TableLines {
     std::map<std::string, int64_t> counts_;
 };
 
-TableLines cases_table(const Run& run, const std::string& family) {
+TableLines cases_table(const Run& run, Family family) {
     std::vector<Fields> rows;
     std::set<std::string> metrics;
     std::set<std::string> hashes;
     for (const auto& [id, result] : run.results) {
-        if (family_of(id) != family) {
+        if (id.family() != family) {
             continue;
         }
         Fields& row =
@@ -75,10 +75,11 @@ TableLines cases_table(const Run& run, const std::string& family) {
     Cells columns = kKeyColumns;
     columns.insert(columns.end(), metrics.begin(), metrics.end());
     columns.insert(columns.end(), hashes.begin(), hashes.end());
-    columns.insert(columns.end(), kTextColumns.begin() + (family == "models" ? 0 : 1),
+    columns.insert(columns.end(), kTextColumns.begin() + (family == Family::models ? 0 : 1),
                    kTextColumns.end());
     // A baseline keeps its columns. New ones go last, and change no row that does not fill them.
-    if (const auto kept = run.order.find(columns_of_table(family)); kept != run.order.end()) {
+    if (const auto kept = run.order.find(columns_of_table(name_of(family)));
+        kept != run.order.end()) {
         std::erase_if(columns, [&](const std::string& name) {
             return std::ranges::count(kept->second, name) > 0;
         });
@@ -93,7 +94,7 @@ TableLines cases_table(const Run& run, const std::string& family) {
         while (cells.back().empty() && columns[cells.size() - 1] != kTextColumns.back()) {
             cells.pop_back();
         }
-        table.add(run.results.at(row["id"]), cells);
+        table.add(run.results.at(CaseId(row["id"])), cells);
     }
     return table;
 }
@@ -127,7 +128,7 @@ std::string summary_table(const Run& run, const std::map<std::string, TableLines
         add(field, {value}, field.starts_with(origin) ? field.substr(origin.size()) : "");
     }
     add("arguments", {run.arguments});
-    add("scope", run.selection.scopes);
+    add("scope", {run.selection.scopes.begin(), run.selection.scopes.end()});
     add("type", run.selection.types);
     add("filter", run.selection.filters);
     add("group", {run.selection.group});
@@ -138,21 +139,22 @@ std::string summary_table(const Run& run, const std::map<std::string, TableLines
     add("warning", run.warnings);
     add("verdict", {run.verdict.word});
     for (const auto& [id, failure] : run.verdict.failures) {
-        add(std::string(kFailed) + id, {fmt::format("{} against {}: {}", name_of(failure.outcome),
-                                                    failure.against, failure.detail)});
+        add(std::string(kFailed) + id.str(),
+            {fmt::format("{} against {}: {}", name_of(failure.outcome), failure.against,
+                         failure.detail)});
     }
     for (const auto& [id, why] : run.verdict.blocked) {
         add(std::string(kBlocked) + id, {why});
     }
     add("expect", run.verdict.expected);
     for (const auto& [id, result] : run.results) {
-        add(std::string(kFaultsOf) + id, {faults_text(result.faults)}, lower(result.type));
+        add(std::string(kFaultsOf) + id.str(), {faults_text(result.faults)}, lower(result.type));
     }
     std::set<std::string> stated;
     for (const auto& [id, result] : run.results) {
         if (const std::string field = protocol_field(result);
             by_type && stated.insert(field).second) {
-            const auto protocol = run.protocols.find(scope_of(id));
+            const auto protocol = run.protocols.find(id.scope());
             // The prefix keeps a spreadsheet from taking it for a number.
             add(field,
                 {"sha256:" +
@@ -214,8 +216,8 @@ Fields to_tables(const Run& run) {
             tables.at("tensors").add(result, cells);
         }
     }
-    for (const std::string& family : kFamilies) {
-        tables.emplace(family, cases_table(run, family));
+    for (const FamilyEntry& entry : kFamilies) {
+        tables.emplace(entry.name, cases_table(run, entry.family));
     }
     Fields files;
     for (const auto& [name, table] : tables) {
@@ -230,7 +232,7 @@ Fields to_tables(const Run& run) {
 
 bool is_table_name(const std::string& name) {
     const auto is = [&](const std::string& table) { return name == table + ".csv"; };
-    return std::ranges::any_of(kFamilies, is) ||
+    return std::ranges::any_of(kFamilies, is, &FamilyEntry::name) ||
            std::ranges::any_of(Cells{"run", "protocols", "chunks", "tensors"}, is);
 }
 

@@ -12,9 +12,9 @@ using namespace names;
 namespace {
 
 /// Format 1 has no column for the kind, which follows from the id. `set_column` marks an import.
-Kind kind_of(const std::string& id, const std::string& type, bool has_reference) {
-    const std::string family = family_of(id);
-    const std::string leaf = leaf_of(id);
+Kind kind_of(const CaseId& id, const std::string& type, bool has_reference) {
+    const std::string family = name_of(id.family());
+    const std::string leaf = id.part().empty() ? id.name() : id.part();
     if (family != "models") {
         return family == "kernels"         ? (leaf == "operations" ? Kind::survey : Kind::kernel)
                : family == "files"         ? Kind::file
@@ -24,7 +24,7 @@ Kind kind_of(const std::string& id, const std::string& type, bool has_reference)
                : leaf == "format" || leaf == "validation" ? Kind::format
                                                           : Kind::quantizer;
     }
-    if (std::ranges::count(id, '/') > 2) {
+    if (!id.part().empty()) {
         return leaf == "paths"        ? Kind::paths
                : leaf == "generation" ? Kind::generation
                                       : Kind::benchmark;
@@ -35,15 +35,19 @@ Kind kind_of(const std::string& id, const std::string& type, bool has_reference)
                                 : Kind::perplexity;
 }
 
+CaseId id_in(const Row& row) {
+    return CaseId(row.text("id"));
+}
+
 Result read_case(const Row& row, bool has_reference) {
     const auto status = std::ranges::find(kStatuses, lower(row.text("status")));
     if (status == kStatuses.end()) {
         throw Error("{}: the status '{}' is not one of {}", row.place, row.text("status"),
                     fmt::join(kStatuses, ", "));
     }
-    Result result{.id = row.text("id"),
+    Result result{.id = id_in(row),
                   .type = row.text("type"),
-                  .kind = kind_of(row.text("id"), row.text("type"), has_reference),
+                  .kind = kind_of(id_in(row), row.text("type"), has_reference),
                   .status = static_cast<Status>(status - kStatuses.begin()),
                   .cause = row.text("cause"),
                   .detail = row.text("detail"),
@@ -138,11 +142,10 @@ class RunReader {
     Run read() {
         read_summary();
         read_protocols();
-        for (const std::string& family : kFamilies) {
+        for (const auto& [own, family, needs] : kFamilies) {
             for (const Row& row : table(family, kKeyColumns)) {
-                if (family_of(row.text("id")) != family ||
-                    !run_.results.emplace(row.text("id"), read_case(row, has_reference(row)))
-                         .second) {
+                if (id_in(row).family() != own ||
+                    !run_.results.emplace(id_in(row), read_case(row, has_reference(row))).second) {
                     throw Error("{}: the id '{}' is repeated, or does not belong in this file",
                                 row.place, row.text("id"));
                 }
@@ -189,7 +192,8 @@ class RunReader {
             const std::string field = row.text("field");
             const std::string value =
                 field == "env" ? shared_variables(row.text("value")) : row.text("value");
-            if (run_.protocols[row.text("scope")].emplace(field, value).first->second != value) {
+            if (run_.protocols[CaseId(row.text("scope"))].emplace(field, value).first->second !=
+                value) {
                 contested_.insert(row.text("scope"));
             }
         }
@@ -198,7 +202,7 @@ class RunReader {
     /// git may have joined one branch's rows to another's protocol.
     void require_own_protocols() {
         for (const auto& [id, result] : run_.results) {
-            const std::string scope = scope_of(id);
+            const CaseId scope = id.scope();
             const std::set<std::string>& stated = digests_[protocol_field(result)];
             if (contested_.contains(scope) ||
                 (format_ >= 3 && !stated.contains(digest_of(run_.protocols[scope])))) {
@@ -210,8 +214,7 @@ class RunReader {
     }
 
     void read_summary() {
-        const std::map<std::string, Cells*> lists = {{"scope", &run_.selection.scopes},
-                                                     {"type", &run_.selection.types},
+        const std::map<std::string, Cells*> lists = {{"type", &run_.selection.types},
                                                      {"filter", &run_.selection.filters},
                                                      {"warning", &run_.warnings},
                                                      {"expect", &run_.verdict.expected}};
@@ -235,11 +238,13 @@ class RunReader {
             } else if (field.starts_with(kFaultsOf)) {
                 fault_rows_.push_back(row);
             } else if (field.starts_with(kFailed)) {
-                run_.verdict.failures[field.substr(kFailed.size())] = read_failure(row);
+                run_.verdict.failures[CaseId(field.substr(kFailed.size()))] = read_failure(row);
             } else if (field == "verdict") {
                 run_.verdict.word = lower(row.text("value"));
             } else if (field == "file") {
                 run_.attachments[row.text("value")];
+            } else if (field == "scope") {
+                run_.selection.scopes.emplace_back(row.text("value"));
             } else if (field == "group") {
                 run_.selection.group = row.text("value");
             } else if (field == "arguments") {
@@ -275,13 +280,13 @@ class RunReader {
     }
 
     [[nodiscard]] bool has_reference(const Row& row) const {
-        const auto protocol = run_.protocols.find(scope_of(row.text("id")));
+        const auto protocol = run_.protocols.find(CaseId(row.text("id")).scope());
         return protocol == run_.protocols.end() || !protocol->second.contains("reference") ||
                protocol->second.at("reference") != "no";
     }
 
     Result& owner(const Row& row) {
-        const auto found = run_.results.find(row.text("id"));
+        const auto found = run_.results.find(id_in(row));
         if (found == run_.results.end()) {
             throw Error("{}: there is no case '{}'", row.place, row.text("id"));
         }
@@ -332,7 +337,7 @@ Salvage salvage_tables(const fs::path& folder) {
     const auto group = [&](const std::string& family, const std::string& type) -> CaseGroup& {
         return groups.try_emplace(family + "/" + type, CaseGroup{family, type}).first->second;
     };
-    for (const std::string& family : kFamilies) {
+    for (const auto& [own, family, needs] : kFamilies) {
         const std::string count = fmt::format("{}{}{}", kRowsOf, family, kFor);
         for (const Row& row : tables.rows("run", kRunColumns)) {
             if (row.text("field").starts_with(count)) {
@@ -341,7 +346,7 @@ Salvage salvage_tables(const fs::path& folder) {
         }
         try {
             for (const Row& row : tables.rows(family, kKeyColumns)) {
-                if (family_of(row.text("id")) == family) {
+                if (id_in(row).family() == own) {
                     group(family, lower(row.text("type"))).ids.insert(row.text("id"));
                 } else {
                     unreadable.insert(family);  // a second header, so no column is sure
@@ -360,7 +365,7 @@ Salvage salvage_tables(const fs::path& folder) {
         try {
             Run part = RunReader(tables, &cases).read();
             for (const auto& [id, result] : part.results) {
-                salvage.sound.protocols[scope_of(id)] = part.protocols[scope_of(id)];
+                salvage.sound.protocols[id.scope()] = part.protocols[id.scope()];
             }
             salvage.sound.results.merge(part.results);
         } catch (const Error&) {

@@ -59,7 +59,7 @@ void complete_protocol(Imported& source, const Fields& stated) {
 /// names a reference.
 class Scopes {
   public:
-    Scopes(std::map<std::string, Fields>& protocols, std::string first)
+    Scopes(Protocols& protocols, std::string first)
         : protocols_(protocols), first_(std::move(first)) {}
 
     std::string join(const Fields& protocol) {
@@ -71,7 +71,7 @@ class Scopes {
                 all_.empty() ? first_ : fmt::format("models/imported-{}", all_.size() + 1));
             by_model_[model].push_back(scope);
         }
-        protocols_[scope].insert(protocol.begin(), protocol.end());
+        protocols_[CaseId(scope)].insert(protocol.begin(), protocol.end());
         return scope;
     }
 
@@ -79,7 +79,7 @@ class Scopes {
     [[nodiscard]] std::string find(const std::vector<std::string>& scopes,
                                    const Fields& protocol) const {
         const auto found = std::ranges::find_if(scopes, [&](const std::string& scope) {
-            const Fields& other = protocols_.at(scope);
+            const Fields& other = protocols_.at(CaseId(scope));
             return other.contains("scoring") == protocol.contains("scoring") &&
                    std::ranges::all_of(protocol, [&](const auto& field) {
                        return !other.contains(field.first) || other.at(field.first) == field.second;
@@ -88,7 +88,7 @@ class Scopes {
         return found == scopes.end() ? "" : *found;
     }
 
-    std::map<std::string, Fields>& protocols_;
+    Protocols& protocols_;
     std::string first_;
     std::vector<std::string> all_;
     std::map<std::string, std::vector<std::string>> by_model_;
@@ -128,17 +128,17 @@ Run import_files(const std::vector<fs::path>& files, const TextOptions& options,
                     count);
     }
     for (auto& [scope, sources] : by_scope) {
-        run.selection.scopes.push_back(scope);
+        run.selection.scopes.emplace_back(scope);
         std::map<std::string, int> uses;
         std::ranges::for_each(
             sources, [&](const Imported& source) { ++uses[source.name + "/" + source.benchmark]; });
         for (Imported& source : sources) {
             Result& result = source.result;
-            result.id = scope + "/" +
+            result.id = CaseId(scope) /
                         (!case_name.empty()                               ? id_word(case_name)
                          : uses[source.name + "/" + source.benchmark] > 1 ? source.fallback_name
-                                                                          : source.name);
-            result.id += source.benchmark.empty() ? "" : "/" + source.benchmark;
+                                                                          : source.name) /
+                        source.benchmark;
             result.kind = source.benchmark.empty() ? Kind::imported : Kind::benchmark;
             result.hashes["output"] = hash_figures(result);
             if (!run.results.emplace(result.id, result).second) {

@@ -23,8 +23,6 @@ constexpr std::string_view kFor = " for ";
 constexpr std::string_view kHashSuffix = "_sha256";
 constexpr std::string_view kFaultsOf = "faults of ";
 constexpr std::string_view kFailed = "failed ";
-inline const Cells kFamilies = {"architectures", "files",  "kernels", "models",
-                                "quantizers",    "search", "speed"};
 inline const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 inline const Cells kKeyColumns = {"id", "type", "status"};
 /// Only models have the first.
@@ -49,7 +47,7 @@ inline std::string digest_of(const Fields& protocol) {
 }
 
 inline std::string protocol_field(const Result& result) {
-    return fmt::format("{}{}{}{}", kProtocolOf, scope_of(result.id), kFor, lower(result.type));
+    return fmt::format("{}{}{}{}", kProtocolOf, result.id.scope(), kFor, lower(result.type));
 }
 
 }  // namespace quantgate::names

@@ -63,7 +63,7 @@ Run repaired(const fs::path& folder, const Run& run, const Error& damage) {
     auto [sound, damaged] = salvage_tables(folder);
     std::set<std::string> offered;
     for (const auto& [id, result] : run.results) {
-        offered.insert({id, group_of(id, result.type)});
+        offered.insert({id.str(), group_of(id, result.type)});
     }
     std::vector<std::string> lacking;
     for (const auto& [group, ids] : damaged) {

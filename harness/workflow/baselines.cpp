@@ -87,22 +87,22 @@ ChosenBaseline nearest_shipped(const TestedBuild& build) {
     return {nearest, with_faults_of_cpu(load_run(nearest), build), false};
 }
 
-void fill_from_shipped(Run& baseline, const TestedBuild& build,
-                       const std::vector<std::string>& planned, Run& run) {
-    const auto lacks = [&](const std::string& id) { return !baseline.results.contains(id); };
+void fill_from_shipped(Run& baseline, const TestedBuild& build, const std::vector<CaseId>& planned,
+                       Run& run) {
+    const auto lacks = [&](const CaseId& id) { return !baseline.results.contains(id); };
     const auto folder = std::ranges::any_of(planned, lacks) ? shipped_for(build) : std::nullopt;
     if (!folder) {
         return;
     }
     const Run shipped = load_run(*folder);
     size_t count = 0;
-    for (const std::string& id : planned) {
-        const std::string scope = scope_of(id);
+    for (const CaseId& id : planned) {
+        const CaseId scope = id.scope();
         if (lacks(id) && shipped.results.contains(id) &&
             differences(shipped.protocols.at(scope), run.protocols.at(scope)).empty()) {
             baseline.results[id] = shipped.results.at(id);
             baseline.protocols.emplace(scope, shipped.protocols.at(scope));
-            if (family_of(id) == "kernels" && !same_kernels(shipped, baseline)) {
+            if (id.family() == Family::kernels && !same_kernels(shipped, baseline)) {
                 baseline.provenance["instruction_sets"] = kMixed;
             }
             ++count;

@@ -30,8 +30,8 @@ ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build);
 
 /// A baselines/ that holds only some cases must not hide the shipped ones. Gives it those of the
 /// planned cases that it lacks, from the shipped baseline of the build's version, and says so.
-void fill_from_shipped(Run& baseline, const TestedBuild& build,
-                       const std::vector<std::string>& planned, Run& run);
+void fill_from_shipped(Run& baseline, const TestedBuild& build, const std::vector<CaseId>& planned,
+                       Run& run);
 
 /// The faults that the user's baseline or the shipped one accepts.
 Run known_faults(const fs::path& given, const TestedBuild& build);

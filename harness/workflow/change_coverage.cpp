@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "harness/checks/perform_job.h"
 #include "harness/record/faults.h"
 #include "harness/source/line_status.h"
 #include "harness/source/paths.h"
@@ -11,7 +10,7 @@
 namespace quantgate {
 namespace {
 
-using Ids = std::set<std::string>;
+using Ids = std::set<CaseId>;
 
 /// Counting makes the build several times slower.
 constexpr unsigned kTracedTimeLimit = 900;
@@ -56,14 +55,14 @@ Exercised exercised_by(Measurement& measured) {
         if (!judges(result)) {
             continue;
         }
-        const bool computes = family_of(id) != "quantizers" && family_of(id) != "files";
+        const bool computes = id.family() != Family::quantizers && id.family() != Family::files;
         std::set<std::string>& to = computes ? found.computed : found.subjects;
         to.insert(lower(result.type));
         for (const auto& [name, tensor] : result.tensors) {
             to.insert(lower(tensor.type));
         }
         if (result.kind == Kind::tiny_model) {
-            to.insert(replace_all(split(id, '/').at(1), "-", "_"));
+            to.insert(replace_all(id.subject(), "-", "_"));
         }
     }
     // The formats of activations have no cases of their own.
@@ -84,16 +83,17 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
         types = {"q4_0", "q4_K", "q8_0"};
     }
     const std::string& path = change.files.front().path;
-    const std::vector<std::string> families =
-        split(path.starts_with("src/llama-quant")         ? "files models"
-              : path.starts_with("src/")                  ? "architectures models files"
-              : path.starts_with("ggml/src/ggml-quants.") ? "quantizers kernels files models"
-                                                          : "kernels models quantizers files",
-              ' ');
+    using enum Family;
+    const std::vector<Family> families =
+        path.starts_with("src/llama-quant") ? std::vector{files, models}
+        : path.starts_with("src/")          ? std::vector{architectures, models, files}
+        : path.starts_with("ggml/src/ggml-quants.")
+            ? std::vector{quantizers, kernels, files, models}
+            : std::vector{kernels, models, quantizers, files};
     std::vector<Ids> stages(2 * (families.size() + 1));
     for (const auto& [id, result] : measured.run().results) {
         // Other cases never enter libllama.
-        const bool may_reach = needs_llama(family_of(id)) ||
+        const bool may_reach = needs_llama(id.family()) ||
                                !std::ranges::all_of(change.files, [](const EditedFile& file) {
                                    return file.path.starts_with("src/");
                                });
@@ -102,7 +102,7 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
                 return lower(result.type).starts_with(lower(type));
             });
             stages[(named ? 0 : stages.size() / 2) +
-                   (std::ranges::find(families, family_of(id)) - families.begin())]
+                   (std::ranges::find(families, id.family()) - families.begin())]
                 .insert(id);
         }
     }
@@ -161,7 +161,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector
     traced.install_to(builds.prefix("traced"));
     WorkerOptions worker = rerun.worker;
     worker.timeout = std::max(worker.timeout, kTracedTimeLimit);
-    const TestedBuild build(builds.installed("traced"), perform_job, worker, rerun.cache,
+    const TestedBuild build(builds.installed("traced"), worker, rerun.cache,
                             !measured.build().target().on_cpu());
     Measurement counting(build, rerun.suite, rerun.selection, Depth::protocol, &measured.run(),
                          measured.build().capabilities().names());

@@ -112,7 +112,7 @@ Evidence check_command(const Request& request) {
     measurement.require_each_selects();
     Run& run = measurement.run();
     if (request.baseline.empty() && !own_baseline({}).empty()) {
-        std::vector<std::string> ids;
+        std::vector<CaseId> ids;
         std::ranges::transform(measurement.cases(), std::back_inserter(ids),
                                [](const Case& c) { return c.task.id; });
         fill_from_shipped(baseline, build, ids, run);
@@ -207,7 +207,9 @@ Evidence explain_command(const Request& request) {
     // The same preset of other models is kept, as the verdict is pooled with theirs.
     std::vector<std::string>& filters = narrowed.options.selection.filters;
     std::erase_if(filters, [&](const std::string& filter) {
-        return !filter.starts_with("models/") || leaf_of(filter) != leaf_of(request.word);
+        const CaseId other(filter);
+        return other.family() != Family::models ||
+               other.within_scope() != CaseId(request.word).within_scope();
     });
     filters.push_back(request.word);
     if (request.before.folder.empty()) {

@@ -32,7 +32,7 @@ Comparison::Comparison(const Request& request, const Build& before, const Build&
     before_.measure(known_before);
     after_.measure(known_faults(request.baseline, new_build_));
     // A fault that came by chance would pass for a fixed one, and leave its case uncompared.
-    std::set<std::string> fixed;
+    std::set<CaseId> fixed;
     for (const auto& [id, result] : after_.run().results) {
         const auto old = before_.run().results.find(id);
         if (old != before_.run().results.end() && old->second.status == Status::fault &&

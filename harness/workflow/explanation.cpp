@@ -12,7 +12,7 @@ namespace {
 
 Explanation explain(Measurement& measurement, const Run& before, const JudgedCase& judged) {
     const Result& result = judged.result;
-    const std::string scope = scope_of(result.id);
+    const CaseId scope = result.id.scope();
     const bool retokenized =
         before.protocols.contains(scope) &&
         tokenization_changed(before.protocols.at(scope), measurement.run().protocols.at(scope));
@@ -48,12 +48,12 @@ Explanation explain(Measurement& measurement, const Run& before, const JudgedCas
 
 Evidence with_explanation(Evidence evidence, const std::string& id, const Run& before,
                           Measurement& after) {
-    const auto judged = std::ranges::find(evidence.cases, lower(id),
-                                          [](const JudgedCase& c) { return lower(c.result.id); });
+    const auto judged = std::ranges::find(
+        evidence.cases, lower(id), [](const JudgedCase& c) { return lower(c.result.id.str()); });
     if (judged == evidence.cases.end() && !id.empty()) {
         throw Error("'{}' is not the id of one case; ids look like models/dense/Q4_0", id);
     }
-    if (judged != evidence.cases.end() && family_of(judged->result.id) == "models" &&
+    if (judged != evidence.cases.end() && judged->result.id.family() == Family::models &&
         after.run().results.contains(judged->result.id)) {
         evidence.explanation = explain(after, before, *judged);
     }

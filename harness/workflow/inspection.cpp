@@ -9,7 +9,6 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "harness/checks/measurement.h"
-#include "harness/checks/perform_job.h"
 #include "harness/store/store.h"
 #include "harness/workflow/baselines.h"
 #include "harness/workflow/steps.h"
@@ -22,12 +21,12 @@ namespace {
 using Names = std::vector<std::string>;
 
 /// Ids with their types: those that `check` would judge, the baseline's lost ones among them.
-Fields selected_cases(const Request& request, const TestedBuild& tested) {
+std::map<CaseId, std::string> selected_cases(const Request& request, const TestedBuild& tested) {
     const Run baseline = choose_baseline(request.baseline, tested).run;
     Measurement measurement(tested, suite_of(request.options), request.options.selection,
                             Depth::protocol, &baseline);
     measurement.require_each_selects();
-    Fields cases;
+    std::map<CaseId, std::string> cases;
     for (const Case& planned : measurement.cases()) {
         cases[planned.task.id] = planned.type;
     }
@@ -50,8 +49,10 @@ Names names_of(const std::string& kind, const Request& request, const TestedBuil
     for (const Device& device : kind == "devices" ? tested.devices() : std::vector<Device>()) {
         names.insert(lower(device.name));
     }
-    for (const auto& [id, type] : kind == "devices" ? Fields() : selected_cases(request, tested)) {
-        names.insert(one_line(kind == "cases" ? id : group_of(id, type)));
+    if (kind != "devices") {
+        for (const auto& [id, type] : selected_cases(request, tested)) {
+            names.insert(one_line(kind == "cases" ? id.str() : group_of(id, type)));
+        }
     }
     return {names.begin(), names.end()};
 }
@@ -134,7 +135,7 @@ Printed doctor_command(const Request& request) {
         const Build build = find_build(request.build.folder, request.build.headers);
         line("build", fmt::format("{} ({}, {:.12})", build.root.string(),
                                   build.is_static() ? "static" : "shared", build.sha256));
-        const TestedBuild tested(build, perform_job, request.options.worker, request.options.cache);
+        const TestedBuild tested(build, request.options.worker, request.options.cache);
         line("offers", fmt::format("{} presets, {} types", tested.capabilities().presets.size(),
                                    tested.capabilities().types.size()));
         line("worker", fmt::format("protocol {}, with bulk data {}", protocol::kVersion,

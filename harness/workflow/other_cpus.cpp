@@ -72,11 +72,11 @@ std::vector<std::string> sole_types(const ChangeText& text, const Evidence& evid
 
 /// The parts of the suite for another CPU. Those that need libllama take minutes to build and far
 /// longer to emulate, so they run there only if nothing else is selected.
-std::set<std::string> families_for(const std::set<std::string>& selected, bool picked) {
-    if (picked && selected.contains("kernels")) {
-        return {"kernels"};
+std::set<Family> families_for(const std::set<Family>& selected, bool picked) {
+    if (picked && selected.contains(Family::kernels)) {
+        return {Family::kernels};
     }
-    std::set<std::string> of_ggml = selected;
+    std::set<Family> of_ggml = selected;
     std::erase_if(of_ggml, needs_llama);
     return of_ggml.empty() ? selected : of_ggml;
 }
@@ -91,9 +91,9 @@ class OtherCpus {
           evidence_(evidence),
           elsewhere_(not_compiled(branch.text, change)) {
         for (const JudgedCase& judged : evidence.cases) {
-            families_.insert(family_of(judged.result.id));
+            families_.insert(judged.result.id.family());
         }
-        families_.erase("speed");
+        families_.erase(Family::speed);
     }
 
     void consider(const Cpu& cpu) {
@@ -139,7 +139,7 @@ class OtherCpus {
         options.families = families_for(families_, picked);
         std::vector<std::string>& types = options.selection.types;
         const std::vector<std::string> sole =
-            picked && types.empty() && options.families.contains("kernels")
+            picked && types.empty() && options.families.contains(Family::kernels)
                 ? sole_types(own, evidence_)
                 : std::vector<std::string>();
         types = sole.empty() ? types : sole;
@@ -156,11 +156,14 @@ class OtherCpus {
         }
         Evidence judged = comparison.judge(branch_.flags + " --cpu " + cpu.name);
         if (options.families != families_ || !sole.empty()) {
+            std::set<std::string> ran;
+            for (const Family family : options.families) {
+                ran.insert(name_of(family));
+            }
             judged.unchecked.push_back(
                 {"others",
-                 fmt::format("not run: {} ran only {}{}{}", cpu.name,
-                             fmt::join(options.families, " and "), sole.empty() ? "" : " of ",
-                             fmt::join(sole, ", ")),
+                 fmt::format("not run: {} ran only {}{}{}", cpu.name, fmt::join(ran, " and "),
+                             sole.empty() ? "" : " of ", fmt::join(sole, ", ")),
                  Effect::worth_knowing});
         }
         const OtherCpu tested{cpu.name, comparison.after().build().target().emulated(),
@@ -172,8 +175,8 @@ class OtherCpus {
     const Branch& branch_;
     SourceChange& change_;
     Evidence& evidence_;
-    ChangeText elsewhere_;            ///< The lines that this machine's build does not compile.
-    std::set<std::string> families_;  ///< Of this machine's cases.
+    ChangeText elsewhere_;       ///< The lines that this machine's build does not compile.
+    std::set<Family> families_;  ///< Of this machine's cases.
     std::vector<std::string> last_picked_;
     std::vector<std::pair<ChangeText, std::string>> obstacles_;
 };

@@ -18,7 +18,7 @@ struct MeasureOptions {
     bool full = false;
     bool valgrind = false;
     /// On another CPU, the only parts of the suite to run. This machine has checked the selection.
-    std::set<std::string> families;
+    std::set<Family> families;
 };
 
 /// A build as the user names it.

@@ -5,7 +5,6 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "harness/checks/perform_job.h"
 #include "harness/checks/speed.h"
 #include "harness/workflow/stored.h"
 
@@ -37,8 +36,7 @@ TestedBuild open_build(const Build& build, const MeasureOptions& options) {
     if (options.valgrind && run_program({"valgrind", "--version"}).status != 0) {
         throw Error("--valgrind needs valgrind, which is not installed");
     }
-    return {build, perform_job, options.worker, options.cache,
-            options.decode.device_layers.value_or(0) != 0};
+    return {build, options.worker, options.cache, options.decode.device_layers.value_or(0) != 0};
 }
 
 TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options) {
@@ -69,17 +67,11 @@ void time_if_asked(const Request& request, Measurement* before, Measurement& aft
 Suite suite_of(const MeasureOptions& options) {
     Suite suite = configure_suite(options.suite, options.models, options.decode, options.reference,
                                   options.search);
-    const auto keep = [&](const char* family, auto& part) {
-        if (!options.families.empty() && !options.families.contains(family)) {
-            part = {};
-        }
-    };
-    keep("quantizers", suite.quantizers);
-    keep("kernels", suite.kernels);
-    keep("files", suite.files);
-    keep("architectures", suite.architectures);
-    keep("models", suite.models);
-    keep("search", suite.search);
+    if (!options.families.empty()) {
+        std::erase_if(suite.families,
+                      [&](Family family) { return !options.families.contains(family); });
+        suite.models.resize(options.families.contains(Family::models) ? suite.models.size() : 0);
+    }
     return suite;
 }
 

@@ -44,7 +44,7 @@ Run side_before(const Evidence& evidence, const Run& shard) {
     Run before{.provenance = evidence.baseline_provenance,
                .protocols = evidence.baseline_protocols};
     for (const JudgedCase& judged : evidence.cases) {
-        if (judged.before && judged.cpu.empty() &&
+        if (judged.before && judged.result.id.cpu().empty() &&
             (shard.results.contains(judged.result.id) || is_loss(judged.outcome))) {
             before.results[judged.result.id] = *judged.before;
         }

@@ -234,8 +234,8 @@ TEST_F(Cli, DiffAndHistoryKeepTheVerdictThatARunGot) {
                   bad ? 1 : 0);
     }
     const std::string id = "models/dense/Q4_K_M";
-    ASSERT_GT(load_run(path("runs/night3")).results.at(id).chunks.size(),
-              load_run(path("runs/night2")).results.at(id).chunks.size());
+    ASSERT_GT(load_run(path("runs/night3")).results.at(CaseId(id)).chunks.size(),
+              load_run(path("runs/night2")).results.at(CaseId(id)).chunks.size());
     const Finished history = shell("quantgate history runs");
     EXPECT_EQ(history.status, 1);
     EXPECT_THAT(history.out, AllOf(HasSubstr("night3: " + id + " regressed"),

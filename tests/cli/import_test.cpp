@@ -21,7 +21,7 @@ TEST_F(Cli, TwoLogsGetAPairedVerdictFromRecoveredChunks) {
         done
         for name in f16 fewer shorter Q5_0 Q4_0; do quantgate import $name.log --out $name || exit; done
         quantgate eval --device blas -m Q4_0.gguf --kl-divergence --kl-divergence-base base.kld --out measured)");
-    const auto recovered = load_run(path("Q4_0")).results.at(kLog).chunks;
+    const auto recovered = load_run(path("Q4_0")).results.at(CaseId(kLog)).chunks;
     const auto measured = load_run(path("measured")).results.at("models/custom/Q4_0").chunks;
     ASSERT_EQ(recovered.size(), 12);
     for (size_t i = 0; i < recovered.size(); ++i) {

@@ -22,17 +22,17 @@ TEST(Released, ARunOpensWholeAndIsWrittenBackAlike) {
         EXPECT_EQ(text, read_file(released("run") / name)) << name;
     }
     for (const auto& [id, kind] :
-         std::map<std::string, Kind>{{"quantizers/q4_1/normal/none", Kind::quantizer},
-                                     {"quantizers/q4_1/format", Kind::format},
-                                     {"kernels/q4_1/matmul/large", Kind::kernel},
-                                     {"search/q4_1/kernels", Kind::search},
-                                     {"models/mine/XL", Kind::score},
-                                     {"models/mine/kv-q8_0", Kind::score},
-                                     {"models/mine/reference", Kind::reference},
-                                     {"models/mine/tokenizer", Kind::tokenizer},
-                                     {"models/mine/XL/paths", Kind::paths},
-                                     {"models/mine/XL/generation", Kind::generation},
-                                     {"models/mine/reference/hellaswag", Kind::benchmark}}) {
+         std::map<CaseId, Kind>{{"quantizers/q4_1/normal/none", Kind::quantizer},
+                                {"quantizers/q4_1/format", Kind::format},
+                                {"kernels/q4_1/matmul/large", Kind::kernel},
+                                {"search/q4_1/kernels", Kind::search},
+                                {"models/mine/XL", Kind::score},
+                                {"models/mine/kv-q8_0", Kind::score},
+                                {"models/mine/reference", Kind::reference},
+                                {"models/mine/tokenizer", Kind::tokenizer},
+                                {"models/mine/XL/paths", Kind::paths},
+                                {"models/mine/XL/generation", Kind::generation},
+                                {"models/mine/reference/hellaswag", Kind::benchmark}}) {
         EXPECT_EQ(run.results.at(id).kind, kind) << id;
     }
     const Result& preset = run.results.at("models/mine/Q8_0");

@@ -24,7 +24,7 @@ Run scored_cases(const fs::path& folder) {
     Run run = load_run(folder);
     std::erase_if(run.results, [](const auto& entry) { return entry.second.chunks.empty(); });
     std::erase_if(run.protocols,
-                  [](const auto& entry) { return family_of(entry.first) != "models"; });
+                  [](const auto& entry) { return entry.first.family() != Family::models; });
     for (auto& [id, result] : run.results) {
         result.tensors.clear();
         result.figures.clear();
@@ -48,7 +48,7 @@ void keep_common_chunks(Run& before, Run& after) {
 /// Draws chunks with replacement: the same ones for all cases of a model, and for equal seeds.
 Run resampled(Run run, uint64_t seed) {
     for (auto& [id, result] : run.results) {
-        Random random(seed, scope_of(id));
+        Random random(seed, id.scope().str());
         const std::vector<ChunkRecord> chunks = result.chunks;
         std::ranges::generate(result.chunks, [&] { return chunks[random.next() % chunks.size()]; });
     }
@@ -59,7 +59,7 @@ Run resampled(Run run, uint64_t seed) {
 Diff gate(const Run& before, const Run& whole) {
     Run shown = whole;
     for (auto& [id, result] : shown.results) {
-        result.chunks.resize(std::stoul(whole.protocols.at(scope_of(id)).at("chunks")));
+        result.chunks.resize(std::stoul(whole.protocols.at(id.scope()).at("chunks")));
     }
     while (true) {
         Diff diff = diff_runs(&before, shown, {});
@@ -90,7 +90,7 @@ void count_swapped_alarms(const Run& before, const Run& after, int gates) {
         Run one = before;
         Run other = after;
         for (auto& [id, result] : one.results) {
-            Random random(seed, scope_of(id));
+            Random random(seed, id.scope().str());
             for (size_t i = 0; i < result.chunks.size(); ++i) {
                 if (random.next() % 2 == 0) {
                     std::swap(result.chunks[i], other.results.at(id).chunks[i]);
@@ -112,7 +112,7 @@ double total_kld(const Result& result) {
 
 /// Its cases are judged at the level that they have in the whole suite.
 Run only_preset(Run run, const std::string& preset) {
-    std::erase_if(run.results, [&](const auto& entry) { return leaf_of(entry.first) != preset; });
+    std::erase_if(run.results, [&](const auto& entry) { return entry.first.name() != preset; });
     return run;
 }
 
@@ -120,7 +120,7 @@ Run only_preset(Run run, const std::string& preset) {
 void count_detections(const Run& before, const Run& after, int gates, double rise) {
     std::set<std::string> presets;
     for (const auto& [id, result] : after.results) {
-        presets.insert(leaf_of(id));
+        presets.insert(id.name());
     }
     for (const std::string& preset : presets) {
         const Run old = only_preset(before, preset);

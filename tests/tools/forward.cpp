@@ -11,7 +11,6 @@
 #include <fmt/format.h>
 
 #include "base/machine.h"
-#include "harness/checks/perform_job.h"
 #include "harness/run/tested_build.h"
 #include "harness/worker/llama.h"
 #include "model/forward/forward.h"
@@ -61,7 +60,7 @@ int main(int argc, char** argv) try {
                    ? 0
                    : 2;
     }
-    const TestedBuild build(find_build(words.at(3)), perform_job, {}, {});
+    const TestedBuild build(find_build(words.at(3)), {}, {});
     fmt::print("{}", race(build.target(), words.at(2), std::stoi(words.at(4))));
 } catch (const std::exception& error) {
     std::fprintf(stderr, "forward: %s\n", error.what());

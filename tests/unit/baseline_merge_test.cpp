@@ -18,7 +18,7 @@ namespace {
 class TwoBranches : public testing::Test {
   protected:
     /// The shipped cases of these types in one scope, as a build of that name would give them.
-    [[nodiscard]] quantgate::Run measured(const std::string& scope,
+    [[nodiscard]] quantgate::Run measured(const CaseId& scope,
                                           const std::vector<std::string>& types,
                                           const std::string& build) const {
         quantgate::Run run{.provenance = {{"build", build}, {"date", build}},
@@ -26,7 +26,7 @@ class TwoBranches : public testing::Test {
                            .protocols = {{scope, shipped.protocols.at(scope)}}};
         for (auto [id, result] : shipped.results) {
             if (run.selection.covers(id, result.type)) {
-                result.hashes["output"] = sha256(id + build);
+                result.hashes["output"] = sha256(id.str() + build);
                 for (ChunkRecord& chunk : result.chunks) {
                     chunk.kld *= static_cast<double>(build.size());
                 }
@@ -77,13 +77,13 @@ TEST_F(TwoBranches, OfDifferentTypesMergeIntoWhatBothAccepted) {
         quantgate::Run base =
             accept(measured("kernels", {"f16"}, "a"), measured("models/dense", {"f16"}, "a"), "");
         for (int i = 0; i < 2; ++i) {
-            base = accept(
-                base,
-                measured(any_scope(), {types.begin() + random.between(0, 2), types.end()}, "a"),
-                "");
+            base = accept(base,
+                          measured(CaseId(any_scope()),
+                                   {types.begin() + random.between(0, 2), types.end()}, "a"),
+                          "");
         }
-        const quantgate::Run ours = measured(any_scope(), {types[0]}, "bb");
-        const quantgate::Run theirs = measured(any_scope(), {types[1]}, "ccc");
+        const quantgate::Run ours = measured(CaseId(any_scope()), {types[0]}, "bb");
+        const quantgate::Run theirs = measured(CaseId(any_scope()), {types[1]}, "ccc");
         if (ours.results.empty() || theirs.results.empty()) {
             continue;
         }

@@ -112,7 +112,7 @@ TEST(OtherCpus, EverySweepKeepsACallUnderEmulationAndOnlyLargeOnesLoseAny) {
 }
 
 TEST(OtherCpus, CallsLeftOutAreNeitherLostNorFixed) {
-    const std::string id = "kernels/q4_0/matmul/edges";
+    const CaseId id = "kernels/q4_0/matmul/edges";
     const auto outcome = [&](Status old, double calls) {
         quantgate::Run before{.protocols = {{"kernels", {}}}};
         quantgate::Run after = before;

@@ -196,7 +196,7 @@ TEST(Reports, NoFormatPassesOnControlsOrBytesThatAreNotUtf8) {
 TEST(Reports, TooManyFilesToRankAreSaidToBe) {
     quantgate::Run run = run_of(wobbling(0.01, 0), 'a');
     for (int i = 0; i < 200; ++i) {
-        const std::string id = kId + std::to_string(i);
+        const CaseId id(kId.str() + std::to_string(i));
         (run.results[id] = run.results.at(kId)).id = id;
     }
     EXPECT_THAT(text_report(diff_runs(nullptr, run, {}), {}),

@@ -83,11 +83,11 @@ TEST(AnyChange, PassesOnlyIfEachRelevantFileRanOrIsExpected) {
 /// One preset on four models, and a kernel. The change is of a random kind and size.
 std::pair<quantgate::Run, quantgate::Run> random_change(Random& random) {
     quantgate::Run before{.provenance = {{"build", "b"}, {"scored_in_suite", "4"}}};
-    const auto add = [&](Kind kind, const std::string& id) {
+    const auto add = [&](Kind kind, const CaseId& id) {
         Result& result = before.results[id] = {.id = id, .type = "Q4_0", .kind = kind};
         result.hashes = {{"logits", std::string(64, 'a')}};
-        before.protocols[scope_of(id)] = {{"chunks", "8"}};
-        before.selection.scopes.push_back(scope_of(id));
+        before.protocols[id.scope()] = {{"chunks", "8"}};
+        before.selection.scopes.push_back(id.scope());
         for (int i = 0; kind == Kind::score && i < 8; ++i) {
             result.chunks.push_back({3, 0.015625, 0.5, 1});
             result.tensors["w"] = {"q4_0", std::string(64, 'c'), 0.125, 0};
@@ -95,7 +95,7 @@ std::pair<quantgate::Run, quantgate::Run> random_change(Random& random) {
     };
     add(Kind::kernel, "kernels/q4_0/matmul/exact");
     for (const char* model : {"a", "b", "c", "d"}) {
-        add(Kind::score, fmt::format("models/{}/Q4_0", model));
+        add(Kind::score, CaseId(Family::models, model, "Q4_0"));
     }
     quantgate::Run after = before;
     const bool requantized = random.one_in(2);

@@ -27,7 +27,7 @@ TEST(History, GivesTheCommandThatBisectsAFailure) {
     EXPECT_THAT(history_text(history_of({1, 1, 1.1}), false),
                 testing::HasSubstr("111111111111..222222222222; find it with: quantgate bisect "
                                    "--good 111111111111 --bad 222222222222 --filter " +
-                                   kId));
+                                   kId.str()));
 }
 
 TEST(History, NamesTheFirstRunOfAStepOnce) {
@@ -37,7 +37,7 @@ TEST(History, NamesTheFirstRunOfAStepOnce) {
     EXPECT_EQ(history.moves[0].since, "night1");
     EXPECT_FALSE(history.moves[0].drift);
     EXPECT_FALSE(history.passed());
-    EXPECT_THAT(history_text(history, false), testing::HasSubstr("▁▁███ " + kId));
+    EXPECT_THAT(history_text(history, false), testing::HasSubstr("▁▁███ " + kId.str()));
 }
 
 TEST(History, FindsDriftWhoseStepsAreInsideTheMargin) {
@@ -88,10 +88,10 @@ TEST(Markdown, ShowsWhatChangedFoldsTheRestAndFitsAComment) {
     EXPECT_THAT(report(after), testing::HasSubstr("| **Q4_0** | **regressed** |"));
     for (int i = 0; i < 3000; ++i) {
         const std::string type = std::to_string(i);
-        after.results["kernels/" + type] = {.id = "kernels/" + type,
-                                            .type = type,
-                                            .status = Status::fault,
-                                            .detail = std::string(100, 'x')};
+        after.results[CaseId(Family::kernels, type)] = {.id = CaseId(Family::kernels, type),
+                                                        .type = type,
+                                                        .status = Status::fault,
+                                                        .detail = std::string(100, 'x')};
     }
     EXPECT_LT(report(after).size(), 65536);
     EXPECT_THAT(report(after), testing::HasSubstr("more lines do not fit"));

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "harness/checks/all_jobs.h"
+#include "tests/unit/all_jobs.h"
 #include "tests/unit/random_values.h"
 
 namespace quantgate {

@@ -25,9 +25,9 @@ quantgate::Run run_with(int models, const Side& side) {
     const quantgate::Run one = run_of(klds, side.letter);
     quantgate::Run all{.provenance = one.provenance};
     for (int i = 0; i < models; ++i) {
-        const std::string scope = fmt::format("models/m{}", i);
-        Result& result = all.results[scope + "/Q4_0"] = one.results.at(kId);
-        result.id = scope + "/Q4_0";
+        const CaseId scope(fmt::format("models/m{}", i));
+        Result& result = all.results[scope / "Q4_0"] = one.results.at(kId);
+        result.id = scope / "Q4_0";
         result.control.chunk_budget = 8;
         for (int layer = 0; layer < 12; ++layer) {
             result.tensors[fmt::format("blk.{}.w", layer)] = {"q4_0", std::string(64, side.letter),

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "harness/checks/perform_job.h"
 #include "harness/run/tested_build.h"
 #include "quant/gpu.h"
 #include "quant/inputs.h"
@@ -137,7 +136,7 @@ class OnABuild : public testing::Test {
         return plain(kI32, extent, values);
     }
 
-    TestedBuild build{find_build({}), perform_job, {}, {}};
+    TestedBuild build{find_build({}), {}, {}};
     Worker worker{build.target()};
 };
 

@@ -117,7 +117,7 @@ inline Run random_run(Random& random) {
     Run run{.provenance = {{"build", "b"}}};
     for (int kind = 0; const auto sample = sample_of(static_cast<Kind>(kind)); ++kind) {
         run.results[sample->id] = random_result(*sample, random);
-        const std::string scope = scope_of(sample->id);
+        const CaseId scope = CaseId(sample->id).scope();
         if (sample->kind != Kind::speed && !run.protocols.contains(scope)) {
             run.protocols[scope] = {
                 {"chunks", "8"},

@@ -67,8 +67,8 @@ std::pair<bool, std::string> outcome_of(const quantgate::Run& before,
 
 /// The ways in which a result can lose something. Each says whether it applied.
 const std::map<std::string, std::function<bool(quantgate::Run&, Result&)>> kLosses = {
-    {"drop", [](quantgate::Run& run,
-                Result& result) { return run.results.erase(std::string(result.id)) > 0; }},
+    {"drop",
+     [](quantgate::Run& run, Result& result) { return run.results.erase(CaseId(result.id)) > 0; }},
     {"skip",
      [](quantgate::Run&, Result& result) {
          result = {result.id, result.type, result.kind, Status::skipped};
@@ -101,7 +101,7 @@ TEST(AnyFailingRun, NeverPassesOrKeepsItsSignatureByLosingAResult) {
             return entry.second.status != Status::ok || entry.second.kind == Kind::speed;
         });
         quantgate::Run after = before;
-        const std::string changed =
+        const CaseId changed =
             std::next(after.results.begin(),
                       random.between(1, static_cast<int>(after.results.size())) - 1)
                 ->first;

@@ -4,7 +4,7 @@
 
 namespace quantgate {
 
-inline const std::string kId = "models/m/Q4_0";
+inline const CaseId kId = "models/m/Q4_0";
 
 /// A run of one preset with these chunk KLDs. `letter` makes up its hashes.
 inline Run run_of(const std::vector<double>& klds, char letter) {

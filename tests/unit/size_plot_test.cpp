@@ -20,7 +20,7 @@ quantgate::Run run_of_files(int count, uint64_t seed) {
     for (int i = 0; i < count; ++i) {
         const double bits = 2 + i % 6 + 0.1 * random.uniform();
         const double kld = std::exp(-bits) * (1 + random.uniform());
-        result.id = "models/m/IQ2_XS" + std::to_string(i);
+        result.id = CaseId("models/m/IQ2_XS" + std::to_string(i));
         result.figures = {{"bits_per_weight", bits},
                           {"size_bytes", bits * 0x1p30},
                           {"kld_mean", kld},

@@ -1,4 +1,4 @@
-#include "harness/checks/files/plan.h"
+#include "harness/checks/families.h"
 
 #include <cmath>
 
@@ -71,12 +71,14 @@ std::vector<OptionCase> option_cases() {
 
 }  // namespace
 
-Plan plan_files(const Capabilities& build, const Selects& selects, const Target& target) {
+Plan plan_files(const Planning& planning) {
+    const Capabilities& build = planning.build;
+    const Target& target = planning.target;
     Plan plan{.protocol = {{"skeletons", "1"}}};
-    const auto add = [&](const std::string& id, const FileJob& job) {
+    const auto add = [&](const CaseId& id, const FileJob& job) {
         const std::string& preset = job.recipe.preset;
         const bool weighs = job.weightless.has_weights;
-        if (selects(id, preset)) {
+        if (planning.selects(id, preset)) {
             const Job work =
                 ik_llama::lacks_decoder(preset) ? Job(SkipJob{ik_llama::kNoDecoder}) : Job(job);
             plan.cases.push_back({{id, work, weighs ? build.grids_for(preset) : std::vector<Type>(),
@@ -87,15 +89,14 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
     };
     for (const auto& [preset, unused] : build.presets) {
         for (const auto& [name, weightless] : weightless_models()) {
-            add(fmt::format("files/{}/{}", name, preset), {weightless, {.preset = preset}});
+            add(CaseId(Family::files, name, preset), {weightless, {.preset = preset}});
         }
     }
     for (const std::string& name : architectures_with_rules()) {
         const bool known = target.build.mentions(name);
         for (const char* preset : {"Q4_K_M", "Q5_K_M", "Q3_K_M", "BF16"}) {
             if (known && build.presets.contains(preset)) {
-                add(fmt::format("files/{}/{}", name, preset),
-                    {weightless_of(name), {.preset = preset}});
+                add(CaseId(Family::files, name, preset), {weightless_of(name), {.preset = preset}});
             }
         }
     }
@@ -104,8 +105,8 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
          header.find(kTyped) != std::string::npos ? real_models() : std::vector<RealModel>()) {
         const bool known = target.build.mentions(model.architecture);
         for (const auto& [preset, unused] : build.presets) {
-            if (const std::string id = fmt::format("files/{}/{}", model.name, preset);
-                known && selects(id, preset)) {
+            if (const CaseId id(Family::files, model.name, preset);
+                known && planning.selects(id, preset)) {
                 plan.cases.push_back(
                     {{id, Job(RealMixJob{model, preset}), {}, 0.02}, preset, Kind::file});
             }
@@ -115,7 +116,7 @@ Plan plan_files(const Capabilities& build, const Selects& selects, const Target&
         job.weightless = weightless_for_options(job.weightless.odd_weight);
         job.recipe.preset = kOptionsPreset;
         if (build.presets.contains(kOptionsPreset) && header.find(needs) != std::string::npos) {
-            add(fmt::format("files/options/{}", name), job);
+            add(CaseId(Family::files, kOptions, name), job);
         }
     }
     return plan;

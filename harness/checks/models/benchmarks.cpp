@@ -151,11 +151,9 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
 
 void count_flips(Run& run) {
     for (auto& [id, result] : run.results) {
-        const auto reference =
-            result.answers.empty()
-                ? run.results.end()
-                : run.results.find(
-                      fmt::format("{}/{}{}", scope_of(id), kReference, id.substr(id.rfind('/'))));
+        const auto reference = result.answers.empty()
+                                   ? run.results.end()
+                                   : run.results.find(id.scope() / kReference / id.part());
         if (reference != run.results.end() && reference->first != id &&
             !reference->second.answers.empty()) {
             const Flips flips = flips_between(reference->second.answers, result.answers);

@@ -35,7 +35,7 @@ void note_cut_chats(const ModelInputs& model, const std::vector<Token>& tokens, 
     if (cut > 0 || kept < all) {
         run.warnings.push_back(fmt::format("{}: of {} conversations, {} are cut at {} tokens, and "
                                            "{} are left out for having no answer there",
-                                           plain_twin_of(model.scope), all, cut, context,
+                                           model.scope.in_plain_setting(), all, cut, context,
                                            all - kept));
     }
 }

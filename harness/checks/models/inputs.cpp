@@ -40,7 +40,7 @@ class ModelReader {
 
     /// All but the texts, the imatrix and the KV cache.
     ModelInputs read(const ModelSpec& spec) {
-        ModelInputs model{.scope = "models/" + spec.name, .spec = spec};
+        ModelInputs model{.scope = CaseId(Family::models, spec.name), .spec = spec};
         if (is_missing_data(spec.file) && !spec.from_command_line) {
             model.unavailable =
                 fmt::format("the suite needs {}; get it with {} {}", spec.file.string(),
@@ -91,13 +91,14 @@ class ModelReader {
         for (size_t i = 0; i < (corpus.apart ? corpus.files.size() : 1); ++i) {
             ModelInputs model = common;
             std::vector<fs::path>& files = model.spec.corpus.files;
+            std::string subject = model.spec.name;
             if (corpus.apart) {
                 files = {corpus.files[i]};
-                model.scope += "-" + id_word(files.front().stem().string());
+                subject += "-" + id_word(files.front().stem().string());
             } else if (files.empty() && model.files.uploads.empty()) {
                 files = {resource_folder() / "model/reference/evaluation.txt"};
             }
-            model.scope += model.cell;
+            model.scope = CaseId(Family::models, subject + model.cell);
             if (std::ranges::count(models, model.scope, &ModelInputs::scope) > 0) {
                 throw Error("two corpora or imatrices both give {}; each is reported under its "
                             "file's name, so rename one",
@@ -182,7 +183,7 @@ class ModelReader {
                   fmt::format("{:.4f}", 8e-6 * bytes / megaweights_of(file)));
         }
         for (const auto& [leaf, upload] : model.files.uploads) {
-            state("file", plain_twin_of(model.scope) + "/" + leaf, upload.label);
+            state("file", model.scope.in_plain_setting() / leaf, upload.label);
         }
     }
 
@@ -210,7 +211,7 @@ class ModelReader {
     [[nodiscard]] bool baseline_has_builds_reference(const ModelInputs& model) const {
         return baseline_ != nullptr && suite_.reference.source.empty() &&
                std::ranges::any_of(baseline_->protocols, [&](const auto& entry) {
-                   return entry.first.starts_with(model.scope) &&
+                   return entry.first.subject().starts_with(model.spec.name) &&
                           field_of(entry.second, "model") == model.files.source.sha256 &&
                           field_of(entry.second, "reference") == "build";
                });
@@ -247,8 +248,9 @@ class ModelReader {
         } else if (reference.from == Reference::From::independent &&
                    baseline_has_builds_reference(model)) {
             reference.from = Reference::From::build;
-            warnings_.push_back(model.scope + ": the reference is the build's own unquantized run, "
-                                              "as it is in the baseline");
+            warnings_.push_back(model.scope.str() +
+                                ": the reference is the build's own unquantized run, "
+                                "as it is in the baseline");
         }
         model.protocol.emplace("reference",
                                reference.from == Reference::From::build ? "build" : "independent");

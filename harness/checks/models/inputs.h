@@ -25,7 +25,7 @@ struct ModelSources {
 
 /// One model with one corpus, as read from disk before the build has seen either.
 struct ModelInputs {
-    std::string scope;
+    CaseId scope;
     ModelSpec spec;
     std::string unavailable;  ///< Why the model cannot be read; it matters only if it is selected.
     ModelSources files;

@@ -39,8 +39,9 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
         return;
     }
     if (hyperparameter(*files_.gguf, "nextn_predict_layers") > 0) {
-        run.warnings.push_back(scope_ + ": no figure covers its MTP layers, which decoding skips; "
-                                        "presets that need an imatrix give them equal importances");
+        run.warnings.push_back(scope_.str() +
+                               ": no figure covers its MTP layers, which decoding skips; "
+                               "presets that need an imatrix give them equal importances");
     }
     prepared_.imatrix = store_input(steps_.folder() / "imatrix", wire::encode(imatrix));
     if (const auto lacking = uncalibrated(imatrix, *files_.gguf);

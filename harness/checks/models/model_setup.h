@@ -42,7 +42,7 @@ class ModelSetup {
     Imatrix calibrate(const Run* baseline, Run& run);
 
     const TestedBuild& build_;
-    std::string scope_;
+    CaseId scope_;
     ModelSources files_;
     Settings settings_;
     ModelSteps steps_;

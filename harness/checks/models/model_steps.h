@@ -52,7 +52,7 @@ class ModelSteps {
 
   private:
     const TestedBuild& build_;
-    std::string scope_;
+    CaseId scope_;
     ModelSources files_;
     int context_;
     unsigned time_limit_;

@@ -18,22 +18,21 @@ bool is_asked_for(const ModelSpec& model, const SelectionOptions& selection) {
 }
 
 bool has_model(const Run* run, const std::string& name) {
-    return run != nullptr && run->protocols.contains("models/" + name);
+    return run != nullptr && run->protocols.contains(CaseId(Family::models, name));
 }
 
 }  // namespace
 
 std::vector<ModelSpec> participating_models(const std::vector<ModelSpec>& models,
                                             const SelectionOptions& selection, const Build& build,
-                                            const Run* baseline,
-                                            std::vector<std::string>& predated) {
+                                            const Run* baseline, std::vector<CaseId>& predated) {
     const auto runs = [&](const ModelSpec& model) {
         return model.needs.empty() || build.mentions(model.needs);
     };
     std::vector<ModelSpec> chosen;
     for (const ModelSpec& model : models) {
         if (!runs(model)) {
-            predated.push_back("models/" + model.name);
+            predated.emplace_back(Family::models, model.name);
         } else if (model.replaced_by.empty() || is_asked_for(model, selection) ||
                    !runs(*std::ranges::find(models, model.replaced_by, &ModelSpec::name)) ||
                    (has_model(baseline, model.name) && !has_model(baseline, model.replaced_by))) {

@@ -10,7 +10,6 @@ namespace quantgate {
 /// too old for.
 std::vector<ModelSpec> participating_models(const std::vector<ModelSpec>& models,
                                             const SelectionOptions& selection, const Build& build,
-                                            const Run* baseline,
-                                            std::vector<std::string>& predated);
+                                            const Run* baseline, std::vector<CaseId>& predated);
 
 }  // namespace quantgate

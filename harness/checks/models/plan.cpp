@@ -203,7 +203,7 @@ class ModelPlanner {
     /// `cost` is for a million weights.
     Case& add(const std::string& name, const std::string& type, Kind kind, const Job& job,
               double cost) {
-        return cases_.emplace_back(Case{{.id = model_.scope + "/" + name,
+        return cases_.emplace_back(Case{{.id = model_.scope / name,
                                          .job = job,
                                          .cost = cost * megaweights_,
                                          .time_limit = time_limit_for(model_),
@@ -238,7 +238,7 @@ class ModelPlanner {
 
     /// The unquantized model with K and V caches of this type.
     void add_kv(const Type& type) {
-        const NamedFile file{"kv-" + type.name, type.name, "", {model_.files.source}};
+        const NamedFile file{kCacheCase + type.name, type.name, "", {model_.files.source}};
         ScoreJob job = scoring(file);
         // llama.cpp quantizes V only under flash attention.
         job.settings = {.context = job.settings.context,
