@@ -11,7 +11,16 @@ namespace quantgate {
 struct Fault {
     std::string cause;  ///< One of a few fixed phrases: faults are grouped and accepted by it.
     std::string detail;
+    int signal = 0;  ///< That ended the build, by Linux's numbers.
 };
+
+/// The causes that are given when the build's process ends.
+inline const std::string kCrash = "crash";
+inline const std::string kHang = "hang";
+inline const std::string kGaveUp = "failure";
+inline const std::string kEmulatorCrash = "emulator";
+
+constexpr int kSegmentationFault = 11;
 
 /// The build crashed, hung or gave up in a call.
 struct BuildFailure : std::exception {

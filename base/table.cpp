@@ -6,6 +6,8 @@
 #include <limits>
 #include <optional>
 
+#include <csv.h>
+
 #include "base/text.h"
 
 namespace quantgate {
@@ -72,32 +74,24 @@ class TableReader {
 }  // namespace
 
 std::optional<Cells> split_cells(const std::string& line, char separator) {
-    const std::string_view blanks = separator == '\t' ? " " : " \t";
-    const std::string text = line.substr(0, line.find_last_not_of('\r') + 1) + separator;
-    Cells cells;
-    if (text.find_first_not_of(blanks) + 1 == text.size()) {
-        return cells;
-    }
-    for (size_t start = 0; start < text.size();) {
-        start = text.find_first_not_of(blanks, start);
-        size_t end = text.find(separator, start);
-        std::string cell = text.substr(start, end - start);
-        if (text[start] == '"') {
-            // It ends at a single mark that only blanks part from a separator.
-            size_t mark = start;
-            do {
-                mark = text.find('"', mark + 1 + (mark > start && text[mark + 1] == '"' ? 1 : 0));
-                if (mark == std::string::npos) {
-                    return std::nullopt;
-                }
-                end = text.find_first_not_of(blanks, mark + 1);
-            } while (text[end] != separator);
-            cell = replace_all(text.substr(start + 1, mark - start - 1), "\"\"", "\"");
-        }
-        cells.emplace_back(trim(cell));
-        start = end + 1;
-    }
-    return cells;
+    struct Parsed {
+        Cells cells;
+        bool ended = false;  ///< An open quotation mark swallows the line's end.
+    } parsed;
+    csv_parser parser{};
+    csv_init(&parser, CSV_REPALL_NL);
+    csv_set_delim(&parser, separator);
+    csv_set_term_func(&parser, [](unsigned char c) { return c == '\n' ? 1 : 0; });
+    const std::string text = line.substr(0, line.find_last_not_of('\r') + 1) + "\n";
+    csv_set_blk_size(&parser, text.size());  // it would grow a long cell by 128 bytes at a time
+    csv_parse(
+        &parser, text.data(), text.size(),
+        [](void* cell, size_t size, void* out) {
+            static_cast<Parsed*>(out)->cells.emplace_back(trim({static_cast<char*>(cell), size}));
+        },
+        [](int, void* out) { static_cast<Parsed*>(out)->ended = true; }, &parsed);
+    csv_free(&parser);
+    return parsed.ended ? std::optional(std::move(parsed.cells)) : std::nullopt;
 }
 
 std::optional<double> parse_number(std::string_view text) {

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <functional>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/encoding_utf.hpp>
 #include <numeric>
 #include <utility>
@@ -79,12 +80,7 @@ bool contains(std::string_view text, std::string_view part) {
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-    std::string result;
-    for (size_t at = 0; (at = text.find(from)) != std::string::npos;
-         text.remove_prefix(at + from.size())) {
-        result.append(text.substr(0, at)).append(to);
-    }
-    return result.append(text);
+    return boost::algorithm::replace_all_copy(std::string(text), from, to);
 }
 
 std::string id_word(std::string_view text) {
@@ -125,11 +121,7 @@ std::string shell_word(std::string_view word) {
     if (!word.empty() && std::ranges::all_of(word, plain)) {
         return std::string(word);
     }
-    std::string quoted = "'";
-    for (const char c : word) {
-        quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-    }
-    return quoted + "'";
+    return "'" + replace_all(word, "'", "'\\''") + "'";
 }
 
 std::vector<std::string> shell_words(std::string_view line) {

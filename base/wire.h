@@ -16,6 +16,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 namespace quantgate::wire {
@@ -47,7 +48,7 @@ template <typename T, typename... Fields> constexpr size_t field_count() {
 /// Calls `visit` with all the fields of a struct.
 template <typename T, typename Visit> void with_fields(T& value, Visit visit) {
     constexpr size_t kCount = field_count<std::remove_const_t<T>>();
-    static_assert(kCount <= 16, "split the struct");
+    static_assert(kCount <= 17, "split the struct");
 #define QUANTGATE_FIELDS(count, ...)   \
     if constexpr (kCount == (count)) { \
         auto& [__VA_ARGS__] = value;   \
@@ -69,6 +70,7 @@ template <typename T, typename Visit> void with_fields(T& value, Visit visit) {
     QUANTGATE_FIELDS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
     QUANTGATE_FIELDS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
     QUANTGATE_FIELDS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+    QUANTGATE_FIELDS(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
 #undef QUANTGATE_FIELDS
     static_assert(kCount > 0 || std::is_empty_v<T>, "only plain structs can be encoded");
 }
@@ -84,6 +86,11 @@ concept Sequence = requires(T value) {
 template <typename T>
 concept Optional = requires(T value) {
     value.has_value();
+};
+
+template <typename T>
+concept Variant = requires(T value) {
+    value.valueless_by_exception();
 };
 
 /// A class that travels as its text.
@@ -117,6 +124,9 @@ struct Writer {
             write(std::string_view(value));
         } else if constexpr (Spelt<T>) {
             write(value.str());
+        } else if constexpr (Variant<T>) {
+            write(uint64_t{value.index()});
+            std::visit([&](const auto& held) { write(held); }, value);
         } else if constexpr (Optional<T>) {
             write(value.has_value());
             if (value) {
@@ -169,6 +179,8 @@ struct Reader {
             std::memcpy(&value, take(1, sizeof value), sizeof value);
         } else if constexpr (Spelt<T>) {
             value = T(read<std::string>());
+        } else if constexpr (Variant<T>) {
+            read_one_of(value, read<uint64_t>());
         } else if constexpr (Optional<T>) {
             value = read<bool>() ? T(read<typename T::value_type>()) : T();
         } else if constexpr (Sequence<T>) {
@@ -179,6 +191,10 @@ struct Reader {
         } else {
             with_fields(value, [&](auto&... fields) { (read(fields), ...); });
         }
+    }
+
+    template <typename... T> void read_one_of(std::variant<T...>& value, uint64_t index) {
+        ((index-- == 0 ? read(value.template emplace<T>()) : void()), ...);
     }
 
     template <typename T> void read_items(T& value, uint64_t count) {

@@ -31,7 +31,7 @@ void compare(std::span<const float> result, const Expectation& expected, KernelF
 Computed compute_again(Ggml& ggml, const Graph& graph) try {
     return ggml.compute(graph);
 } catch (const BuildFailure& failure) {
-    if (!graph.fenced || !failure.fault.detail.starts_with("SIGSEGV")) {
+    if (!graph.fenced || failure.fault.signal != kSegmentationFault) {
         throw;
     }
     throw BuildFailure(

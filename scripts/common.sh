@@ -6,9 +6,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 data=${QUANTGATE_DATA:-${XDG_DATA_HOME:-$HOME/.local/share}/quantgate}
 
 # What it takes to build quantgate, and for it to build llama.cpp.
-build_packages=(ccache cmake g++ git make ninja-build libboost-dev libcli11-dev
-    libeigen3-dev libfmt-dev libhwy-dev libssl-dev libtomlplusplus-dev libzydis-dev
-    nlohmann-json3-dev)
+build_packages=(ccache cmake g++ git make ninja-build libbenchmark-dev libboost-dev
+    libcli11-dev libcsv-dev libeigen3-dev libfmt-dev libhwy-dev libssl-dev libtomlplusplus-dev
+    libzydis-dev nlohmann-json3-dev)
 
 # Its vendor/llama.cpp is the newest llama.cpp that a baseline is shipped for.
 current_package=llama-cpp-python==0.3.38

@@ -26,11 +26,9 @@ set(slow
   Cli.ASearchFaultReplaysAtItsFirstTrial
   Cli.AnUploadIsHeldToItsOwnTokenizer
   Cli.CtestSkipsTheGroupsThatAnOlderBaselineCouldNotHave
-  Cli.IgnoringTheImatrixIsARegression
   Cli.SpeedIsReportedAndGatesOnlyWhenAsked
   Cli.TheForwardPassAgreesWithLlamaCppOnDistilgpt2
   Cli.TheUsersModelGetsFurtherChunksWhileUndecided
-  Cli.ThreeMergedShardsEqualTheWholeRun
   Cli.ZeroImportanceKills8224ButNot8606)
 list(JOIN slow ":" slow)
 
@@ -58,12 +56,11 @@ foreach(tool calibrate forward)
 endforeach()
 
 add_executable(scoring_benchmark ../benchmarks/scoring.cpp)
-find_package(benchmark REQUIRED)
 target_link_libraries(scoring_benchmark PRIVATE quantgate_model quantgate_quant benchmark::benchmark)
 
 # The parsers again, with sanitizers and as one file, which compiles fastest. What is not listed
 # comes from the ordinary libraries, so there each parser must be an object of its own.
-set(parsers base/table.cpp base/text.cpp harness/store/format_reader.cpp harness/binaries/elf.cpp harness/binaries/pe.cpp
+set(parsers base/table.cpp base/text.cpp harness/store/format_reader.cpp harness/store/upgrade.cpp harness/binaries/elf.cpp harness/binaries/pe.cpp
   harness/store/import.cpp harness/store/log.cpp harness/store/results_table.cpp harness/store/headings.cpp
   harness/config/suite.cpp model/corpus.cpp model/gguf.cpp model/imatrix.cpp model/kinship.cpp
   model/kld_file.cpp model/questions.cpp)

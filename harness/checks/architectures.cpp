@@ -156,7 +156,7 @@ Result perform(const TinyModelJob& job, Workspace& space) {
         const Logits logits = run(job.tiny_model, space.worker, request.target, path);
         hash.add(logits.values);
         if (const double gap = disagreement(whole, logits); gap <= kMostDisagreement) {
-            result.figures[std::string("gap_") + path.name] = gap;
+            result.edit<PathGaps>().gap[path.name] = gap;
         } else {
             result.add_fault(
                 number,

@@ -117,12 +117,10 @@ std::vector<Fault> KernelTrials::run(const KernelSpec& spec) try {
 }
 
 Result KernelTrials::summary() const {
-    Result result{.figures = {{"calls", calls_}, {"tolerance_used", tolerance_used_}},
-                  .hashes = {{"output", hash_.finish()}}};
-    if (overflows_ > 0) {
-        result.figures["overflows"] = overflows_;
-    }
-    return result;
+    return {.figures = SweepCounts{.calls = calls_,
+                                   .overflows = overflows_ > 0 ? Figure(overflows_) : Figure(),
+                                   .tolerance_used = tolerance_used_},
+            .hashes = {{"output", hash_.finish()}}};
 }
 
 Result perform(const SweepJob& job, Workspace& space) {
@@ -140,7 +138,7 @@ Result perform(const SweepJob& job, Workspace& space) {
         // Each further hang would cost the whole time limit.
         if (i + 1 < std::ssize(job.calls) &&
             (!space.worker.connection().alive() ||
-             std::ranges::count(faulty.faults, "hang", &CallFault::cause) > 0)) {
+             std::ranges::count(faulty.faults, kHang, &CallFault::cause) > 0)) {
             faulty.warning = fmt::format("the sweep's calls after call {} were not run", i);
             break;
         }
@@ -148,9 +146,9 @@ Result perform(const SweepJob& job, Workspace& space) {
     if (faulty.status == Status::fault) {
         return faulty;
     }
-    if (Result sound = trials.summary(); sound.figures.at("calls") > 0) {
+    if (Result sound = trials.summary(); sound.as<SweepCounts>().calls > 0) {
         if (!job.left_out.empty()) {
-            sound.figures["calls_left_out"] = static_cast<double>(job.left_out.size());
+            sound.edit<SweepCounts>().calls_left_out = static_cast<double>(job.left_out.size());
         }
         return sound;
     }

@@ -12,30 +12,10 @@
 namespace quantgate {
 namespace {
 
-/// Gives a fault the reason that accepts it, or else puts forward the part of it that is new.
-void apply_known(const Run& known, Result& result) {
-    const Result* accepted = known_fault(known, result.id);
-    if (result.status != Status::fault || accepted == nullptr) {
-        return;
-    }
-    if (const auto beyond = fault_beyond(*accepted, result)) {
-        result.fail({beyond->cause, beyond->detail});
-        result.control.trial = result.control.trial ? std::optional(beyond->call) : std::nullopt;
-    } else {
-        result.reason = accepted->reason;
-    }
-}
-
-/// qemu 7.2 fails an assertion of its own on some of RISC-V's vector instructions.
 void excuse_emulator(Result& result) {
-    const auto is_qemus = [](const auto& fault) {
-        return contains(fault.detail, "last words: qemu-") &&
-               contains(fault.detail, ": Assertion `");
-    };
-    if (result.status == Status::fault && is_qemus(result) &&
-        std::ranges::all_of(result.faults, is_qemus)) {
+    if (result.status == Status::fault && causes_of(result) == std::vector{kEmulatorCrash}) {
         result = {.status = Status::skipped,
-                  .cause = "emulator",
+                  .cause = kEmulatorCrash,
                   .detail = "qemu itself crashed on this case's instructions"};
     }
 }
@@ -113,7 +93,7 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
         results[i].margins = cases[i].margins;
         if (const std::optional<Fault>& defect = cases[i].defect;
             defect && results[i].status == Status::ok) {
-            const double ppl = value_or(results[i].figures, "ppl", 0);
+            const double ppl = results[i].scores().ppl.value_or(0);
             results[i].fail({defect->cause,
                              defect->detail + (ppl > 0 ? fmt::format("; PPL {:#.6g}", ppl) : "")});
         }
@@ -139,7 +119,7 @@ void Measurement::repeat(const std::set<CaseId>& ids, const Run& known) {
 void Measurement::record(std::vector<Result> results, const Run& known) {
     std::map<CaseId, int> counts;
     for (Result& result : results) {
-        apply_known(known, result);
+        mark_listed(known, result);
         if (depth_ != Depth::protocol && result.status == Status::ok && !result.chunks.empty()) {
             counts[result.id] = model(result.id).prepared().budget;
         }

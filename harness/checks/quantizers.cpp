@@ -23,9 +23,7 @@ Result result_of(const QuantizerFigures& figures) {
     }
     if (figures.faults.empty()) {
         result.hashes["output"] = figures.sha256;
-        result.figures = {{"rmse", figures.rmse},
-                          {"max_error", figures.max_error},
-                          {"weighted_rmse", figures.weighted_rmse}};
+        result.figures = QuantizerErrors{figures.rmse, figures.max_error, figures.weighted_rmse};
     }
     return result;
 }

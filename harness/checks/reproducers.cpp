@@ -77,8 +77,8 @@ void write_reproducers(Measurement& measurement, bool valgrind) {
             }
             Result& result = run.results.at(tasks[task].id);
             const auto reproducer = wire::decode<Reproducer>(reply.answer);
-            const std::string name = replace_all(result.id.str(), "/", "-") + ".c";
-            const std::string& source = run.attachments["reproducers/" + name] =
+            const std::string name = fs::path(reproducer_attachment(result.id)).filename().string();
+            const std::string& source = run.attachments[reproducer_attachment(result.id)] =
                 reproducer_heading(result.id.str() + ": " + result.cause, name) + reproducer.source;
             fs::create_directories(folder);
             write_file(folder / name, source);
@@ -88,7 +88,7 @@ void write_reproducers(Measurement& measurement, bool valgrind) {
             }
         });
     if (!tasks.empty()) {
-        run.warnings.push_back("C reproducers are in " + folder.string());
+        run.local_notes.push_back("C reproducers are in " + folder.string());
     }
 }
 

@@ -61,7 +61,7 @@ Result perform(const SearchJob& job, Workspace& space) {
             }
         }
     } while (std::chrono::steady_clock::now() < deadline && space.worker.connection().alive());
-    result.figures["trials"] = static_cast<double>(count);
+    result.edit<Counts>().trials = static_cast<double>(count);
     return result;
 }
 

@@ -24,7 +24,7 @@ class Attempts {
     Attempts(Worker& worker, std::string cause) : worker_(worker), cause_(std::move(cause)) {}
 
     bool fail_alike(const std::function<std::vector<Fault>()>& check) const {
-        if (cause_ == "hang" || std::chrono::steady_clock::now() > deadline_) {
+        if (cause_ == kHang || std::chrono::steady_clock::now() > deadline_) {
             return false;
         }
         worker_.end_session();

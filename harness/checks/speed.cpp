@@ -22,12 +22,12 @@ double typical(const Timings& timings) {
     return std::exp(std::reduce(timings.begin(), timings.end()) / kRounds);
 }
 
-Metrics compare_timings(const Timings& before, const Timings& after, double alpha) {
+Rates compare_timings(const Timings& before, const Timings& after, double alpha) {
     const Change change = paired_difference(before, after, alpha);
-    return {{"before_per_second", typical(before)},
-            {"ratio", std::exp(change.estimate)},
-            {"ratio_low", std::exp(change.low)},
-            {"ratio_high", std::exp(change.high)}};
+    return {.before_per_second = typical(before),
+            .ratio = std::exp(change.estimate),
+            .ratio_low = std::exp(change.low),
+            .ratio_high = std::exp(change.high)};
 }
 
 Timings by_round(const Timings& all) {
@@ -86,7 +86,7 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
     if (theirs.size() == ours.size()) {
         result.figures = compare_timings(by_round(theirs), by_round(ours), alpha);
     }
-    result.figures["per_second"] = typical(by_round(ours));
+    result.edit<Rates>().per_second = typical(by_round(ours));
     return result;
 }
 

@@ -127,7 +127,7 @@ Result perform(const SurveyJob& job, Workspace& space) {
     }
     const std::string detail = fmt::to_string(fmt::join(unchecked, ", "));
     return {.detail = detail,
-            .figures = {{"operations", names.size()}},
+            .figures = Counts{.operations = names.size()},
             .hashes = {{"output", sha256(detail)}}};
 }
 

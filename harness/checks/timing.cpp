@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
+#include <benchmark/benchmark.h>
 
 #include "harness/checks/models/score.h"
 #include "quant/random.h"
@@ -15,19 +15,28 @@ constexpr int64_t kMatrixRows = 512;
 constexpr int64_t kQuantizedRows = 4;
 constexpr int kGenerated = 16;
 
+struct LastTiming : benchmark::BenchmarkReporter {
+    bool ReportContext(const Context& /*context*/) override { return true; }
+    void ReportRuns(const std::vector<Run>& runs) override {
+        per_second = static_cast<double>(runs.at(0).iterations) / runs.at(0).real_accumulated_time;
+    }
+    double per_second = 0;
+};
+
 /// `seconds_for` has the worker repeat the work, and time that itself, so no message is counted.
 double rate_of(int64_t units, const std::function<double(int64_t repeats)>& seconds_for) {
-    constexpr double kLeastSeconds = 0.04;
-    for (int64_t repeats = 1;;) {
-        const double seconds = seconds_for(repeats);
-        if (seconds >= kLeastSeconds || repeats > 1'000'000'000) {
-            return static_cast<double>(units * repeats) / seconds;
-        }
-        // Aim a little past the least time, but do not trust a very short timing far.
-        const double growth = std::min(10.0, 1.4 * kLeastSeconds / seconds);
-        repeats =
-            std::max(repeats + 1, static_cast<int64_t>(growth * static_cast<double>(repeats)));
-    }
+    benchmark::ClearRegisteredBenchmarks();
+    benchmark::RegisterBenchmark("work",
+                                 [&](benchmark::State& state) {
+                                     while (state.KeepRunningBatch(state.max_iterations)) {
+                                         state.SetIterationTime(seconds_for(state.max_iterations));
+                                     }
+                                 })
+        ->UseManualTime()
+        ->MinTime(0.04);
+    LastTiming timing;
+    benchmark::RunSpecifiedBenchmarks(&timing, "work");
+    return static_cast<double>(units) * timing.per_second;
 }
 
 std::vector<float> bell_values(int64_t count) {

@@ -283,7 +283,7 @@ void add_scoring(CLI::App& command, Request& request) {
                     "Seconds after which one step counts as a hang")
         ->check(CLI::Range(1, kMost));
     add_shard(command, options);
-    command.add_flag("--speed", request.speed, "Also time the selected types and presets");
+    command.add_flag("--speed", request.options.speed, "Also time the selected types and presets");
     command.add_flag("--no-cache", options.cache.disabled,
                      "Measure everything afresh, and keep nothing");
     command.add_flag("--resume", options.cache.resume, "Reuse finished GPU and search cases too");
@@ -329,19 +329,20 @@ void add_output(CLI::App& command, Request& request) {
         ->type_name("PRESET")
         ->excludes(scoreboard);
     command.add_flag("--verbose", request.report.verbose, "In text: every table and every finding");
-    command.add_flag("--strict", request.strict,
+    command.add_flag("--strict", request.criteria.strict,
                      "Also fail on 'changed' and 'improved': no functional change");
     command
         .add_option(
-            "--expect", request.expectations,
+            "--expect", request.criteria.expectations,
             "This case or source path is meant to change, or to go unchecked; may be repeated")
         ->type_name("GLOB")
         ->allow_extra_args(false)
         ->check(refuse_empty);
-    command.add_option("--max-kld", request.max_kld, "Fail a file whose mean KLD is higher")
+    command
+        .add_option("--max-kld", request.criteria.max_kld, "Fail a file whose mean KLD is higher")
         ->type_name("X")
         ->check(up_to(1e3));
-    command.add_flag("--bisect", request.report.bisect,
+    command.add_flag("--bisect", request.criteria.bisect,
                      "Exit with 125, which 'git bisect run' skips, in place of 2");
 }
 

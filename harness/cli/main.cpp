@@ -32,7 +32,7 @@ Redactor redactor_for(const Request& request) {
     return {format == "text"                                        ? Audience::terminal
             : format == "md" || format == "html" || format == "svg" ? Audience::anyone
                                                                     : Audience::programs,
-            measuring_flags(request) + source_flags(request) +
+            measuring_flags(request.options, request.build) + source_flags(request.source) +
                 path_flag("before", request.before.folder) +
                 path_flag("baseline", request.baseline)};
 }
@@ -45,22 +45,20 @@ void complain(const std::string& message) {
     }
 }
 
-std::string render(const Diff& diff, const Request& request) {
+std::string render(const Diff& diff, const ReportOptions& report) {
     const std::map<std::string, std::string (*)(const Diff&)> whole = {{"json", json_report},
                                                                        {"csv", csv_report},
                                                                        {"junit", junit_report},
                                                                        {"html", html_report},
                                                                        {"svg", svg_report}};
-    if (whole.contains(request.report.format)) {
-        return whole.at(request.report.format)(diff);
+    if (whole.contains(report.format)) {
+        return whole.at(report.format)(diff);
     }
-    const View view{request.report.scoreboard ? scoreboards_of(diff)
-                    : request.report.new_type.empty()
-                        ? tables_of(diff)
-                        : new_type_tables(diff, request.report.new_type),
-                    !request.report.scoreboard && request.report.new_type.empty(), wants_colour(),
-                    request.report.verbose};
-    return request.report.format == "md" ? markdown_report(diff, view) : text_report(diff, view);
+    const View view{report.scoreboard         ? scoreboards_of(diff)
+                    : report.new_type.empty() ? tables_of(diff)
+                                              : new_type_tables(diff, report.new_type),
+                    !report.scoreboard && report.new_type.empty(), wants_colour(), report.verbose};
+    return report.format == "md" ? markdown_report(diff, view) : text_report(diff, view);
 }
 
 /// The command line: its commands, and what the one that ran came to.
@@ -83,7 +81,7 @@ class Program {
         } catch (const CLI::Success& help) {
             return app_.exit(help);
         } catch (const CLI::ParseError& error) {
-            request_.report.bisect = false;  // a mistyped command must not skip every commit
+            request_.criteria.bisect = false;  // a mistyped command must not skip every commit
             throw Error("{}; see 'quantgate --help'", error.what());
         }
         if (app_.get_subcommands().empty()) {
@@ -106,9 +104,10 @@ class Program {
             take_tasks_from_corpus(request_.options.models);
             const Diff diff = decide(redactor_for(request_)(body(request_)));
             if (diff.decision() != Decision::no_verdict) {
-                print(render(diff, request_), diff.passed() ? kPass : kFail);
+                print(render(diff, request_.report), diff.passed() ? kPass : kFail);
             } else if (diff.grounds != Grounds::none || diff.source_change) {
-                print(render(diff, request_), request_.report.bisect ? kBisectSkip : kCannotJudge);
+                print(render(diff, request_.report),
+                      request_.criteria.bisect ? kBisectSkip : kCannotJudge);
                 complain(diff.inconclusive());
             } else {
                 throw Error("{}", diff.inconclusive());
@@ -145,15 +144,8 @@ class Program {
                  "With it (default: the working tree)");
         add_source(compare, request_.source);
         add_cpus(compare, request_.source);
-        add_path(compare, "--before-headers", request_.before.headers, "DIR",
-                 "A checkout with the headers that --before lacks");
         add_path(compare, "--headers", request_.build.headers, "DIR", "The same for --after");
         add_selection(compare, request_);
-        compare
-            .add_option("--speed-gate", request_.speed_gate,
-                        "As --speed, and fail on a slowdown beyond this")
-            ->type_name("PERCENT")
-            ->check(up_to(100));
 
         CLI::App& bisect = judging("bisect", "Find the first bad commit", bisect_command);
         add_path(bisect, "--good", request_.before.folder, "REF", "A commit without the failure")
@@ -175,6 +167,15 @@ class Program {
         add_path(explain, "--after", request_.build.folder, "REF|BUILD", "As in compare")
             ->needs(before);
         add_source(explain, request_.source);
+        for (CLI::App* command : {&compare, &explain}) {
+            add_path(*command, "--before-headers", request_.before.headers, "DIR",
+                     "A checkout with the headers that --before lacks");
+            command
+                ->add_option("--speed-gate", request_.options.speed_gate,
+                             "As --speed, and fail on a slowdown beyond this")
+                ->type_name("PERCENT")
+                ->check(up_to(100));
+        }
         for (CLI::App* command : {&run, &check, &explain}) {
             add_build(*command, request_);
             add_selection(*command, request_);
@@ -323,7 +324,7 @@ int main(int argc, char** argv) {
                                         : "")
                        .c_str(),
                    stdout);
-        status = request.report.bisect ? kBisectSkip : kCannotJudge;
+        status = request.criteria.bisect ? kBisectSkip : kCannotJudge;
     }
     if (const int number = interrupt_signal(); number != 0) {
         std::signal(number, SIG_DFL);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "harness/config/section.h"
+#include "harness/store/upgrade.h"
 
 namespace quantgate {
 namespace {
@@ -192,8 +193,9 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
     for (const toml::node* node : section.list("mixes")) {
         suite.mixes.push_back(read_mix(section, *node));
     }
-    bool ignored = false;  // no case stops early
-    section.flag("early_stop", ignored);
+    for (const char* key : kRetiredSuiteKeys) {
+        section.take(key);
+    }
     read_margins(section, suite.margins);
     section.finish();
 }

@@ -28,13 +28,13 @@ double alpha_of(const Run& run, bool benchmarks) {
             return benchmarks ? !result.answers.empty()
                               : !result.chunks.empty() || result.kind == Kind::imported;
         }));
-    // Imports have no suite, and the first release's runs say only how many parts their gate had.
-    const double cases = stated(benchmarks ? "benchmarks_in_suite" : "scored_in_suite")
-                             .value_or(std::max(1.0, stated("one_of").value_or(1)) * present);
+    // An import has no suite.
+    const double cases =
+        stated(benchmarks ? "benchmarks_in_suite" : "scored_in_suite").value_or(present);
     return kFalseAlarmRate / std::max(1.0, cases);
 }
 
-Judgement not_compared(Outcome outcome, const std::string& detail, const std::string& unchecked) {
+Judgement not_compared(Outcome outcome, const std::string& detail, const Why& unchecked) {
     return {.outcome = outcome, .detail = detail, .unchecked = unchecked};
 }
 
@@ -59,18 +59,23 @@ class Judge {
         Judgement& judgement = judged;
         const Result& result = judged.result;
         const std::optional<Result>& old = judged.before;
+        if (judgement.change.of_kld() && old->kind != Kind::imported &&
+            result.kind != Kind::imported) {
+            judgement.detail += tensor_changes(*old, result);
+        }
         if (judgement.undecided && old) {
-            judgement.unchecked = "undecided: " + lack_of_chunks(*old, result);
+            judgement.unchecked = {"undecided", lack_of_chunks(*old, result)};
         }
         if (result.kind == Kind::survey && result.status == Status::ok && !result.detail.empty()) {
-            judgement.unchecked = "no sweep: " + result.detail;
+            judgement.unchecked = {"no sweep", result.detail};
         }
-        if (result.figures.contains("calls_left_out")) {
-            judgement.unchecked =
-                "cut short: an emulated CPU gets its costliest calls only with --full";
+        if (result.as<SweepCounts>().calls_left_out) {
+            judgement.unchecked = {"cut short",
+                                   "an emulated CPU gets its costliest calls only with --full"};
         }
-        if (result.figures.contains("overflows")) {
-            judgement.unchecked = "overflow: the device sums large activations in half precision";
+        if (result.as<SweepCounts>().overflows) {
+            judgement.unchecked = {"overflow",
+                                   "the device sums large activations in half precision"};
         }
         // The run may have seen more of its baseline than is at hand now.
         const auto stored = after_.verdict.failures.find(result.id);
@@ -91,7 +96,7 @@ class Judge {
         if (!result.measured()) {
             return has_lost(old, result)
                        ? Judgement{Outcome::missing, result.detail}
-                       : not_compared(Outcome::skipped, result.detail, "skipped: " + result.detail);
+                       : not_compared(Outcome::skipped, result.detail, {"skipped", result.detail});
         }
         if (result.kind == Kind::speed) {
             return judge_speed(result);
@@ -100,11 +105,11 @@ class Judge {
         if (!old || !old->measured()) {
             const bool needs_one = before_ != nullptr && result.kind != Kind::search;
             return not_compared(
-                Outcome::fresh, result.detail,
-                needs_one ? "new: the baseline has no result to compare it with" : "");
+                Outcome::fresh, result.detail + result.mix.text(),
+                needs_one ? Why{"new", "the baseline has no result to compare it with"} : Why());
         }
-        const double left_out = value_or(result.figures, "calls_left_out", 0) -
-                                value_or(old->figures, "calls_left_out", 0);
+        const double left_out = result.as<SweepCounts>().calls_left_out.value_or(0) -
+                                old->as<SweepCounts>().calls_left_out.value_or(0);
         if (old->status == Status::fault && left_out > 0) {
             return {Outcome::changed, "the baseline's fault may be in a call that was left out"};
         }
@@ -112,25 +117,25 @@ class Judge {
             return not_compared(
                 Outcome::improved,
                 fmt::format("fixed: the baseline has a fault here ({})", old->cause),
-                "fixed: the baseline has a fault here, and so no figures to compare");
+                {"fixed", "the baseline has a fault here, and so no figures to compare"});
         }
         require_whole(*before_, *old);
-        if (const double calls = value_or(result.figures, "calls", 0),
-            had = value_or(old->figures, "calls", 0);
+        if (const double calls = result.as<SweepCounts>().calls.value_or(0),
+            had = old->as<SweepCounts>().calls.value_or(0);
             calls + std::max(0.0, left_out) < had) {
             const std::string detail = fmt::format(
                 "the device supports {} of the sweep's calls, and supported {}", calls, had);
             return same_kernels_ ? Judgement{Outcome::missing, detail}
-                                 : not_compared(Outcome::changed, detail, "cut short: " + detail);
+                                 : not_compared(Outcome::changed, detail, {"cut short", detail});
         }
-        if (const double calls = value_or(result.figures, "overflows", 0),
-            had = value_or(old->figures, "overflows", 0);
+        if (const double calls = result.as<SweepCounts>().overflows.value_or(0),
+            had = old->as<SweepCounts>().overflows.value_or(0);
             calls > had && same_kernels_) {
             return {Outcome::regressed,
                     fmt::format("{} of the sweep's calls overflow, and {} did", calls, had)};
         }
         if (old->hashes == result.hashes && !retokenized(result)) {
-            return {Outcome::identical, result.kind == Kind::file ? "" : result.detail};
+            return {Outcome::identical, result.detail};
         }
         return judge_change(*old, result);
     }
@@ -149,21 +154,13 @@ class Judge {
     [[nodiscard]] Judgement judge_fault(const std::optional<Result>& old,
                                         const Result& result) const {
         const std::string text = fmt::format("{}: {}", result.cause, result.detail);
-        const bool inherited = old && old->status == Status::fault;
-        const auto beyond = inherited ? fault_beyond(*old, result) : std::nullopt;
-        // A run carries the reasons for the faults that were known when it was made. They hold
-        // where the baseline cannot tell: it lacks the case, or other kernels showed the fault
-        // there.
-        const bool listed =
-            !result.reason.empty() && (inherited ? !same_kernels_ : !old || !old->measured());
-        if (listed || (inherited && !beyond)) {
-            const std::string& reason = inherited && !old->reason.empty() ? old->reason
-                                        : !result.reason.empty()          ? result.reason
-                                                                          : kInherited;
+        const auto [reason, beyond] = standing_of(old ? &*old : nullptr, result, same_kernels_);
+        if (!reason.empty()) {
             return not_compared(Outcome::known, fmt::format("{} ({})", reason, text),
-                                "known fault: " + reason);
+                                {"known fault", reason});
         }
-        if (beyond && beyond->detail != result.detail) {
+        if (beyond &&
+            (beyond->call != result.control.trial.value_or(0) || beyond->cause != result.cause)) {
             return {Outcome::fault,
                     fmt::format("{} in call {}, which the baseline's fault does not cover{}{}",
                                 beyond->cause, beyond->call, beyond->detail.empty() ? "" : ": ",
@@ -290,7 +287,7 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
     };
     std::vector<JudgedCase> excused;
     const auto excuse = [&](const Result& old, const char* why) {
-        excused.push_back({not_compared(Outcome::skipped, why, fmt::format("skipped: {}", why)),
+        excused.push_back({not_compared(Outcome::skipped, why, {"skipped", why}),
                            gone(old.id, old, Status::skipped, why), old});
     };
     for (const auto& [id, old] : old_results) {

@@ -114,8 +114,7 @@ bool names_one_model(const CaseId& scope, const Fields& before, const Fields& af
 double distance(const Result& before, const Result& after) {
     const size_t count = std::min(before.chunks.size(), after.chunks.size());
     if (count == 0) {
-        const double ratio =
-            value_or(after.figures, "ppl", NAN) / value_or(before.figures, "ppl", NAN);
+        const double ratio = after.scores().ppl.value_or(NAN) / before.scores().ppl.value_or(NAN);
         return std::abs(std::log(ratio));
     }
     double squares = 0;
@@ -145,11 +144,12 @@ std::string unknown_model(const Evidence& evidence, const Run& before, const Run
 }
 
 std::string lost_verdict(const Evidence& evidence, const Run& after) {
-    const auto extended = [](const JudgedCase& c) {
-        return c.undecided && c.result.chunks.size() > c.before->chunks.size();
+    const auto extended = [&](const JudgedCase& c) {
+        return c.undecided && after.verdict.unrecorded.contains(c.result.id) &&
+               c.result.chunks.size() > c.before->chunks.size();
     };
     const auto found = std::ranges::find_if(evidence.cases, extended);
-    return !after.verdict.word.empty() || found == evidence.cases.end()
+    return found == evidence.cases.end()
                ? ""
                : fmt::format("{} took {} chunks to be decided, and the run before has only {}. "
                              "This run does not hold its "
@@ -164,8 +164,8 @@ void add_grounds(const Run* before, const Run& after, const DiffOptions& options
         evidence.grounds = Grounds::shard;
         return;
     }
-    if (after.selection.scopes.empty() && after.results.empty() && after.verdict.word == "pass" &&
-        before == nullptr) {
+    if (after.selection.scopes.empty() && after.results.empty() &&
+        after.verdict.decision == Decision::pass && before == nullptr) {
         evidence.grounds = Grounds::no_code;
         return;
     }
@@ -176,10 +176,11 @@ void add_grounds(const Run* before, const Run& after, const DiffOptions& options
     }
     evidence.grounds = Grounds::cases;
     const auto block = [&](const std::string& why) {
-        evidence.unchecked.insert(evidence.unchecked.end(), why.empty() ? 0 : 1, {kWholeRun, why});
+        evidence.unchecked.insert(evidence.unchecked.end(), why.empty() ? 0 : 1,
+                                  {kWholeRun, {why}});
     };
     if (options.max_kld && std::ranges::none_of(evidence.cases, [](const JudgedCase& c) {
-            return c.result.figures.contains("kld_mean");
+            return c.result.scores().kld_mean.has_value();
         })) {
         block("--max-kld has nothing to judge, as no case has a KLD; give a reference");
     }

@@ -24,12 +24,13 @@ void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all) {
     const std::string mark = "@" + cpu.name;
     for (JudgedCase& judged : own.cases) {
         judged.result.id = judged.result.id.on_cpu(cpu.name);
+        judged.explain.clear();
         all.cases.push_back(std::move(judged));
     }
     std::ranges::sort(all.cases, {},
                       [](const JudgedCase& c) -> const CaseId& { return c.result.id; });
     for (Unchecked& gap : own.unchecked) {
-        gap.id == kWholeRun ? gap.why.insert(0, cpu.name + ": ") : gap.id += mark;
+        gap.id == kWholeRun ? gap.why.topic.insert(0, cpu.name + ": ") : gap.id += mark;
         all.unchecked.push_back(std::move(gap));
     }
     for (const std::string& warning : own.warnings) {
@@ -37,6 +38,7 @@ void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all) {
             all.warnings.push_back(cpu.name + ": " + warning);
         }
     }
+    std::ranges::move(own.local_notes, std::back_inserter(all.local_notes));
     all.signature = sha256(all.signature + mark + own.signature).substr(0, 12);
     all.cpus.push_back(cpu);
 }

@@ -17,27 +17,33 @@
 namespace quantgate {
 namespace {
 
-std::string replay_command(const JudgedCase& judged, const Run& run, const DiffOptions& options) {
-    const Result& result = judged.result;
-    if (value_or(judged.change, "kld_pooled_models", 1) > 1) {
-        // By name, since a pattern does not select a model that another has replaced.
-        std::string command = options.replay;
-        for (const auto& [scope, protocol] : run.protocols) {
-            if (const CaseId id = scope / result.id.name(); run.results.contains(id)) {
-                command += " --filter " + shell_word(id.str());
-            }
+/// A pooled case's siblings go by name, as a pattern does not select a model that another has
+/// replaced.
+std::string siblings_of(const JudgedCase& judged, const Run& run) {
+    std::string flags;
+    for (const auto& [scope, protocol] : run.protocols) {
+        if (const CaseId id = scope / judged.result.id.name();
+            judged.change.pooled && judged.change.pooled->models > 1 && run.results.contains(id)) {
+            flags += " --filter " + shell_word(id.str());
         }
-        return command;
     }
-    if (result.kind == Kind::speed) {
-        return fmt::format("{} --types {}", options.replay, shell_word(result.type));
-    }
-    std::string command =
-        fmt::format("{} --filter {}", options.replay, shell_word(result.id.str()));
+    return flags;
+}
+
+void add_commands(const Run& run, const DiffOptions& options, JudgedCase& judged) {
+    const Result& result = judged.result;
+    const std::string id = shell_word(result.id.str());
+    const std::string siblings = siblings_of(judged, run);
+    judged.replay = fmt::format("quantgate {}{}{}", options.command, options.flags,
+                                !siblings.empty()            ? siblings
+                                : result.kind == Kind::speed ? " --types " + shell_word(result.type)
+                                                             : " --filter " + id);
     if (result.kind == Kind::search && result.control.trial) {
-        command += fmt::format(" --seed {}", *result.control.trial);
+        judged.replay += fmt::format(" --seed {}", *result.control.trial);
     }
-    return command;
+    if (options.explains && result.kind == Kind::score && judged.outcome == Outcome::regressed) {
+        judged.explain = fmt::format("quantgate explain {}{}{}", id, options.flags, siblings);
+    }
 }
 
 const std::string& text_of(const JudgedCase& judged) {
@@ -70,9 +76,9 @@ void add_unverified(const Run* before, const Run& after, Evidence& evidence) {
                         text == kUnverified || field_of(old, field) == kUnverified ? 1 : 0, field);
         }
         if (!open.empty()) {
-            const std::string why = fmt::format("unverified, as a source does not state them: {}",
-                                                fmt::join(open, ", "));
-            evidence.warnings.push_back(fmt::format("{}: {}", scope, why));
+            const Why why{"unverified, as a source does not state them",
+                          fmt::to_string(fmt::join(open, ", "))};
+            evidence.warnings.push_back(fmt::format("{}: {}", scope, why.text()));
             evidence.unchecked.push_back({scope, why, Effect::worth_knowing});
         }
     }
@@ -97,11 +103,11 @@ void add_stored_verdict(const Run& after, Evidence& evidence) {
             evidence.unchecked.push_back({id, why});
         }
     }
-    const bool explained =
-        stored.word == "error" ? !stored.blocked.empty() : !stored.failures.empty();
-    if (!stored.word.empty() && stored.word != "pass" && !explained) {
+    const bool explained = stored.decision == Decision::no_verdict ? !stored.blocked.empty()
+                                                                   : !stored.failures.empty();
+    if (stored.decision.value_or(Decision::pass) != Decision::pass && !explained) {
         evidence.unchecked.push_back(
-            {kWholeRun, "the run did not pass when it was measured, and does not say why"});
+            {kWholeRun, {"the run did not pass when it was measured, and does not say why"}});
     }
     if (!stored.failures.empty() && std::ranges::none_of(evidence.cases, &JudgedCase::fails)) {
         const auto& [id, failure] = *stored.failures.begin();
@@ -128,7 +134,7 @@ void allow_for_version(const std::string& command, Evidence& evidence) {
     for (JudgedCase& judged : evidence.cases) {
         if (!certain && std::exchange(judged.fails, false)) {
             evidence.unchecked.push_back(
-                {judged.result.id, fmt::format("other version: {}; {}", judged.detail, advice)});
+                {judged.result.id, {"other version", judged.detail + "; " + advice}});
         }
     }
 }
@@ -158,6 +164,7 @@ Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& op
         .protocols = after.protocols,
         .baseline_protocols = before != nullptr ? before->protocols : decltype(before->protocols)(),
         .warnings = after.warnings,
+        .local_notes = after.local_notes,
         .signature = signature_of(after)};
     std::vector<std::string> ids;
     std::ranges::transform(evidence.cases, std::back_inserter(ids),
@@ -168,14 +175,15 @@ Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& op
 
     std::vector<std::string> undecided;
     for (JudgedCase& judged : evidence.cases) {
-        if (const double kld = value_or(judged.result.figures, "kld_mean", NAN);
+        if (const double kld = judged.result.scores().kld_mean.value_or(NAN);
             options.max_kld && kld > *options.max_kld && !is_loss(judged.outcome)) {
             static_cast<Judgement&>(judged) = {
                 Outcome::regressed,
                 fmt::format("its mean KLD is {:.4g}, and --max-kld is {}", kld, *options.max_kld),
                 judged.change};
         }
-        judged.replay = replay_command(judged, after, options);
+        add_commands(after, options, judged);
+        judged.has_reproducer = after.attachments.contains(reproducer_attachment(judged.result.id));
         const bool strict = options.strict && judged.result.kind != Kind::speed;
         judged.fails = strict ? judged.outcome <= Outcome::changed : is_loss(judged.outcome);
         judged.fails |= (before == nullptr || options.as_measured) &&
@@ -200,13 +208,12 @@ Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& op
     return evidence;
 }
 
-std::map<CaseId, int> next_looks(const Evidence& evidence,
-                                 const std::function<int(const JudgedCase&)>& available) {
+std::map<CaseId, int> next_rounds(const Evidence& evidence,
+                                  const std::function<int(const JudgedCase&)>& available) {
     std::map<CaseId, int> counts;
     for (const JudgedCase& judged : evidence.cases) {
-        if (judged.undecided && judged.result.control.chunk_budget &&
-            judged.change.at("chunks") > 0) {
-            const auto used = static_cast<int>(judged.change.at("chunks"));
+        if (judged.undecided && judged.result.control.chunk_budget && judged.change.chunks > 0) {
+            const auto used = static_cast<int>(judged.change.chunks);
             const auto budget =
                 static_cast<int>(std::min<int64_t>(*judged.result.control.chunk_budget, INT_MAX));
             if (const int next = std::min({2 * used, budget, available(judged)}); next > used) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 
+#include "harness/judge/changes.h"
 #include "harness/record/explanation.h"
 #include "harness/record/run.h"
 #include "harness/record/source_change.h"
@@ -14,19 +15,20 @@ namespace quantgate {
 struct Judgement {
     Outcome outcome = Outcome::fresh;
     std::string detail;
-    Metrics change;          ///< The paired statistics behind the outcome.
+    Changes change;
     bool undecided = false;  ///< More chunks could still move the outcome either way.
     /// The fraction by which its figure may have got worse, 99 times in 100.
     double worst_loss = 0;
-    /// What a pass does not show of this case, as "KIND: particulars"; empty if it shows all.
-    std::string unchecked;
+    Why unchecked;  ///< What a pass does not show of this case; empty if it shows all.
 };
 
 struct JudgedCase : Judgement {
     Result result;  ///< For a case that this run lacks, only the id, the type and the kind.
     std::optional<Result> before;
     std::string replay;
+    std::string explain;  ///< The command that names the tensors behind a model's loss.
     bool fails = false;
+    bool has_reproducer = false;
     bool expected = false;  ///< It would fail, but for --expect.
 };
 
@@ -40,13 +42,10 @@ struct OtherCpu {
 /// What follows from something that was not checked.
 enum class Effect { blocking, worth_knowing, not_applicable };
 
-/// The id of a gap that is no single case's or file's, and that --expect cannot name.
-inline const std::string kWholeRun = "run";
-
 /// A case, a scope or a changed file of which a pass would show less than it seems to.
 struct Unchecked {
     std::string id;
-    std::string why;
+    Why why;
     Effect effect = Effect::blocking;
     bool expected = false;  ///< It would block, but for --expect.
 };
@@ -78,15 +77,16 @@ struct Evidence {
     Protocols protocols;
     Protocols baseline_protocols;
     std::vector<std::string> warnings;
+    std::vector<std::string> local_notes;
     std::optional<Explanation> explanation;
     std::string signature;  ///< Equal for runs with the same cases and hashes.
     std::optional<SourceChange> source_change;
     std::optional<Bisection> bisection;
     std::vector<OtherCpu> cpus;
     std::map<CaseId, Rank> ranks;
-    std::map<CaseId, Metrics> costs;  ///< Of a grid's cells, against the plain setting.
-    std::string setting;              ///< The one in which two runs differ on purpose, if any.
-    std::string command;              ///< Repeats the run, with files by their names alone.
+    std::map<CaseId, LossChange> costs;  ///< Of a grid's cells, against the plain setting.
+    std::string setting;                 ///< The one in which two runs differ on purpose, if any.
+    std::string command;                 ///< Repeats the run, with files by their names alone.
 
     [[nodiscard]] std::span<const JudgedCase> cases_of(const CaseId& scope) const;
 
@@ -114,15 +114,18 @@ struct DiffOptions {
     std::vector<std::string> expectations;
     Unselected unselected = Unselected::omit;
     std::vector<std::string> filters;  ///< Globs on the ids to report; none means all.
-    std::string replay;                ///< The command that a case's filter is added to.
+    /// A replay is "quantgate COMMAND FLAGS", with the case's filter.
+    std::string command;
+    std::string flags;
+    bool explains = false;  ///< `explain` takes those flags too.
 };
 
 /// Holds `after` against `before`, or alone if that is null. Throws if they cannot be compared.
 Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& options);
 
-/// For each undecided case, how many chunks its next look should have: twice as many, or as many
+/// For each undecided case, how many chunks its next round should have: twice as many, or as many
 /// as its budget and `available` allow. Cases that can get no more are left out.
-std::map<CaseId, int> next_looks(const Evidence& evidence,
-                                 const std::function<int(const JudgedCase&)>& available);
+std::map<CaseId, int> next_rounds(const Evidence& evidence,
+                                  const std::function<int(const JudgedCase&)>& available);
 
 }  // namespace quantgate

@@ -50,12 +50,15 @@ void History::restart_unlike_scopes(const std::string& name, const Run& run) {
 }
 
 void History::follow(const Result& result) {
-    for (const char* figure : {"kld_mean", "ppl", "accuracy", "per_second"}) {
-        if (result.status == Status::ok && result.figures.contains(figure) &&
-            trends.try_emplace(result.id, Trend{figure}).first->second.figure == figure) {
+    for (const auto& [name, figure] : {std::pair{"kld_mean", result.scores().kld_mean},
+                                       {"ppl", result.scores().ppl},
+                                       {"accuracy", result.as<TaskScores>().accuracy},
+                                       {"per_second", result.as<Rates>().per_second}}) {
+        if (result.status == Status::ok && figure &&
+            trends.try_emplace(result.id, Trend{name}).first->second.figure == name) {
             std::vector<double>& values = trends[result.id].values;
             values.resize(runs.size(), NAN);
-            values.back() = result.figures.at(figure);
+            values.back() = *figure;
         }
     }
 }
@@ -76,8 +79,8 @@ void History::add_own_verdict(const std::string& name, const Run& run) {
     for (const auto& [id, failure] : run.verdict.failures) {
         failing_.insert(id);
     }
-    if (run.verdict.word == "error") {
-        obstacles_.push_back({kWholeRun, name + " could not be judged when it was measured"});
+    if (run.verdict.decision == Decision::no_verdict) {
+        obstacles_.push_back({kWholeRun, {name + " could not be judged when it was measured"}});
     }
 }
 
@@ -107,18 +110,18 @@ void History::add(const std::string& name, const Run& run) {
     for (const JudgedCase& judged : step_diff.cases) {
         if (judged.undecided && !run.verdict.failures.contains(judged.result.id)) {
             unchecked.push_back({judged.result.id,
-                                 fmt::format("{} (at {})", judged.unchecked, name),
+                                 {judged.unchecked.topic,
+                                  fmt::format("{} (at {})", judged.unchecked.particulars, name)},
                                  Effect::worth_knowing});
         }
     }
     for (const std::string& why :
          {lost_verdict(step_diff, run), unknown_model(step_diff, latest_, run)}) {
-        obstacles_.insert(obstacles_.end(), why.empty() ? 0 : 1,
-                          {kWholeRun, fmt::format("{}: {}", name, why)});
+        obstacles_.insert(obstacles_.end(), why.empty() ? 0 : 1, {kWholeRun, {name, why}});
     }
     for (const Unchecked& gap : losses_not_ruled_out(step_diff.cases)) {
         if (!run.verdict.failures.contains(CaseId(gap.id))) {
-            obstacles_.push_back({kWholeRun, fmt::format("{}: {}: {}", name, gap.id, gap.why)});
+            obstacles_.push_back({kWholeRun, {name, gap.id + ": " + gap.why.text()}});
         }
     }
     for (const auto& [id, judgement] : by_id(judged_against(anchors_, run))) {
@@ -132,15 +135,14 @@ void History::add(const std::string& name, const Run& run) {
                                                   .kind = anchors_.results.at(id).kind,
                                                   .status = Status::absent};
             const bool anchored = anchors_.results.contains(id);
-            const bool old_fault = anchored && result.status == Status::fault &&
-                                   anchors_.results.at(id).status == Status::fault &&
-                                   !fault_beyond(anchors_.results.at(id), result);
-            const bool accepted = result.status == Status::fault && !result.reason.empty();
+            const bool known =
+                result.status == Status::fault &&
+                (!result.reason.empty() ||
+                 (anchored && !standing_of(&anchors_.results.at(id), result, true).reason.empty()));
             // A step can be beyond the margin while the way from the anchor is not.
             const Judgement& step = steps.contains(id) ? steps.at(id) : judgement;
             const bool stepped = step.outcome <= Outcome::improved;
-            const bool moved =
-                (stepped || judgement.outcome <= Outcome::improved) && !old_fault && !accepted;
+            const bool moved = (stepped || judgement.outcome <= Outcome::improved) && !known;
             if (moved) {
                 const Judgement& shown = stepped ? step : judgement;
                 moves.push_back({id, name,
@@ -170,7 +172,7 @@ Diff History::verdict() const {
     Evidence evidence{.grounds = latest_.results.empty() ? Grounds::none : Grounds::cases,
                       .unchecked = obstacles_};
     for (const Move& move : moves) {
-        evidence.cases.push_back({{move.outcome}, {.id = move.id}, {}, {}, move.fails});
+        evidence.cases.push_back({{move.outcome}, {.id = move.id}, {}, {}, {}, move.fails});
     }
     return decide(std::move(evidence));
 }

@@ -9,8 +9,11 @@ namespace quantgate {
 /// The chance that a whole gate fails on a harmless change is held below this.
 constexpr double kFalseAlarmRate = 0.01;
 
-/// `alpha` is this case's share of kFalseAlarmRate. `first_look` is the protocol's chunk count.
-Judgement judge_model(const Result& before, const Result& after, double alpha, size_t first_look);
+/// `alpha` is this case's share of kFalseAlarmRate. `first_round` is the protocol's chunk count.
+Judgement judge_model(const Result& before, const Result& after, double alpha, size_t first_round);
+
+/// "; type changed: ...; bytes changed: ...", for the end of such a judgement's detail.
+std::string tensor_changes(const Result& before, const Result& after);
 
 Judgement judge_quantizer(const Result& before, const Result& after);
 
@@ -42,14 +45,5 @@ double worst_rise(const Change& change, double chunks, double level, double floo
 
 /// Whether the side before has fewer chunks than the case may take.
 bool lacks_chunks(const Result& before, const Result& after);
-
-/// A change as a percentage of `level`, or in nats where that is no more than `floor`.
-std::string change_text(double nats, double level, double floor);
-
-/// A change in ln PPL, as a percentage of PPL.
-std::string ppl_change_text(double nats);
-
-/// Adds a change's five figures to the metrics, under its name.
-void record(Metrics& metrics, const std::string& name, const Change& change);
 
 }  // namespace quantgate

@@ -17,9 +17,9 @@ namespace {
 /// other's.
 Change unpaired(const Result& before, const Result& after, bool kld, double alpha) {
     const auto figure = [&](const Result& result) {
-        Metrics metrics = result.figures;
-        return kld ? std::pair{metrics["kld_mean"], metrics["kld_mean_error"]}
-                   : std::pair{std::log(metrics["ppl"]), metrics["ppl_error"] / metrics["ppl"]};
+        const Scores& own = result.scores();
+        return kld ? std::pair{*own.kld_mean, own.kld_mean_error.value_or(0)}
+                   : std::pair{std::log(*own.ppl), own.ppl_error.value_or(0) / *own.ppl};
     };
     const double estimate = figure(after).first - figure(before).first;
     const double one = figure(before).second;
@@ -34,17 +34,16 @@ Change unpaired(const Result& before, const Result& after, bool kld, double alph
 }  // namespace
 
 Judgement judge_figures(const Result& before, const Result& after, double alpha) {
-    const auto both_have = [&](const char* name) {
-        return before.figures.contains(name) && after.figures.contains(name);
-    };
-    const bool kld = both_have("kld_mean");
-    if (!kld && !both_have("ppl")) {
+    const Scores& old = before.scores();
+    const Scores& now = after.scores();
+    const bool kld = old.kld_mean && now.kld_mean;
+    if (!kld && !(old.ppl && now.ppl)) {
         throw Error("{} has only PPL on one side and only KLD on the other", after.id);
     }
     const size_t count = std::min(before.chunks.size(), after.chunks.size());
     const bool paired = count > 1;
     const auto field = kld ? &ChunkRecord::kld : &ChunkRecord::nll;
-    const double level = kld ? before.figures.at("kld_mean") : 1;
+    const double level = kld ? *old.kld_mean : 1;
     const Change change =
         within(!paired ? unpaired(before, after, kld, alpha)
                        : (kld ? paired_growth : paired_difference)(
@@ -53,18 +52,11 @@ Judgement judge_figures(const Result& before, const Result& after, double alpha)
     const double floor = after.margin(Margin::kld_floor);
     const double margin =
         kld ? std::max(level * after.margin(Margin::kld), floor) : after.margin(Margin::ppl);
-    const auto show = [&](double nats) {
-        return kld ? change_text(nats, level, floor) : ppl_change_text(nats);
-    };
-    Judgement judgement{Outcome::changed,
-                        fmt::format("{} {} ({} to {}, margin {}, {})", kld ? "mean KLD" : "PPL",
-                                    show(change.estimate), show(change.low), show(change.high),
-                                    show(margin).substr(1),
-                                    paired ? fmt::format("{} chunks, paired", count) : "unpaired")};
-    record(judgement.change, kld ? "kld_change" : "nll_change", change);
-    judgement.change.merge(kld ? Metrics{{"kld_before", level}, {"kld_margin", margin}}
-                               : Metrics{{"nll_margin", margin}});
-    judgement.change["chunks"] = paired ? static_cast<double>(count) : 0;
+    const LossChange loss{change, kld ? old.kld_mean : Figure(), margin};
+    Judgement judgement{
+        Outcome::changed,
+        loss.sentence(paired ? fmt::format("{} chunks, paired", count) : "unpaired"),
+        {paired ? count : 0, loss}};
     // As with measured runs, gross damage in a few chunks needs no significance.
     const double gross = kld ? std::max({level, margin, after.margin(Margin::gross)})
                              : std::max(margin, std::log(2.0));
@@ -74,15 +66,15 @@ Judgement judge_figures(const Result& before, const Result& after, double alpha)
         judgement.outcome = Outcome::improved;
     } else {
         judgement.undecided = change.high > margin;
-        const double chunks = judgement.change.at("chunks");
+        const auto chunks = static_cast<double>(judgement.change.chunks);
         judgement.worst_loss = kld ? worst_rise(change, chunks, level, floor)
                                    : std::expm1(change.estimate + reach_of(change.error, chunks));
     }
-    if (!kld && (before.figures.contains("kld_mean") || after.figures.contains("kld_mean"))) {
-        judgement.unchecked = "PPL alone: only one side has a KLD";
+    if (!kld && (old.kld_mean || now.kld_mean)) {
+        judgement.unchecked = {"PPL alone", "only one side has a KLD"};
     } else if (!paired && change.error == 0) {
-        judgement.unchecked =
-            "no error: neither side states one, so the figures were taken as exact";
+        judgement.unchecked = {"no error",
+                               "neither side states one, so the figures were taken as exact"};
     }
     if (before.detail != after.detail && after.kind == Kind::imported) {
         judgement.detail +=
@@ -107,22 +99,18 @@ Judgement judge_answers(const Result& before, const Result& after, double alpha)
                          : Outcome::improved,
             fmt::format("accuracy {:+.2f} points: {} tasks lost, {} won (p = {:.2g})", 100 * change,
                         flips.lost, flips.won, flips.p_value),
-            {{"accuracy_change", change},
-             {"flips_lost", flips.lost},
-             {"flips_won", flips.won},
-             {"flips_p", flips.p_value}}};
+            {.accuracy = change, .flips = flips}};
 }
 
 Judgement judge_speed(const Result& result) {
-    Metrics metrics = result.figures;
-    if (!metrics.contains("ratio")) {
+    const Rates& rates = result.as<Rates>();
+    if (!rates.ratio || !rates.ratio_low || !rates.ratio_high) {
         return {Outcome::fresh, ""};
     }
-    const double margin = result.margin(Margin::speed);
-    return {metrics["ratio_high"] < 1 && metrics["ratio"] < 1 - margin ? Outcome::regressed
-                                                                       : Outcome::changed,
-            fmt::format("{:.3f} times as fast ({:.3f} to {:.3f})", metrics["ratio"],
-                        metrics["ratio_low"], metrics["ratio_high"])};
+    const bool slower = *rates.ratio_high < 1 && *rates.ratio < 1 - result.margin(Margin::speed);
+    return {slower ? Outcome::regressed : Outcome::changed,
+            fmt::format("{:.3f} times as fast ({:.3f} to {:.3f})", *rates.ratio, *rates.ratio_low,
+                        *rates.ratio_high)};
 }
 
 }  // namespace quantgate

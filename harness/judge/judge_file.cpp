@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "harness/judge/judge.h"
-#include "harness/record/mix_text.h"
+#include "harness/record/file_mix.h"
 
 namespace quantgate {
 namespace {
@@ -67,8 +67,7 @@ Judgement judge_file(const Result& before, const Result& after) {
                             : fmt::format("{} of {}:", after.type, after.id.subject())};
     std::set<std::string> told;
     for (const MixWay& way : kMixWays) {
-        std::vector<std::string> moves =
-            moves_between(read_mix(before.detail, way), read_mix(after.detail, way));
+        std::vector<std::string> moves = moves_between(before.mix.of(way), after.mix.of(way));
         const bool first = told.empty();
         std::erase_if(moves, [&](const std::string& move) { return !told.insert(move).second; });
         if (moves.empty() || (way.overridden && !first)) {
@@ -79,8 +78,10 @@ Judgement judge_file(const Result& before, const Result& after) {
             fmt::format("{} {}{}{}", first ? "" : ";", way.words,
                         fmt::join(std::span(moves).first(shown), "; "),
                         shown < moves.size() ? fmt::format("; {} more", moves.size() - shown) : "");
-        if (before.figures.contains(way.size) && after.figures.contains(way.size)) {
-            const double mib = (after.figures.at(way.size) - before.figures.at(way.size)) * 0x1p-20;
+        if (const Figure old = before.as<FileSizes>().*way.size,
+            now = after.as<FileSizes>().*way.size;
+            old && now) {
+            const double mib = (*now - *old) * 0x1p-20;
             judgement.detail += fmt::format(", {:+.{}f} MiB", mib, std::abs(mib) < 10 ? 2 : 0);
         }
     }

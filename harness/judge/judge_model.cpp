@@ -49,25 +49,20 @@ void regress(Judgement& judgement, const std::string& why) {
     judgement.detail += why.empty() ? "" : "; " + why;
 }
 
-/// `luck` is the standard deviation that a new rounding of the weights gives to mean KLD, as a
+/// `noise` is the standard deviation that a new rounding of the weights gives to mean KLD, as a
 /// fraction of it.
-Judgement judge_kld(const Pair& pair, double alpha, double luck) {
+Judgement judge_kld(const Pair& pair, double alpha, double noise) {
     const auto before = pair.before(&ChunkRecord::kld);
     const double level = mean(before);
     const Change change = within(
-        widened(paired_growth(before, pair.after(&ChunkRecord::kld), alpha), luck * level, alpha),
+        widened(paired_growth(before, pair.after(&ChunkRecord::kld), alpha), noise * level, alpha),
         -level, INFINITY);
     const double floor = pair.margin(Margin::kld_floor);
     const double margin = std::max(level * pair.margin(Margin::kld), floor);
-    const auto show = [&](double nats) { return change_text(nats, level, floor); };
-    Judgement judgement{
-        Outcome::changed,
-        fmt::format("mean KLD {} ({} to {}, margin {}, {} chunks)", show(change.estimate),
-                    show(change.low), show(change.high), show(margin).substr(1), pair.count()),
-        {{"chunks", static_cast<double>(pair.count())},
-         {"kld_before", level},
-         {"kld_margin", margin}}};
-    record(judgement.change, "kld_change", change);
+    const LossChange loss{change, level, margin};
+    Judgement judgement{Outcome::changed,
+                        loss.sentence(fmt::format("{} chunks", pair.count())),
+                        {pair.count(), loss}};
     if (change.low > 0 && change.estimate > margin) {
         regress(judgement, "");
     } else if (change.estimate > std::max({level, margin, pair.margin(Margin::gross)})) {
@@ -92,13 +87,13 @@ void judge_tail(const Pair& pair, Judgement& judgement) {
     }
 }
 
-void judge_same_top(const Pair& pair, double alpha, double luck, Judgement& judgement) {
+void judge_same_top(const Pair& pair, double alpha, double noise, Judgement& judgement) {
     const auto before = pair.before(&ChunkRecord::same_top);
     // Tokens lose their top in proportion to the root of KLD.
     const Change change =
         widened(paired_difference(before, pair.after(&ChunkRecord::same_top), alpha),
-                luck / 2 * (1 - mean(before)), alpha);
-    record(judgement.change, "same_top_change", within(change, -mean(before), 1 - mean(before)));
+                noise / 2 * (1 - mean(before)), alpha);
+    judgement.change.same_top = within(change, -mean(before), 1 - mean(before));
     if (change.high < 0 && -change.estimate > pair.margin(Margin::same_top)) {
         regress(judgement, fmt::format("same-top fell by {:.2f} points", -100 * change.estimate));
     }
@@ -110,7 +105,7 @@ void judge_own_perplexity(const Pair& pair, double alpha, Judgement& judgement) 
     const auto before = pair.before(&ChunkRecord::nll);
     const auto after = pair.after(&ChunkRecord::nll);
     const Change change = paired_difference(before, after, alpha);
-    record(judgement.change, "nll_change", change);
+    judgement.change.own_nll = change;
     const double margin = pair.margin(Margin::nll);
     const bool steady = std::ranges::equal(before, after, [&](double a, double b) {
         return std::abs(a - b) <= kGrossNllMargins * margin;
@@ -122,6 +117,8 @@ void judge_own_perplexity(const Pair& pair, double alpha, Judgement& judgement) 
                         change.estimate, change.low, change.high));
     }
 }
+
+}  // namespace
 
 std::string tensor_changes(const Result& before, const Result& after) {
     std::vector<std::string> retyped;
@@ -146,11 +143,9 @@ std::string tensor_changes(const Result& before, const Result& after) {
     return text.empty() && !all.empty() ? "; identical tensors" : text;
 }
 
-}  // namespace
-
 Judgement with_size(const Result& before, const Result& after, Judgement judgement) {
-    const double old_bits = value_or(before.figures, "bits_per_weight", NAN);
-    const double bits = value_or(after.figures, "bits_per_weight", NAN);
+    const double old_bits = before.scores().bits_per_weight.value_or(NAN);
+    const double bits = after.scores().bits_per_weight.value_or(NAN);
     // Two logs of unlike presets are compared on purpose.
     const bool meant = before.type != after.type &&
                        (before.kind == Kind::imported || after.kind == Kind::imported);
@@ -158,7 +153,7 @@ Judgement with_size(const Result& before, const Result& after, Judgement judgeme
         judgement.detail =
             fmt::format("the size grew by {:.1f}%, from {:.2f} to {:.2f} bits a weight; {}",
                         100 * (bits / old_bits - 1), old_bits, bits, judgement.detail);
-        judgement.change["size_change"] = bits / old_bits - 1;
+        judgement.change.size = bits / old_bits - 1;
         regress(judgement, "");
     }
     return judgement;
@@ -180,55 +175,39 @@ bool lacks_chunks(const Result& before, const Result& after) {
                std::max(std::ssize(after.chunks), after.control.chunk_budget.value_or(0));
 }
 
-std::string change_text(double nats, double level, double floor) {
-    return level > floor ? fmt::format("{:+.2f}%", 100 * nats / level)
-                         : fmt::format("{:+.2g}", nats);
-}
-
-std::string ppl_change_text(double nats) {
-    return fmt::format("{:+.2f}%", 100 * std::expm1(nats));
-}
-
-void record(Metrics& metrics, const std::string& name, const Change& change) {
-    metrics.insert({{name, change.estimate},
-                    {name + "_error", change.error},
-                    {name + "_low", change.low},
-                    {name + "_high", change.high},
-                    {name + "_detectable", change.detectable}});
-}
-
-Judgement judge_model(const Result& before, const Result& after, double alpha, size_t first_look) {
+Judgement judge_model(const Result& before, const Result& after, double alpha, size_t first_round) {
     const Pair pair(before, after);
-    if (pair.count() < std::max<size_t>(first_look, 1)) {
+    if (pair.count() < std::max<size_t>(first_round, 1)) {
         throw Error("{} lacks per-chunk data; the run or the baseline is damaged", after.id);
     }
-    // The look that uses the whole budget spends half of the case's chance. Before it, chunks
-    // double from look to look, and look k spends 1/((k+1)(k+2)) of the other half, which is valid
-    // however many looks there are. Each look makes up to four one-sided tests.
+    // The round that uses the whole budget spends half of the case's chance. Before it, chunks
+    // double from round to round, and round k spends 1/((k+1)(k+2)) of the other half, which is
+    // valid however many rounds there are. Each round makes up to four one-sided tests.
     const auto count = static_cast<double>(pair.count());
     const bool last =
         after.control.chunk_budget && count >= static_cast<double>(*after.control.chunk_budget);
-    const double look =
-        std::ceil(std::log2(count / static_cast<double>(std::max<size_t>(first_look, 1))));
-    const double look_alpha = alpha / 2 / (last ? 1 : (look + 1) * (look + 2));
+    const double round =
+        std::ceil(std::log2(count / static_cast<double>(std::max<size_t>(first_round, 1))));
+    const double round_alpha = alpha / 2 / (last ? 1 : (round + 1) * (round + 2));
     // Where weights moved, the pooled test takes the share of the other two.
     const std::optional<Requantization> moved = requantization(before, after);
-    const double test_alpha = look_alpha / (after.kind == Kind::reference || moved ? 4 : 2);
-    const double luck = moved ? pair.margin(Margin::luck) * std::sqrt(moved->redrawn) : 0;
+    const double test_alpha = round_alpha / (after.kind == Kind::reference || moved ? 4 : 2);
+    const double noise =
+        moved ? pair.margin(Margin::rounding_noise) * std::sqrt(moved->redrawn) : 0;
 
-    Judgement judgement = judge_kld(pair, test_alpha, luck);
+    Judgement judgement = judge_kld(pair, test_alpha, noise);
     if (moved) {
-        judgement.change["kld_luck"] = luck * judgement.change.at("kld_before");
+        judgement.change.rounding_noise = noise * *judgement.change.loss->kld_before;
     }
     if (moved && moved->error) {
-        judgement.change["tensor_error_change"] = *moved->error;
+        judgement.change.tensor_error = *moved->error;
         if (*moved->error > pair.margin(Margin::tensor_error)) {
             regress(judgement,
                     fmt::format("its tensors' error rose by {:.2f}%", 100 * *moved->error));
         }
     }
     judge_tail(pair, judgement);
-    judge_same_top(pair, test_alpha, luck, judgement);
+    judge_same_top(pair, test_alpha, noise, judgement);
     if (after.kind == Kind::reference) {
         judge_own_perplexity(pair, test_alpha, judgement);
     }
@@ -237,7 +216,6 @@ Judgement judge_model(const Result& before, const Result& after, double alpha, s
         judgement.undecided = true;
         judgement.worst_loss = INFINITY;
     }
-    judgement.detail += tensor_changes(before, after);
     return judgement;
 }
 

@@ -15,30 +15,34 @@ constexpr double kPathFactor = 5;
 constexpr double kPathFloor = 1e-5;
 
 /// A path's mean KLD without the tokens that rounding sent to other experts.
-double steady_kld(const Result& result, const std::string& name) {
-    return result.figures.at(name) - value_or(result.figures, "rerouted_" + name, 0);
+Metrics steady_klds(const Result& result) {
+    Metrics klds = result.as<PathLosses>().kld;
+    for (const auto& [path, part] : result.as<PathLosses>().rerouted_kld) {
+        klds[path] -= part;
+    }
+    return klds;
 }
 
 }  // namespace
 
 Judgement judge_paths(const Result& before, const Result& after) {
+    const Metrics old = steady_klds(before);
+    const Metrics now = steady_klds(after);
     double level = 0;
-    for (const auto& [name, kld] : before.figures) {
-        level = std::max(level, name.starts_with("kld_") ? steady_kld(before, name) : 0);
+    for (const auto& [path, kld] : old) {
+        level = std::max(level, kld);
     }
-    for (const auto& [name, kld] : after.figures) {
-        if (name.starts_with("kld_") &&
-            steady_kld(after, name) > kPathFactor * level + kPathFloor) {
-            return {
-                Outcome::regressed,
-                fmt::format(
-                    "the path '{}' has a mean KLD of {:.3g}; the baseline's worst path has {:.3g}",
-                    name.substr(4), steady_kld(after, name), level)};
+    for (const auto& [path, kld] : now) {
+        if (kld > kPathFactor * level + kPathFloor) {
+            return {Outcome::regressed,
+                    fmt::format("the path '{}' has a mean KLD of {:.3g}; the baseline's worst path "
+                                "has {:.3g}",
+                                path, kld, level)};
         }
     }
-    for (const auto& [name, kld] : before.figures) {
-        if (name.starts_with("kld_") && !after.figures.contains(name)) {
-            return {Outcome::missing, fmt::format("the path '{}' was not run", name.substr(4))};
+    for (const auto& [path, kld] : old) {
+        if (!now.contains(path)) {
+            return {Outcome::missing, fmt::format("the path '{}' was not run", path)};
         }
     }
     return {Outcome::changed, "other bits, within the tolerance"};

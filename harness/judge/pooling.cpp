@@ -15,41 +15,38 @@ using Group = std::vector<JudgedCase*>;
 
 /// Below the floor, KLD is rounding noise, and its fractions mean nothing.
 bool takes_part(const JudgedCase& judged) {
-    return judged.change.contains("kld_luck") && judged.change.at("chunks") > 1 &&
-           judged.change.at("kld_before") * judged.result.margin(Margin::kld) >
+    return judged.change.rounding_noise && judged.change.chunks > 1 &&
+           *judged.change.loss->kld_before * judged.result.margin(Margin::kld) >
                judged.result.margin(Margin::kld_floor);
 }
 
-double relative(const JudgedCase& judged, const char* name) {
-    return judged.change.at(name) / judged.change.at("kld_before");
+double relative(const JudgedCase& judged, double nats) {
+    return nats / *judged.change.loss->kld_before;
 }
-
-struct Pooled {
-    Change change;          ///< As a fraction of mean KLD.
-    double text_share = 0;  ///< Of the variance. The rest is luck, which no more text removes.
-};
 
 /// A model counts by its precision. Where the models disagree more than their errors allow, the
 /// interval widens by as much.
-Pooled pooled(const Group& group) {
+PooledChange pooled(const Group& group) {
     double precision = 0;
     double sum = 0;
     double text = 0;
     double reach_squared = 0;
     for (const JudgedCase* judged : group) {
-        const double error = std::max(relative(*judged, "kld_change_error"), 1e-6);
+        const double error = std::max(relative(*judged, judged->change.loss->error), 1e-6);
         const double weight = 1 / (error * error);
-        const double estimate = relative(*judged, "kld_change");
+        const double estimate = relative(*judged, judged->change.loss->estimate);
         precision += weight;
         sum += weight * estimate;
-        text += weight * (1 - std::pow(relative(*judged, "kld_luck") / error, 2));
-        reach_squared += std::pow(weight * (relative(*judged, "kld_change_high") - estimate), 2);
+        text +=
+            weight * (1 - std::pow(relative(*judged, *judged->change.rounding_noise) / error, 2));
+        reach_squared +=
+            std::pow(weight * (relative(*judged, judged->change.loss->high) - estimate), 2);
     }
     const double mean = sum / precision;
     double scatter = 0;
     for (const JudgedCase* judged : group) {
-        scatter += std::pow((relative(*judged, "kld_change") - mean) /
-                                std::max(relative(*judged, "kld_change_error"), 1e-6),
+        scatter += std::pow((relative(*judged, judged->change.loss->estimate) - mean) /
+                                std::max(relative(*judged, judged->change.loss->error), 1e-6),
                             2) /
                    std::max(1.0, static_cast<double>(group.size()) - 1);
     }
@@ -57,6 +54,7 @@ Pooled pooled(const Group& group) {
     const double error = widening / std::sqrt(precision);
     const double reach = widening * std::sqrt(reach_squared) / precision;
     return {{mean, error, std::max(mean - reach, -1.0), mean + reach, reach + 1.645 * error},
+            group.size(),
             text / precision};
 }
 
@@ -69,15 +67,15 @@ std::optional<double> mean_error_change(const Group& group) {
     double sum = 0;
     double count = 0;
     for (const JudgedCase* judged : group) {
-        sum += value_or(judged->change, "tensor_error_change", 0);
-        count += judged->change.contains("tensor_error_change") ? 1 : 0;
+        sum += judged->change.tensor_error.value_or(0);
+        count += judged->change.tensor_error ? 1 : 0;
     }
     return count > 0 ? std::optional(sum / count) : std::nullopt;
 }
 
 void judge_together(const Group& group) {
-    const auto [kld, text_share] = pooled(group);
-    const std::optional<double> error = mean_error_change(group);
+    PooledChange kld = pooled(group);
+    const Figure error = kld.tensor_error = mean_error_change(group);
     const Result& first = group.front()->result;
     const double margin = first.margin(Margin::kld);
     const double error_margin = first.margin(Margin::tensor_error);
@@ -97,26 +95,20 @@ void judge_together(const Group& group) {
         told += "; the tensors' error and KLD disagree, so try a larger model";
     }
     for (JudgedCase* judged : group) {
-        record(judged->change, "kld_pooled", kld);
-        judged->change["kld_pooled_models"] = static_cast<double>(group.size());
-        if (error) {
-            judged->change["tensor_pooled_error"] = *error;
-        }
-        judged->change["kld_pooled_text_share"] = text_share;
-        const size_t tensors =
-            std::min(judged->detail.find("; type changed"), judged->detail.find("; bytes changed"));
-        judged->detail.insert(std::min(tensors, judged->detail.size()), told);
+        judged->change.pooled = kld;
+        judged->detail += told;
         if (judged->outcome != Outcome::regressed) {
             judged->outcome = worse      ? Outcome::regressed
                               : kld_fell ? Outcome::improved
                                          : Outcome::changed;
         }
         judged->worst_loss =
-            kld.estimate + reach_of(kld.error, 1 + static_cast<double>(group.size()) *
-                                                       (judged->change.at("chunks") - 1));
-        // Once luck is most of the interval, more text would not narrow it.
-        judged->undecided = judged->outcome == Outcome::changed && kld.high > margin &&
-                            (text_share > 0.5 || judged->worst_loss > first.margin(Margin::doubt));
+            kld.estimate + reach_of(kld.error, 1 + static_cast<double>(
+                                                       group.size() * (judged->change.chunks - 1)));
+        // Once rounding noise is most of the interval, more text would not narrow it.
+        judged->undecided =
+            judged->outcome == Outcome::changed && kld.high > margin &&
+            (kld.text_share > 0.5 || judged->worst_loss > first.margin(Margin::unproven_loss));
     }
 }
 
@@ -129,7 +121,8 @@ void pool_models(std::vector<JudgedCase>& cases) {
         if (!takes_part(judged)) {
             continue;
         }
-        // A grid's cells share their model, and so their luck. So do two cases of the same weights.
+        // A grid's cells share their model, and so their noise. So do two cases of the same
+        // weights.
         const CaseId& id = judged.result.id;
         const std::string weights = field_of(judged.result.hashes, "tensors");
         const bool independent =

@@ -27,21 +27,22 @@ size_t shared_chunks(const Evidence& evidence, const Result& one, const Result& 
 }
 
 bool both_have_kld(const Result& one, const Result& other) {
-    return one.figures.contains("kld_mean") && other.figures.contains("kld_mean");
+    return one.scores().kld_mean && other.scores().kld_mean;
 }
 
-Metrics cost_of(const Evidence& evidence, const Result& plain, const Result& cell) {
+Figure loss_of(const Result& file, bool kld) {
+    return kld ? file.scores().kld_mean : file.scores().ppl;
+}
+
+LossChange cost_of(const Evidence& evidence, const Result& plain, const Result& cell) {
     const size_t count = shared_chunks(evidence, plain, cell);
     const bool kld = both_have_kld(plain, cell);
     const auto field = kld ? &ChunkRecord::kld : &ChunkRecord::nll;
     const std::vector<double> before = plain.per_chunk(field, count);
-    Metrics metrics =
-        kld ? Metrics{{"kld_before", mean(before)}, {"kld_margin", cell.margin(Margin::kld_floor)}}
-            : Metrics{{"nll_margin", cell.margin(Margin::ppl)}};
-    record(metrics, kld ? "kld_change" : "nll_change",
-           within(paired_difference(before, cell.per_chunk(field, count), kPairAlpha),
-                  kld ? -mean(before) : -HUGE_VAL, INFINITY));
-    return metrics;
+    return {within(paired_difference(before, cell.per_chunk(field, count), kPairAlpha),
+                   kld ? -mean(before) : -HUGE_VAL, INFINITY),
+            kld ? Figure(mean(before)) : Figure(),
+            cell.margin(kld ? Margin::kld_floor : Margin::ppl)};
 }
 
 /// Chunks differ in KLD by factors, so the test is on its logarithm.
@@ -55,8 +56,7 @@ bool beats(const Evidence& evidence, const Result& one, const Result& other) {
         }
         return values;
     };
-    const char* figure = kld ? "kld_mean" : "ppl";
-    return value_or(one.figures, figure, NAN) < value_or(other.figures, figure, NAN) &&
+    return loss_of(one, kld).value_or(NAN) < loss_of(other, kld).value_or(NAN) &&
            paired_difference(losses(one), losses(other), kPairAlpha).low > 0;
 }
 
@@ -65,9 +65,8 @@ bool beats(const Evidence& evidence, const Result& one, const Result& other) {
 void rank(std::vector<const Result*> files, Evidence& evidence) {
     const bool kld =
         std::ranges::all_of(files, [](const Result* file) { return both_have_kld(*file, *file); });
-    std::ranges::stable_sort(files, {}, [&](const Result* file) {
-        return value_or(file->figures, kld ? "kld_mean" : "ppl", INFINITY);
-    });
+    std::ranges::stable_sort(
+        files, {}, [&](const Result* file) { return loss_of(*file, kld).value_or(INFINITY); });
     for (auto first = files.begin(); first != files.end();) {
         const auto end = std::find_if(first, files.end(), [&](const Result* file) {
             return beats(evidence, **first, *file);
@@ -85,8 +84,7 @@ void rank(std::vector<const Result*> files, Evidence& evidence) {
 
 void flag_the_beaten(const std::vector<const Result*>& files, Evidence& evidence) {
     const auto size = [](const Result* file) {
-        return value_or(file->figures, "size_bytes",
-                        value_or(file->figures, "bits_per_weight", NAN));
+        return file->scores().size_bytes.value_or(file->scores().bits_per_weight.value_or(NAN));
     };
     for (const Result* file : files) {
         double smallest = size(file);

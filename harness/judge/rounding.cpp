@@ -6,7 +6,8 @@
 namespace quantgate {
 namespace {
 
-/// A few dozen sketches measure the correlation only roughly, and too little luck is a false alarm.
+/// A few dozen signed errors measure the correlation only roughly, and too little noise is a false
+/// alarm.
 constexpr double kCaution = 1.5;
 
 }  // namespace
@@ -25,11 +26,11 @@ std::optional<Requantization> requantization(const Result& before, const Result&
             before.tensors.contains(name) ? before.tensors.at(name) : TensorRecord();
         const double square = std::pow(std::max(old.error, now.error), 2);
         all += square;
-        // KLD is quadratic in the errors, so its luck goes by 1 - r^2 for their correlation r. The
-        // squared distance between two sketches is 2 (1 - r) on average, which is no less.
+        // KLD is quadratic in the errors, so its noise goes by 1 - r^2 for their correlation r. The
+        // squared distance between two signed errors is 2 (1 - r) on average, which is no less.
         unrelated += old == now ? 0
-                     : old.type == now.type && old.sketch && now.sketch
-                         ? square * kCaution * std::pow(*old.sketch - *now.sketch, 2)
+                     : old.type == now.type && old.signed_error && now.signed_error
+                         ? square * kCaution * std::pow(*old.signed_error - *now.signed_error, 2)
                          : square;
         if (old.type == now.type && old.error > 0 && now.error > 0) {
             old_squares += old.error * old.error;

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "harness/judge/cases.h"
-#include "harness/judge/change.h"
+#include "harness/judge/source_gaps.h"
 
 namespace quantgate {
 namespace {
@@ -56,9 +56,9 @@ Words obstacles_in(const Evidence& evidence) {
     std::map<std::string, std::vector<const Unchecked*>> kinds;
     for (const Unchecked& gap : evidence.unchecked) {
         if (gap.effect == Effect::blocking && gap.id == kWholeRun) {
-            found.push_back(gap.why);
+            found.push_back(gap.why.text());
         } else if (gap.effect == Effect::blocking) {
-            kinds[gap.why.substr(0, gap.why.find(':'))].push_back(&gap);
+            kinds[gap.why.topic].push_back(&gap);
         }
     }
     for (const auto& [kind, gaps] : kinds) {
@@ -67,7 +67,7 @@ Words obstacles_in(const Evidence& evidence) {
             others.push_back(gap->id);
         }
         found.push_back(fmt::format(
-            "{}: {}{}. If that is meant, add --expect {}", gaps[0]->id, gaps[0]->why,
+            "{}: {}{}. If that is meant, add --expect {}", gaps[0]->id, gaps[0]->why.text(),
             others.empty() ? "" : ". Likewise " + first_few(others, 4), shell_word(gaps[0]->id)));
     }
     return found;
@@ -94,9 +94,7 @@ Diff decide(Evidence evidence) {
 }
 
 Verdict verdict_of(const Diff& diff) {
-    constexpr std::array kWords = {"pass", "fail", "error"};
-    Verdict verdict{.word = kWords.at(static_cast<size_t>(diff.decision())),
-                    .expected = diff.expectations};
+    Verdict verdict{.decision = diff.decision(), .expected = diff.expectations};
     for (const JudgedCase& judged : diff.cases) {
         if (judged.fails) {
             // Another CPU's results are not stored, so its failures hold against any baseline.

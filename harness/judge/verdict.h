@@ -4,8 +4,6 @@
 
 namespace quantgate {
 
-enum class Decision { pass, fail, no_verdict };
-
 /// The evidence with its verdict, which is everything that reports show. Only `decide` makes one.
 class Diff : public Evidence {
   public:

@@ -4,19 +4,15 @@
 
 #include <string_view>
 
+#include "harness/record/figures.h"
+
 namespace quantgate {
 
 constexpr char kRight = 'y';
 constexpr char kWrong = 'n';
 
-/// With Wilson's 95% interval.
-struct Accuracy {
-    double estimate = 0;
-    double low = 0;
-    double high = 0;
-};
-
-Accuracy accuracy_of(std::string_view answers);
+/// The accuracy with Wilson's 95% interval.
+TaskScores scores_of(std::string_view answers);
 
 struct Flips {
     double lost = 0;

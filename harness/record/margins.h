@@ -22,8 +22,8 @@ enum class Margin {
     paths,
     size,
     tensor_error,
-    luck,
-    doubt,
+    rounding_noise,
+    unproven_loss,
     error,
     speed
 };
@@ -59,8 +59,9 @@ constexpr std::array kMarginRules = {
                .name = "tensor_error",
                .usual = 0.01,
                .always_stored = false},
-    MarginRule{Margin::luck, "luck", 0.05, 0.08},
-    MarginRule{.margin = Margin::doubt, .name = "doubt", .usual = 0.25, .always_stored = false},
+    MarginRule{Margin::rounding_noise, "luck", 0.05, 0.08},
+    MarginRule{
+        .margin = Margin::unproven_loss, .name = "doubt", .usual = 0.25, .always_stored = false},
     // A fraction of a quantizer's error, and one of a rate. Without its own, speed only reports.
     MarginRule{.margin = Margin::error, .name = "error", .usual = 0.02, .of_models = false},
     MarginRule{.margin = Margin::speed,

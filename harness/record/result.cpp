@@ -8,7 +8,6 @@ namespace quantgate {
 namespace {
 
 constexpr std::array kCounts = {std::pair{"chunk_budget", &Control::chunk_budget},
-
                                 std::pair{"trial", &Control::trial}};
 
 std::string column_of(Margin margin) {
@@ -16,6 +15,32 @@ std::string column_of(Margin margin) {
 }
 
 }  // namespace
+
+Figures no_figures(Kind kind) {
+    switch (kind) {
+        case Kind::quantizer:
+            return QuantizerErrors();
+        case Kind::kernel:
+            return SweepCounts();
+        case Kind::score:
+        case Kind::reference:
+        case Kind::perplexity:
+        case Kind::imported:
+            return Scores();
+        case Kind::paths:
+            return PathLosses();
+        case Kind::tiny_model:
+            return PathGaps();
+        case Kind::benchmark:
+            return TaskScores();
+        case Kind::speed:
+            return Rates();
+        case Kind::file:
+            return FileSizes();
+        default:
+            return Counts();
+    }
+}
 
 void Result::add_fault(int64_t call, const Fault& fault) {
     if (status != Status::fault) {
@@ -35,7 +60,7 @@ std::vector<double> Result::per_chunk(double ChunkRecord::*field, size_t count) 
 }
 
 Metrics columns_of(const Result& result) {
-    Metrics columns = result.figures;
+    Metrics columns = columns_of(result.figures);
     for (const auto& [margin, value] : result.margins) {
         columns[column_of(margin)] = value;
     }
@@ -53,24 +78,20 @@ Metrics columns_of(const Result& result) {
     return columns;
 }
 
-void set_column(Result& result, const std::string& name, double value) {
-    const auto* count = std::ranges::find(kCounts, name, [](const auto& c) { return c.first; });
-    const auto* rule = !name.starts_with("margin_")
-                           ? kMarginRules.end()
-                           : std::ranges::find(kMarginRules, name, [](const MarginRule& r) {
-                                 return column_of(r.margin);
-                             });
-    if (count != kCounts.end()) {
-        result.control.*count->second = static_cast<int64_t>(std::clamp(value, 0.0, 0x1p53));
-    } else if (rule != kMarginRules.end()) {
-        result.margins[rule->margin] = value;
-    } else if (name == "lossy") {
-        result.control.lossy = true;
-    } else if (name == "imported") {
-        result.kind = Kind::imported;
-    } else {
-        result.figures[name] = value;
+void set_columns(Result& result, Metrics columns) {
+    for (const MarginRule& rule : kMarginRules) {
+        if (const auto column = columns.extract(column_of(rule.margin))) {
+            result.margins[rule.margin] = column.mapped();
+        }
     }
+    for (const auto& [name, field] : kCounts) {
+        if (const auto column = columns.extract(name)) {
+            result.control.*field = static_cast<int64_t>(std::clamp(column.mapped(), 0.0, 0x1p53));
+        }
+    }
+    result.control.lossy = columns.erase("lossy") > 0;
+    columns.erase("imported");
+    result.figures = with_columns(no_figures(result.kind), std::move(columns));
 }
 
 }  // namespace quantgate

@@ -8,8 +8,9 @@
 
 #include "base/fault.h"
 #include "harness/record/case_id.h"
+#include "harness/record/figures.h"
+#include "harness/record/file_mix.h"
 #include "harness/record/margins.h"
-#include "model/scoring.h"
 
 namespace quantgate {
 
@@ -22,10 +23,6 @@ inline std::string field_of(const Fields& fields, const std::string& name) {
 
 /// By scope.
 using Protocols = std::map<CaseId, Fields>;
-
-inline double value_or(const Metrics& metrics, const std::string& name, double otherwise) {
-    return metrics.contains(name) ? metrics.at(name) : otherwise;
-}
 
 /// What a case measures, which decides how it is judged.
 enum class Kind {
@@ -47,6 +44,15 @@ enum class Kind {
     tiny_model,  ///< One architecture, quantized and run with seeded weights.
 };
 
+/// As stored runs spell them.
+constexpr std::array<std::string_view, 16> kKindNames = {
+    "quantizer",  "format",   "kernel",    "search",    "score",      "reference",
+    "perplexity", "imported", "tokenizer", "paths",     "generation", "benchmark",
+    "speed",      "survey",   "file",      "tiny model"};
+
+/// The type of figures that the kind has, with none measured.
+Figures no_figures(Kind kind);
+
 enum class Status {
     ok,
     fault,
@@ -67,8 +73,8 @@ struct TensorRecord {
     std::string sha256;
     double error = 0;  ///< Importance-weighted RMSE, as a fraction of the weights' size.
     /// The weighted errors' sum under fixed random signs, in standard deviations. It moves as far
-    /// as the rounding of the weights does.
-    std::optional<double> sketch;
+    /// as the rounding of the weights does. A tensor without errors has none.
+    std::optional<double> signed_error;
 
     bool operator==(const TensorRecord& other) const {
         return type == other.type && sha256 == other.sha256;
@@ -76,6 +82,10 @@ struct TensorRecord {
 };
 
 using TensorRecords = std::map<std::string, TensorRecord>;
+
+/// In a baseline's fault, these accept its cause in any call, and any cause in its call.
+constexpr int64_t kAnyCall = -1;
+inline const std::string kAnyCause = "*";
 
 /// One of a case's faults. A case goes on after a fault, so that a known one hides no other.
 struct CallFault {
@@ -101,7 +111,7 @@ struct Result {
     std::string detail;
     std::string reason;  ///< Why a fault is accepted; empty if it is not.
     std::string warning;
-    Metrics figures;
+    Figures figures;
     Margins margins;
     Control control;
     Fields hashes;        ///< sha256 of such parts as "tensors", "tokens", "logits" or "output".
@@ -109,9 +119,23 @@ struct Result {
     /// The protocol's chunks, which `figures` and `hashes` cover, then any further evidence.
     std::vector<ChunkRecord> chunks;
     TensorRecords tensors;
+    FileMix mix;
     std::vector<CallFault> faults;  ///< May be empty if `cause` says it all.
 
     [[nodiscard]] bool measured() const { return status == Status::ok || status == Status::fault; }
+
+    /// Its figures, or none measured if they are of another type.
+    template <typename T> [[nodiscard]] const T& as() const {
+        static const T kNone;
+        return std::holds_alternative<T>(figures) ? std::get<T>(figures) : kNone;
+    }
+
+    /// The same, to be changed.
+    template <typename T> T& edit() {
+        return std::holds_alternative<T>(figures) ? std::get<T>(figures) : figures.emplace<T>();
+    }
+
+    [[nodiscard]] const Scores& scores() const { return as<Scores>(); }
 
     /// Records one of several faults. The first stands for them all.
     void add_fault(int64_t call, const Fault& fault);
@@ -132,7 +156,7 @@ struct Result {
 /// Figures, margins and control under one set of names, as files and reports have them.
 Metrics columns_of(const Result& result);
 
-/// Undoes that for one column.
-void set_column(Result& result, const std::string& name, double value);
+/// Undoes that, for a result that has its kind.
+void set_columns(Result& result, Metrics columns);
 
 }  // namespace quantgate

@@ -44,6 +44,10 @@ std::string fact_name(const std::string& fact, const std::string& subject) {
     return fact + " of " + subject;
 }
 
+std::string reproducer_attachment(const CaseId& id) {
+    return "reproducers/" + replace_all(id.str(), "/", "-") + ".c";
+}
+
 std::string imatrix_attachment(const CaseId& scope) {
     return "imatrices/" + scope.subject() + scope.setting() + ".dat";
 }

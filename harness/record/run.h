@@ -38,11 +38,38 @@ struct Failure {
     std::string detail;
 };
 
+/// Why something was not checked. Reports gather gaps by their topic.
+struct Why {
+    std::string topic;
+    std::string particulars;
+
+    [[nodiscard]] bool empty() const { return topic.empty(); }
+    [[nodiscard]] std::string text() const {
+        return particulars.empty() ? topic : topic + ": " + particulars;
+    }
+    bool operator==(const Why&) const = default;
+};
+
+/// The id of a gap that is no single case's or file's, and that --expect cannot name.
+inline const std::string kWholeRun = "run";
+
+enum class Decision { pass, fail, no_verdict };
+
+/// As stored runs and JSON spell them.
+constexpr std::array<std::string_view, 3> kDecisionNames = {"pass", "fail", "error"};
+
+inline std::string name_of(Decision decision) {
+    return std::string(kDecisionNames.at(static_cast<size_t>(decision)));
+}
+
 /// What the command that made a run said of it.
 struct Verdict {
-    std::string word;  ///< "pass", "fail" or "error". The first release stored none.
+    std::optional<Decision> decision;  ///< A baseline has none, nor has a run before it is judged.
     std::map<CaseId, Failure> failures;
-    Fields blocked;  ///< What stood in the way of a pass, by a case's id or a source's path.
+    /// What stood in the way of a pass, by a case's id or a source's path.
+    std::map<std::string, Why> blocked;
+    /// Cases that took further chunks to be decided, and whose outcome was not kept.
+    std::set<CaseId> unrecorded;
     std::vector<std::string> expected;  ///< The globs of --expect.
 };
 
@@ -75,6 +102,7 @@ struct Run {
     std::map<CaseId, Result> results;
     Fields attachments;  ///< Calibrated imatrices and reproducers, by relative path.
     std::vector<std::string> warnings;
+    std::vector<std::string> local_notes;  ///< They help on this machine alone, and are not stored.
     Verdict verdict;
     /// Of a stored baseline, the types and the columns as they lie in each table.
     std::map<std::string, std::vector<std::string>> order;
@@ -95,6 +123,8 @@ inline const std::string kMixed = "mixed";
 
 /// The field of a run's provenance that holds a name or a size for reports, as "title of SCOPE".
 std::string fact_name(const std::string& fact, const std::string& subject);
+
+std::string reproducer_attachment(const CaseId& id);
 
 /// The attachment that holds a model's calibrated imatrix.
 std::string imatrix_attachment(const CaseId& scope);

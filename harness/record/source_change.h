@@ -12,12 +12,23 @@ namespace quantgate {
 /// Line numbers in the file after the change, rising.
 using Lines = std::vector<int>;
 
+/// Why the build under test has no code for some lines.
+struct Absence {
+    std::string condition;  ///< Such as "CUDA" or "__ARM_NEON".
+    bool removed = false;   ///< The change deletes the code for it.
+
+    [[nodiscard]] std::string text() const {
+        return (removed ? "removes the code for " : "needs ") + condition;
+    }
+    auto operator<=>(const Absence&) const = default;
+};
+
 /// A changed file that can affect what users quantize or run, with its changed lines.
 struct ChangedFile {
     std::string path;
     Lines executed;
     Lines not_executed;
-    std::map<std::string, Lines> not_compiled;  ///< By reason, such as "needs CUDA".
+    std::map<Absence, Lines> not_compiled;
     Lines not_traced;  ///< A GPU's code. The cases ran on that device, which counts no lines.
     std::map<std::string, Lines> executed_on;  ///< Those that only another CPU ran, by its name.
     std::string uncounted;  ///< Why it has no lines that could be counted, if it has none.

@@ -11,17 +11,16 @@
 namespace quantgate {
 namespace {
 
-/// To the second digit of its error. Perplexities share most of theirs, and so get more.
-std::string with_error(const Metrics& figures, const std::string& name, double scale = 1,
+/// To the second digit of its error.
+std::string with_error(Figure value, Figure its_error, int least_digits = 0, double scale = 1,
                        const char* unit = "") {
-    const double figure = scale * value(figures, name);
-    const double error = scale * value(figures, name + "_error");
-    if (!(error > 0) || !(std::abs(figure) < 1e6) || error < 1e-7) {
+    const double figure = scale * value.value_or(NAN);
+    const double error = scale * its_error.value_or(0);
+    if (!(std::abs(figure) < 1e6) || !(error >= 1e-7)) {
         return shown(figure, "{:.5g}") + (error > 0 ? shown(error, " ± {:.2g}") : "") +
-               (std::isnan(figure) ? "" : unit);
+               (value ? unit : "");
     }
-    const int digits = std::max(name == "ppl" && figure < 100 ? 4 : 0,
-                                1 - static_cast<int>(std::floor(std::log10(error))));
+    const int digits = std::max(least_digits, 1 - static_cast<int>(std::floor(std::log10(error))));
     return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
 }
 
@@ -29,13 +28,13 @@ std::string fact(const Diff& diff, const char* name, const std::string& subject)
     return field_of(diff.provenance, fact_name(name, subject));
 }
 
-Cells figure_cells(const Metrics& figures) {
-    return {shown(value(figures, "size_bytes") * 0x1p-30, "{:#.3g}"),
-            shown(value(figures, "bits_per_weight"), "{:.2f}"),
-            with_error(figures, "ppl"),
-            with_error(figures, "kld_mean"),
-            shown(value(figures, "kld_p99"), "{:#.3g}"),
-            with_error(figures, "same_top", 100, "%")};
+Cells figure_cells(const Scores& own) {
+    return {shown(own.size_bytes, "{:#.3g}", 0x1p-30),
+            shown(own.bits_per_weight, "{:.2f}"),
+            with_error(own.ppl, own.ppl_error, own.ppl < 100 ? 4 : 0),  // files share most digits
+            with_error(own.kld_mean, own.kld_mean_error),
+            shown(own.kld_p99, "{:#.3g}"),
+            with_error(own.same_top, own.same_top_error, 0, 100, "%")};
 }
 
 Cells file_row(const Diff& diff, const JudgedCase& judged) {
@@ -45,9 +44,9 @@ Cells file_row(const Diff& diff, const JudgedCase& judged) {
               judged.fails      ? std::string(name_of(judged.outcome))
               : rank == nullptr ? ""
                                 : fmt::format("{}{}", rank->place, rank->ties.empty() ? "" : "=")};
-    std::ranges::copy(figure_cells(judged.result.figures), std::back_inserter(row));
+    std::ranges::copy(figure_cells(judged.result.scores()), std::back_inserter(row));
     for (const char* kind : {"prompt", "generation", "device-prompt", "device-generation"}) {
-        row.push_back(rate(value(speed_of(diff, judged, kind), "per_second")));
+        row.push_back(rate(speed_of(diff, judged, kind).per_second));
     }
     row.push_back(
         rank == nullptr || !rank->beaten_by ? "" : file_name(diff, *diff.find(*rank->beaten_by)));
@@ -55,16 +54,14 @@ Cells file_row(const Diff& diff, const JudgedCase& judged) {
 }
 
 /// `eval` has no case for it, but every file's figures hold its perplexity.
-Cells reference_row(const Diff& diff, const CaseId& scope, const Metrics& of_a_file) {
+Cells reference_row(const Diff& diff, const CaseId& scope, const Scores& of_a_file) {
     const std::string name = fact(diff, "reference", scope);
     Cells row{name.empty() ? kReference : name + " (reference)", ""};
-    const auto number = [&](const char* field) {
-        return parse_number(fact(diff, field, scope)).value_or(NAN);
-    };
-    std::ranges::copy(figure_cells({{"size_bytes", number("reference's bytes")},
-                                    {"bits_per_weight", number("reference's bits")},
-                                    {"ppl", of_a_file.at("ppl_base")},
-                                    {"ppl_error", value(of_a_file, "ppl_base_error")}}),
+    const auto number = [&](const char* field) { return parse_number(fact(diff, field, scope)); };
+    std::ranges::copy(figure_cells({.ppl = of_a_file.ppl_base,
+                                    .ppl_error = of_a_file.ppl_base_error,
+                                    .size_bytes = number("reference's bytes"),
+                                    .bits_per_weight = number("reference's bits")}),
                       std::back_inserter(row));
     return row;
 }
@@ -118,8 +115,8 @@ Table card_of(const Diff& diff, const CaseId& scope) {
     for (const JudgedCase* judged : cases) {
         table.rows.push_back(file_row(diff, *judged));
     }
-    if (!has_reference && !cases.empty() && cases[0]->result.figures.contains("ppl_base")) {
-        table.rows.emplace_back(reference_row(diff, scope, cases[0]->result.figures))
+    if (!has_reference && !cases.empty() && cases[0]->result.scores().ppl_base) {
+        table.rows.emplace_back(reference_row(diff, scope, cases[0]->result.scores()))
             .resize(table.rows.front().size());
     }
     table.legend = "± is one standard error. Ranks are paired by chunk, and = marks a tie.";
@@ -155,7 +152,7 @@ Table grid_of(const Diff& diff, const CaseId& scope) {
             }
             const auto cost = diff.costs.find(judged->result.id);
             table.rows[row->second][column] =
-                shown(value(judged->result.figures, kld ? "kld_mean" : "ppl"),
+                shown(kld ? judged->result.scores().kld_mean : judged->result.scores().ppl,
                       kld ? "{:#.4g}" : "{:#.6g}") +
                 (cost == diff.costs.end() ? "" : " (" + change_cells(cost->second)[0] + ")");
         }

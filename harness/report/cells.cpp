@@ -8,16 +8,8 @@
 
 namespace quantgate {
 
-std::string shown(double number, const char* format) {
-    return std::isnan(number) ? "" : fmt::format(fmt::runtime(format), number);
-}
-
-std::string figure(const JudgedCase& judged, const char* name, const char* format, double scale) {
-    const std::string now = shown(scale * value(judged.result.figures, name), format);
-    const std::string old = judged.before && judged.outcome != Outcome::identical
-                                ? shown(scale * value(judged.before->figures, name), format)
-                                : "";
-    return old.empty() || now.empty() || old == now ? now : old + " → " + now;
+std::string shown(Figure number, const char* format, double scale) {
+    return number && !std::isnan(*number) ? fmt::format(fmt::runtime(format), scale * *number) : "";
 }
 
 Cells row_start(const JudgedCase& judged, const Cells& figures) {
@@ -39,32 +31,31 @@ void add_table(std::vector<Table>& tables, Table table) {
 }
 
 JudgedCase as_paired(JudgedCase judged) {
-    const auto count = static_cast<size_t>(value_or(judged.change, "chunks", 0));
+    const size_t count = judged.change.chunks;
     for (Result* result : {&judged.result, &judged.before.value()}) {
         const auto mean = [&](double ChunkRecord::*field) {
             const std::vector<double> values = result->per_chunk(field, count);
             return std::reduce(values.begin(), values.end()) / static_cast<double>(count);
         };
-        for (const auto& [name, figure] : {std::pair{"ppl", std::exp(mean(&ChunkRecord::nll))},
-                                           {"kld_mean", mean(&ChunkRecord::kld)},
-                                           {"same_top", mean(&ChunkRecord::same_top)}}) {
-            if (result->figures.contains(name)) {
-                result->figures[name] = figure;
-            }
+        auto& scores = result->edit<Scores>();
+        for (const auto& [own, paired] : {std::pair{&scores.ppl, std::exp(mean(&ChunkRecord::nll))},
+                                          {&scores.kld_mean, mean(&ChunkRecord::kld)},
+                                          {&scores.same_top, mean(&ChunkRecord::same_top)}}) {
+            *own = *own ? Figure(paired) : Figure();
         }
     }
     return judged;
 }
 
-std::string rate(double per_second) {
-    return per_second >= 1e9   ? shown(per_second / 1e9, "{:#.4g} G")
-           : per_second >= 1e6 ? shown(per_second / 1e6, "{:#.4g} M")
+std::string rate(Figure per_second) {
+    return per_second >= 1e9   ? shown(per_second, "{:#.4g} G", 1e-9)
+           : per_second >= 1e6 ? shown(per_second, "{:#.4g} M", 1e-6)
                                : shown(per_second, "{:.1f}");
 }
 
-Metrics speed_of(const Diff& diff, const JudgedCase& judged, const std::string& kind) {
+Rates speed_of(const Diff& diff, const JudgedCase& judged, const std::string& kind) {
     const JudgedCase* found = diff.find(judged.result.id.timed(kind));
-    return found == nullptr ? Metrics() : found->result.figures;
+    return found == nullptr ? Rates() : found->result.as<Rates>();
 }
 
 }  // namespace quantgate

@@ -6,12 +6,19 @@
 
 namespace quantgate {
 
-/// Empty for NaN.
-std::string shown(double number, const char* format);
+/// Empty if it was not measured.
+std::string shown(Figure number, const char* format, double scale = 1);
 
 /// The figure, after the baseline's if that reads differently.
-std::string figure(const JudgedCase& judged, const char* name, const char* format,
-                   double scale = 1);
+template <typename T>
+std::string figure(const JudgedCase& judged, Figure T::*field, const char* format,
+                   double scale = 1) {
+    const std::string now = shown(judged.result.as<T>().*field, format, scale);
+    const std::string old = judged.before && judged.outcome != Outcome::identical
+                                ? shown(judged.before->as<T>().*field, format, scale)
+                                : "";
+    return old.empty() || now.empty() || old == now ? now : old + " → " + now;
+}
 
 Cells row_start(const JudgedCase& judged, const Cells& figures);
 
@@ -22,9 +29,9 @@ void add_table(std::vector<Table>& tables, Table table);
 /// more than the protocol's. A row would otherwise show a fall beside a rise.
 JudgedCase as_paired(JudgedCase judged);
 
-std::string rate(double per_second);
+std::string rate(Figure per_second);
 
-/// The metrics of a scored case's timing; none if it was not timed.
-Metrics speed_of(const Diff& diff, const JudgedCase& judged, const std::string& kind);
+/// A scored case's timing; none if it was not timed.
+Rates speed_of(const Diff& diff, const JudgedCase& judged, const std::string& kind);
 
 }  // namespace quantgate

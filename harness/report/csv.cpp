@@ -16,7 +16,7 @@ std::string csv_report(const Diff& diff) {
                                                {"outcome", std::string(name_of(judged.outcome))},
                                                {"detail", judged.detail},
                                                {"replay", judged.replay},
-                                               {"unchecked", judged.unchecked},
+                                               {"unchecked", judged.unchecked.text()},
                                                {"warning", judged.result.warning}});
         const auto add = [&](const std::string& prefix, const Metrics& metrics) {
             for (const auto& [name, number] : metrics) {
@@ -24,7 +24,7 @@ std::string csv_report(const Diff& diff) {
             }
         };
         add("", columns_of(judged.result));
-        add("change.", judged.change);
+        add("change.", columns_of(judged.change));
         add("before.", judged.before && judged.outcome != Outcome::identical
                            ? columns_of(*judged.before)
                            : Metrics());

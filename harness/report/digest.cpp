@@ -40,7 +40,7 @@ std::vector<Finding> findings(const Diff& diff) {
             judged.outcome >= Outcome::changed && judged.outcome != Outcome::known && !judged.fails;
         const bool same_weights = !judged.before || judged.before->tensors == result.tensors;
         const bool in_a_table =
-            result.figures.contains("accuracy") || result.figures.contains("per_second") ||
+            result.as<TaskScores>().accuracy || result.as<Rates>().per_second ||
             (scored(judged) && same_weights && !(judged.before && result.kind == Kind::imported));
         if (judged.outcome == Outcome::identical || (harmless && in_a_table)) {
             continue;
@@ -61,8 +61,7 @@ std::vector<Finding> findings(const Diff& diff) {
                                .first->second;
         finding.title = ++finding.count == 1 ? result.id.str()
                                              : fmt::format("{}, {} cases", group, finding.count);
-        // Show the case that has a reproducer.
-        if (judged.detail.find("; shrunk to ") != std::string::npos) {
+        if (judged.has_reproducer) {
             finding.example = &judged;
         }
     }
@@ -122,8 +121,8 @@ std::string checked_line(const Diff& diff) {
         const Result& result = judged.result;
         if (result.measured() && judged.unchecked.empty() && result.kind != Kind::survey) {
             ++counts[scored(judged) ? "scored" : name_of(result.id.family())];
-            counts["calls"] += value_or(result.figures, "calls", 0);
-            counts["tokens"] += value_or(result.figures, "tokens", 0);
+            counts["calls"] += result.as<SweepCounts>().calls.value_or(0);
+            counts["tokens"] += result.scores().tokens.value_or(0);
         }
     }
     Cells parts;
@@ -154,25 +153,23 @@ std::string checked_line(const Diff& diff) {
 std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked, bool by_kind) {
     struct Group {
         Cells ids;
-        std::set<std::string> reasons;
+        std::set<std::string> particulars;
     };
-    std::map<std::string, Group, std::greater<>> groups;  // "undecided" comes before "skipped"
+    // "undecided" comes before "skipped".
+    std::map<std::pair<std::string, std::string>, Group, std::greater<>> groups;
     for (const auto& [id, why, effect, expected] : unchecked) {
-        Group& group = groups[by_kind ? why.substr(0, why.find(':')) : why];
+        Group& group = groups[{why.topic, by_kind ? "" : why.particulars}];
         group.ids.push_back(id);
-        group.reasons.insert(why);
+        group.particulars.insert(why.particulars);
     }
     Cells lines;
     for (const auto& [key, group] : groups) {
-        Cells particulars;
-        for (const std::string& why : group.reasons) {
-            particulars.emplace_back(trim(why.substr(why.find(':') + 1)));
-        }
+        const Cells particulars(group.particulars.begin(), group.particulars.end());
         const size_t shown = std::min<size_t>(particulars.size(), 2);
-        lines.push_back(fmt::format(
-            "{} {}: {}{} ({})", group.ids.size(), key.substr(0, key.find(':')),
-            fmt::join(std::span(particulars).first(shown), "; "),
-            shown < particulars.size() ? "; ..." : "", first_few(group.ids, by_kind ? 1 : 4)));
+        lines.push_back(fmt::format("{} {}: {}{} ({})", group.ids.size(), key.first,
+                                    fmt::join(std::span(particulars).first(shown), "; "),
+                                    shown < particulars.size() ? "; ..." : "",
+                                    first_few(group.ids, by_kind ? 1 : 4)));
     }
     return lines;
 }

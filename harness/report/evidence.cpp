@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "harness/judge/change.h"
 #include "harness/judge/paired.h"
+#include "harness/judge/source_gaps.h"
 #include "harness/report/cells.h"
 #include "harness/report/digest.h"
 
@@ -15,18 +15,17 @@ namespace quantgate {
 namespace {
 
 /// The rate after the change, and how far it moved, with a 95% interval.
-std::string speed_cell(const Metrics& speed) {
-    const auto percent = [&](const char* name) { return 100 * (value(speed, name) - 1); };
-    return rate(value(speed, "per_second")) +
-           (speed.contains("ratio")
-                ? fmt::format(", {:+.1f}% ({:+.1f} to {:+.1f})", percent("ratio"),
-                              percent("ratio_low"), percent("ratio_high"))
-                : "");
+std::string speed_cell(const Rates& speed) {
+    const auto percent = [](Figure ratio) { return 100 * (ratio.value_or(NAN) - 1); };
+    return rate(speed.per_second) +
+           (speed.ratio ? fmt::format(", {:+.1f}% ({:+.1f} to {:+.1f})", percent(speed.ratio),
+                                      percent(speed.ratio_low), percent(speed.ratio_high))
+                        : "");
 }
 
 /// Paired by chunk, with a 95% interval.
 std::string ppl_change_cell(const JudgedCase& judged) {
-    const auto count = static_cast<size_t>(value_or(judged.change, "chunks", 0));
+    const size_t count = judged.change.chunks;
     if (count < 2 || !judged.before) {
         return "";
     }
@@ -41,20 +40,21 @@ std::vector<Cells> preset_rows(const Diff& diff, const CaseId& scope) {
     std::vector<Cells> rows{{"preset", "outcome", "size, MiB", "PPL", "PPL change", "mean KLD",
                              "KLD change", "prompt tokens/s", "generated tokens/s"}};
     for (const JudgedCase* original : scored_cases(diff, scope)) {
-        const Metrics prompt = speed_of(diff, *original, "prompt");
-        if (original->outcome == Outcome::identical && prompt.empty()) {
+        const Rates prompt = speed_of(diff, *original, "prompt");
+        if (original->outcome == Outcome::identical && !prompt.per_second) {
             continue;
         }
-        const bool paired = value_or(original->change, "chunks", 0) > 0;
+        const bool paired = original->change.chunks > 0;
         const JudgedCase judged = paired ? as_paired(*original) : *original;
-        const auto error = [&](const char* name) {
-            return paired ? "" : shown(value(judged.result.figures, name), " ± {:.2g}");
+        const auto error = [&](Figure Scores::*field) {
+            return paired ? "" : shown(judged.result.scores().*field, " ± {:.2g}");
         };
         rows.push_back(row_start(
-            judged, {figure(judged, "size_bytes", "{:.2f}", 0x1p-20),
-                     figure(judged, "ppl", "{:#.6g}") + error("ppl_error"), ppl_change_cell(judged),
-                     figure(judged, "kld_mean", "{:#.4g}") + error("kld_mean_error"),
-                     change_cells(judged.change)[0], speed_cell(prompt),
+            judged, {figure(judged, &Scores::size_bytes, "{:.2f}", 0x1p-20),
+                     figure(judged, &Scores::ppl, "{:#.6g}") + error(&Scores::ppl_error),
+                     ppl_change_cell(judged),
+                     figure(judged, &Scores::kld_mean, "{:#.4g}") + error(&Scores::kld_mean_error),
+                     change_cells(judged.change.loss)[0], speed_cell(prompt),
                      speed_cell(speed_of(diff, judged, "generation"))}));
     }
     return rows;
@@ -75,15 +75,16 @@ std::vector<Cells> quantizer_rows(const Diff& diff, const SourceChange& change) 
     std::vector<Cells> rows{
         {"type", "outcome", "RMSE", "weighted RMSE, with an imatrix", "weights quantized/s"}};
     for (const auto& [type, outcome] : worst) {
-        const auto error = [&, &type = type](const char* way, const char* name) {
+        const auto error = [&, &type = type](const char* way, Figure QuantizerErrors::*field) {
             const JudgedCase* bulk = diff.find(CaseId(Family::quantizers, type, "bulk") / way);
-            return bulk == nullptr ? "" : figure(*bulk, name, "{:#.5g}");
+            return bulk == nullptr ? "" : figure(*bulk, field, "{:#.5g}");
         };
         const JudgedCase* speed = diff.find(CaseId(Family::speed, type, "quantize"));
         if (outcome != Outcome::identical || (edited && speed != nullptr)) {
-            rows.push_back({type, std::string(name_of(outcome)), error("none", "rmse"),
-                            error("ordinary", "weighted_rmse"),
-                            speed_cell(speed == nullptr ? Metrics() : speed->result.figures)});
+            rows.push_back({type, std::string(name_of(outcome)),
+                            error("none", &QuantizerErrors::rmse),
+                            error("ordinary", &QuantizerErrors::weighted_rmse),
+                            speed_cell(speed == nullptr ? Rates() : speed->result.as<Rates>())});
         }
     }
     return rows;
@@ -119,7 +120,7 @@ Cells change_lines(const Diff& diff) {
         }
         add(file.not_executed, "not executed");
         for (const auto& [why, numbers] : file.not_compiled) {
-            add(numbers, "not compiled (" + why + ")");
+            add(numbers, "not compiled (" + why.text() + ")");
         }
         add(file.not_traced, "not traced");
         lines.push_back(fmt::format("{}: {}", file.path, fmt::join(parts, "; ")));

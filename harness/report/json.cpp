@@ -49,7 +49,7 @@ Json case_json(const JudgedCase& judged) {
     }
     if (judged.before && judged.outcome != Outcome::identical) {
         json["before"] = columns_of(*judged.before);
-        json["change"] = judged.change;
+        json["change"] = columns_of(judged.change);
     }
     for (const auto& [name, tensor] : result.tensors) {
         Json& entry = json["tensors"][name] = {
@@ -68,7 +68,7 @@ Json unchecked_json(const std::vector<Unchecked>& unchecked) {
     constexpr std::array kEffects = {"blocking", "worth knowing", "not applicable"};
     for (const auto& [id, why, effect, expected] : unchecked) {
         list.push_back({{"id", id},
-                        {"why", why},
+                        {"why", why.text()},
                         {"effect", kEffects.at(static_cast<size_t>(effect))},
                         {"expected", expected}});
     }
@@ -120,14 +120,16 @@ Json change_json(const SourceChange& change) {
             continue;
         }
         std::set<int> not_compiled;
+        std::map<std::string, Lines> by_reason;
         for (const auto& [why, lines] : file.not_compiled) {
+            by_reason[why.text()] = lines;
             not_compiled.insert(lines.begin(), lines.end());
         }
         json["files"].push_back({{"path", file.path},
                                  {"executed", file.executed},
                                  {"not_executed", file.not_executed},
                                  {"not_compiled", not_compiled},
-                                 {"why_not_compiled", file.not_compiled},
+                                 {"why_not_compiled", by_reason},
                                  {"not_traced", file.not_traced},
                                  {"executed_on", file.executed_on}});
     }
@@ -155,7 +157,7 @@ Json bisection_json(const Bisection& found) {
 std::string json_report(const Diff& diff) {
     Json report{
         {"format", kReportFormat},
-        {"verdict", verdict_of(diff).word},
+        {"verdict", name_of(diff.decision())},
         {"signature", diff.signature},
         {"provenance", diff.provenance},
         {"baseline_provenance", diff.baseline_provenance},
@@ -172,7 +174,7 @@ std::string json_report(const Diff& diff) {
                            {"beaten_by_smaller", beaten_by ? Json(*beaten_by) : Json()}};
         }
         if (const auto cost = diff.costs.find(judged.result.id); cost != diff.costs.end()) {
-            one["cost"] = cost->second;
+            one["cost"] = columns_of(cost->second);
             one["cost"]["against"] = judged.result.id.in_plain_setting();
         }
     }

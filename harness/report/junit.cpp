@@ -37,7 +37,8 @@ std::string junit_report(const Diff& diff) {
             cases += fmt::format("<system-out>{}</system-out>", message);
         }
         if (!judged.unchecked.empty()) {
-            cases += fmt::format("<system-err>unchecked: {}</system-err>", xml(judged.unchecked));
+            cases +=
+                fmt::format("<system-err>unchecked: {}</system-err>", xml(judged.unchecked.text()));
         }
         cases += "</testcase>\n";
     }

@@ -20,18 +20,15 @@ struct Bar {
 
 /// Nothing where the baseline's KLD is too near 0 for a percentage.
 std::optional<Bar> bar_of(const JudgedCase& judged) {
-    const Metrics& change = judged.change;
-    const std::string kind = change.contains("kld_margin") ? "kld" : "nll";
-    const double level = value(change, "kld_before");
-    if (kind == "kld" && !(level > change.at("kld_margin"))) {
+    const LossChange& loss = *judged.change.loss;
+    if (loss.kld_before && !(*loss.kld_before > loss.margin)) {
         return std::nullopt;
     }
-    const auto percent = [&](const char* end) {
-        const double nats = change.at(kind + end);
-        return 100 * (kind == "kld" ? std::max(nats / level, -1.0) : std::expm1(nats));
+    const auto percent = [&](double nats) {
+        return 100 * (loss.kld_before ? std::max(nats / *loss.kld_before, -1.0) : std::expm1(nats));
     };
-    return Bar{&judged, percent("_change_low"), percent("_change"), percent("_change_high"),
-               percent("_margin")};
+    return Bar{&judged, percent(loss.low), percent(loss.estimate), percent(loss.high),
+               percent(loss.margin)};
 }
 
 /// Tensors outside the layers are in a column of their own, which is -1.
@@ -93,7 +90,7 @@ std::string change_plot(const Diff& diff) {
     std::vector<Bar> bars;
     int left_out = 0;
     for (const JudgedCase& judged : diff.cases) {
-        if (judged.change.contains("kld_margin") || judged.change.contains("nll_margin")) {
+        if (judged.change.loss) {
             const std::optional<Bar> bar = bar_of(judged);
             bars.insert(bars.end(), bar ? 1 : 0, bar.value_or(Bar()));
             left_out += bar ? 0 : 1;
@@ -142,7 +139,7 @@ std::string change_plot(const Diff& diff) {
              high > kMostPercent ? std::vector{-5.0, 5.0} : std::vector<double>()) {
             svg.line(x(high) - 8, y + side, x(high), y, style);
         }
-        svg.text(x.to + 6, y + 4, change_cells(judged->change).front());
+        svg.text(x.to + 6, y + 4, change_cells(judged->change.loss).front());
         y += 18;
     }
     return svg.finish();

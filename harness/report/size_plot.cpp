@@ -34,8 +34,8 @@ struct Curves {
 
 /// Unquantized files would squeeze the rest into a corner.
 bool is_shown(const Result& result) {
-    const double bits = value(result.figures, "bits_per_weight");
-    const double kld = value(result.figures, "kld_mean");
+    const double bits = result.scores().bits_per_weight.value_or(0);
+    const double kld = result.scores().kld_mean.value_or(0);
     return result.status == Status::ok && bits > 0 && bits < 16 && kld > 0 && std::isfinite(kld) &&
            !result.id.is_variation();
 }
@@ -45,7 +45,7 @@ Curves curves_of(const Diff& diff, const CaseId& scope) {
     std::erase_if(cases, [](const JudgedCase* c) { return !is_shown(c->result); });
     const auto all_above = [&](double bytes) {
         const auto above = [&](const Result& result) {
-            return value(result.figures, "size_bytes") > bytes;
+            return result.scores().size_bytes.value_or(0) > bytes;
         };
         return std::ranges::all_of(cases, [&](const JudgedCase* c) {
             return above(c->result) && (!c->before || !is_shown(*c->before) || above(*c->before));
@@ -53,19 +53,19 @@ Curves curves_of(const Diff& diff, const CaseId& scope) {
     };
     const bool sized = all_above(0);
     const bool large = all_above(0x1p29);
-    const auto file_of = [&](const JudgedCase& judged, const Metrics& figures,
+    const auto file_of = [&](const JudgedCase& judged, const Scores& figures,
                              std::string_view style) {
-        return File{case_name(judged), style,
-                    sized ? figures.at("size_bytes") / (large ? 0x1p30 : 0x1p20)
-                          : figures.at("bits_per_weight"),
-                    figures.at("kld_mean"), std::fmax(value(figures, "kld_mean_error"), 0)};
+        return File{
+            case_name(judged), style,
+            sized ? *figures.size_bytes / (large ? 0x1p30 : 0x1p20) : *figures.bits_per_weight,
+            *figures.kld_mean, figures.kld_mean_error.value_or(0)};
     };
     Curves curves{large ? "file size, GiB" : sized ? "file size, MiB" : "bits per weight"};
     bool moved = false;
     for (const JudgedCase* judged : cases) {
-        curves.now.push_back(file_of(*judged, judged->result.figures, style_of(judged->outcome)));
+        curves.now.push_back(file_of(*judged, judged->result.scores(), style_of(judged->outcome)));
         if (judged->before && is_shown(*judged->before)) {
-            curves.before.push_back(file_of(*judged, judged->before->figures, "faint"));
+            curves.before.push_back(file_of(*judged, judged->before->scores(), "faint"));
             moved |= judged->outcome != Outcome::identical;
         }
     }

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "harness/judge/change.h"
 #include "harness/judge/judge.h"
+#include "harness/judge/source_gaps.h"
 #include "harness/report/card.h"
 #include "harness/report/cells.h"
 #include "harness/report/cpu_table.h"
@@ -22,35 +22,36 @@ std::vector<Cells> model_rows(const Diff& diff, const CaseId& scope) {
     const double usual =
         parse_number(field_of(diff.protocols.at(scope), "chunks")).value_or(INFINITY);
     for (const JudgedCase* original : scored_cases(diff, scope)) {
-        const double chunks = value(original->change, "chunks");
+        const auto chunks = static_cast<double>(original->change.chunks);
         const JudgedCase judged = chunks > usual ? as_paired(*original) : *original;
-        const Cells change = change_cells(judged.change);
+        const Cells change = change_cells(judged.change.loss);
         rows.push_back(row_start(
             judged,
-            {figure(judged, "bits_per_weight", "{:.2f}"), figure(judged, "ppl", "{:#.6g}"),
-             figure(judged, "kld_mean", "{:#.4g}"), figure(judged, "same_top", "{:.2f}%", 100),
-             change[0], change[1], chunks > usual ? shown(chunks, "{}") : ""}));
-        rows[0][6] = judged.change.contains("nll_margin") ? "PPL change" : rows[0][6];
+            {figure(judged, &Scores::bits_per_weight, "{:.2f}"),
+             figure(judged, &Scores::ppl, "{:#.6g}"), figure(judged, &Scores::kld_mean, "{:#.4g}"),
+             figure(judged, &Scores::same_top, "{:.2f}%", 100), change[0], change[1],
+             chunks > usual ? shown(chunks, "{}") : ""}));
+        rows[0][6] = judged.change.loss && !judged.change.of_kld() ? "PPL change" : rows[0][6];
     }
     return rows;
 }
 
-std::string flips(const Metrics& metrics) {
-    return metrics.contains("flips_lost") ? fmt::format("{} lost, {} won", metrics.at("flips_lost"),
-                                                        value(metrics, "flips_won"))
-                                          : "";
+std::string flips(Figure lost, Figure won) {
+    return shown(lost, "{} lost, ") + shown(won, "{} won");
 }
 
 std::vector<Cells> benchmark_rows(const Diff& diff, const CaseId& scope) {
     std::vector<Cells> rows{{"benchmark", "outcome", "tasks", "accuracy", "95% interval",
                              "against the reference", "against the baseline"}};
     for (const JudgedCase& judged : diff.cases_of(scope)) {
-        if (const Metrics& metrics = judged.result.figures; metrics.contains("accuracy")) {
-            rows.push_back(row_start(
-                judged, {figure(judged, "tasks", "{}"), figure(judged, "accuracy", "{:.2f}%", 100),
-                         fmt::format("{:.1f} to {:.1f}%", 100 * value(metrics, "accuracy_low"),
-                                     100 * value(metrics, "accuracy_high")),
-                         flips(metrics), flips(judged.change)}));
+        if (const auto& own = judged.result.as<TaskScores>(); own.accuracy) {
+            const std::optional<Flips>& moved = judged.change.flips;
+            rows.push_back(row_start(judged, {figure(judged, &TaskScores::tasks, "{}"),
+                                              figure(judged, &TaskScores::accuracy, "{:.2f}%", 100),
+                                              shown(own.accuracy_low, "{:.1f} to ", 100) +
+                                                  shown(own.accuracy_high, "{:.1f}%", 100),
+                                              flips(own.flips_lost, own.flips_won),
+                                              moved ? flips(moved->lost, moved->won) : ""}));
         }
     }
     return rows;
@@ -59,12 +60,11 @@ std::vector<Cells> benchmark_rows(const Diff& diff, const CaseId& scope) {
 std::vector<Cells> speed_rows(const Diff& diff) {
     std::vector<Cells> rows{{"work", "outcome", "before", "now", "ratio", "interval"}};
     for (const JudgedCase& judged : diff.cases) {
-        if (const Metrics& metrics = judged.result.figures; metrics.contains("per_second")) {
+        if (const auto& own = judged.result.as<Rates>(); own.per_second) {
             rows.push_back(row_start(
-                judged, {rate(value(metrics, "before_per_second")), rate(metrics.at("per_second")),
-                         shown(value(metrics, "ratio"), "{:.3f}"),
-                         shown(value(metrics, "ratio_low"), "{:.3f} to ") +
-                             shown(value(metrics, "ratio_high"), "{:.3f}")}));
+                judged,
+                {rate(own.before_per_second), rate(own.per_second), shown(own.ratio, "{:.3f}"),
+                 shown(own.ratio_low, "{:.3f} to ") + shown(own.ratio_high, "{:.3f}")}));
         }
     }
     return rows;
@@ -75,11 +75,12 @@ std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCa
     std::ranges::transform(cases, std::back_inserter(rows[0]),
                            [](const JudgedCase* c) { return case_name(*c); });
     const auto add = [&](const std::string& label, const char* format,
-                         const std::function<double(const JudgedCase&, bool old)>& pick) {
+                         const std::function<Figure(const JudgedCase&, bool old)>& pick,
+                         double scale = 1) {
         for (const bool old : {true, false}) {
             Cells row{label, old ? "old" : "new"};
             std::ranges::transform(cases, std::back_inserter(row), [&](const JudgedCase* c) {
-                return shown(pick(*c, old), format);
+                return shown(pick(*c, old), format, scale);
             });
             if (std::any_of(row.begin() + 2, row.end(),
                             [](const std::string& cell) { return !cell.empty(); })) {
@@ -87,22 +88,22 @@ std::vector<Cells> scoreboard(const Diff& diff, const std::vector<const JudgedCa
             }
         }
     };
-    const auto metric = [](const char* name, double scale) {
+    const auto score = [](Figure Scores::*field) {
         return [=](const JudgedCase& c, bool old) {
-            return scale * value(!old       ? c.result.figures
-                                 : c.before ? c.before->figures
-                                            : Metrics(),
-                                 name);
+            return !old       ? c.result.scores().*field
+                   : c.before ? c.before->scores().*field
+                              : Figure();
         };
     };
-    add("PPL", "{:#.6g}", metric("ppl", 1));
-    add("mean KLD", "{:#.4g}", metric("kld_mean", 1));
-    add("size, MiB", "{:.2f}", metric("size_bytes", 0x1p-20));
-    add("bits/weight", "{:.2f}", metric("bits_per_weight", 1));
+    add("PPL", "{:#.6g}", score(&Scores::ppl));
+    add("mean KLD", "{:#.4g}", score(&Scores::kld_mean));
+    add("size, MiB", "{:.2f}", score(&Scores::size_bytes), 0x1p-20);
+    add("bits/weight", "{:.2f}", score(&Scores::bits_per_weight));
     for (const std::string kind : {"prompt", "generation", "device-prompt", "device-generation"}) {
         add(replace_all(kind.starts_with("device") ? kind : "CPU " + kind, "-", " ") + ", tokens/s",
             "{:.1f}", [&](const JudgedCase& c, bool old) {
-                return value(speed_of(diff, c, kind), old ? "before_per_second" : "per_second");
+                const Rates rates = speed_of(diff, c, kind);
+                return old ? rates.before_per_second : rates.per_second;
             });
     }
     return rows;
@@ -116,13 +117,9 @@ std::vector<const JudgedCase*> weight_cases(const Diff& diff, const CaseId& scop
 
 }  // namespace
 
-double value(const Metrics& metrics, const std::string& name) {
-    return value_or(metrics, name, NAN);
-}
-
 bool scored(const JudgedCase& judged) {
     return judged.result.status == Status::ok &&
-           (judged.result.figures.contains("ppl") || judged.result.figures.contains("kld_mean"));
+           (judged.result.scores().ppl || judged.result.scores().kld_mean);
 }
 
 std::string case_name(const JudgedCase& judged) {
@@ -137,29 +134,21 @@ std::vector<const JudgedCase*> scored_cases(const Diff& diff, const CaseId& scop
         }
     }
     std::ranges::stable_sort(cases, {}, [](const JudgedCase* c) {
-        return std::fmax(value(c->result.figures, "bits_per_weight"), 0);
+        return c->result.scores().bits_per_weight.value_or(0);
     });
     return cases;
 }
 
-Cells change_cells(const Metrics& change) {
-    const std::string kind = change.contains("kld_margin") ? "kld" : "nll";
-    if (!change.contains(kind + "_margin")) {
+Cells change_cells(const std::optional<LossChange>& loss) {
+    if (!loss) {
         return {"", ""};
     }
-    const double level = value(change, "kld_before");
-    const auto show = [&](double nats) {
-        return kind == "kld" ? change_text(nats, level, change.at("kld_margin"))
-                             : ppl_change_text(nats);
-    };
-    const double estimate = change.at(kind + "_change");
-    const double low = change.at(kind + "_change_low");
-    const double high = change.at(kind + "_change_high");
     // A ratio of perplexities has no even interval, and KLD cannot fall below 0.
-    const bool even = kind == "kld" && low > -level;
-    return {show(estimate) + (even ? " ± " + show(high - estimate).substr(1)
-                                   : fmt::format(", {} to {}", show(low), show(high))),
-            show(change.at(kind + "_change_detectable")).substr(1)};
+    const bool even = loss->kld_before && loss->low > -*loss->kld_before;
+    return {loss->text(loss->estimate) +
+                (even ? " ± " + loss->text(loss->high - loss->estimate).substr(1)
+                      : fmt::format(", {} to {}", loss->text(loss->low), loss->text(loss->high))),
+            loss->text(loss->detectable).substr(1)};
 }
 
 std::vector<Table> tables_of(const Diff& diff) {
@@ -214,21 +203,21 @@ std::vector<Table> new_type_tables(const Diff& diff, const std::string& preset) 
         for (auto at = cases.begin(); at != cases.end(); ++at) {
             names.push_back(case_name(**at));
             if (own != cases.end() && (std::abs(at - own) <= kNeighbours || at == unquantized)) {
-                const auto of = [&](const char* name, const char* format, double scale = 1) {
-                    return shown(scale * value((*at)->result.figures, name), format);
-                };
+                const Scores& scores = (*at)->result.scores();
                 rows.push_back(
                     {names.back(),
                      at == own           ? "new type"
                      : at == unquantized ? "unquantized"
                      : at < own          ? "smaller"
                                          : "larger",
-                     of("bits_per_weight", "{:.2f}"), of("size_bytes", "{:.2f}", 0x1p-20),
-                     of("ppl", "{:#.6g}") + of("ppl_error", " ± {:.2g}"), of("ppl_ratio", "{:.4f}"),
-                     of("kld_mean", "{:#.4g}") + of("kld_mean_error", " ± {:.2g}"),
-                     of("kld_p99", "{:#.3g}"), of("same_top", "{:.2f}%", 100),
-                     rate(value(speed_of(diff, **at, "prompt"), "per_second")),
-                     rate(value(speed_of(diff, **at, "generation"), "per_second"))});
+                     shown(scores.bits_per_weight, "{:.2f}"),
+                     shown(scores.size_bytes, "{:.2f}", 0x1p-20),
+                     shown(scores.ppl, "{:#.6g}") + shown(scores.ppl_error, " ± {:.2g}"),
+                     shown(scores.ppl_ratio, "{:.4f}"),
+                     shown(scores.kld_mean, "{:#.4g}") + shown(scores.kld_mean_error, " ± {:.2g}"),
+                     shown(scores.kld_p99, "{:#.3g}"), shown(scores.same_top, "{:.2f}%", 100),
+                     rate(speed_of(diff, **at, "prompt").per_second),
+                     rate(speed_of(diff, **at, "generation").per_second)});
             }
         }
         add_table(tables, {scope, protocol_line(protocol), rows});

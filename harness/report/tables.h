@@ -17,9 +17,6 @@ struct Table {
     std::string command;
 };
 
-/// NaN if there is no such metric.
-double value(const Metrics& metrics, const std::string& name);
-
 /// Whether the case has a perplexity or a KLD.
 bool scored(const JudgedCase& judged);
 
@@ -30,7 +27,7 @@ std::string case_name(const JudgedCase& judged);
 std::vector<const JudgedCase*> scored_cases(const Diff& diff, const CaseId& scope);
 
 /// The paired change with its interval, and the smallest change that the run could have seen.
-Cells change_cells(const Metrics& change);
+Cells change_cells(const std::optional<LossChange>& loss);
 
 /// Each model's figures, grid and benchmarks, then speed. A row is a case: its name, its outcome
 /// or without a baseline its rank, and figures.

@@ -81,27 +81,9 @@ class Page {
     const View& view_;
 };
 
-/// The command that names the tensors behind a model's loss, where its replay can be made into one.
-std::string explain_command(const JudgedCase& judged) {
-    const std::string& replay = judged.replay;
-    const bool possible =
-        judged.result.kind == Kind::score && judged.outcome == Outcome::regressed &&
-        (replay.starts_with("quantgate check ") || replay.starts_with("quantgate compare ")) &&
-        replay.find(" --before-headers ") == std::string::npos &&
-        replay.find(" --speed") == std::string::npos;
-    const size_t flags = replay.find(' ', replay.find(' ') + 1);
-    const bool pooled = value_or(judged.change, "kld_pooled_models", 1) > 1;
-    const size_t end = pooled ? replay.size() : replay.rfind(" --filter ");
-    return !possible ? ""
-                     : "quantgate explain " + shell_word(judged.result.id.str()) +
-                           replay.substr(flags, end - flags);
-}
-
 /// How many cases have the outcome, and the one that says most: the largest move in KLD, if any.
 std::string summary_of(const Diff& diff, Outcome outcome) {
-    const auto size = [](const JudgedCase& c) {
-        return std::abs(value_or(c.change, "kld_change", 0)) / value_or(c.change, "kld_margin", 1);
-    };
+    const auto size = [](const JudgedCase& c) { return std::abs(c.change.kld_in_margins()); };
     const JudgedCase* example = nullptr;
     size_t count = 0;
     for (const JudgedCase& judged : diff.cases) {
@@ -125,7 +107,7 @@ void add_failures(const Diff& diff, size_t most, Page& page) {
     for (const Finding& finding : findings(diff)) {
         if (finding.example->fails && ++count <= most) {
             page.finding(finding);
-            if (const std::string next = explain_command(*finding.example);
+            if (const std::string& next = finding.example->explain;
                 !next.empty() && !diff.explanation) {
                 page.line("", "cause:  " + next);
             }

@@ -60,14 +60,14 @@ std::string conditions_of(const Outline& outline, const FileTrace& trace, int li
     return fmt::to_string(fmt::join(needs.rbegin(), needs.rend(), " and "));
 }
 
-std::string why_not_compiled(const EditedFile& file, const FileTrace& trace, int line) {
+std::string needed_for(const EditedFile& file, const FileTrace& trace, int line) {
     const OptionalBackend* backend = optional_backend_of(file.path);
     const std::string conditions = conditions_of(file.outline, trace, line);
     if (trace.compiled ||
         (backend != nullptr && backend->folder.starts_with("arch/") && !conditions.empty())) {
-        return conditions.empty() ? "" : "needs " + conditions;
+        return conditions;
     }
-    return "needs " + (backend != nullptr ? backend->name : "a build that compiles this file");
+    return backend != nullptr ? backend->name : "a build that compiles this file";
 }
 
 /// gcov counts one line of a statement, and none of a plain declaration. Such a line goes by the
@@ -221,11 +221,11 @@ ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace, const Exe
     for (const int line : file.lines) {
         if (!trace.traceable && (on_its_device || trace.compiled)) {
             (on_its_device ? sorted.not_traced : sorted.not_executed).push_back(line);
-        } else if (const std::string why = why_not_compiled(file, trace, line); !why.empty()) {
-            sorted.not_compiled[why].push_back(line);
+        } else if (const std::string why = needed_for(file, trace, line); !why.empty()) {
+            sorted.not_compiled[{why}].push_back(line);
         } else if (const auto gone = file.deleted_branches.find(line);
                    gone != file.deleted_branches.end()) {
-            sorted.not_compiled["removes the code for " + gone->second].push_back(line);
+            sorted.not_compiled[{gone->second, true}].push_back(line);
         } else {
             (is_executed(file, trace, exercised, line) ? sorted.executed : sorted.not_executed)
                 .push_back(line);

@@ -34,7 +34,6 @@ Fields provenance_after(const Run& kept, const Run& run) {
     Fields fields = run.provenance;
     fields["role"] = "baseline";
     fields.erase("plan");
-    fields.erase("one_of");
     const auto has_kernels = [&](const Run& side) {
         return std::ranges::any_of(side.results, [&](const auto& entry) {
             return entry.second.kind == Kind::kernel && entry.second.status == Status::ok &&
@@ -43,7 +42,7 @@ Fields provenance_after(const Run& kept, const Run& run) {
     };
     if (has_kernels(kept) && !same_kernels(kept, run)) {
         const std::string own = field_of(kept.provenance, "instruction_sets");
-        fields["instruction_sets"] = has_kernels(run) || own.empty() ? kMixed : own;
+        fields["instruction_sets"] = has_kernels(run) ? kMixed : own;
     }
     // A baseline may list further versions that it has been checked against.
     if (const std::string listed = field_of(kept.provenance, "headers");

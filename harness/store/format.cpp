@@ -56,15 +56,17 @@ TableLines cases_table(const Run& run, Family family) {
         if (id.family() != family) {
             continue;
         }
-        Fields& row =
-            rows.emplace_back(Fields{{"id", id},
-                                     {"type", result.type},
-                                     {"status", kStatuses[static_cast<size_t>(result.status)]},
-                                     {"answers", result.answers},
-                                     {"cause", result.cause},
-                                     {"detail", result.detail},
-                                     {"reason", result.reason},
-                                     {"warning", result.warning}});
+        Fields& row = rows.emplace_back(
+            Fields{{"id", id},
+                   {"type", result.type},
+                   {"status", kStatuses[static_cast<size_t>(result.status)]},
+                   {kKindColumn, std::string(kKindNames.at(static_cast<size_t>(result.kind)))},
+                   {"answers", result.answers},
+                   {"mix", result.mix.text()},
+                   {"cause", result.cause},
+                   {"detail", result.detail},
+                   {"reason", result.reason},
+                   {"warning", result.warning}});
         for (const auto& [name, value] : columns_of(result)) {
             row[*metrics.insert(name).first] = fmt::format("{:.12g}", value);
         }
@@ -73,10 +75,13 @@ TableLines cases_table(const Run& run, Family family) {
         }
     }
     Cells columns = kKeyColumns;
+    columns.push_back(kKindColumn);
     columns.insert(columns.end(), metrics.begin(), metrics.end());
     columns.insert(columns.end(), hashes.begin(), hashes.end());
-    columns.insert(columns.end(), kTextColumns.begin() + (family == Family::models ? 0 : 1),
-                   kTextColumns.end());
+    std::ranges::copy_if(kTextColumns, std::back_inserter(columns), [&](const std::string& name) {
+        return name == "answers" ? family == Family::models
+                                 : name != "mix" || family == Family::files;
+    });
     // A baseline keeps its columns. New ones go last, and change no row that does not fill them.
     if (const auto kept = run.order.find(columns_of_table(name_of(family)));
         kept != run.order.end()) {
@@ -99,11 +104,11 @@ TableLines cases_table(const Run& run, Family family) {
     return table;
 }
 
-/// "0 1 2: non-finite value; 4: wrong result"
+/// "0 1 2: non-finite value; 4: wrong result". Any call is "*".
 std::string faults_text(const std::vector<CallFault>& faults) {
-    std::map<std::string, std::vector<int64_t>> calls;
+    std::map<std::string, Cells> calls;
     for (const CallFault& fault : faults) {
-        calls[fault.cause].push_back(fault.call);
+        calls[fault.cause].push_back(fault.call == kAnyCall ? "*" : std::to_string(fault.call));
     }
     Cells parts;
     for (const auto& [cause, numbers] : calls) {
@@ -115,8 +120,7 @@ std::string faults_text(const std::vector<CallFault>& faults) {
 std::string summary_table(const Run& run, const std::map<std::string, TableLines>& tables) {
     const bool by_type = is_baseline(run);
     std::map<std::string, std::string> blocks;  // the first is for what is of no type
-    blocks[""] = csv_line(kRunColumns) +
-                 csv_line({"format", std::to_string(by_type ? kBaselineFormat : kRunFormat)});
+    blocks[""] = csv_line(kRunColumns) + csv_line({"format", std::to_string(kFormat)});
     const auto add = [&](const std::string& field, const Cells& values,
                          const std::string& type = "") {
         for (const std::string& value : values) {
@@ -137,14 +141,15 @@ std::string summary_table(const Run& run, const std::map<std::string, TableLines
         add("shards", {std::to_string(run.selection.shards)});
     }
     add("warning", run.warnings);
-    add("verdict", {run.verdict.word});
+    add("verdict", {run.verdict.decision ? name_of(*run.verdict.decision) : ""});
+    add(std::string(kUnrecorded), {run.verdict.unrecorded.begin(), run.verdict.unrecorded.end()});
     for (const auto& [id, failure] : run.verdict.failures) {
         add(std::string(kFailed) + id.str(),
             {fmt::format("{} against {}: {}", name_of(failure.outcome), failure.against,
                          failure.detail)});
     }
     for (const auto& [id, why] : run.verdict.blocked) {
-        add(std::string(kBlocked) + id, {why});
+        add(std::string(kBlocked) + id, {why.text()});
     }
     add("expect", run.verdict.expected);
     for (const auto& [id, result] : run.results) {
@@ -186,14 +191,8 @@ std::string summary_table(const Run& run, const std::map<std::string, TableLines
 }  // namespace
 
 Fields to_tables(const Run& run) {
-    const bool sketched =
-        is_baseline(run) || std::ranges::any_of(run.results, [](const auto& entry) {
-            return std::ranges::any_of(entry.second.tensors, [](const auto& tensor) {
-                return tensor.second.sketch.has_value();
-            });
-        });
     Cells tensor_columns = kTensorColumns;
-    tensor_columns.resize(tensor_columns.size() + (sketched ? 1 : 0), kSketch);
+    tensor_columns.push_back(kSignedError);
     std::map<std::string, TableLines> tables{{"protocols", {kProtocolColumns, false}},
                                              {"chunks", {kChunkColumns, is_baseline(run)}},
                                              {"tensors", {tensor_columns, is_baseline(run)}}};
@@ -209,11 +208,9 @@ Fields to_tables(const Run& run) {
                                              brief(c.same_top), brief(c.kld_max)});
         }
         for (const auto& [name, tensor] : result.tensors) {
-            Cells cells = {id, name, tensor.type, fmt::format("{:.5g}", tensor.error),
-                           tensor.sha256};
-            cells.resize(tensor_columns.size(),
-                         tensor.sketch ? fmt::format("{:.3f}", *tensor.sketch) : "");
-            tables.at("tensors").add(result, cells);
+            tables.at("tensors").add(
+                result, {id, name, tensor.type, fmt::format("{:.5g}", tensor.error), tensor.sha256,
+                         tensor.signed_error ? fmt::format("{:.3f}", *tensor.signed_error) : ""});
         }
     }
     for (const FamilyEntry& entry : kFamilies) {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <set>
 
-#include "harness/record/secrets.h"
 #include "harness/store/format.h"
 #include "harness/store/names.h"
+#include "harness/store/upgrade.h"
 
 namespace quantgate {
 
@@ -11,59 +11,44 @@ using namespace names;
 
 namespace {
 
-/// Format 1 has no column for the kind, which follows from the id. `set_column` marks an import.
-Kind kind_of(const CaseId& id, const std::string& type, bool has_reference) {
-    const std::string family = name_of(id.family());
-    const std::string leaf = id.part().empty() ? id.name() : id.part();
-    if (family != "models") {
-        return family == "kernels"         ? (leaf == "operations" ? Kind::survey : Kind::kernel)
-               : family == "files"         ? Kind::file
-               : family == "architectures" ? Kind::tiny_model
-               : family == "search"        ? Kind::search
-               : family == "speed"         ? Kind::speed
-               : leaf == "format" || leaf == "validation" ? Kind::format
-                                                          : Kind::quantizer;
+/// The place of the cell's word among the names.
+template <typename Enum, typename Names>
+Enum one_of(const Row& row, const std::string& column, const Names& names) {
+    const auto found = std::ranges::find(names, lower(row.text(column)));
+    if (found == names.end()) {
+        throw Error("{}: the {} '{}' is not one of {}", row.place, column, row.text(column),
+                    fmt::join(names, ", "));
     }
-    if (!id.part().empty()) {
-        return leaf == "paths"        ? Kind::paths
-               : leaf == "generation" ? Kind::generation
-                                      : Kind::benchmark;
-    }
-    return type == "tokenizer"  ? Kind::tokenizer
-           : type == kReference ? Kind::reference
-           : has_reference      ? Kind::score
-                                : Kind::perplexity;
+    return static_cast<Enum>(found - names.begin());
 }
 
 CaseId id_in(const Row& row) {
     return CaseId(row.text("id"));
 }
 
-Result read_case(const Row& row, bool has_reference) {
-    const auto status = std::ranges::find(kStatuses, lower(row.text("status")));
-    if (status == kStatuses.end()) {
-        throw Error("{}: the status '{}' is not one of {}", row.place, row.text("status"),
-                    fmt::join(kStatuses, ", "));
-    }
+Result read_case(const Row& row) {
     Result result{.id = id_in(row),
                   .type = row.text("type"),
-                  .kind = kind_of(id_in(row), row.text("type"), has_reference),
-                  .status = static_cast<Status>(status - kStatuses.begin()),
+                  .kind = one_of<Kind>(row, kKindColumn, kKindNames),
+                  .status = one_of<Status>(row, "status", kStatuses),
                   .cause = row.text("cause"),
                   .detail = row.text("detail"),
                   .reason = row.text("reason"),
                   .warning = row.text("warning"),
-                  .answers = lower(row.text("answers"))};
+                  .answers = lower(row.text("answers")),
+                  .mix = read_mix(row.text("mix"))};
+    Metrics numbers;
     for (const auto& [column, unused] : row.cells) {
         if (column.ends_with(kHashSuffix)) {
             result.hashes[column.substr(0, column.size() - kHashSuffix.size())] =
                 row.sha256(column);
-        } else if (std::ranges::count(kKeyColumns, column) +
-                       std::ranges::count(kTextColumns, column) ==
-                   0) {
-            set_column(result, column, row.number(column));
+        } else if (column != kKindColumn && std::ranges::count(kKeyColumns, column) +
+                                                    std::ranges::count(kTextColumns, column) ==
+                                                0) {
+            numbers[column] = row.number(column);
         }
     }
+    set_columns(result, std::move(numbers));
     // With no hashes on either side, a case would pass as identical. Only a search and a timing
     // have none.
     if (result.status == Status::ok && result.hashes.empty() && result.kind != Kind::search &&
@@ -78,9 +63,11 @@ std::vector<CallFault> read_faults(const Row& row) {
     for (const std::string& part : split(row.text("value"), ';')) {
         const size_t colon = part.find(':');
         for (const std::string& number : split(part.substr(0, colon), ' ')) {
-            const double call = Row{{{"call", number}}, row.place}.number("call");
-            faults.push_back({static_cast<int64_t>(std::clamp(call, 0.0, 0x1p53)),
-                              std::string(trim(part.substr(colon + 1)))});
+            const Row call{{{"call", number}}, row.place};
+            faults.push_back(
+                {number == "*" ? kAnyCall
+                               : static_cast<int64_t>(std::clamp(call.number("call"), 0.0, 0x1p53)),
+                 std::string(trim(part.substr(colon + 1)))});
         }
     }
     return faults;
@@ -100,14 +87,24 @@ Failure read_failure(const Row& row) {
             std::string(trim(text.substr(text.find(':') + 1)))};
 }
 
-/// A run's tables, each read once.
+/// "loss not ruled out: after 8 chunks ..."
+Why read_why(const std::string& text) {
+    const size_t colon = text.find(": ");
+    return {text.substr(0, colon), colon == std::string::npos ? "" : text.substr(colon + 2)};
+}
+
+/// A run's tables, each read once and brought to the newest format.
 class Tables {
   public:
-    explicit Tables(fs::path where) : folder(std::move(where)) {}
+    explicit Tables(fs::path where)
+        : folder(std::move(where)),
+          summary(read_table(file("run"), kRunColumns)),
+          upgrade(summary, folder) {}
 
     const std::vector<Row>& rows(const std::string& name, const Cells& columns) {
         if (!read_.contains(name)) {
             read_[name] = read_table(file(name), columns, &headers[name]);
+            upgrade.table(name, headers[name], read_[name]);
         }
         return read_.at(name);
     }
@@ -115,6 +112,8 @@ class Tables {
     [[nodiscard]] fs::path file(const std::string& name) const { return folder / (name + ".csv"); }
 
     fs::path folder;
+    std::vector<Row> summary;
+    Upgrade upgrade;
     std::map<std::string, Cells> headers;
 
   private:
@@ -136,6 +135,7 @@ class RunReader {
 
     Run read_summary_alone() {
         read_summary();
+        tables_.upgrade.run(run_);
         return run_;
     }
 
@@ -145,7 +145,7 @@ class RunReader {
         for (const auto& [own, family, needs] : kFamilies) {
             for (const Row& row : table(family, kKeyColumns)) {
                 if (id_in(row).family() != own ||
-                    !run_.results.emplace(id_in(row), read_case(row, has_reference(row))).second) {
+                    !run_.results.emplace(id_in(row), read_case(row)).second) {
                     throw Error("{}: the id '{}' is repeated, or does not belong in this file",
                                 row.place, row.text("id"));
                 }
@@ -166,9 +166,11 @@ class RunReader {
             note_order("tensors", row);
             owner(row).tensors[row.text("tensor")] = {
                 row.text("type"), row.sha256("sha256"), row.number("error"),
-                row.cells.contains(kSketch) ? std::optional(row.number(kSketch)) : std::nullopt};
+                row.cells.contains(kSignedError) ? std::optional(row.number(kSignedError))
+                                                 : std::nullopt};
         }
         require_own_protocols();
+        tables_.upgrade.run(run_);
         return std::move(run_);
     }
 
@@ -178,7 +180,7 @@ class RunReader {
     }
 
     void note_order(const std::string& table, const Row& row) {
-        if (format_ >= 3) {
+        if (is_baseline(run_)) {
             Cells& types = run_.order[table];
             const std::string type = lower(owner(row).type);
             types.insert(types.end(), types.empty() || types.back() != type ? 1 : 0, type);
@@ -186,15 +188,14 @@ class RunReader {
     }
 
     void read_protocols() {
-        for (const Row& row : format_ < 3 && only_ == nullptr
-                                  ? table("protocols", kProtocolColumns)
-                                  : tables_.rows("protocols", kProtocolColumns)) {
-            const std::string field = row.text("field");
-            const std::string value =
-                field == "env" ? shared_variables(row.text("value")) : row.text("value");
-            if (run_.protocols[CaseId(row.text("scope"))].emplace(field, value).first->second !=
-                value) {
-                contested_.insert(row.text("scope"));
+        for (const Row& row :
+             (!is_baseline(run_) || counts_.contains("protocols")) && only_ == nullptr
+                 ? table("protocols", kProtocolColumns)
+                 : tables_.rows("protocols", kProtocolColumns)) {
+            const CaseId scope(row.text("scope"));
+            const std::string value = row.text("value");
+            if (run_.protocols[scope].emplace(row.text("field"), value).first->second != value) {
+                contested_.insert(scope);
             }
         }
     }
@@ -205,7 +206,8 @@ class RunReader {
             const CaseId scope = id.scope();
             const std::set<std::string>& stated = digests_[protocol_field(result)];
             if (contested_.contains(scope) ||
-                (format_ >= 3 && !stated.contains(digest_of(run_.protocols[scope])))) {
+                (is_baseline(run_) && tables_.upgrade.had_digests() &&
+                 !stated.contains(digest_of(run_.protocols[scope])))) {
                 throw Error("{} does not have the protocol that {} was measured under; restore it, "
                             "or accept a new run",
                             tables_.file("protocols").string(), id);
@@ -218,11 +220,9 @@ class RunReader {
                                                      {"filter", &run_.selection.filters},
                                                      {"warning", &run_.warnings},
                                                      {"expect", &run_.verdict.expected}};
-        for (const Row& row : tables_.rows("run", kRunColumns)) {
+        for (const Row& row : tables_.summary) {
             const std::string field = row.text("field");
-            if (field == "format") {
-                format_ = row.number("value");
-            } else if (field.starts_with(kRowsOf)) {
+            if (field.starts_with(kRowsOf)) {
                 const std::string name = field.substr(kRowsOf.size());
                 const bool wanted =
                     only_ == nullptr || name.ends_with(std::string(kFor) + only_->type);
@@ -231,7 +231,7 @@ class RunReader {
                 digests_[field].insert(
                     lower(row.text("value")).substr(row.text("value").find(':') + 1));
             } else if (field.starts_with(kBlocked)) {
-                run_.verdict.blocked[field.substr(kBlocked.size())] = row.text("value");
+                run_.verdict.blocked[field.substr(kBlocked.size())] = read_why(row.text("value"));
             } else if (field == "shard" || field == "shards") {
                 (field == "shard" ? run_.selection.shard : run_.selection.shards) =
                     static_cast<int>(std::clamp(row.number("value"), 1.0, 1e6));
@@ -240,7 +240,9 @@ class RunReader {
             } else if (field.starts_with(kFailed)) {
                 run_.verdict.failures[CaseId(field.substr(kFailed.size()))] = read_failure(row);
             } else if (field == "verdict") {
-                run_.verdict.word = lower(row.text("value"));
+                run_.verdict.decision = one_of<Decision>(row, "value", kDecisionNames);
+            } else if (field == kUnrecorded) {
+                run_.verdict.unrecorded.emplace(row.text("value"));
             } else if (field == "file") {
                 run_.attachments[row.text("value")];
             } else if (field == "scope") {
@@ -251,14 +253,9 @@ class RunReader {
                 run_.arguments = row.text("value");
             } else if (lists.contains(field)) {
                 lists.at(field)->push_back(row.text("value"));
-            } else if (field != kTypeField) {
+            } else if (field != kTypeField && field != "format") {
                 run_.provenance[field] = row.text("value");
             }
-        }
-        if (format_ != 1 && format_ != 2 && format_ != kBaselineFormat) {
-            throw Error("{} has format {}, and this quantgate reads formats 1 to {}{}",
-                        tables_.folder.string(), format_, kBaselineFormat,
-                        format_ > kBaselineFormat ? "; upgrade it" : "");
         }
     }
 
@@ -277,12 +274,6 @@ class RunReader {
                         tables_.file(name).string(), rows.size(), counts_[name]);
         }
         return rows;
-    }
-
-    [[nodiscard]] bool has_reference(const Row& row) const {
-        const auto protocol = run_.protocols.find(CaseId(row.text("id")).scope());
-        return protocol == run_.protocols.end() || !protocol->second.contains("reference") ||
-               protocol->second.at("reference") != "no";
     }
 
     Result& owner(const Row& row) {
@@ -310,7 +301,6 @@ class RunReader {
 
     Tables& tables_;
     const CaseGroup* only_;
-    double format_ = 0;
     std::map<std::string, std::set<std::string>> digests_;
     std::set<std::string> contested_;  ///< Scopes with two values for a field.
     Run run_;
@@ -339,7 +329,7 @@ Salvage salvage_tables(const fs::path& folder) {
     };
     for (const auto& [own, family, needs] : kFamilies) {
         const std::string count = fmt::format("{}{}{}", kRowsOf, family, kFor);
-        for (const Row& row : tables.rows("run", kRunColumns)) {
+        for (const Row& row : tables.summary) {
             if (row.text("field").starts_with(count)) {
                 group(family, row.text("field").substr(count.size()));
             }

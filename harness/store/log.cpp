@@ -53,7 +53,6 @@ class LogReader {
         const std::string type = setting(text_, {"file type", "model ftype"});
         result_.type = imported.name = preset_name(type);
         if (!finite_) {
-            result_.figures.clear();
             result_.fail({"non-finite value", "the log's figures are NaN or infinite"});
         } else if (!benchmark_.empty()) {
             recover_answers(imported.protocol);
@@ -62,6 +61,7 @@ class LogReader {
             recover_chunks();
             result_.detail = describe(type);
             add_size();
+            result_.figures = with_columns(Scores(), figures_);
         }
         imported.result = result_;
         return imported;
@@ -102,12 +102,12 @@ class LogReader {
 
     void put(const std::string& name, const log_lines::Figure& figure) {
         if (std::isfinite(figure.value)) {
-            result_.figures[name] = figure.value;
+            figures_[name] = figure.value;
         }
         // A model against itself prints NaN for some errors.
         finite_ &= std::isfinite(figure.value) || name == "ln_ppl_correlation";
         if (figure.error && std::isfinite(*figure.error)) {
-            result_.figures[name + "_error"] = *figure.error;
+            figures_[name + "_error"] = *figure.error;
         } else if (!figure.error && (name == "ppl" || name == "kld_mean") && finite_) {
             throw Error("{} is not a whole log: its {} has lost its error", file_,
                         name == "ppl" ? "PPL" : "mean KLD");
@@ -151,11 +151,7 @@ class LogReader {
             throw Error("{} is not a whole log: it has the scores of {} tasks{}", file_, count,
                         stated.empty() ? "" : ", and not " + stated);
         }
-        const Accuracy accuracy = accuracy_of(result_.answers);
-        result_.figures = {{"tasks", static_cast<double>(running_.size())},
-                           {"accuracy", accuracy.estimate},
-                           {"accuracy_low", accuracy.low},
-                           {"accuracy_high", accuracy.high}};
+        result_.figures = scores_of(result_.answers);
         protocol[benchmark_] = count + " tasks";
         protocol.erase("chunks");
         for (const char* label : {" : loaded ", ": there are "}) {
@@ -181,8 +177,8 @@ class LogReader {
         if (contains(text_, "perplexity_v2: ")) {
             fields["scoring"] = "with --ppl-stride";
         }
-        if (result_.figures.contains("ppl_base")) {
-            fields["reference_ppl"] = fmt::format("{:.5g}", result_.figures.at("ppl_base"));
+        if (figures_.contains("ppl_base")) {
+            fields["reference_ppl"] = fmt::format("{:.5g}", figures_.at("ppl_base"));
         }
         std::erase_if(
             fields, [](const auto& entry) { return entry.second.empty() || entry.second == "0"; });
@@ -190,26 +186,26 @@ class LogReader {
     }
 
     void check_whole(Fields protocol) {
-        Metrics& figures = result_.figures;
         if (protocol.contains("scoring") && !running_.empty()) {
-            figures.emplace("ppl", last_estimate_);  // it prints no summary
+            figures_.emplace("ppl", last_estimate_);  // it prints no summary
         }
-        const bool has_summary = has_kld_ ? figures.contains("kld_mean") : figures.contains("ppl");
-        if (!has_summary || value_or(figures, "ppl", 1) <= 0 ||
+        const bool has_summary =
+            has_kld_ ? figures_.contains("kld_mean") : figures_.contains("ppl");
+        if (!has_summary || (figures_.contains("ppl") && figures_.at("ppl") <= 0) ||
             (!running_.empty() && protocol["chunks"] != std::to_string(running_.size()))) {
             throw Error("{} is not a whole log: it has {} chunks' estimates, and {} final {}",
                         file_, running_.size(), has_summary ? "a" : "no",
                         has_kld_ ? "mean KLD" : "figure");
         }
-        if (has_kld_ && !figures.contains("same_top")) {
+        if (has_kld_ && !figures_.contains("same_top")) {
             result_.warning = "the log ends before its last figure, 'Same top p'";
         }
     }
 
     /// A running mean times its count is a sum, and two sums differ by one chunk.
     void recover_chunks() {
-        if (!running_.empty() && result_.figures.contains("kld_mean")) {
-            running_.back().kld = result_.figures.at("kld_mean");  // it has one more digit
+        if (!running_.empty() && figures_.contains("kld_mean")) {
+            running_.back().kld = figures_.at("kld_mean");  // it has one more digit
         }
         ChunkRecord last;
         for (double n = 1; const ChunkRecord& means : running_) {
@@ -252,7 +248,7 @@ class LogReader {
         const std::string size = setting(text_, {"file size", "model size"});
         if (const auto bits = log_lines::figure_in(after(size, "("));
             bits && std::isfinite(bits->value)) {
-            result_.figures["bits_per_weight"] = bits->value;
+            figures_["bits_per_weight"] = bits->value;
         }
     }
 
@@ -260,6 +256,7 @@ class LogReader {
     std::string text_;
     std::string file_;
     std::string benchmark_;
+    Metrics figures_;  ///< As the log names them.
     bool has_kld_ = false;
     double last_estimate_ = 0;
     Result result_;

@@ -79,12 +79,14 @@ Run merge_shards(const std::vector<std::pair<std::string, Run>>& shards) {
             }
         }
         whole.verdict.failures.insert(shard.verdict.failures.begin(), shard.verdict.failures.end());
+        whole.verdict.unrecorded.insert(shard.verdict.unrecorded.begin(),
+                                        shard.verdict.unrecorded.end());
         // A change has run if it ran in any shard. Other gaps show in the results again.
         std::erase_if(whole.verdict.blocked, [&blocked = shard.verdict.blocked](const auto& gap) {
             return !blocked.contains(gap.first);
         });
-        if (shard.verdict.word == "error" && shard.verdict.blocked.empty()) {
-            whole.verdict.word = "error";
+        if (shard.verdict.decision == Decision::no_verdict && shard.verdict.blocked.empty()) {
+            whole.verdict.decision = Decision::no_verdict;
         }
         whole.attachments.insert(shard.attachments.begin(), shard.attachments.end());
         std::ranges::copy_if(shard.warnings, std::back_inserter(whole.warnings),
@@ -95,13 +97,12 @@ Run merge_shards(const std::vector<std::pair<std::string, Run>>& shards) {
     std::erase_if(whole.attachments,
                   [](const auto& file) { return file.first.starts_with(kShardsBaseline + "/"); });
     if (whole.selection.scopes.empty() && whole.verdict.blocked.empty() &&
-        whole.verdict.word.empty()) {
-        whole.verdict.word = first.verdict.word;  // the change had no code
+        !whole.verdict.decision) {
+        whole.verdict.decision = first.verdict.decision;  // the change had no code
     }
     whole.verdict.expected = first.verdict.expected;
     whole.selection.shard = whole.selection.shards = 0;
     whole.provenance.erase("plan");
-    whole.provenance.erase("one_of");
     return whole;
 }
 

@@ -11,10 +11,9 @@ namespace quantgate::names {
 
 using Cells = std::vector<std::string>;
 
-/// A baseline's differs in that it keeps each type's lines, and its counts of rows, apart. From
-/// format 3 on, each type also has a digest of each protocol that its rows were measured under.
-constexpr int kRunFormat = 1;
-constexpr int kBaselineFormat = 3;
+/// Of runs and baselines. A baseline keeps each type's lines apart, with their counts and a digest
+/// of each protocol that they were measured under.
+constexpr int kFormat = 3;
 constexpr std::string_view kProtocolOf = "protocol of ";
 inline const std::string kTypeField = "cases of";
 constexpr std::string_view kBlocked = "blocked ";
@@ -22,17 +21,19 @@ constexpr std::string_view kRowsOf = "rows of ";
 constexpr std::string_view kFor = " for ";
 constexpr std::string_view kHashSuffix = "_sha256";
 constexpr std::string_view kFaultsOf = "faults of ";
+constexpr std::string_view kUnrecorded = "unrecorded";
 constexpr std::string_view kFailed = "failed ";
 inline const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 inline const Cells kKeyColumns = {"id", "type", "status"};
-/// Only models have the first.
-inline const Cells kTextColumns = {"answers", "cause", "detail", "reason", "warning"};
+/// It follows those.
+inline const std::string kKindColumn = "kind";
+/// A table has the first two only where they are used.
+inline const Cells kTextColumns = {"answers", "mix", "cause", "detail", "reason", "warning"};
 inline const Cells kRunColumns = {"field", "value"};
 inline const Cells kProtocolColumns = {"scope", "field", "value"};
 inline const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};
 inline const Cells kTensorColumns = {"id", "tensor", "type", "error", "sha256"};
-/// A last column of the tensors, which the first release's runs lack.
-inline const std::string kSketch = "sketch";
+inline const std::string kSignedError = "sketch";  ///< It follows those.
 
 inline std::string columns_of_table(const std::string& name) {
     return "columns of " + name;

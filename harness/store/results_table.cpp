@@ -51,8 +51,7 @@ class TableImport {
         for (const std::string& name : kTableFigures) {
             read_figure(row, name, result);
         }
-        if (result.status == Status::ok && !result.figures.contains("ppl") &&
-            !result.figures.contains("kld_mean")) {
+        if (result.status == Status::ok && !result.scores().ppl && !result.scores().kld_mean) {
             return std::nullopt;
         }
         if (type.empty()) {
@@ -124,10 +123,11 @@ class TableImport {
         if ((name == "ppl" && figure->value < 1) || figure->error.value_or(0) < 0) {
             throw refuse("which it cannot be");
         }
-        result.figures[name] = factor * figure->value;
+        Metrics columns{{name, factor * figure->value}};
         if (figure->error && std::isfinite(*figure->error)) {
-            result.figures[name + "_error"] = factor * *figure->error;
+            columns[name + "_error"] = factor * *figure->error;
         }
+        result.figures = with_columns(result.scores(), columns);
     }
 
     const TextTable& table_;

@@ -88,9 +88,14 @@ void Connection::await_greeting(const std::string& program) {
 void Connection::fail(const protocol::Ending& ending) {
     const std::string rest = fmt::format("while {}{}", stage_, child_->last_words());
     refuse_to_blame_the_build(ending, rest);
+    // qemu 7.2 fails an assertion of its own on some of RISC-V's vector instructions.
+    const bool qemus = contains(rest, "last words: qemu-") && contains(rest, ": Assertion `");
     fault_ = ending.timed_out
-                 ? Fault{"hang", fmt::format("no progress for {} s {}", time_limit_, rest)}
-                 : Fault{ending.signal != 0 ? "crash" : "failure", describe(ending) + " " + rest};
+                 ? Fault{kHang, fmt::format("no progress for {} s {}", time_limit_, rest)}
+                 : Fault{qemus                ? kEmulatorCrash
+                         : ending.signal != 0 ? kCrash
+                                              : kGaveUp,
+                         describe(ending) + " " + rest, ending.signal};
     throw BuildFailure(*fault_);
 }
 

@@ -14,14 +14,15 @@ namespace {
 /// A search through the commits that change the libraries. Place 0 is the good one.
 class Search {
   public:
-    explicit Search(const Request& request)
-        : request_(request), builds_(request.source, request.options.cache) {
+    Search(const std::string& good, const std::string& bad, const SourceOptions& source,
+           const MeasureOptions& options, Criteria criteria)
+        : flags_(source_flags(source)),
+          options_(options),
+          criteria_(std::move(criteria)),
+          builds_(source, options.cache) {
         const Repository& repository = builds_.repository();
-        commits_ = {repository.revision(request.before.folder.string())};
-        const std::vector<Revision> all = repository.between(
-            commits_[0],
-            repository.revision(request.build.folder.empty() ? "HEAD"
-                                                             : request.build.folder.string()));
+        commits_ = {repository.revision(good)};
+        const std::vector<Revision> all = repository.between(commits_[0], repository.revision(bad));
         found_.commits = all.size();
         std::string last = builds_.key_of(commits_[0]);
         for (const Revision& commit : all) {
@@ -70,9 +71,9 @@ class Search {
     Evidence compare(size_t before, size_t after, bool shrink = false) {
         const Build old_libraries = builds_.build(commits_[before], "before");
         const Build new_libraries = builds_.build(commits_[after], "after");
-        Comparison comparison(request_, old_libraries, new_libraries, shrink);
-        return comparison.judge(source_flags(request_) +
-                                fmt::format(" --before {:.12} --after {:.12}",
+        Comparison comparison(options_, {}, old_libraries, new_libraries, shrink);
+        return comparison.judge(
+            criteria_, flags_ + fmt::format(" --before {:.12} --after {:.12}",
                                             commits_[before].commit.id, commits_[after].commit.id));
     }
 
@@ -86,20 +87,20 @@ class Search {
     }
 
     void narrow_to_failures(const Evidence& whole) {
-        SelectionOptions& selection = request_.options.selection;
+        SelectionOptions& selection = options_.selection;
         selection = {};
         for (const JudgedCase& judged : whole.cases) {
             if (judged.fails) {
                 selection.cases.insert(judged.result.id);
             }
             if (judged.outcome == Outcome::regressed && judged.result.kind != Kind::format &&
-                (judged.change.contains("kld_change") || judged.result.figures.contains("rmse"))) {
+                (judged.change.of_kld() || judged.result.as<QuantizerErrors>().rmse)) {
                 drifting_.push_back(&judged);
             }
         }
         // A model's figure says most.
         std::ranges::stable_sort(drifting_, std::greater(), [](const JudgedCase* c) {
-            return value_or(c->change, "kld_change", -1) / value_or(c->change, "kld_margin", 1);
+            return c->change.of_kld() ? c->change.kld_in_margins() : -1;
         });
     }
 
@@ -177,10 +178,13 @@ class Search {
     }
 
     static std::string movement_of(const JudgedCase& judged) {
-        const double old = judged.before ? value_or(judged.before->figures, "weighted_rmse", 0) : 0;
-        const double now = value_or(judged.result.figures, "weighted_rmse", 0);
+        const double old =
+            judged.before ? judged.before->as<QuantizerErrors>().weighted_rmse.value_or(0) : 0;
+        const double now = judged.result.as<QuantizerErrors>().weighted_rmse.value_or(0);
         return old > 0 && now > 0 ? fmt::format("weighted RMSE {:+.3f}%", 100 * (now / old - 1))
-                                  : judged.detail.substr(0, judged.detail.find(';'));
+               : judged.change.loss
+                   ? judged.change.loss->sentence(fmt::format("{} chunks", judged.change.chunks))
+                   : judged.detail;
     }
 
     Evidence finish(Evidence evidence) {
@@ -192,7 +196,9 @@ class Search {
         return evidence;
     }
 
-    Request request_;
+    std::string flags_;
+    MeasureOptions options_;
+    Criteria criteria_;
     SourceBuilds builds_;
     std::vector<Revision> commits_;
     std::map<size_t, Diff> verdicts_;  ///< Against the good commit.
@@ -208,7 +214,10 @@ Evidence bisect_command(const Request& request) {
         throw Error(
             "bisect stores no run; give --out to 'quantgate compare' on the commit it finds");
     }
-    return Search(request).run();
+    return Search(request.before.folder.string(),
+                  request.build.folder.empty() ? "HEAD" : request.build.folder.string(),
+                  request.source, request.options, request.criteria)
+        .run();
 }
 
 }  // namespace quantgate

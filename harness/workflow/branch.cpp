@@ -5,7 +5,7 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "harness/checks/speed.h"
-#include "harness/judge/change.h"
+#include "harness/judge/source_gaps.h"
 #include "harness/source/line_status.h"
 #include "harness/workflow/change_coverage.h"
 #include "harness/workflow/comparison.h"
@@ -17,10 +17,10 @@ namespace quantgate {
 namespace {
 
 /// `command` compares the same revisions, with no selection.
-std::string remedy_for(const ChangedFile& file, const Request& request,
+std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
                        const std::string& command) {
-    const SelectionOptions& selection = request.options.selection;
-    const bool narrowed = request.options.suite != "quick" || !selection.types.empty() ||
+    const SelectionOptions& selection = options.selection;
+    const bool narrowed = options.suite != "quick" || !selection.types.empty() ||
                           !selection.filters.empty() || !selection.group.empty() ||
                           selection.shards > 0;
     const OptionalBackend* backend = optional_backend_of(file.path);
@@ -34,31 +34,29 @@ std::string remedy_for(const ChangedFile& file, const Request& request,
         return "Run: " + command + (!flags.empty() ? flags : narrowed ? "" : " --suite nightly");
     }
     for (const auto& [why, lines] : file.not_compiled) {
-        return fmt::format("On a machine with {}, run: {}{}",
-                           why.substr(why.starts_with("needs ") ? 6 : 21), command, flags);
+        return fmt::format("On a machine with {}, run: {}{}", why.condition, command, flags);
     }
     return "";
 }
 
 /// For a change from which no library is made. Its run has no cases.
-Evidence unbuilt(const Request& request, const ChangeText& text, const Fields& before,
-                 const Revision& after) {
+Evidence unbuilt(const MeasureOptions& options, const Criteria& criteria, const fs::path& out,
+                 const ChangeText& text, const Fields& before, const Revision& after) {
     SourceChange change{text.uncounted, text.unrelated};
     std::vector<std::string> paths = text.unrelated;
     for (ChangedFile& file : change.files) {
-        file.remedy = remedy_for(file, request, "");
+        file.remedy = remedy_for(file, options, "");
         paths.push_back(file.path);
     }
     Run run{.provenance = {{"commit", after.commit.id + (after.edited ? "-dirty" : "")},
                            {"date", timestamp()}},
-            .selection = {.shard = request.options.selection.shard,
-                          .shards = request.options.selection.shards},
+            .selection = {.shard = options.selection.shard, .shards = options.selection.shards},
             .warnings = {fmt::format("nothing was built or measured, as the libraries are not made "
                                      "from any changed file ({})",
                                      first_few(paths, 3))}};
-    return store_judged(request,
+    return store_judged(out,
                         {.grounds = Grounds::no_code,
-                         .expectations = request.expectations,
+                         .expectations = criteria.expectations,
                          .provenance = run.provenance,
                          .baseline_provenance = before,
                          .warnings = run.warnings,
@@ -68,13 +66,7 @@ Evidence unbuilt(const Request& request, const ChangeText& text, const Fields& b
 
 }  // namespace
 
-bool compares_revisions(const Request& request) {
-    return !request.source.repository.empty() || !request.source.cmake_arguments.empty() ||
-           request.source.cpus != SourceOptions().cpus ||
-           !(fs::is_directory(request.before.folder) && fs::is_directory(request.build.folder));
-}
-
-Evidence compare_revisions(Request request) {
+Evidence compare_revisions_command(Request request) {
     const std::string before_name = request.before.folder.string();
     const std::string after_name = request.build.folder.string();
     if (!before_name.empty() && !after_name.empty() && request.source.repository.empty()) {
@@ -86,8 +78,8 @@ Evidence compare_revisions(Request request) {
             }
         }
     }
-    check_out(request);
-    require_cpus(request);
+    check_out(request.out, request.baseline);
+    require_cpus(request.source.cpus, request.options);
     const MeasureOptions& options = request.options;
     const Suite suite = suite_of(options);
     SourceBuilds builds(request.source, request.options.cache);
@@ -110,37 +102,41 @@ Evidence compare_revisions(Request request) {
     }
     const ChangeText text = read_change(repository, before, after);
     std::ranges::copy(repository.expectations(before, after),
-                      std::back_inserter(request.expectations));
+                      std::back_inserter(request.criteria.expectations));
     if (!text.touches_libraries) {
-        return unbuilt(request, text, base_fields, after);
+        return unbuilt(options, request.criteria, request.out, text, base_fields, after);
     }
 
     const Build old_libraries = builds.build(before, "before");
     const Build new_libraries = builds.build(after, "after");
-    Comparison comparison(request, old_libraries, new_libraries);
+    Comparison comparison(options, request.baseline, old_libraries, new_libraries);
     const std::string sides =
-        source_flags(request) + fmt::format(" --before {:.12}", before.commit.id) +
+        source_flags(request.source) + fmt::format(" --before {:.12}", before.commit.id) +
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
     SourceChange change = trace_change(text, builds, after, comparison.after(),
                                        {suite, options.selection, options.worker, options.cache});
     // The comment for a pull request needs speeds. Other formats are not made to wait for them.
-    if (request.report.format == "md" && !request.speed && !request.speed_gate) {
+    if (request.report.format == "md" && !request.options.speed && !request.options.speed_gate) {
         measure_speed(&comparison.before(), comparison.after(), std::nullopt,
-                      types_to_time(comparison.judge(sides), change));
+                      types_to_time(comparison.judge(request.criteria, sides), change));
     }
-    Evidence evidence = comparison.explained(comparison.judge(sides));
-    const std::string obstacle =
-        compare_other_cpus(request, {builds, before, after, text, sides}, change, evidence);
+    Evidence evidence =
+        comparison.explained(comparison.judge(request.criteria, sides), request.word);
+    const std::string obstacle = compare_other_cpus(
+        request.source.cpus,
+        {builds, before, after, text, sides, options, request.criteria, request.baseline}, change,
+        evidence);
     for (ChangedFile& file : change.files) {
         const bool for_a_cpu =
             !obstacle.empty() && !file.not_compiled.empty() &&
             (optional_backend_of(file.path) == nullptr || contains(file.path, "/arch/"));
-        file.remedy = for_a_cpu ? obstacle : remedy_for(file, request, "quantgate compare" + sides);
+        file.remedy = for_a_cpu ? obstacle : remedy_for(file, options, "quantgate compare" + sides);
     }
     evidence.source_change = std::move(change);
     evidence.baseline_provenance.merge(base_fields);
-    comparison.after().run().arguments = trim(selection_flags(request));
-    return store_judged(request, std::move(evidence), comparison.after().run());
+    comparison.after().run().arguments =
+        trim(selection_flags(request.options, request.build.headers));
+    return store_judged(request.out, std::move(evidence), comparison.after().run());
 }
 
 }  // namespace quantgate

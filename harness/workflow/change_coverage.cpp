@@ -46,7 +46,7 @@ std::vector<std::string> named_types(const ChangeText& change, const std::vector
 /// The survey's calls are checked by nothing. A hang, in any call, would only cost time.
 bool judges(const Result& result) {
     return result.measured() && result.reason.empty() && result.kind != Kind::survey &&
-           result.kind != Kind::speed && std::ranges::count(causes_of(result), "hang") == 0;
+           result.kind != Kind::speed && std::ranges::count(causes_of(result), kHang) == 0;
 }
 
 Exercised exercised_by(Measurement& measured) {

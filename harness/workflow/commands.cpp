@@ -21,10 +21,10 @@
 namespace quantgate {
 namespace {
 
-Evidence conclude(const Request& request, Evidence evidence, Run& run) {
-    run.arguments = trim(measuring_flags(request));
+Evidence conclude(const std::string& flags, const fs::path& out, Evidence evidence, Run& run) {
+    run.arguments = trim(flags);
     evidence.command = command_to_repeat(run);
-    return store_judged(request, std::move(evidence), run);
+    return store_judged(out, std::move(evidence), run);
 }
 
 /// Refuses before any time is spent.
@@ -35,32 +35,12 @@ void require_overlap(const Run& baseline, const Run& run) {
     }
 }
 
-/// Makes up for what the quantgate that made the baseline did not record: the calls of a fault, and
-/// the cases that came later. Where no shipped list tells of those, only its own build vouches for
-/// them.
-void complete_faults(const Run& known, const TestedBuild& build, Run& baseline, Run& run) {
-    const bool vouches = !shipped_for(build) &&
-                         field_of(baseline.provenance, "build") == build.target().build.sha256;
-    for (auto& [id, result] : run.results) {
-        const auto old = baseline.results.find(id);
-        if (old == baseline.results.end()) {
-            result.reason = vouches && result.status == Status::fault && result.reason.empty()
-                                ? kInherited
-                                : result.reason;
-        } else if (const Result* listed = known_fault(known, id);
-                   listed != nullptr && old->second.faults.empty()) {
-            old->second.faults = listed->faults;
-        }
-    }
-}
-
 /// Settles which way --kl-divergence-base goes. Returns the file to write, if any.
-fs::path take_kld_target(Request& request) {
-    MeasureOptions& options = request.options;
-    if (request.kld_reading && !options.models.model.empty()) {
+fs::path take_kld_target(MeasureOptions& options, bool reading) {
+    if (reading && !options.models.model.empty()) {
         throw Error("--reference and --kl-divergence each give the reference; drop one");
     }
-    if (request.kld_reading || options.reference.kld_base.empty()) {
+    if (reading || options.reference.kld_base.empty()) {
         return {};
     }
     if (fs::exists(options.reference.kld_base)) {
@@ -81,7 +61,7 @@ fs::path take_kld_target(Request& request) {
 
 Evidence run_command(const Request& request) {
     require_a_named_build(request.build);
-    check_out(request);
+    check_out(request.out, request.baseline);
     const TestedBuild build = open_build(request.build, request.options);
     const Run known = known_faults(request.baseline, build);
     const std::optional<Run> named =
@@ -89,26 +69,28 @@ Evidence run_command(const Request& request) {
     // A stored run is a baseline to be, which must have all the chunks that a doubt may need.
     Measurement measurement(
         build, suite_of(request.options), request.options.selection,
-        std::max(depth_of(request), request.out.empty() ? Depth::protocol : Depth::budget),
+        std::max(depth_of(request.options), request.out.empty() ? Depth::protocol : Depth::budget),
         named ? &*named : nullptr);
     measurement.require_each_selects();
     measurement.measure(known);
     write_reproducers(measurement, request.options.valgrind);
-    time_if_asked(request, nullptr, measurement);
+    time_if_asked(request.options, nullptr, measurement);
     Run& run = measurement.run();
-    return conclude(
-        request,
-        compare_runs(nullptr, run, diff_options(request, "run" + measuring_flags(request))), run);
+    return conclude(measuring_flags(request.options, request.build), request.out,
+                    compare_runs(nullptr, run,
+                                 diff_options(request.criteria, "run",
+                                              measuring_flags(request.options, request.build))),
+                    run);
 }
 
 Evidence check_command(const Request& request) {
     require_a_named_build(request.build);
-    check_out(request);
+    check_out(request.out, request.baseline);
     const TestedBuild build = open_build(request.build, request.options);
     ChosenBaseline chosen = choose_baseline(request.baseline, build);
     Run& baseline = chosen.run;
     Measurement measurement(build, suite_of(request.options), request.options.selection,
-                            depth_of(request), &baseline);
+                            depth_of(request.options), &baseline);
     measurement.require_each_selects();
     Run& run = measurement.run();
     if (request.baseline.empty() && !own_baseline({}).empty()) {
@@ -120,44 +102,59 @@ Evidence check_command(const Request& request) {
     require_overlap(baseline, run);
     const Run known = known_faults(request.baseline, build);
     measurement.measure(known);
-    complete_faults(known, build, baseline, run);
+    narrow_calls(known, baseline);
+    // A baseline lacks the cases that came after it. Where no shipped list tells of their faults,
+    // only its own build vouches for them.
+    mark_inherited(baseline, run,
+                   !shipped_for(build) &&
+                       field_of(baseline.provenance, "build") == build.target().build.sha256);
     write_reproducers(measurement, request.options.valgrind);
     add_chunks_until_decided(baseline, nullptr, measurement);
-    time_if_asked(request, nullptr, measurement);
+    time_if_asked(request.options, nullptr, measurement);
     DiffOptions judging = options_for(
-        request, build,
-        "check" + measuring_flags(request) + path_flag("baseline", request.baseline), chosen.fits);
+        request.criteria, build, "check",
+        measuring_flags(request.options, request.build) + path_flag("baseline", request.baseline),
+        chosen.fits);
     if (!chosen.fits) {
         judging.across_versions = "quantgate compare --before BUILD_WITHOUT_IT" +
                                   path_flag("after", build.target().build.root);
         baseline.provenance[kOfAnotherVersion] = "yes";
     }
-    return conclude(request,
+    return conclude(measuring_flags(request.options, request.build), request.out,
                     with_explanation(compare_runs(&baseline, run, judging), request.word, baseline,
                                      measurement),
                     run);
 }
 
 Evidence compare_command(const Request& request) {
-    if (compares_revisions(request)) {
-        return compare_revisions(request);
+    if (!request.source.repository.empty() || !request.source.cmake_arguments.empty() ||
+        request.source.cpus != SourceOptions().cpus ||
+        !(fs::is_directory(request.before.folder) && fs::is_directory(request.build.folder))) {
+        return compare_revisions_command(request);
     }
-    check_out(request);
+    check_out(request.out, request.baseline);
     const Build before =
         find_build(request.before.folder,
                    request.before.headers.empty() ? request.build.headers : request.before.headers);
     const Build after = find_build(request.build.folder, request.build.headers);
-    Comparison comparison(request, before, after);
+    Comparison comparison(request.options, request.baseline, before, after);
+    if (before.sha256 == after.sha256) {
+        comparison.after().run().warnings.emplace_back(
+            "--before and --after have the same libraries and headers");
+    }
     const std::string sides = path_flag("before", request.before.folder) +
                               path_flag("before-headers", request.before.headers) +
                               path_flag("after", after.root);
-    return conclude(request, comparison.explained(comparison.judge(sides)),
-                    comparison.after().run());
+    return conclude(
+        measuring_flags(request.options, request.build), request.out,
+        comparison.explained(comparison.judge(request.criteria, sides, request.build.headers),
+                             request.word),
+        comparison.after().run());
 }
 
 Evidence eval_command(const Request& given) {
     Request request = given;
-    const fs::path kld_target = take_kld_target(request);
+    const fs::path kld_target = take_kld_target(request.options, request.kld_reading);
     const MeasureOptions& options = request.options;
     if (options.models.corpora.empty() && options.reference.kld_base.empty() &&
         std::ranges::all_of(options.models.benchmarks,
@@ -165,7 +162,7 @@ Evidence eval_command(const Request& given) {
         throw Error(
             "eval needs something to score: --corpus, --hellaswag, --winogrande or a base file");
     }
-    check_out(request);
+    check_out(request.out, request.baseline);
     const std::optional<Run> baseline =
         request.baseline.empty() ? std::nullopt : std::optional(load_run(request.baseline));
     const TestedBuild build = open_build(request.build, request.options);
@@ -182,15 +179,17 @@ Evidence eval_command(const Request& given) {
         measurement.model(measurement.cases().front().task.id).write_kld_base(kld_target);
     }
     measurement.measure({});
-    time_if_asked(request, nullptr, measurement);
+    mark_inherited(baseline.value_or(Run()), measurement.run());
+    time_if_asked(request.options, nullptr, measurement);
     const DiffOptions judging = diff_options(
-        request, "eval" + measuring_flags(request) + path_flag("baseline", request.baseline));
+        request.criteria, "eval",
+        measuring_flags(request.options, request.build) + path_flag("baseline", request.baseline));
     Evidence evidence = compare_runs(baseline ? &*baseline : nullptr, measurement.run(), judging);
     if (fs::is_regular_file(request.word) && !evidence.cases.empty()) {
         request.word = evidence.cases.front().result.id;
     }
     return conclude(
-        request,
+        measuring_flags(request.options, request.build), request.out,
         with_explanation(std::move(evidence), request.word, baseline.value_or(Run()), measurement),
         measurement.run());
 }

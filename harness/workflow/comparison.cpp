@@ -4,7 +4,6 @@
 #include "harness/checks/reproducers.h"
 #include "harness/record/faults.h"
 #include "harness/workflow/baselines.h"
-#include "harness/workflow/branch.h"
 #include "harness/workflow/explanation.h"
 #include "harness/workflow/further_chunks.h"
 #include "harness/workflow/steps.h"
@@ -12,25 +11,26 @@
 namespace quantgate {
 
 // A type that only one side has is still a type.
-Comparison::Comparison(const Request& request, const Build& before, const Build& after, bool shrink)
-    : request_(request),
-      old_build_(open_build(before, request.options)),
-      new_build_(open_build(after, request.options)),
-      suite_(suite_of(request.options)),
-      before_(old_build_, suite_, request.options.selection, depth_of(request), nullptr,
+Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, const Build& before,
+                       const Build& after, bool shrink)
+    : options_(options),
+      old_build_(open_build(before, options)),
+      new_build_(open_build(after, options)),
+      suite_(suite_of(options)),
+      before_(old_build_, suite_, options.selection, depth_of(options), nullptr,
               new_build_.capabilities().names()),
-      after_(new_build_, suite_, request.options.selection, depth_of(request), &before_.run(),
+      after_(new_build_, suite_, options.selection, depth_of(options), &before_.run(),
              old_build_.capabilities().names()) {
     if (old_build_.target().device != new_build_.target().device) {
         throw Error("-ngl finds the device {} before and {} after; name one with --device",
                     old_build_.target().device, new_build_.target().device);
     }
-    if (request.options.families.empty()) {
+    if (options.families.empty()) {
         after_.require_each_selects(&before_);
     }
-    const Run known_before = known_faults(request.baseline, old_build_);
+    const Run known_before = known_faults(baseline, old_build_);
     before_.measure(known_before);
-    after_.measure(known_faults(request.baseline, new_build_));
+    after_.measure(known_faults(baseline, new_build_));
     // A fault that came by chance would pass for a fixed one, and leave its case uncompared.
     std::set<CaseId> fixed;
     for (const auto& [id, result] : after_.run().results) {
@@ -41,34 +41,24 @@ Comparison::Comparison(const Request& request, const Build& before, const Build&
         }
     }
     before_.repeat(fixed, known_before);
-    for (auto& [id, result] : after_.run().results) {
-        const auto old = before_.run().results.find(id);
-        if (result.status == Status::fault && result.reason.empty() &&
-            old != before_.run().results.end() && old->second.status == Status::fault &&
-            !fault_beyond(old->second, result)) {
-            result.reason = kInherited;
-        }
-    }
+    mark_inherited(before_.run(), after_.run());
     if (shrink) {
-        write_reproducers(after_, request.options.valgrind);
+        write_reproducers(after_, options.valgrind);
     }
     add_chunks_until_decided(before_.run(), &before_, after_);
-    time_if_asked(request, &before_, after_);
-    if (before.sha256 == after.sha256 && !compares_revisions(request)) {
-        after_.run().warnings.emplace_back(
-            "--before and --after have the same libraries and headers");
-    }
+    time_if_asked(options, &before_, after_);
 }
 
-Evidence Comparison::judge(const std::string& sides) {
+Evidence Comparison::judge(const Criteria& criteria, const std::string& sides,
+                           const fs::path& headers) {
     DiffOptions judging =
-        options_for(request_, new_build_, "compare" + sides + selection_flags(request_));
+        options_for(criteria, new_build_, "compare", sides + selection_flags(options_, headers));
     judging.one_machine = true;
     return compare_runs(&before_.run(), after_.run(), judging);
 }
 
-Evidence Comparison::explained(Evidence evidence) {
-    return with_explanation(std::move(evidence), request_.word, before_.run(), after_);
+Evidence Comparison::explained(Evidence evidence, const std::string& id) {
+    return with_explanation(std::move(evidence), id, before_.run(), after_);
 }
 
 }  // namespace quantgate

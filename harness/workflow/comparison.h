@@ -9,20 +9,22 @@ namespace quantgate {
 /// Two builds, measured alike until every case is decided or has no more chunks.
 class Comparison {
   public:
-    /// `shrink` makes a reproducer for each fault. The request must outlive this.
-    Comparison(const Request& request, const Build& before, const Build& after, bool shrink = true);
+    /// `shrink` makes a reproducer for each fault. `baseline` lists known ones.
+    Comparison(const MeasureOptions& options, const fs::path& baseline, const Build& before,
+               const Build& after, bool shrink = true);
 
     [[nodiscard]] Measurement& before() { return before_; }
     [[nodiscard]] Measurement& after() { return after_; }
 
     /// `sides` holds the flags that name the two builds, for replay commands.
-    [[nodiscard]] Evidence judge(const std::string& sides);
+    [[nodiscard]] Evidence judge(const Criteria& criteria, const std::string& sides,
+                                 const fs::path& headers = {});
 
-    /// Adds the explanation of the request's case, if it names one.
-    [[nodiscard]] Evidence explained(Evidence evidence);
+    /// Adds the explanation of the case, if `id` names one.
+    [[nodiscard]] Evidence explained(Evidence evidence, const std::string& id);
 
   private:
-    const Request& request_;
+    MeasureOptions options_;
     TestedBuild old_build_;
     TestedBuild new_build_;
     Suite suite_;

@@ -34,12 +34,9 @@ Explanation explain(Measurement& measurement, const Run& before, const JudgedCas
     const Reply reply = measurement.build().run(
         {.id = result.id, .job = Job(job), .time_limit = planned->task.time_limit}, "explaining");
     Explanation explanation =
-        reply.fault
-            ? Explanation{.cause = reply.fault->detail.find("while quantizing") != std::string::npos
-                                       ? "quantizer"
-                                       : "kernel",
-                          .summary = reply.fault->cause + ": " + reply.fault->detail}
-            : wire::decode<Explanation>(reply.answer);
+        reply.fault ? Explanation{.cause = "kernel",
+                                  .summary = reply.fault->cause + ": " + reply.fault->detail}
+                    : wire::decode<Explanation>(reply.answer);
     explanation.id = result.id;
     return explanation;
 }

@@ -10,7 +10,7 @@ void add_chunks_until_decided(const Run& before, Measurement* live, Measurement&
                                : static_cast<int>(judged.before->chunks.size());
     };
     while (true) {
-        const auto counts = next_looks(compare_runs(&before, after.run(), {}), available);
+        const auto counts = next_rounds(compare_runs(&before, after.run(), {}), available);
         if (counts.empty()) {
             return;
         }

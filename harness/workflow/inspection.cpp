@@ -21,10 +21,12 @@ namespace {
 using Names = std::vector<std::string>;
 
 /// Ids with their types: those that `check` would judge, the baseline's lost ones among them.
-std::map<CaseId, std::string> selected_cases(const Request& request, const TestedBuild& tested) {
-    const Run baseline = choose_baseline(request.baseline, tested).run;
-    Measurement measurement(tested, suite_of(request.options), request.options.selection,
-                            Depth::protocol, &baseline);
+std::map<CaseId, std::string> selected_cases(const MeasureOptions& options,
+                                             const fs::path& given_baseline,
+                                             const TestedBuild& tested) {
+    const Run baseline = choose_baseline(given_baseline, tested).run;
+    Measurement measurement(tested, suite_of(options), options.selection, Depth::protocol,
+                            &baseline);
     measurement.require_each_selects();
     std::map<CaseId, std::string> cases;
     for (const Case& planned : measurement.cases()) {
@@ -38,7 +40,8 @@ std::map<CaseId, std::string> selected_cases(const Request& request, const Teste
     return cases;
 }
 
-Names names_of(const std::string& kind, const Request& request, const TestedBuild& tested) {
+Names names_of(const std::string& kind, const MeasureOptions& options,
+               const fs::path& given_baseline, const TestedBuild& tested) {
     const Names offered = tested.capabilities().names();
     const auto first_type = offered.begin() + std::ssize(tested.capabilities().presets);
     if (kind == "presets" || kind == "types") {
@@ -50,7 +53,7 @@ Names names_of(const std::string& kind, const Request& request, const TestedBuil
         names.insert(lower(device.name));
     }
     if (kind != "devices") {
-        for (const auto& [id, type] : selected_cases(request, tested)) {
+        for (const auto& [id, type] : selected_cases(options, given_baseline, tested)) {
             names.insert(one_line(kind == "cases" ? id.str() : group_of(id, type)));
         }
     }
@@ -94,11 +97,15 @@ Printed list_command(const Request& request) {
     }
     const TestedBuild tested = open_build(request.build, request.options);
     if (!request.word.empty()) {
-        return {fmt::format("{}\n", fmt::join(names_of(request.word, request, tested), "\n"))};
+        return {fmt::format(
+            "{}\n",
+            fmt::join(names_of(request.word, request.options, request.baseline, tested), "\n"))};
     }
     std::string text = fmt::format("suites: {}\n", fmt::join(shipped_suites(), " "));
     for (const char* kind : {"presets", "types", "devices"}) {
-        text += fmt::format("{}: {}\n", kind, fmt::join(names_of(kind, request, tested), " "));
+        text +=
+            fmt::format("{}: {}\n", kind,
+                        fmt::join(names_of(kind, request.options, request.baseline, tested), " "));
     }
     return {text};
 }

@@ -11,8 +11,8 @@
 namespace quantgate {
 namespace {
 
-bool names(const Request& request, const std::string& word) {
-    return std::ranges::count(request.source.cpus, word) > 0;
+bool names(const std::vector<std::string>& asked, const std::string& word) {
+    return std::ranges::count(asked, word) > 0;
 }
 
 bool on_cpu(const MeasureOptions& options) {
@@ -83,9 +83,9 @@ std::set<Family> families_for(const std::set<Family>& selected, bool picked) {
 
 class OtherCpus {
   public:
-    OtherCpus(const Request& request, const Branch& branch, SourceChange& change,
+    OtherCpus(const std::vector<std::string>& asked, const Branch& branch, SourceChange& change,
               Evidence& evidence)
-        : request_(request),
+        : asked_(asked),
           branch_(branch),
           change_(change),
           evidence_(evidence),
@@ -99,7 +99,7 @@ class OtherCpus {
     void consider(const Cpu& cpu) {
         const ChangeText own =
             narrowed(elsewhere_, [&](const EditedFile& file) { return lines_for(cpu, file); });
-        if (names(request_, cpu.name)) {
+        if (names(asked_, cpu.name)) {
             compare(cpu, own, false);
             return;
         }
@@ -110,7 +110,7 @@ class OtherCpus {
             return;
         }
         const std::string obstacle =
-            !names(request_, "auto") || !on_cpu(request_.options)
+            !names(asked_, "auto") || !on_cpu(branch_.options)
                 ? fmt::format("Run: quantgate compare{} --cpu {}", branch_.flags, cpu.name)
                 : cpu.obstacle();
         if (obstacle.empty()) {
@@ -132,10 +132,9 @@ class OtherCpus {
     /// `picked` is false for a CPU that the user named.
     void compare(const Cpu& cpu, const ChangeText& own, bool picked) {
         fmt::print(stderr, "testing for {}\n", cpu.name);
-        Request request = request_;
-        request.speed = request.options.valgrind = false;
-        request.speed_gate.reset();
-        MeasureOptions& options = request.options;
+        MeasureOptions options = branch_.options;
+        options.speed = options.valgrind = false;
+        options.speed_gate.reset();
         options.families = families_for(families_, picked);
         std::vector<std::string>& types = options.selection.types;
         const std::vector<std::string> sole =
@@ -147,14 +146,15 @@ class OtherCpus {
         SourceBuilds builds(branch_.builds, cpu,
                             std::ranges::any_of(options.families, needs_llama));
         const Build before = builds.build(branch_.before, "before");
-        Comparison comparison(request, before, builds.build(branch_.after, "after"));
+        Comparison comparison(options, branch_.baseline, before,
+                              builds.build(branch_.after, "after"));
         if (const ChangeText open = not_yet_run(own, change_); !open.files.empty()) {
             const Rerun rerun{suite_of(options), options.selection, options.worker, options.cache};
             add_lines(cpu.name,
                       trace_change(open, builds, branch_.after, comparison.after(), rerun).files,
                       change_);
         }
-        Evidence judged = comparison.judge(branch_.flags + " --cpu " + cpu.name);
+        Evidence judged = comparison.judge(branch_.criteria, branch_.flags + " --cpu " + cpu.name);
         if (options.families != families_ || !sole.empty()) {
             std::set<std::string> ran;
             for (const Family family : options.families) {
@@ -162,8 +162,8 @@ class OtherCpus {
             }
             judged.unchecked.push_back(
                 {"others",
-                 fmt::format("not run: {} ran only {}{}{}", cpu.name, fmt::join(ran, " and "),
-                             sole.empty() ? "" : " of ", fmt::join(sole, ", ")),
+                 {"not run", fmt::format("{} ran only {}{}{}", cpu.name, fmt::join(ran, " and "),
+                                         sole.empty() ? "" : " of ", fmt::join(sole, ", "))},
                  Effect::worth_knowing});
         }
         const OtherCpu tested{cpu.name, comparison.after().build().target().emulated(),
@@ -171,7 +171,7 @@ class OtherCpus {
         add_cpu(tested, std::move(judged), evidence_);
     }
 
-    const Request& request_;
+    const std::vector<std::string>& asked_;
     const Branch& branch_;
     SourceChange& change_;
     Evidence& evidence_;
@@ -183,12 +183,12 @@ class OtherCpus {
 
 }  // namespace
 
-void require_cpus(const Request& request) {
+void require_cpus(const std::vector<std::string>& asked, const MeasureOptions& options) {
     for (const Cpu& cpu : known_cpus()) {
-        if (!names(request, cpu.name)) {
+        if (!names(asked, cpu.name)) {
             continue;
         }
-        if (!on_cpu(request.options)) {
+        if (!on_cpu(options)) {
             throw Error("--cpu {} does not go with --device, -ngl or --runner", cpu.name);
         }
         if (const std::string obstacle = cpu.obstacle(); !obstacle.empty()) {
@@ -197,9 +197,9 @@ void require_cpus(const Request& request) {
     }
 }
 
-std::string compare_other_cpus(const Request& request, const Branch& branch, SourceChange& change,
-                               Evidence& evidence) {
-    OtherCpus others(request, branch, change, evidence);
+std::string compare_other_cpus(const std::vector<std::string>& asked, const Branch& branch,
+                               SourceChange& change, Evidence& evidence) {
+    OtherCpus others(asked, branch, change, evidence);
     for (const Cpu& cpu : known_cpus()) {
         others.consider(cpu);
     }

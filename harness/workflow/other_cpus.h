@@ -15,14 +15,17 @@ struct Branch {
     Revision after;
     ChangeText text;
     std::string flags;  ///< They name the two revisions, for replay commands.
+    MeasureOptions options;
+    Criteria criteria;
+    fs::path baseline;
 };
 
 /// Throws if a CPU that --cpu names cannot be tested here.
-void require_cpus(const Request& request);
+void require_cpus(const std::vector<std::string>& asked, const MeasureOptions& options);
 
 /// Adds those that --cpu names or picks to this machine's verdict and lines. Returns what stands in
 /// the way of a CPU that would run further lines, or nothing.
-std::string compare_other_cpus(const Request& request, const Branch& branch, SourceChange& change,
-                               Evidence& evidence);
+std::string compare_other_cpus(const std::vector<std::string>& asked, const Branch& branch,
+                               SourceChange& change, Evidence& evidence);
 
 }  // namespace quantgate

@@ -143,12 +143,13 @@ std::string Redactor::command(const std::string& line) const {
 }
 
 void Redactor::clean(std::vector<std::string>& notes) const {
-    std::erase_if(notes, [&](const std::string& note) {
-        return audience_ == Audience::anyone && note.starts_with("C reproducers are in ");
-    });
     for (std::string& note : notes) {
         note = text(note);
     }
+}
+
+void Redactor::clean(Why& why) const {
+    why = {text(why.topic), text(why.particulars)};
 }
 
 void Redactor::clean(Result& result) const {
@@ -157,16 +158,20 @@ void Redactor::clean(Result& result) const {
 }
 
 Evidence Redactor::operator()(Evidence evidence) const {
+    if (audience_ != Audience::anyone) {
+        std::ranges::copy(evidence.local_notes, std::back_inserter(evidence.warnings));
+    }
     clean(evidence.warnings);
     evidence.why_no_grounds = text(evidence.why_no_grounds);
     for (JudgedCase& judged : evidence.cases) {
         clean(judged.result);
         judged.detail = text(judged.detail);
-        judged.unchecked = text(judged.unchecked);
+        clean(judged.unchecked);
         judged.replay = command(judged.replay);
+        judged.explain = command(judged.explain);
     }
     for (Unchecked& gap : evidence.unchecked) {
-        gap.why = text(gap.why);
+        clean(gap.why);
     }
     if (evidence.explanation) {
         evidence.explanation->summary = text(evidence.explanation->summary);
@@ -189,7 +194,7 @@ Run Redactor::operator()(Run run) const {
         failure.detail = text(failure.detail);
     }
     for (auto& [id, why] : run.verdict.blocked) {
-        why = text(why);
+        clean(why);
     }
     return run;
 }

@@ -28,6 +28,7 @@ class Redactor {
   private:
     [[nodiscard]] std::string without_folders(std::string text) const;
     void clean(std::vector<std::string>& notes) const;
+    void clean(Why& why) const;
     void clean(Result& result) const;
 
     Audience audience_;

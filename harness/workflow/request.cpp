@@ -50,9 +50,8 @@ std::string path_flag(const char* name, const fs::path& path) {
     return path.empty() ? "" : flag(name, fs::absolute(path).lexically_normal().string());
 }
 
-std::string selection_flags(const Request& request) {
-    const MeasureOptions& options = request.options;
-    std::string flags = file_flags(options) + path_flag("headers", request.build.headers);
+std::string selection_flags(const MeasureOptions& options, const fs::path& headers) {
+    std::string flags = file_flags(options) + path_flag("headers", headers);
     for (const fs::path& corpus : options.models.corpora) {
         flags += path_flag("corpus", corpus);
     }
@@ -85,21 +84,21 @@ std::string selection_flags(const Request& request) {
            (options.models.text.raw ? " --raw-bytes" : "") +
            (options.models.text.parse_special ? " --parse-special" : "") +
            (options.full ? " --full" : "") +
-           (request.speed_gate ? flag("speed-gate", fmt::to_string(*request.speed_gate))
-            : request.speed    ? " --speed"
+           (options.speed_gate ? flag("speed-gate", fmt::to_string(*options.speed_gate))
+            : options.speed    ? " --speed"
                                : "");
 }
 
-std::string source_flags(const Request& request) {
-    std::string flags = path_flag("repo", request.source.repository);
-    for (const std::string& argument : request.source.cmake_arguments) {
+std::string source_flags(const SourceOptions& source) {
+    std::string flags = path_flag("repo", source.repository);
+    for (const std::string& argument : source.cmake_arguments) {
         flags += flag("cmake", argument);
     }
     return flags;
 }
 
-std::string measuring_flags(const Request& request) {
-    return path_flag("build", request.build.folder) + selection_flags(request);
+std::string measuring_flags(const MeasureOptions& options, const BuildPaths& build) {
+    return path_flag("build", build.folder) + selection_flags(options, build.headers);
 }
 
 void take_tasks_from_corpus(ModelOptions& options) {

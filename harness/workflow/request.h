@@ -17,8 +17,18 @@ struct MeasureOptions {
     CacheOptions cache;
     bool full = false;
     bool valgrind = false;
+    bool speed = false;
+    std::optional<double> speed_gate;  ///< Percent.
     /// On another CPU, the only parts of the suite to run. This machine has checked the selection.
     std::set<Family> families;
+};
+
+/// What fails, beyond the margins.
+struct Criteria {
+    bool strict = false;
+    bool bisect = false;  ///< A build may predate a type.
+    std::optional<double> max_kld;
+    std::vector<std::string> expectations;
 };
 
 /// A build as the user names it.
@@ -31,7 +41,6 @@ struct ReportOptions {
     std::string format = "text";
     bool scoreboard = false;
     std::string new_type;
-    bool bisect = false;
     bool timings = false;
     bool verbose = false;
 };
@@ -52,11 +61,7 @@ struct Request {
     std::string date;
     std::vector<std::string> columns;
     bool kld_reading = false;
-    bool speed = false;
-    std::optional<double> speed_gate;  ///< Percent.
-    bool strict = false;
-    std::vector<std::string> expectations;
-    std::optional<double> max_kld;
+    Criteria criteria;
     ReportOptions report;
 };
 
@@ -64,13 +69,13 @@ struct Request {
 std::string path_flag(const char* name, const fs::path& path);
 
 /// The options that determine a case's result, as a replay needs them.
-std::string selection_flags(const Request& request);
+std::string selection_flags(const MeasureOptions& options, const fs::path& headers);
 
 /// --repo and --cmake, as they were given.
-std::string source_flags(const Request& request);
+std::string source_flags(const SourceOptions& source);
 
 /// The selection's and the build's: all that it takes to measure the same again.
-std::string measuring_flags(const Request& request);
+std::string measuring_flags(const MeasureOptions& options, const BuildPaths& build);
 
 /// Stands for a benchmark's file where the flag has none.
 inline const std::string kTasksInCorpus = "-f";

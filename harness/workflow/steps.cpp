@@ -10,22 +10,22 @@
 
 namespace quantgate {
 
-DiffOptions options_for(const Request& request, const TestedBuild& build,
-                        const std::string& command, bool same_version) {
-    DiffOptions options = diff_options(request, command);
+DiffOptions options_for(const Criteria& criteria, const TestedBuild& build,
+                        const std::string& command, const std::string& flags, bool same_version) {
+    DiffOptions options = diff_options(criteria, command, flags);
     std::set<std::string> names = {kReference, "tokenizer"};
     std::ranges::transform(build.capabilities().names(), std::inserter(names, names.end()), lower);
-    if (request.report.bisect) {
+    if (criteria.bisect) {
         options.existing_types = names;
     }
-    if (request.report.bisect || !same_version) {
+    if (criteria.bisect || !same_version) {
         options.types_across_versions = names;
     }
     return options;
 }
 
-Depth depth_of(const Request& request) {
-    return request.options.full ? Depth::full : Depth::protocol;
+Depth depth_of(const MeasureOptions& options) {
+    return options.full ? Depth::full : Depth::protocol;
 }
 
 TestedBuild open_build(const Build& build, const MeasureOptions& options) {
@@ -54,13 +54,13 @@ void require_a_named_build(const BuildPaths& paths) {
     }
 }
 
-void time_if_asked(const Request& request, Measurement* before, Measurement& after) {
-    if (request.speed_gate && after.build().target().emulated()) {
+void time_if_asked(const MeasureOptions& options, Measurement* before, Measurement& after) {
+    if (options.speed_gate && after.build().target().emulated()) {
         throw Error("--speed-gate needs a real CPU, and this one is emulated");
     }
-    if (request.speed || request.speed_gate) {
+    if (options.speed || options.speed_gate) {
         measure_speed(before, after,
-                      request.speed_gate ? std::optional(*request.speed_gate / 100) : std::nullopt);
+                      options.speed_gate ? std::optional(*options.speed_gate / 100) : std::nullopt);
     }
 }
 

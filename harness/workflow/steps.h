@@ -11,15 +11,16 @@ namespace quantgate {
 TestedBuild open_build(const Build& build, const MeasureOptions& options);
 TestedBuild open_build(const BuildPaths& paths, const MeasureOptions& options);
 Suite suite_of(const MeasureOptions& options);
-Depth depth_of(const Request& request);
+Depth depth_of(const MeasureOptions& options);
 
 /// Inside a checkout of llama.cpp, a verdict on the bundled build would be taken for one on that.
 void require_a_named_build(const BuildPaths& paths);
 
-void time_if_asked(const Request& request, Measurement* before, Measurement& after);
+void time_if_asked(const MeasureOptions& options, Measurement* before, Measurement& after);
 
-/// `command` is what replays start with, after the program's name.
-DiffOptions options_for(const Request& request, const TestedBuild& build,
-                        const std::string& command, bool same_version = true);
+/// `diff_options`, for a build that is measured now.
+DiffOptions options_for(const Criteria& criteria, const TestedBuild& build,
+                        const std::string& command, const std::string& flags,
+                        bool same_version = true);
 
 }  // namespace quantgate

@@ -11,13 +11,14 @@ namespace quantgate {
 inline const std::string kOfAnotherVersion = "of_another_version";
 
 /// Saves the run with its verdict, if asked to and if there are grounds for one.
-Evidence store_judged(const Request& request, Evidence evidence, Run& run);
+Evidence store_judged(const fs::path& out, Evidence evidence, Run& run);
 
 /// Refuses a bad --out before any time is spent.
-void check_out(const Request& request);
+void check_out(const fs::path& out, const fs::path& given_baseline);
 
-/// `command` is what a replay runs, less the program's name and the case.
-DiffOptions diff_options(const Request& request, const std::string& command);
+/// A replay runs that command with those flags.
+DiffOptions diff_options(const Criteria& criteria, const std::string& command,
+                         const std::string& flags);
 
 Evidence diff_command(const Request& request);
 Evidence report_command(const Request& request);

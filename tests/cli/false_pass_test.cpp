@@ -245,7 +245,7 @@ TEST_F(Cli, DiffAndHistoryKeepTheVerdictThatARunGot) {
                 HasSubstr("the run failed 1 cases against another baseline"));
 
     // The first release stored no verdict, and then none can be given.
-    must("sed -i '/^verdict,/d; /^failed /d' runs/*/run.csv");
+    must("sed -i '/^verdict,/d; /^failed /d; s/^format,3/format,1/' runs/*/run.csv");
     EXPECT_EQ(shell("quantgate history runs").status, 2);
     EXPECT_EQ(gate("diff runs/night2 runs/night3").status, 2);
 }

@@ -45,13 +45,14 @@ TEST_F(Cli, BlasIsUsedOnlyWhenAskedFor) {
 }
 
 TEST_F(Cli, IgnoringTheImatrixIsARegression) {
-    const Finished result = gate("check" + dense("Q4_K_M"), "ignore-imatrix");
+    NEEDS("builds/current");
+    const Finished result = gate("check" + dense("Q4_K_M") + kCurrent, "ignore-imatrix");
     EXPECT_EQ(result.status, 1);
     const ReportedCase& worse = result.cases.at("models/dense/Q4_K_M");
     EXPECT_EQ(worse.outcome, "regressed");
     EXPECT_GT(worse.change.at("tensor_error_change"), 0.01);
     EXPECT_THAT(worse.detail, HasSubstr("bytes changed: blk.0.attn_k.weight"));
-    EXPECT_EQ(result.cases.at("models/dense/reference").outcome, "identical");
+    EXPECT_EQ(result.types(), std::set<std::string>{"Q4_K_M"});
 }
 
 TEST_F(Cli, OneWreckedTokenIsARegression) {

@@ -7,12 +7,14 @@
 namespace quantgate {
 namespace {
 
-const std::string kSweep = " --types q4_0,q5_1,q8_0 --filter '*/normal/*' --filter '*/matmul/*' "
-                           "--filter 'models/*/Q?_?' --chunks 2";
+const std::string kSweep =
+    kCurrent + " --types q4_0,q5_1,q8_0 --filter '*/normal/*' --filter '*/matmul/views' "
+               "--filter 'models/dense/Q?_?' --chunks 2";
 
 TEST_F(Cli, ThreeMergedShardsEqualTheWholeRun) {
+    NEEDS("builds/current");
     must(fmt::format(R"(quantgate run {0} --out whole || exit
-        for i in 1 2 3; do quantgate run {0} --no-cache --shard $i/3 --out $i || exit; done
+        for i in 1 2 3; do QUANTGATE_CACHE=apart quantgate run {0} --shard $i/3 --out $i || exit; done
         quantgate merge 3 1 2 --out merged && diff -I '^date' whole merged)",
                      kSweep));
     EXPECT_EQ(

@@ -5,6 +5,18 @@
 namespace quantgate {
 namespace {
 
+TEST_F(Cli, QuantgateExeBuildsAndJudgesStoredRunsAsOnLinux) {
+    const std::string diff = " diff run baseline --format csv | cut -d, -f1-3";
+    const std::string own = must(R"sh(tree=$BINARY/tests/windows-unoptimized
+        cmake -S $ROOT -B $tree --toolchain $ROOT/cmake/windows/mingw.cmake -DCMAKE_UNITY_BUILD=ON \
+            -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_BUILD_TYPE=None >&2
+        cmake --build $tree >&2; cp -r $ROOT/tests/released/1adc1db/{run,baseline} .
+        WINEDEBUG=-all WINEPREFIX=$DATA/wine wine $tree/quantgate.exe)sh" +
+                                 diff);
+    EXPECT_THAT(own, HasSubstr("models/mine/Q8_0,Q8_0,identical"));
+    EXPECT_EQ(own, must("quantgate" + diff));
+}
+
 class OnWindows : public Cli {
   protected:
     void SetUp() override {

@@ -27,7 +27,7 @@ Run scored_cases(const fs::path& folder) {
                   [](const auto& entry) { return entry.first.family() != Family::models; });
     for (auto& [id, result] : run.results) {
         result.tensors.clear();
-        result.figures.clear();
+        result.figures = {};
     }
     return run;
 }
@@ -63,7 +63,7 @@ Diff gate(const Run& before, const Run& whole) {
     }
     while (true) {
         Diff diff = diff_runs(&before, shown, {});
-        const auto counts = next_looks(
+        const auto counts = next_rounds(
             diff, [](const JudgedCase& c) { return static_cast<int>(c.before->chunks.size()); });
         if (counts.empty()) {
             return diff;

@@ -120,7 +120,7 @@ TEST_F(TwoBranches, NeverPutOnesRowsUnderTheOthersProtocolAndAcceptRepairsThem) 
 TEST_F(TwoBranches, ThatAddUnlikeColumnsAreRefusedUntilTheTableIsAcceptedAnew) {
     const auto with_figure = [&](const char* type, const char* name) {
         quantgate::Run run = measured("kernels", {type}, "a");
-        run.results.begin()->second.figures[name] = 1;
+        run.results.begin()->second.edit<SweepCounts>().others[name] = 1;
         return run;
     };
     const quantgate::Run whole = measured("kernels", {"q4_0", "q5_0"}, "a");

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "harness/cache/cache.h"
 #include "harness/cache/kept_folder.h"
-#include "harness/judge/change.h"
+#include "harness/judge/source_gaps.h"
 #include "harness/judge/verdict.h"
 #include "harness/source/line_status.h"
 
@@ -52,9 +52,9 @@ TEST(ChangedLines, EachGoesByItsBranchItsStatementOrTheUseOfItsName) {
     const ChangedFile sorted = sorted_lines(file, trace, {});
     EXPECT_EQ(line_ranges(sorted.executed), "1-4, 6-7, 10-12, 16, 19");
     EXPECT_THAT(sorted.not_executed, ElementsAre(5, 17));
-    EXPECT_EQ(sorted.not_compiled, (std::map<std::string, Lines>{
-                                       {"needs __ARM_NEON", {8, 9}},
-                                       {"needs a build without __ARM_NEON or __AVX2__", {14}}}));
+    EXPECT_EQ(sorted.not_compiled,
+              (std::map<Absence, Lines>{{{"__ARM_NEON"}, {8, 9}},
+                                        {{"a build without __ARM_NEON or __AVX2__"}, {14}}}));
 }
 
 TEST(ChangedLines, WhatSurroundsANewBranchForAnotherCpuIsNoChange) {
@@ -121,7 +121,7 @@ TEST(ChangedLines, OnlyCommentsAndIndentationAreNoChange) {
 }
 
 TEST(ChangedLines, MovedResultsVouchForAChangeOnlyIfNoOtherFileCouldHaveMovedThem) {
-    const ChangedFile off{.path = kQuantFile, .not_compiled = {{"needs 0", {4}}}};
+    const ChangedFile off{.path = kQuantFile, .not_compiled = {{{"0"}, {4}}}};
     const auto verdict = [](const std::vector<ChangedFile>& files) {
         return decide({.grounds = Grounds::cases,
                        .cases = {{{Outcome::changed}, {}, Result()}},

@@ -71,13 +71,13 @@ Evidence one_case(Outcome outcome, const std::vector<Unchecked>& gaps = {}) {
 
 std::string verdict_of_both(Evidence native, const Evidence& other) {
     add_cpu({"neon", true}, other, native);
-    return verdict_of(decide(native)).word;
+    return name_of(decide(native).decision());
 }
 
 TEST(OtherCpus, TheWorstVerdictCounts) {
     const Evidence pass = one_case(Outcome::identical);
     const Evidence fail = one_case(Outcome::fault);
-    const Evidence open = one_case(Outcome::improved, {{kWholeRun, "nothing can be compared"}});
+    const Evidence open = one_case(Outcome::improved, {{kWholeRun, {"nothing can be compared"}}});
     const Evidence idle = one_case(Outcome::skipped);
     for (const auto& [one, other, word] : {std::tuple{pass, pass, "pass"},
                                            {pass, fail, "fail"},
@@ -117,9 +117,9 @@ TEST(OtherCpus, CallsLeftOutAreNeitherLostNorFixed) {
         quantgate::Run before{.protocols = {{"kernels", {}}}};
         quantgate::Run after = before;
         before.results[id] = {.id = id, .kind = Kind::kernel, .status = old};
-        before.results[id].figures["calls"] = 30;
+        before.results[id].edit<SweepCounts>().calls = 30;
         after.results[id] = {.id = id, .kind = Kind::kernel, .hashes = {{"sha256", "other"}}};
-        after.results[id].figures = {{"calls", calls}, {"calls_left_out", 14}};
+        after.results[id].figures = SweepCounts{.calls = calls, .calls_left_out = 14};
         const Diff diff = diff_runs(&before, after, {.one_machine = true});
         return diff.cases.at(0).outcome;
     };

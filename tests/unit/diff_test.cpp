@@ -9,6 +9,7 @@
 #include "harness/record/faults.h"
 #include "harness/report/report.h"
 #include "harness/store/accept.h"
+#include "harness/store/upgrade.h"
 #include "quant/random.h"
 #include "tests/unit/runs.h"
 
@@ -114,8 +115,8 @@ TEST(Verdict, ALikelyLossThatTheBaselineIsTooShortToShowIsNoPass) {
 TEST(Verdict, AnUndecidedCaseDoublesItsChunksWithinTheBudget) {
     const quantgate::Run before = run_of(wobbling(0.01, 0, 64), 'a');
     const auto next = [&](size_t have, int available) {
-        return next_looks(diff_runs(&before, run_of(wobbling(0.01, 0.5, have), 'b'), {}),
-                          [&](const auto&) { return available; });
+        return next_rounds(diff_runs(&before, run_of(wobbling(0.01, 0.5, have), 'b'), {}),
+                           [&](const auto&) { return available; });
     };
     EXPECT_EQ(next(8, 64).at(kId), 16);
     EXPECT_EQ(next(8, 12).at(kId), 12);
@@ -150,14 +151,15 @@ TEST(Accept, AKnownFaultNeedsNoNewReasonUnlessItComesBack) {
 }
 
 TEST(Accept, ARecordWithoutCallsKnowsEachSymptomOfItsOneCall) {
-    Result known{.id = kId, .control = {.trial = 1}};
+    Result known{.id = kId, .reason = "upstream's", .control = {.trial = 1}};
     known.fail({"unwritten result", ""});
-    known.faults.clear();
+    quantgate::Run baseline{.results = {{kId, known}}};
+    Upgrade({{{{"field", "format"}, {"value", "1"}}}}, "").run(baseline);
     Result now = known;
     now.faults = {{1, "unwritten result"}, {1, "wrong result"}, {6, "wrong result"}};
-    EXPECT_FALSE(fault_beyond(known, now));
+    EXPECT_TRUE(accepts(baseline, now));
     now.faults.erase(now.faults.begin() + 1);
-    EXPECT_TRUE(fault_beyond(known, now));
+    EXPECT_FALSE(accepts(baseline, now));
 }
 
 TEST(Accept, RefusesToMixProtocols) {
@@ -172,7 +174,7 @@ TEST(Accept, RefusesToMixProtocols) {
 TEST(Reports, TextFromABuildStaysText) {
     quantgate::Run run = run_of({}, 'a');
     run.results[kId].fail({"crash", "<img src=x> | **bold** @team\n# heading \033[2J \xff"});
-    const Diff diff = diff_runs(nullptr, run, {.replay = "quantgate run"});
+    const Diff diff = diff_runs(nullptr, run, {.command = "run"});
     EXPECT_THAT(markdown_report(diff, {}),
                 testing::HasSubstr(R"(&lt;img src=x\> \| \*\*bold\*\* @&#8203;team \# heading)"));
     EXPECT_EQ(text_report(diff, {}).find('\033'), std::string::npos);
@@ -209,18 +211,18 @@ TEST(Reports, ARowShowsTheChunksThatItsChangeWasJudgedOn) {
     Values klds = wobbling(0.009, 0);
     klds.resize(16, 0.013);
     quantgate::Run after = run_of(klds, 'b');
-    before.results[kId].figures["kld_mean"] = 0.01;
-    after.results[kId].figures["kld_mean"] = 0.009;
+    before.results[kId].edit<Scores>().kld_mean = 0.01;
+    after.results[kId].edit<Scores>().kld_mean = 0.009;
     EXPECT_THAT(tables_of(diff_runs(&before, after, {})).at(0).rows.at(1),
                 testing::IsSupersetOf({"0.01000 → 0.01100", "16"}));
 }
 
 TEST(Paths, TokensSentToAnotherExpertRaiseNoAlarm) {
-    const Result before{.figures = {{"kld_pieces", 0}, {"kld_full_context", 4e-5}}};
+    const Result before{.figures = PathLosses{{{"pieces", 0}, {"full_context", 4e-5}}}};
     const auto outcome = [&](double rerouted) {
-        return judge_paths(before, {.figures = {{"kld_pieces", 0.05},
-                                                {"rerouted_kld_pieces", rerouted},
-                                                {"kld_full_context", 4e-5}}})
+        return judge_paths(before,
+                           {.figures = PathLosses{{{"pieces", 0.05}, {"full_context", 4e-5}},
+                                                  {{"pieces", rerouted}}}})
             .outcome;
     };
     EXPECT_EQ(outcome(0.0499), Outcome::changed);

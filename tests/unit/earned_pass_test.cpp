@@ -64,7 +64,7 @@ TEST(AnyChange, PassesOnlyIfEachRelevantFileRanOrIsExpected) {
             const int fate = random.between(0, 3);
             (fate == 0   ? traced.not_executed
              : fate == 1 ? traced.not_traced
-             : fate == 2 ? traced.not_compiled["needs"]
+             : fate == 2 ? traced.not_compiled[{"CUDA"}]
                          : traced.executed) = file.lines;
             wanting.erase(fate == 3 ? file.path : "");
         }
@@ -130,7 +130,7 @@ TEST(AnyVerdict, IsNoBetterOnceStoredShardedMergedOrRendered) {
         const auto store = [&, &before = before](quantgate::Run run, const std::string& name) {
             Evidence evidence = compare_runs(&before, run, options);
             evidence.source_change = change;
-            return decide(store_judged({.out = home.path() / name}, evidence, run));
+            return decide(store_judged(home.path() / name, evidence, run));
         };
         const Diff whole = store(after, "whole");
         ++seen[whole.decision()];
@@ -154,7 +154,7 @@ TEST(AnyVerdict, IsNoBetterOnceStoredShardedMergedOrRendered) {
         save_run(before, home.path() / "before");
         EXPECT_EQ(decide(diff_command({.baseline = home.path() / "before",
                                        .run = home.path() / "whole",
-                                       .strict = options.strict}))
+                                       .criteria = {.strict = options.strict}}))
                       .decision(),
                   whole.decision())
             << seed;

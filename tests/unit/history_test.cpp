@@ -15,7 +15,7 @@ History history_of(const std::vector<double>& levels) {
         std::vector<double> klds{1, 2, 3, 4, 5, 6, 7, 8};
         std::ranges::for_each(klds, [&](double& kld) { kld *= 0.001 * levels[i]; });
         Run run = run_of(klds, static_cast<char>('a' + i));
-        run.results.at(kId).figures["kld_mean"] = levels[i];
+        run.results.at(kId).edit<Scores>().kld_mean = levels[i];
         run.provenance["commit"] = std::string(40, static_cast<char>('0' + i % 10));
         run.provenance["suite"] = "quick";
         history.add("night" + std::to_string(i), run);
@@ -70,9 +70,9 @@ TEST(History, AnotherProtocolStartsAnewAndALostCaseIsNamedOnce) {
 
 TEST(Flips, MatchTextbookFigures) {
     // llama-perplexity prints [24.2971%, 33.1120%] for 114 of 400.
-    const Accuracy accuracy = accuracy_of(std::string(114, kRight) + std::string(286, kWrong));
-    EXPECT_NEAR(accuracy.low, 0.242971, 1e-6);
-    EXPECT_NEAR(accuracy.high, 0.331120, 1e-6);
+    const TaskScores scores = scores_of(std::string(114, kRight) + std::string(286, kWrong));
+    EXPECT_NEAR(*scores.accuracy_low, 0.242971, 1e-6);
+    EXPECT_NEAR(*scores.accuracy_high, 0.331120, 1e-6);
     EXPECT_DOUBLE_EQ(flips_between("yyyyyyyyynyn", "nnnnnnnnnyyn").p_value, 11.0 / 1024);
     EXPECT_EQ(flips_between("yn", "yn").p_value, 1);
 }

@@ -97,8 +97,8 @@ TEST_F(Import, ALogCutAtAnyByteGivesNoWrongFigureAndNoPass) {
         for (size_t size = 0; size < bad.size(); ++size) {
             try {
                 const quantgate::Run cut = read(bad.substr(0, size));
-                for (const auto& [name, figure] : cut.results.begin()->second.figures) {
-                    ASSERT_EQ(figure, whole.results.begin()->second.figures.at(name))
+                for (const auto& [name, figure] : columns_of(cut.results.begin()->second.figures)) {
+                    ASSERT_EQ(figure, columns_of(whole.results.begin()->second.figures).at(name))
                         << bad.substr(0, size);
                 }
                 ASSERT_FALSE(diff_runs(&before, cut, {}).passed()) << bad.substr(0, size);
@@ -127,9 +127,10 @@ TEST_F(Import, PrefixesAndGarbledSignsChangeNoFigure) {
                 << sign;
         }
     }
-    EXPECT_EQ(only(kld_log(0.05)).figures.at("delta_p_mean_error"), 0.01 * 0.013);
+    EXPECT_EQ(columns_of(only(kld_log(0.05)).figures).at("delta_p_mean_error"), 0.01 * 0.013);
     EXPECT_EQ(only(task_log(true, "ynny")).answers, "ynny");
-    EXPECT_EQ(only("Final estimate: PPL = 6,9345 +/- 0,04811").figures.at("ppl"), 6.9345);
+    EXPECT_EQ(columns_of(only("Final estimate: PPL = 6,9345 +/- 0,04811").figures).at("ppl"),
+              6.9345);
     expect_refusal("Final estimate: PPL = 6.9345\n", "has lost its error");
     expect_refusal(replace_all(kld_log(0.05), "Mean    KLD", "Mean"), "no final mean KLD");
 }
@@ -137,8 +138,8 @@ TEST_F(Import, PrefixesAndGarbledSignsChangeNoFigure) {
 TEST_F(Import, EachRunOfAPasteIsACaseOrIsNamed) {
     const quantgate::Run named = read("a-Q8_0.gguf\nFinal estimate: PPL = 7.4120 +/- 0.04811\n\n"
                                       "a-Q2_K.gguf\nFinal estimate: PPL = 9.8705 +/- 0.06702\n");
-    EXPECT_EQ(named.results.at("models/model/a-Q8_0").figures.at("ppl"), 7.412);
-    EXPECT_EQ(named.results.at("models/model/a-Q2_K").figures.at("ppl"), 9.8705);
+    EXPECT_EQ(columns_of(named.results.at("models/model/a-Q8_0").figures).at("ppl"), 7.412);
+    EXPECT_EQ(columns_of(named.results.at("models/model/a-Q2_K").figures).at("ppl"), 9.8705);
     EXPECT_EQ(
         read(kld_log(0.05) + ppl_log(7) + task_log(true, "yn") + kld_log(0.06)).results.size(), 4);
     expect_refusal(ppl_log(7) + ppl_log(8).substr(0, 90), "the run from line 4");
@@ -156,7 +157,7 @@ TEST_F(Import, EachColumnOfATableIsReadOrNamed) {
           "0.0481 | 0.0052 |\n",
           "Metric | q8_0\n---|---\nMean PPL | 7,4120 ± 0,0481\nMean KLD | 0,0052\ngb | 4\n",
           "type,gb,ppl,±,kld\nq8_0,4,\"7,412\",\"0,0481\",\"0,0052\"\n"}) {
-        EXPECT_EQ(only(table).figures, expected) << table;
+        EXPECT_EQ(columns_of(only(table).figures), expected) << table;
         EXPECT_THAT(read(table).warnings, testing::ElementsAre(testing::EndsWith("not read: gb")));
     }
     EXPECT_THAT(read("q4_0 was 7.9\ntype,ppl\nq8_0,7.4\n").warnings,
@@ -172,7 +173,8 @@ TEST_F(Import, CommonHeadingsAreReadAndADifferenceIsNoFigure) {
           "| Model | μPPL | μKLD | PPL % |\n|--+--+--+--|\n| [q][1] | 9.75 (+0.9%) | 0.02 (best) | "
           "101 |\n",
           "Format,ΔPPL,PPL (Q),KLD ratio,Mean KLD\nq,3.5,9.75,2,0.02\n"}) {
-        EXPECT_EQ(only(table).figures, (Metrics{{"ppl", 9.75}, {"kld_mean", 0.02}})) << table;
+        EXPECT_EQ(columns_of(only(table).figures), (Metrics{{"ppl", 9.75}, {"kld_mean", 0.02}}))
+            << table;
         EXPECT_EQ(only(table).type, "Q");
     }
     const quantgate::Run texts = read("quant,text,ppl\nq,prose,7.4\nq,code,2.2\nr,prose,\n");
@@ -183,9 +185,9 @@ TEST_F(Import, CommonHeadingsAreReadAndADifferenceIsNoFigure) {
 TEST_F(Import, WhatIsUnclearIsAskedFor) {
     const char* odd = "Variant,Wiki score,drift\nq,9.75,0.02\n";
     expect_refusal(odd, "Its headings are: Variant, Wiki score, drift. Name them with --column");
-    EXPECT_EQ(read(odd, {"type=variant", "ppl=Wiki score", "kld=drift"})
-                  .results.at("models/model/Q")
-                  .figures,
+    EXPECT_EQ(columns_of(read(odd, {"type=variant", "ppl=Wiki score", "kld=drift"})
+                             .results.at("models/model/Q")
+                             .figures),
               (Metrics{{"ppl", 9.75}, {"kld_mean", 0.02}}));
     const char* tail = "type,ppl,KLD 99th\nq,9.75,0.4\n";
     expect_refusal(tail, "add --column 'kld=KLD 99th'; if not, --column kld=");
@@ -225,7 +227,7 @@ TEST_F(Import, NothingIsPairedByItsPlace) {
 TEST_F(Import, PercentagesAreRatiosWithPossibleBounds) {
     const auto change = [&](const std::string& before, const std::string& after) {
         const quantgate::Run old = read(before);
-        return change_cells(diff_runs(&old, read(after), {}).cases.at(0).change).at(0);
+        return change_cells(diff_runs(&old, read(after), {}).cases.at(0).change.loss).at(0);
     };
     EXPECT_THAT(change(ppl_log(38.975), ppl_log(182.097)), testing::StartsWith("+367.2"));
     EXPECT_THAT(change("type,kld\nq,0.1 ± 0.09\n", "type,kld\nq,0.05 ± 0.09\n"),

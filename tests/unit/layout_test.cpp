@@ -16,14 +16,15 @@ std::string told_of(const std::string& before, const std::string& after, double 
     const auto result = [](const std::string& mix, double size) {
         return Result{.id = "files/Big-30B/Q4_K_M",
                       .type = "Q4_K_M",
-                      .detail = mix,
-                      .figures = {{"size_bytes", size * kMiB}},
-                      .hashes = {{"types", mix}}};
+
+                      .figures = FileSizes{size * kMiB},
+                      .hashes = {{"types", mix}},
+                      .mix = read_mix(mix)};
     };
     return judge_file(result(before, 1000), result(after, 1000 + mib)).detail;
 }
 
-TEST(MixText, AChangeNamesTheTensorItsLayersBothTypesAndTheSize) {
+TEST(FileMix, AChangeNamesTheTensorItsLayersBothTypesAndTheSize) {
     EXPECT_EQ(told_of("down q4_K in 6-40; down q6_K in 0-5 41-47; up q4_K",
                       "down q4_K in 0-40; down q6_K in 41-47; up q4_K", -310),
               "Q4_K_M of Big-30B: down in layers 0-5, q6_K to q4_K, -310 MiB");
@@ -31,7 +32,7 @@ TEST(MixText, AChangeNamesTheTensorItsLayersBothTypesAndTheSize) {
               "Q4_K_M of Big-30B: down in layer 0, q6_K to q4_K, -12 MiB");
 }
 
-TEST(MixText, AChangeToOnlyTheStaticMixSaysSo) {
+TEST(FileMix, AChangeToOnlyTheStaticMixSaysSo) {
     EXPECT_EQ(told_of("down q4_1; with no imatrix down q4_0", "down q4_1"),
               "Q4_K_M of Big-30B: with no imatrix down, q4_0 to q4_1");
     EXPECT_EQ(told_of("down q4_1; with no imatrix refused", "down q4_1"),

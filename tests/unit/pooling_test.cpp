@@ -12,7 +12,8 @@ namespace {
 struct Side {
     double kld = 1;
     double error = 1;
-    double sketch = 0;  ///< Each tensor's; 1.4 from the other side's is a wholly new rounding.
+    double signed_error =
+        0;  ///< Each tensor's; 1.4 from the other side's is a wholly new rounding.
     double wobble = 0.001;
     char letter = 'a';
 };
@@ -31,7 +32,7 @@ quantgate::Run run_with(int models, const Side& side) {
         result.control.chunk_budget = 8;
         for (int layer = 0; layer < 12; ++layer) {
             result.tensors[fmt::format("blk.{}.w", layer)] = {"q4_0", std::string(64, side.letter),
-                                                              0.5 * side.error, side.sketch};
+                                                              0.5 * side.error, side.signed_error};
         }
         all.protocols[scope] = one.protocols.at("models/m");
         all.selection.scopes.push_back(scope);
@@ -42,22 +43,22 @@ quantgate::Run run_with(int models, const Side& side) {
 Diff requantized(int models, Side after) {
     after.letter = 'b';
     const quantgate::Run before = run_with(models, {});
-    return diff_runs(&before, run_with(models, after), {.replay = "check"});
+    return diff_runs(&before, run_with(models, after), {.command = "check"});
 }
 
-TEST(Requantized, ARiseThatOneModelsLuckExplainsFailsWhenAllModelsShowIt) {
-    const Side after{.kld = 1.15, .sketch = 1.4};
+TEST(Requantized, ARiseThatOneModelsNoiseExplainsFailsWhenAllModelsShowIt) {
+    const Side after{.kld = 1.15, .signed_error = 1.4};
     EXPECT_EQ(requantized(1, after).cases.at(0).outcome, Outcome::changed);
     const Diff pooled = requantized(6, after);
     EXPECT_EQ(pooled.cases.at(0).outcome, Outcome::regressed);
     EXPECT_THAT(pooled.cases.at(0).detail, testing::HasSubstr("over 6 models, mean KLD +15.00%"));
     EXPECT_EQ(requantized(2, after).cases.at(0).replay,
-              "check --filter models/m0/Q4_0 --filter models/m1/Q4_0");
+              "quantgate check --filter models/m0/Q4_0 --filter models/m1/Q4_0");
 }
 
 TEST(Requantized, TwoCasesOfTheSameWeightsHaveOneLuck) {
     const quantgate::Run before = run_with(6, {});
-    quantgate::Run after = run_with(6, {.kld = 1.15, .sketch = 1.4, .letter = 'b'});
+    quantgate::Run after = run_with(6, {.kld = 1.15, .signed_error = 1.4, .letter = 'b'});
     for (auto& [id, result] : after.results) {
         result.hashes["tensors"] = std::string(64, 'b');
     }
@@ -65,28 +66,29 @@ TEST(Requantized, TwoCasesOfTheSameWeightsHaveOneLuck) {
 }
 
 TEST(Requantized, AFewTippedTiesExcuseNothing) {
-    EXPECT_EQ(requantized(1, {.kld = 1.05, .sketch = 0.05}).cases.at(0).outcome,
+    EXPECT_EQ(requantized(1, {.kld = 1.05, .signed_error = 0.05}).cases.at(0).outcome,
               Outcome::regressed);
 }
 
 TEST(Requantized, ALargerErrorFailsThoughKldFallsAndTheReportSaysThatTheyDisagree) {
-    const JudgedCase judged = requantized(2, {.kld = 0.9, .error = 1.2, .sketch = 1.4}).cases.at(0);
+    const JudgedCase judged =
+        requantized(2, {.kld = 0.9, .error = 1.2, .signed_error = 1.4}).cases.at(0);
     EXPECT_EQ(judged.outcome, Outcome::regressed);
     EXPECT_THAT(judged.detail, testing::HasSubstr("disagree"));
-    EXPECT_NEAR(judged.change.at("tensor_pooled_error"), 0.2, 0.002);
+    EXPECT_NEAR(judged.change.pooled->tensor_error.value(), 0.2, 0.002);
 }
 
 TEST(Requantized, AnErrorJustPastItsMarginFailsWhateverKldDoes) {
-    EXPECT_FALSE(requantized(1, {.error = 1.012, .sketch = 1.4}).passed());
-    EXPECT_TRUE(requantized(1, {.error = 1.008, .sketch = 1.4}).passed());
+    EXPECT_FALSE(requantized(1, {.error = 1.012, .signed_error = 1.4}).passed());
+    EXPECT_TRUE(requantized(1, {.error = 1.008, .signed_error = 1.4}).passed());
 }
 
 TEST(Requantized, ASmallerErrorPasses) {
-    EXPECT_TRUE(requantized(4, {.kld = 1.01, .error = 0.99, .sketch = 1.4}).passed());
+    EXPECT_TRUE(requantized(4, {.kld = 1.01, .error = 0.99, .signed_error = 1.4}).passed());
 }
 
 TEST(Requantized, ALargeLossThatCannotBeRuledOutIsNoPass) {
-    const Diff diff = requantized(1, {.kld = 1.05, .sketch = 0.3, .wobble = 0.4});
+    const Diff diff = requantized(1, {.kld = 1.05, .signed_error = 0.3, .wobble = 0.4});
     EXPECT_FALSE(diff.passed());
     EXPECT_THAT(diff.inconclusive(), testing::ContainsRegex("About [0-9]+ chunks"));
 }

@@ -68,6 +68,9 @@ inline void add_random_figures(Result& result, Random& random) {
         names = {"kld_pieces", "kld_threads"};
     } else if (kind == Kind::speed) {
         names = {"per_second", "ratio", "ratio_low", "ratio_high"};
+    } else if (kind == Kind::file) {
+        result.mix =
+            read_mix(random.one_in(2) ? "up q4_K; down q6_K in 0-2 5" : "with no imatrix refused");
     } else if (kind == Kind::benchmark) {
         names = {"accuracy"};
         const int right = random.between(0, 40);
@@ -85,14 +88,19 @@ inline void add_random_figures(Result& result, Random& random) {
             result.chunks.push_back({level, level + random_figure(random) / 4, 0.5, level});
         }
     }
+    Metrics columns;
     for (const char* name : names) {
-        result.figures[name] = random_figure(random);
+        columns[name] = random_figure(random);
     }
+    result.figures = with_columns(result.figures, columns);
 }
 
 inline Result random_result(const KindSample& sample, Random& random) {
     const std::array<const char*, 5> texts = {"", "=1+1", "a, \"b\"; c", "'é 模型", "-x"};
-    Result result{.id = sample.id, .type = sample.type, .kind = sample.kind};
+    Result result{.id = sample.id,
+                  .type = sample.type,
+                  .kind = sample.kind,
+                  .figures = no_figures(sample.kind)};
     result.status = random.one_in(3) ? static_cast<Status>(random.between(1, 3)) : Status::ok;
     result.detail = texts.at(random.between(0, 4));
     result.warning = texts.at(random.between(0, 4));

@@ -13,6 +13,8 @@ template <typename T> void randomize(T& value, Random& random) {
         value = static_cast<T>(random.between(0, 1));
     } else if constexpr (wire::Number<T>) {
         value = static_cast<T>(random.between(1, 100));
+    } else if constexpr (wire::Variant<T>) {
+        std::visit([&](auto& held) { randomize(held, random); }, value);
     } else if constexpr (wire::Spelt<T>) {
         value = T(std::to_string(random.next()));
     } else if constexpr (wire::Optional<T>) {

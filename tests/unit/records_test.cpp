@@ -87,7 +87,7 @@ const std::map<std::string, std::function<bool(quantgate::Run&, Result&)>> kLoss
     {"lose calls",
      [](quantgate::Run&, Result& result) {
          result.hashes["output"] = std::string(64, 'e');  // of fewer results
-         return result.figures.contains("calls") && (result.figures["calls"] /= 2) > 0;
+         return result.as<SweepCounts>().calls && (*result.edit<SweepCounts>().calls /= 2) > 0;
      }},
 };
 

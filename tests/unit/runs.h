@@ -10,7 +10,7 @@ inline const CaseId kId = "models/m/Q4_0";
 inline Run run_of(const std::vector<double>& klds, char letter) {
     Result result{.id = kId,
                   .type = "Q4_0",
-                  .figures = {{"ppl", 31.25}, {"delta_p_min", -0.25}},
+                  .figures = Scores{.ppl = 31.25, .others = {{"delta_p_min", -0.25}}},
                   .control = {.chunk_budget = 64}};
     result.hashes["logits"] = std::string(64, letter);
     result.tensors["output.weight"] = {"q6_K", std::string(64, 'f'), 0.125};

@@ -21,10 +21,10 @@ quantgate::Run run_of_files(int count, uint64_t seed) {
         const double bits = 2 + i % 6 + 0.1 * random.uniform();
         const double kld = std::exp(-bits) * (1 + random.uniform());
         result.id = CaseId("models/m/IQ2_XS" + std::to_string(i));
-        result.figures = {{"bits_per_weight", bits},
-                          {"size_bytes", bits * 0x1p30},
-                          {"kld_mean", kld},
-                          {"kld_mean_error", kld / 10}};
+        result.figures = Scores{.kld_mean = kld,
+                                .kld_mean_error = kld / 10,
+                                .size_bytes = bits * 0x1p30,
+                                .bits_per_weight = bits};
         run.results[result.id] = result;
     }
     return run;
@@ -78,7 +78,7 @@ TEST(SizePlot, ShowsTheBaselinesCurveAndAFailure) {
     EXPECT_THAT(svg_report(diff_runs(&before, after, {})), Not(HasSubstr("faint ring")));
     Result& result = after.results.begin()->second;
     result.hashes["logits"] = std::string(64, 'b');
-    result.figures["kld_mean"] *= 3;
+    *result.edit<Scores>().kld_mean *= 3;
     result.chunks[0].kld *= 3;
     result.chunks[1].kld *= 3;
     EXPECT_THAT(svg_report(diff_runs(&before, after, {})),

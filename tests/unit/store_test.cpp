@@ -45,7 +45,7 @@ class Store : public testing::Test {
 
 TEST_F(Store, KeepsEveryValue) {
     const Result result = load_run(place()).results.at(kId);
-    EXPECT_EQ(result.figures, stored.results[kId].figures);
+    EXPECT_EQ(columns_of(result.figures), columns_of(stored.results[kId].figures));
     EXPECT_EQ(result.warning, stored.results[kId].warning);
     EXPECT_EQ(result.chunks.at(2).kld, 1e-9);
     EXPECT_EQ(result.tensors.at("output.weight").error, 0.125);
@@ -72,7 +72,7 @@ TEST_F(Store, NamesWhatBroke) {
     expect_refusal("$d", "models.csv", "has 0 rows, but run.csv expects 1");
     expect_refusal("s/31.25/nan/", "models.csv", "ppl is 'nan'");
     expect_refusal("s/,1,/,0,/", "chunks.csv", "missing or repeated");
-    expect_refusal("s/^format,1/format,4/", "run.csv", "upgrade");
+    expect_refusal("s/^format,3/format,4/", "run.csv", "upgrade");
 }
 
 TEST(Csv, DoublesAMillionQuotationMarks) {

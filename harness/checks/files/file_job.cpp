@@ -45,8 +45,8 @@ class FileCheck {
         request_.options.blank = !job.weightless.has_weights;
     }
 
-    /// Adds the mix to the text, the file to the hash, and the build's messages to the log.
-    void run(MixText& text, Sha256& hash, Sha256& log) {
+    /// Adds its way to the mix, the file to the hash, and the build's messages to the log.
+    void run(FileMix& mix, Sha256& hash, Sha256& log) {
         const bool taken = quantize(1, 0);
         log.add(space_.worker.call(protocol::LastLog()));
         if (const char* wrong = if_taken()) {
@@ -54,7 +54,7 @@ class FileCheck {
             require(!quantize(3, 0), "wrong file", fmt::format("on 3 threads, {}", wrong));
         }
         if (!taken) {
-            text.add(way_, "refused");
+            mix.add(way_, no_file(kRefused));
             if (!fs::is_empty(folder_.path())) {
                 hash.add(std::string("a part was written"));
             }
@@ -62,7 +62,7 @@ class FileCheck {
         }
         if (job_.options.dry_run) {
             require(fs::is_empty(folder_.path()), "wrong file", "a dry run wrote a file");
-            text.add(way_, "nothing written");
+            mix.add(way_, no_file(kNothingWritten));
             return;
         }
         const Gguf file(written(1, 0));
@@ -84,7 +84,7 @@ class FileCheck {
                             (buffer > 0 ? fmt::format(" with {} bytes of buffer", buffer) : "")));
             }
         }
-        text.add(way_, mix_of(file.tensors(), space_.build));
+        mix.add(way_, mix_of(file.tensors(), space_.build));
     }
 
   private:
@@ -247,10 +247,9 @@ Result perform(const FileJob& job, Workspace& space) {
     Result result;
     Sha256 files;
     Sha256 log;
-    MixText text;
     for (const MixWay& way : std::span(kMixWays).first(2)) {
         try {
-            FileCheck(job, space, source, way).run(text, files, log);
+            FileCheck(job, space, source, way).run(result.mix, files, log);
         } catch (const BuildFailure& failure) {
             space.worker.end_session();
             result.add_fault(way.has_imatrix ? 0 : 1,
@@ -258,11 +257,12 @@ Result perform(const FileJob& job, Workspace& space) {
                               failure.fault.detail + (way.has_imatrix ? "" : ", with no imatrix")});
         }
     }
-    if (result.status == Status::ok) {
-        result.detail = text.str();
-        result.hashes = {
-            {"types", sha256(result.detail)}, {"output", files.finish()}, {"log", log.finish()}};
+    if (result.status != Status::ok) {
+        result.mix = {};
+        return result;
     }
+    result.hashes = {
+        {"types", sha256(result.mix.text())}, {"output", files.finish()}, {"log", log.finish()}};
     return result;
 }
 

@@ -9,7 +9,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "harness/checks/models/model_file.h"
-#include "harness/record/mix_text.h"
+#include "harness/record/file_mix.h"
 
 namespace quantgate {
 namespace {
@@ -96,7 +96,6 @@ Result perform(const RealMixJob& job, Workspace& space) {
     write_hollow(job.model, space.build, folder.path() / "source");
     const Gguf source(folder.path() / "source");
     Result result;
-    MixText text;
     Sha256 logs;
     for (const MixWay& way : kMixWays) {
         if (way.overridden && (job.preset.ends_with("F16") || job.preset == "F32")) {
@@ -113,7 +112,7 @@ Result perform(const RealMixJob& job, Workspace& space) {
         const std::optional<std::string> log = space.worker.call(protocol::DryRun{request});
         logs.add(space.worker.call(protocol::LastLog()));
         if (!log) {
-            text.add(way, "refused");
+            result.mix.add(way, no_file(kRefused));
             continue;
         }
         const std::optional<Planned> planned = read_log(*log, source, space.build);
@@ -122,15 +121,14 @@ Result perform(const RealMixJob& job, Workspace& space) {
                     .detail = "the tensors in the dry run's log do not add up to its total"};
         }
         require_obeyed(recipe, source, planned->tensors, space.build);
-        text.add(way, mix_of(planned->tensors, space.build));
-        result.figures[way.size] = planned->bytes;
+        result.mix.add(way, mix_of(planned->tensors, space.build));
+        result.edit<FileSizes>().*way.size = planned->bytes;
     }
-    if (result.figures.empty()) {
+    if (columns_of(result.figures).empty()) {
         return {.status = Status::absent,
                 .detail = "llama_model_quantize does not offer the preset, or refuses the model"};
     }
-    result.detail = text.str();
-    result.hashes = {{"types", sha256(result.detail)}, {"log", logs.finish()}};
+    result.hashes = {{"types", sha256(result.mix.text())}, {"log", logs.finish()}};
     return result;
 }
 

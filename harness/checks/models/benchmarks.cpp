@@ -140,11 +140,7 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
                               ? kRight
                               : kWrong;
     }
-    const Accuracy accuracy = accuracy_of(result.answers);
-    result.figures = {{"tasks", static_cast<double>(tasks.size())},
-                      {"accuracy", accuracy.estimate},
-                      {"accuracy_low", accuracy.low},
-                      {"accuracy_high", accuracy.high}};
+    result.figures = scores_of(result.answers);
     result.hashes = {{"tokens", tokens.finish()}, {"output", output.finish()}};
     return result;
 }
@@ -157,9 +153,9 @@ void count_flips(Run& run) {
         if (reference != run.results.end() && reference->first != id &&
             !reference->second.answers.empty()) {
             const Flips flips = flips_between(reference->second.answers, result.answers);
-            result.figures["flips_lost"] = flips.lost;
-            result.figures["flips_won"] = flips.won;
-            result.figures["accuracy_base"] = reference->second.figures.at("accuracy");
+            result.edit<TaskScores>().flips_lost = flips.lost;
+            result.edit<TaskScores>().flips_won = flips.won;
+            result.edit<TaskScores>().accuracy_base = reference->second.as<TaskScores>().accuracy;
         }
     }
 }

@@ -20,10 +20,10 @@ constexpr int kContextTokens = 12;
 
 class Inquiry {
   public:
-    Inquiry(const ExplainJob& job, Workspace& space)
+    Inquiry(const ExplainJob& job, const OpenModel& file, Workspace& space)
         : job_(job),
           space_(space),
-          file_(job.scoring.file, space),
+          file_(file),
           chunks_(
               read_chunks(job.scoring.text, job.scoring.file.upload
                                                 ? std::min(job.scoring.range.last, kUploadChunks)
@@ -246,7 +246,7 @@ class Inquiry {
 
     const ExplainJob& job_;
     Workspace& space_;
-    OpenModel file_;
+    const OpenModel& file_;
     Chunks chunks_;
     ReferenceReader reference_;
     bool independent_;
@@ -256,7 +256,14 @@ class Inquiry {
 }  // namespace
 
 Explanation perform(const ExplainJob& job, Workspace& space) {
-    return Inquiry(job, space).run();
+    std::optional<OpenModel> file;
+    try {
+        return Inquiry(job, file.emplace(job.scoring.file, space), space).run();
+    } catch (const BuildFailure& failure) {
+        space.worker.end_session();
+        return {.cause = file ? "kernel" : "quantizer",
+                .summary = failure.fault.cause + ": " + failure.fault.detail};
+    }
 }
 
 }  // namespace quantgate

@@ -45,7 +45,7 @@ std::optional<Tokenized> ModelSteps::tokenize(const InputFile& file, const TextT
         chat ? run(of_chats, "tokenizing") : run(job, "tokenizing");
     if (tokenized && !chat) {  // tokens spell a conversation out
         build_.cache().put(key, wire::encode(*tokenized));
-    } else if (!tokenized && fault_ && fault_->cause == "failure" && users_own) {
+    } else if (!tokenized && fault_ && fault_->cause == kGaveUp && users_own) {
         throw Error("the build cannot load {}: {}", file.location.path, fault_->detail);
     }
     return tokenized;

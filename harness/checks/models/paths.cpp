@@ -95,9 +95,9 @@ Result perform(const PathsJob& job, Workspace& space) {
         const double kld = mean_kld(expected, logits);
         hash.add(logits.values);
         if (kld <= job.most_kld) {
-            result.figures["kld_" + name] = kld;
+            result.edit<PathLosses>().kld[name] = kld;
             if (const double part = has_experts ? rerouted_kld(expected, logits) : 0; part > 0) {
-                result.figures["rerouted_kld_" + name] = part;
+                result.edit<PathLosses>().rerouted_kld[name] = part;
             }
         } else {
             result.add_fault(number,

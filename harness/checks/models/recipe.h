@@ -3,7 +3,7 @@
 // Asking the build for a mix, and holding the file that it writes to what was asked.
 
 #include "harness/config/mix.h"
-#include "harness/record/mix_text.h"
+#include "harness/record/file_mix.h"
 #include "harness/run/capabilities.h"
 #include "harness/worker/protocol.h"
 

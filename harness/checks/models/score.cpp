@@ -93,7 +93,7 @@ class Scorer {
             return Fault{"nondeterminism", "chunk 0 gave other logits when decoded again"};
         }
         result.chunks = records_;
-        result.figures.merge(figures_of(job_.reference, scores_));
+        result.figures = with_columns(result.scores(), figures_of(job_.reference, scores_));
         result.control = {.chunk_budget = job_.budget,
                           .lossy = job_.reference.from == Reference::From::kld_file};
         result.hashes["head"] = hashes_[std::min<size_t>(kHeadChunks, hashes_.size()) - 1];
@@ -166,11 +166,11 @@ Result perform(const ScoreJob& job, Workspace& space) {
     }
     if (const auto fault = Scorer(job, file, space).score(result)) {
         result.fail(*fault);
-    } else if (job.most_kld && result.figures.at("kld_mean") > *job.most_kld) {
+    } else if (job.most_kld && result.scores().kld_mean.value() > *job.most_kld) {
         result.fail(
             {"wrong result", fmt::format("the build's unquantized run has a mean KLD of {:.3g} "
                                          "from the independent forward pass; the bound is {:.3g}",
-                                         result.figures.at("kld_mean"), *job.most_kld)});
+                                         result.scores().kld_mean.value(), *job.most_kld)});
     }
     return result;
 }

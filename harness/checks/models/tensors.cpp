@@ -35,7 +35,7 @@ std::vector<Type> nominal_types(const Capabilities& build, const std::string& pr
 /// What quantizing did to a tensor's values, as TensorRecord has it.
 struct Damage {
     double error = 0;
-    std::optional<double> sketch;
+    std::optional<double> signed_error;
 };
 
 /// Fixed, and unrelated to any model's structure.
@@ -63,7 +63,7 @@ Damage measure_damage(const TensorInfo& tensor, const OpenModel& file, const Ima
     float scale = 1;
     double signal = 0;
     double noise = 0;
-    double sketch = 0;
+    double signed_error = 0;
     for (int64_t row = 0; row < rows; ++row) {
         if (row % at_once == 0) {
             originals.resize(std::min(at_once, rows - row) * columns);
@@ -92,10 +92,10 @@ Damage measure_damage(const TensorInfo& tensor, const OpenModel& file, const Ima
             noise += weights[i] * gap * gap;
             sum += signed_roots[i] * gap;
         }
-        sketch += sign_at(columns + row) * sum;
+        signed_error += sign_at(columns + row) * sum;
     }
     return {signal > 0 || !std::isfinite(noise) ? std::sqrt(noise / signal) : 0,
-            noise > 0 ? std::optional(sketch / std::sqrt(noise)) : std::nullopt};
+            noise > 0 ? std::optional(signed_error / std::sqrt(noise)) : std::nullopt};
 }
 
 /// In the file's order.
@@ -111,8 +111,9 @@ std::vector<TensorRecord> read_tensors(const OpenModel& file, Workspace& space) 
             const Type type = space.build.type(tensor);
             const std::string_view data = file.gguf().data(tensor, type.size_of(tensor.elements));
             worker.step("reading the tensors");
-            const auto [error, sketch] = measure_damage(tensor, file, imatrix, worker, space.build);
-            records[index] = {type.name, sha256(data), error, sketch};
+            const auto [error, signed_error] =
+                measure_damage(tensor, file, imatrix, worker, space.build);
+            records[index] = {type.name, sha256(data), error, signed_error};
             file.gguf().release();
             file.source().release();
             return true;
@@ -152,7 +153,7 @@ Result count_tensors(const OpenModel& file, const std::string& preset, bool has_
         all.add(fmt::format("{} {} {}\n", name, tensor.type, tensor.sha256));
     }
     result.hashes["tensors"] = all.finish();
-    result.figures = {{"size_bytes", bytes}, {"bits_per_weight", 8 * bytes / weights}};
+    result.figures = Scores{.size_bytes = bytes, .bits_per_weight = 8 * bytes / weights};
     if (!own_types.empty() && nominal < kLeastNominalShare * in_layers) {
         result.warning = fmt::format(
             "{:.0f}% of the layers' weights got the preset's own type, so it was hardly tested",

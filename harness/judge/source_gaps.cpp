@@ -1,4 +1,4 @@
-#include "harness/judge/change.h"
+#include "harness/judge/source_gaps.h"
 
 #include <algorithm>
 #include <cmath>
@@ -20,13 +20,13 @@ bool moved(const JudgedCase& judged) {
 void add_new_presets(const Evidence& evidence, std::set<std::string>& types) {
     std::vector<const JudgedCase*> cases;
     for (const JudgedCase& judged : evidence.cases) {
-        if (judged.result.figures.contains("bits_per_weight") && !judged.result.id.is_variation() &&
+        if (judged.result.scores().bits_per_weight && !judged.result.id.is_variation() &&
             (cases.empty() || judged.result.id.scope() == cases.front()->result.id.scope())) {
             cases.push_back(&judged);
         }
     }
     std::ranges::stable_sort(
-        cases, {}, [](const JudgedCase* c) { return c->result.figures.at("bits_per_weight"); });
+        cases, {}, [](const JudgedCase* c) { return *c->result.scores().bits_per_weight; });
     for (int i = 0; i < std::ssize(cases); ++i) {
         for (int near = std::max(i - kNeighbours, 0);
              cases[i]->outcome == Outcome::fresh && near <= i + kNeighbours &&
@@ -58,20 +58,21 @@ std::vector<Unchecked> gaps_in_change(const Evidence& evidence) {
         std::vector<std::string> reasons(file.uncounted.empty() ? 0 : 1, file.uncounted);
         const auto gap = [&](const Lines& lines, const char* kind, const std::string& why) {
             if (!lines.empty()) {
-                gaps.push_back({file.path + ":" + line_ranges(lines),
-                                fmt::format("{}: {}", kind, why), Effect::worth_knowing});
+                gaps.push_back(
+                    {file.path + ":" + line_ranges(lines), {kind, why}, Effect::worth_knowing});
                 reasons.push_back(why);
             }
         };
         gap(file.not_executed, "not executed", "no case runs these changed lines");
         for (const auto& [why, lines] : file.not_compiled) {
-            gap(lines, "not compiled", why);
+            gap(lines, "not compiled", why.text());
         }
         gap(file.not_traced, "not traced", "the cases ran on its device, which counts no lines");
         if (file.executed.empty() && !(file.built && explains_results)) {
-            gaps.push_back(
-                {file.path, fmt::format("none of its change ran: {}{}{}", first_few(reasons, 2),
-                                        file.remedy.empty() ? "" : ". ", file.remedy)});
+            gaps.push_back({file.path,
+                            {"none of its change ran",
+                             fmt::format("{}{}{}", first_few(reasons, 2),
+                                         file.remedy.empty() ? "" : ". ", file.remedy)}});
         }
     }
     return gaps;
@@ -83,8 +84,7 @@ std::set<std::string> types_to_time(const Evidence& evidence, const SourceChange
         cases.push_back(&judged);
     }
     std::ranges::stable_sort(cases, std::greater(), [](const JudgedCase* c) {
-        return std::abs(value_or(c->change, "kld_change", 0)) /
-               value_or(c->change, "kld_margin", 1);
+        return std::abs(c->change.kld_in_margins());
     });
     std::set<std::string> types;
     const auto add = [&](const auto& wanted) {
