@@ -27,9 +27,11 @@ TEST_P(EachRelease, EveryCellOfItsRunAndItsBaselineIsInTheNewestFormat) {
             if (table.path().extension() != ".csv") {
                 continue;
             }
-            const std::vector<Row> now = read_table(path(name) / table.path().filename(), {});
-            for (Row row : read_table(table, {})) {
-                if (table.path().stem() == "files") {
+            const fs::path stem = table.path().stem();
+            const std::string key = stem == "run" || stem == "protocols" ? "field" : "id";
+            const std::vector<Row> now = read_table(path(name) / table.path().filename(), {key});
+            for (Row row : read_table(table, {key})) {
+                if (stem == "files") {
                     row.cells["mix"] = row.cells.extract("detail").mapped();
                 }
                 const bool of_the_layout =

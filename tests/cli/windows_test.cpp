@@ -7,9 +7,9 @@ namespace {
 
 TEST_F(Cli, QuantgateExeBuildsAndJudgesStoredRunsAsOnLinux) {
     const std::string diff = " diff run baseline --format csv | cut -d, -f1-3";
-    const std::string own = must(R"sh(tree=$BINARY/tests/windows-unoptimized
+    const std::string own = must(R"sh(tree=$BINARY/tests/windows-quickly
         cmake -S $ROOT -B $tree --toolchain $ROOT/cmake/windows/mingw.cmake -DCMAKE_UNITY_BUILD=ON \
-            -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_BUILD_TYPE=None >&2
+            -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og >&2
         cmake --build $tree >&2; cp -r $ROOT/tests/released/1adc1db/{run,baseline} .
         WINEDEBUG=-all WINEPREFIX=$DATA/wine wine $tree/quantgate.exe)sh" +
                                  diff);
