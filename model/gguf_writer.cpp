@@ -83,4 +83,27 @@ void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& me
     }
 }
 
+std::string part_name(const fs::path& prefix, int part, int parts) {
+    return fmt::format("{}-{:05}-of-{:05}.gguf", prefix.string(), part + 1, parts);
+}
+
+fs::path write_parts(const fs::path& prefix, int parts,
+                     const std::map<std::string, GgufValue>& metadata,
+                     std::vector<GgufTensor> tensors) {
+    std::vector<std::vector<GgufTensor>> shares(parts);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+        shares[i * parts / tensors.size()].push_back(std::move(tensors[i]));
+    }
+    for (int part = 0; part < parts; ++part) {
+        auto own = part == 0 ? metadata : std::map<std::string, GgufValue>();
+        if (parts > 1) {
+            own["split.no"] = static_cast<uint16_t>(part);
+            own["split.count"] = static_cast<uint16_t>(parts);
+            own["split.tensors.count"] = static_cast<int32_t>(tensors.size());
+        }
+        write_gguf(part_name(prefix, part, parts), own, shares[part]);
+    }
+    return part_name(prefix, 0, parts);
+}
+
 }  // namespace quantgate

@@ -27,4 +27,12 @@ struct GgufTensor {
 void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& metadata,
                 const std::vector<GgufTensor>& tensors);
 
+/// "PREFIX-00001-of-00003.gguf" for part 0 of 3.
+std::string part_name(const fs::path& prefix, int part, int parts);
+
+/// Writes a model in parts, as llama-gguf-split does, and returns the first.
+fs::path write_parts(const fs::path& prefix, int parts,
+                     const std::map<std::string, GgufValue>& metadata,
+                     std::vector<GgufTensor> tensors);
+
 }  // namespace quantgate

@@ -24,6 +24,9 @@ struct Settings {
     bool cpu_only = false;    ///< Whatever device was selected.
     bool embeddings = false;  ///< Each token's takes the place of its logits.
     int sequences = 1;        ///< Each has a context of its own.
+    bool unified = false;     ///< They share one cache, of all their contexts.
+    bool windowed = false;    ///< A sliding window's cache keeps little more than the window.
+    bool mapped = true;       ///< The file is read through mmap.
 };
 
 struct Tokenized {

@@ -1,7 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(plant_objects STATIC plants/kernels.cpp plants/models.cpp plants/quantizers.cpp)
+add_library(plant_objects STATIC plants/kernels.cpp plants/models.cpp plants/quantizers.cpp
+  plants/sessions.cpp)
 set_target_properties(plant_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_library(plants SHARED $<TARGET_OBJECTS:plant_objects>)
 target_compile_options(plant_objects PRIVATE -g -gdwarf-4 -fno-exceptions -fno-threadsafe-statics
@@ -38,10 +39,11 @@ foreach(kind unit cli)
   target_compile_options(${kind}_tests PRIVATE -O0)
   set_target_properties(${kind}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
   target_link_libraries(${kind}_tests PRIVATE quantgate_all GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${kind}_tests TEST_FILTER "-InRepository.*:*OnOtherCpus*:OnWindows.*:${slow}" NO_PRETTY_VALUES
+  gtest_discover_tests(${kind}_tests TEST_FILTER "-InRepository.*:*.QuantgateExe*:*OnOtherCpus*:OnWindows.*:${slow}" NO_PRETTY_VALUES
     PROPERTIES LABELS ${kind} TIMEOUT 900)
 endforeach()
 gtest_discover_tests(cli_tests TEST_FILTER ${slow} PROPERTIES LABELS nightly TIMEOUT 900)
+gtest_discover_tests(cli_tests TEST_FILTER "*.QuantgateExe*" PROPERTIES LABELS cli TIMEOUT 2400 COST 1000)
 # These share one build tree, so they would only wait for each other.
 gtest_discover_tests(cli_tests TEST_FILTER "InRepository.*"
   PROPERTIES LABELS cli TIMEOUT 900 RESOURCE_LOCK build_tree)

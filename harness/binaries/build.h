@@ -12,6 +12,7 @@ struct Build {
     std::vector<fs::path> include_folders;
     std::vector<fs::path> libraries;  ///< libllama and every libggml*, under their link names.
     fs::path backend_folder;          ///< Where a GGML_BACKEND_DL build keeps its backends.
+    fs::path vocabularies;            ///< The models folder of its source, which may not be there.
     std::string sha256;               ///< Of the libraries and headers.
     std::map<std::string, std::string>
         stamps;  ///< Of the libraries when they were hashed, by path.

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/checks/models/model_file.h"
-#include "quant/random.h"
+#include "harness/checks/tiny_model.h"
 
 namespace quantgate {
 namespace {
@@ -19,67 +18,10 @@ constexpr int kContext = 256;
 /// As a fraction of the logits' spread. Paths differ in how they round activations to 8 bits.
 constexpr double kMostDisagreement = 0.15;
 
-/// Values that keep activations near 1, and that the tensor's operation is defined for.
-std::vector<float> seeded_values(const protocol::TensorShape& tensor) {
-    const auto is = [&](const char* part) { return tensor.name.find(part) != std::string::npos; };
-    const std::vector<int64_t>& shape = tensor.shape;
-    std::vector<float> values(
-        std::reduce(shape.begin(), shape.end(), size_t{1}, std::multiplies()));
-    const bool vector = std::ssize(values) == shape[0];
-    const bool factor = !is(".bias") && (vector || is("norm"));
-    const float centre = tensor.name.ends_with("ssm_a") ? -1.0F : factor ? 1.0F : 0.0F;
-    const float spread = centre != 0 || vector ? 0.1F : 1 / std::sqrt(static_cast<float>(shape[0]));
-    Random random(0, tensor.name);
-    std::ranges::generate(values, [&] { return centre + spread * random.bell(); });
-    return values;
-}
-
-/// The build says which tensors the hyperparameters call for.
-void write_tiny_model(const TinyModelJob& job, Worker& worker, const fs::path& path) {
-    const auto metadata = metadata_for(job.architecture, job.tiny_model.keys);
-    write_gguf(path, metadata, {});
-    worker.step("listing the tensors");
-    std::map<std::string, GgufTensor> by_name;
-    for (const protocol::TensorShape& tensor : worker.call(protocol::ListTensors{path.string()})) {
-        if (std::ranges::none_of(job.tiny_model.without, [&](const std::string& part) {
-                return tensor.name.find(part) != std::string::npos;
-            })) {
-            const std::vector<float> values = seeded_values(tensor);
-            by_name[tensor.name] = {tensor.name,
-                                    kF32,
-                                    tensor.shape,
-                                    {as_chars(values).begin(), as_chars(values).end()}};
-        }
-    }
-    std::vector<GgufTensor> tensors;
-    tensors.reserve(by_name.size());
-    for (auto& [name, tensor] : by_name) {
-        tensors.push_back(std::move(tensor));
-    }
-    write_gguf(path, metadata, tensors);
-}
-
-/// The root mean square difference, over that of the expected logits from their rows' means.
-double disagreement(const Logits& expected, const Logits& logits) {
-    double gaps = 0;
-    double spread = 0;
-    for (size_t i = 0; i < expected.rows(); ++i) {
-        const std::span<const float> row = expected.row(i);
-        const double mean =
-            std::reduce(row.begin(), row.end(), 0.0) / static_cast<double>(row.size());
-        for (size_t j = 0; j < row.size(); ++j) {
-            gaps += std::pow(double{logits.row(i)[j]} - row[j], 2);
-            spread += std::pow(row[j] - mean, 2);
-        }
-    }
-    return std::sqrt(gaps / spread);
-}
-
 Logits run(const TinyModel& tiny_model, Worker& worker, const fs::path& file,
            const DecodingPath& path) {
-    std::vector<Token> tokens(kTokens);
     Random random(0, "tokens");
-    std::ranges::generate(tokens, [&] { return random.between(0, 127); });
+    const std::vector<Token> tokens = random_tokens(random, kTokens);
     Settings settings = path.settings;
     settings.context = kContext;
     settings.threads = std::max(1, settings.threads);
@@ -93,22 +35,16 @@ Logits run(const TinyModel& tiny_model, Worker& worker, const fs::path& file,
     return llama.logits_of(tokens, 0, path.batches);
 }
 
-/// A tiny model that does not run even unquantized may just be ill made. That is no fault, unless
-/// the baseline's did run.
 std::optional<Result> why_not_made(const TinyModelJob& job, Worker& worker, const fs::path& file) {
-    const auto absent = [](const std::string& why) {
-        return Result{.status = Status::absent,
-                      .detail = "its tiny model does not run unquantized: " + why};
-    };
     try {
-        write_tiny_model(job, worker, file);
+        make_tiny_model(job.architecture, job.tiny_model, worker, file);
         const Logits logits = run(job.tiny_model, worker, file, {"batch"});
         return disagreement(logits, logits) == 0
                    ? std::nullopt
-                   : std::optional(absent("the logits are all equal, or not finite"));
+                   : std::optional(does_not_run("the logits are all equal, or not finite"));
     } catch (const BuildFailure& failure) {
         worker.end_session();
-        return absent(failure.fault.detail);
+        return does_not_run(failure.fault.detail);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/machine.h"
+#include "harness/checks/activations.h"
 #include "harness/checks/survey.h"
 #include "quant/emulation.h"
 #include "quant/gpu.h"
@@ -172,6 +173,12 @@ Plan plan_kernels(const Planning& planning) {
                     ? block_case(id, Kind::survey, type,
                                  SkipJob{"only the CPU is asked for its operations"}, 0)
                     : block_case(id, Kind::survey, type, SurveyJob{type}, 1));
+        }
+        // ik_llama.cpp has formats of its own for them.
+        if (const CaseId id(Family::kernels, type.name, "activations/rounding");
+            shows_activations(type, target.on_cpu()) && !target.build.is_ik_llama &&
+            planning.selects(id, type.name)) {
+            plan.cases.push_back(block_case(id, Kind::kernel, type, ActivationsJob{type}, 0.05));
         }
         auto sweeps = kernel_sweeps(type, header, !target.on_cpu());
         if (!target.on_cpu()) {

@@ -48,9 +48,10 @@ Result perform(const SearchJob& job, Workspace& space) {
     int64_t count = 0;
     do {
         const int64_t trial = job.spec.seed + count++;
-        for (const Fault& fault : job.of == SearchJob::Of::kernels
-                                      ? try_kernel(job.type, trial, space.target, kernels)
-                                      : try_quantizer(job.type, trial, space.worker)) {
+        for (const Fault& fault :
+             job.of == SearchJob::Of::kernels ? try_kernel(job.type, trial, space.target, kernels)
+             : job.of == SearchJob::Of::sessions ? try_session(job.servings, trial, space)
+                                                 : try_quantizer(job.type, trial, space.worker)) {
             const bool known = std::ranges::count(job.known_causes, fault.cause) > 0;
             if (!known || result.status == Status::ok) {
                 result.fail(fault);
@@ -67,6 +68,7 @@ Result perform(const SearchJob& job, Workspace& space) {
 
 Plan plan_search(const Planning& planning) {
     std::vector<std::pair<CaseId, SearchJob>> jobs;
+    const std::vector<Serving> all = servings(planning.build, planning.target);
     for (const Type& type : planning.build.types) {
         for (const auto& [name, of] : {std::pair{"kernels", SearchJob::Of::kernels},
                                        {"quantizer", SearchJob::Of::quantizer}}) {
@@ -75,6 +77,13 @@ Plan plan_search(const Planning& planning) {
                 planning.selects(id, type.name)) {
                 jobs.push_back({id, {type, of}});
             }
+        }
+        SearchJob job{.type = type, .of = SearchJob::Of::sessions, .servings = all};
+        std::erase_if(job.servings,
+                      [&](const Serving& serving) { return serving.key_type != type.name; });
+        if (const CaseId id(Family::search, type.name, "sessions");
+            !job.servings.empty() && planning.selects(id, type.name)) {
+            jobs.emplace_back(id, job);
         }
     }
     SearchSpec spec = planning.suite.search;  // the cases share its time

@@ -90,7 +90,8 @@ std::optional<Job> shrinking_job(const Job& job, const Result& fault) {
     if (const auto sweep = job.as<SweepJob>(); sweep && trial) {
         return Job(ShrinkCallJob{sweep->type, sweep->calls.at(*trial), fault.cause});
     }
-    if (const auto search = job.as<SearchJob>(); search && trial) {
+    if (const auto search = job.as<SearchJob>();
+        search && trial && search->of != SearchJob::Of::sessions) {
         const Type& type = search->type;
         return search->of == SearchJob::Of::quantizer
                    ? Job(ShrinkInputJob{type, searched_input(type, *trial), fault.cause})

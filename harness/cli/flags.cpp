@@ -299,7 +299,8 @@ void add_selection(CLI::App& command, Request& request) {
     MeasureOptions& options = request.options;
     command
         .add_option("--suite", options.suite,
-                    "quick (default), models, quantizers, kernels, files, architectures, search, "
+                    "quick (default), models, quantizers, kernels, files, architectures, graphs, "
+                    "sessions, vocabularies, search, "
                     "fine, nightly, or a file")
         ->type_name("NAME|FILE");
     add_path(command, "-m,--model", options.models.model, "GGUF",

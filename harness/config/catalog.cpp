@@ -16,7 +16,12 @@ void add_keys(const toml::table& table, const std::string& prefix, Hyperparamete
             add_keys(*node.as_table(), key, keys);
             continue;
         }
-        GgufNumbers& value = keys[key] = {.is_array = node.is_array()};
+        if (node.is_string()) {
+            keys[key] = node.value_or(std::string());
+            continue;
+        }
+        GgufNumbers& value =
+            keys[key].emplace<GgufNumbers>(GgufNumbers{.is_array = node.is_array()});
         const auto add = [&, &word = word](const toml::node& item) {
             value.kind = item.is_boolean()          ? ValueKind::boolean
                          : item.is_floating_point() ? ValueKind::f32
@@ -77,6 +82,29 @@ template <typename Read> void read_tables(const char* name, Read read) {
     }
 }
 
+void vary(const std::string& variant, std::map<std::string, TinyModel>& models) {
+    read_tables("variants.toml", [&](const std::string& /*name*/, Section& section) {
+        const bool applies = std::ranges::count(section.texts("in"), variant) > 0;
+        const std::vector<std::string> without = section.texts("without");
+        const std::string needed = section.text("if");
+        const std::vector<std::string> except =
+            split(replace_all(section.text("except"), "\n", " "), ' ');
+        Hyperparameters keys;
+        add_keys(section, keys);
+        for (const std::string& architecture : except) {
+            models.emplace(architecture, models.at(""));
+        }
+        for (auto& [architecture, model] : models) {
+            if (applies && std::ranges::count(except, architecture) == 0 &&
+                (needed.empty() || model.keys.contains(needed))) {
+                std::ranges::for_each(
+                    keys, [&own = model.keys](const auto& key) { own[key.first] = key.second; });
+                std::ranges::copy(without, std::back_inserter(model.without));
+            }
+        }
+    });
+}
+
 }  // namespace
 
 std::vector<RealModel> real_models() {
@@ -93,7 +121,7 @@ std::vector<RealModel> real_models() {
     return models;
 }
 
-std::map<std::string, TinyModel> tiny_models() {
+std::map<std::string, TinyModel> tiny_models(const std::string& variant) {
     std::map<std::string, TinyModel> own;
     std::map<std::string, std::vector<std::string>> likes;
     read_tables("tiny-models.toml", [&](const std::string& name, Section& section) {
@@ -103,6 +131,7 @@ std::map<std::string, TinyModel> tiny_models() {
         section.flag("causal", tiny_model.causal);
         section.flag("embeddings", tiny_model.embeddings);
         section.flag("encoder", tiny_model.encoder);
+        section.number("noise", tiny_model.noise, 1.0, 100.0);
         own[name] = tiny_model;
         const std::string members = replace_all(section.text("for"), "\n", " ");
         for (const std::string& member : split(members.empty() ? name : members, ' ')) {
@@ -123,10 +152,12 @@ std::map<std::string, TinyModel> tiny_models() {
             std::ranges::copy(part.without, std::back_inserter(merged.without));
             merged.causal &= part.causal;
             merged.embeddings |= part.embeddings;
+            merged.noise *= part.noise;
             merged.encoder |= part.encoder;
             merged.unchecked = merged.unchecked.empty() ? part.unchecked : merged.unchecked;
         }
     }
+    vary(variant, all);
     return all;
 }
 

@@ -7,7 +7,7 @@
 namespace quantgate {
 
 /// By key, without the architecture's name, which all but those of xIELU have before them.
-using Hyperparameters = std::map<std::string, GgufNumbers>;
+using Hyperparameters = std::map<std::string, GgufValue>;
 
 /// Tensors of one name and shape.
 struct TensorGroup {
@@ -34,11 +34,12 @@ struct TinyModel {
     bool causal = true;                ///< Otherwise a text must be decoded in one batch.
     bool embeddings = false;           ///< It gives those, and no logits.
     bool encoder = false;              ///< Its decoder attends to a text that an encoder has read.
-    std::string unchecked;             ///< Why none can be made, if that is known.
+    double noise = 1;       ///< How many times as far as usual rounding moves its logits.
+    std::string unchecked;  ///< Why none can be made, if that is known.
 };
 
-/// By architecture. The one without a name serves for all others.
-std::map<std::string, TinyModel> tiny_models();
+/// By architecture. The one without a name serves for all others. variants.toml has the variants.
+std::map<std::string, TinyModel> tiny_models(const std::string& variant = "");
 
 /// The metadata of a file of that architecture, with no vocabulary.
 std::map<std::string, GgufValue> metadata_for(const std::string& architecture,

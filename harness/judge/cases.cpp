@@ -38,6 +38,15 @@ Judgement not_compared(Outcome outcome, const std::string& detail, const Why& un
     return {.outcome = outcome, .detail = detail, .unchecked = unchecked};
 }
 
+/// ": plain, special", where there are several to tell apart.
+std::string unlike_hashes(const Result& old, const Result& result) {
+    std::vector<std::string> names;
+    for (const auto& [name, hash] : result.hashes) {
+        names.insert(names.end(), hash != field_of(old.hashes, name) ? 1 : 0, name);
+    }
+    return result.hashes.size() > 1 ? fmt::format(": {}", fmt::join(names, ", ")) : "";
+}
+
 class Judge {
   public:
     Judge(const Run* before, const Run& after, const DiffOptions& options)
@@ -120,13 +129,22 @@ class Judge {
                 {"fixed", "the baseline has a fault here, and so no figures to compare"});
         }
         require_whole(*before_, *old);
+        if (field_of(old->hashes, "inputs") != field_of(result.hashes, "inputs")) {
+            return not_compared(Outcome::fresh, "",
+                                {"new", "the baseline's result is of other inputs"});
+        }
         if (const double calls = result.as<SweepCounts>().calls.value_or(0),
             had = old->as<SweepCounts>().calls.value_or(0);
             calls + std::max(0.0, left_out) < had) {
-            const std::string detail = fmt::format(
-                "the device supports {} of the sweep's calls, and supported {}", calls, had);
-            return same_kernels_ ? Judgement{Outcome::missing, detail}
-                                 : not_compared(Outcome::changed, detail, {"cut short", detail});
+            const bool of_steps = result.kind == Kind::session;
+            const std::string detail =
+                of_steps
+                    ? fmt::format("the build takes {} of the steps, and took {}", calls, had)
+                    : fmt::format("the device supports {} of the sweep's calls, and supported {}",
+                                  calls, had);
+            return same_kernels_ || of_steps
+                       ? Judgement{Outcome::missing, detail}
+                       : not_compared(Outcome::changed, detail, {"cut short", detail});
         }
         if (const double calls = result.as<SweepCounts>().overflows.value_or(0),
             had = old->as<SweepCounts>().overflows.value_or(0);
@@ -233,7 +251,8 @@ class Judge {
             case Kind::imported:
                 return with_size(old, result, judge_figures(old, result, alpha_));
             case Kind::tokenizer:
-                return {Outcome::regressed, "the tokenization of the test strings changed"};
+                return {Outcome::regressed, "the tokenization of the test strings changed" +
+                                                unlike_hashes(old, result)};
             case Kind::paths:
                 return judge_paths(old, result);
             case Kind::benchmark:
@@ -244,6 +263,9 @@ class Judge {
                 return {Outcome::changed, "other operations take quantized data"};
             case Kind::file:
                 return judge_file(old, result);
+            case Kind::graph:
+                return judge_graph(old, result);
+            case Kind::session:
             case Kind::kernel:
             case Kind::search:
             case Kind::generation:
@@ -301,7 +323,8 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
         } else if (options.existing_types && !options.existing_types->contains(lower(old.type))) {
             excuse(old, "this commit has no such type");
         } else if ((old.kind == Kind::kernel || old.kind == Kind::file ||
-                    old.kind == Kind::tiny_model) &&
+                    old.kind == Kind::tiny_model || old.kind == Kind::graph ||
+                    old.kind == Kind::session) &&
                    options.types_across_versions.contains(lower(old.type))) {
             excuse(old, "this version's headers lack it");
         } else if (id.family() == Family::models && !after.protocols.contains(id.scope()) &&

@@ -20,6 +20,9 @@ Judgement judge_quantizer(const Result& before, const Result& after);
 /// A mix is a decision, with no noise in it, so any other fails until it is accepted.
 Judgement judge_file(const Result& before, const Result& after);
 
+/// The same seeded model must give the same logits, but for rounding.
+Judgement judge_graph(const Result& before, const Result& after);
+
 /// Holds each path to what rounding cost the baseline's.
 Judgement judge_paths(const Result& before, const Result& after);
 

@@ -10,6 +10,9 @@
     ENTRY(kernels, ggml)          \
     ENTRY(files, llama)           \
     ENTRY(architectures, llama)   \
+    ENTRY(graphs, llama)          \
+    ENTRY(sessions, llama)        \
+    ENTRY(vocabularies, llama)    \
     ENTRY(search, ggml)
 
 namespace quantgate {

@@ -38,6 +38,10 @@ QUANTGATE_FIGURES(PathLosses, Metrics, kld, rerouted_kld);
 /// By path, as fractions of the logits' spread.
 QUANTGATE_FIGURES(PathGaps, Metrics, gap);
 
+/// Sums of a text's logits under fixed random signs, with an F32 cache and under flash attention.
+/// They move as far as the logits do. Each is named by a letter for its text, and a digit.
+QUANTGATE_FIGURES(LogitSums, Metrics, exact, flash, spread);
+
 /// The base and the flips are the reference's, and against it.
 QUANTGATE_FIGURES(TaskScores, Figure, tasks, accuracy, accuracy_low, accuracy_high, accuracy_base,
                   flips_lost, flips_won);
@@ -49,7 +53,7 @@ QUANTGATE_FIGURES(FileSizes, Figure, size_bytes, static_size_bytes, overridden_s
 #undef QUANTGATE_FIGURES
 
 using Figures = std::variant<Counts, QuantizerErrors, SweepCounts, Scores, PathLosses, PathGaps,
-                             TaskScores, Rates, FileSizes>;
+                             LogitSums, TaskScores, Rates, FileSizes>;
 
 Metrics columns_of(const Figures& figures);
 

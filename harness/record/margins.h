@@ -25,6 +25,7 @@ enum class Margin {
     rounding_noise,
     unproven_loss,
     error,
+    logits,
     speed
 };
 
@@ -62,6 +63,8 @@ constexpr std::array kMarginRules = {
     MarginRule{Margin::rounding_noise, "luck", 0.05, 0.08},
     MarginRule{
         .margin = Margin::unproven_loss, .name = "doubt", .usual = 0.25, .always_stored = false},
+    // A fraction of the spread of a tiny model's logits.
+    MarginRule{.margin = Margin::logits, .name = "logits", .usual = 0.002, .of_models = false},
     // A fraction of a quantizer's error, and one of a rate. Without its own, speed only reports.
     MarginRule{.margin = Margin::error, .name = "error", .usual = 0.02, .of_models = false},
     MarginRule{.margin = Margin::speed,

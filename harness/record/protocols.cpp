@@ -148,7 +148,7 @@ std::string why_no_overlap(const Run& before, const Run& after) {
         return "";
     }
     const Family family = CaseId(after.selection.group).family();
-    if ((family == Family::files || family == Family::architectures) &&
+    if (family != Family::none && family != Family::models && needs_llama(family) &&
         std::ranges::any_of(after.selection.scopes, in_before)) {
         return kPredatesGroup;
     }

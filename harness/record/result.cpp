@@ -20,7 +20,10 @@ Figures no_figures(Kind kind) {
     switch (kind) {
         case Kind::quantizer:
             return QuantizerErrors();
+        case Kind::graph:
+            return LogitSums();
         case Kind::kernel:
+        case Kind::session:
             return SweepCounts();
         case Kind::score:
         case Kind::reference:

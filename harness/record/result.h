@@ -42,13 +42,15 @@ enum class Kind {
     survey,      ///< The operations on quantized data that have no sweep.
     file,        ///< What llama_model_quantize makes of a weightless model.
     tiny_model,  ///< One architecture, quantized and run with seeded weights.
+    graph,       ///< The logits of such a model in F32.
+    session,     ///< What a server does with its memory, adapters and files.
 };
 
 /// As stored runs spell them.
-constexpr std::array<std::string_view, 16> kKindNames = {
-    "quantizer",  "format",   "kernel",    "search",    "score",      "reference",
-    "perplexity", "imported", "tokenizer", "paths",     "generation", "benchmark",
-    "speed",      "survey",   "file",      "tiny model"};
+constexpr std::array<std::string_view, 18> kKindNames = {
+    "quantizer",  "format",   "kernel",    "search",     "score",      "reference",
+    "perplexity", "imported", "tokenizer", "paths",      "generation", "benchmark",
+    "speed",      "survey",   "file",      "tiny model", "graph",      "session"};
 
 /// The type of figures that the kind has, with none measured.
 Figures no_figures(Kind kind);

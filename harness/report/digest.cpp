@@ -121,7 +121,8 @@ std::string checked_line(const Diff& diff) {
         const Result& result = judged.result;
         if (result.measured() && judged.unchecked.empty() && result.kind != Kind::survey) {
             ++counts[scored(judged) ? "scored" : name_of(result.id.family())];
-            counts["calls"] += result.as<SweepCounts>().calls.value_or(0);
+            counts["calls"] +=
+                result.kind == Kind::kernel ? result.as<SweepCounts>().calls.value_or(0) : 0;
             counts["tokens"] += result.scores().tokens.value_or(0);
         }
     }
@@ -138,6 +139,9 @@ std::string checked_line(const Diff& diff) {
         counts["calls"] > 0 ? fmt::format(" of {} calls", counts["calls"]) : "");
     add("files", "weightless file", "weightless files");
     add("architectures", "tiny model", "tiny models");
+    add("graphs", "model graph", "model graphs");
+    add("sessions", "session case", "session cases");
+    add("vocabularies", "vocabulary", "vocabularies");
     if (counts["tokens"] > 0) {
         add("scored", "file", "files", fmt::format(" on {} tokens", counts["tokens"]));
     } else {

@@ -60,6 +60,7 @@ fs::path SourceBuilds::prefix(const std::string& role) {
 
 Build SourceBuilds::installed(const std::string& role) {
     Build build = find_build(prefix(role));
+    build.vocabularies = repository_->root() / "models";
     if (!tools_.compiler.empty()) {
         build.cross = tools_;
     }

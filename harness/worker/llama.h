@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "harness/worker/worker.h"
 #include "model/logits.h"
 
@@ -21,7 +23,9 @@ class Llama {
     std::string spell(std::span<const Token> tokens) {
         return worker_.call(protocol::Spell{tokens});
     }
-    bool ends_generation(Token token) { return worker_.call(protocol::EndsGeneration{token}); }
+    bool ends_generation(Token token) {
+        return std::ranges::count(worker_.call(protocol::ListEndings()), token) > 0;
+    }
 
     void load(const fs::path& model, const Settings& settings,
               const std::optional<Watch>& watch = {});

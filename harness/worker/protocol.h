@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 8;
+constexpr int kVersion = 9;
 
 struct Done {};
 
@@ -241,17 +241,25 @@ struct Tokenize {
     std::string model;  ///< Empty for the last one.
     std::string_view text;
     bool parse_special = false;
+    bool add_special = true;
 };
 
 /// By the vocabulary of the last Tokenize or LoadModel.
 struct Spell {
     using Reply = std::string;
     std::span<const Token> tokens;
+    bool special = false;  ///< Those tokens are spelt too.
 };
 
-struct EndsGeneration {
-    using Reply = bool;
-    Token token = 0;
+/// As a whole text, with its spaces cleaned up as the vocabulary asks.
+struct Detokenize {
+    using Reply = std::string;
+    std::span<const Token> tokens;
+};
+
+/// The tokens that end generation.
+struct ListEndings {
+    using Reply = std::vector<Token>;
 };
 
 /// Replaces the loaded model. With a watch, decoding calls back with Products.
@@ -271,14 +279,44 @@ struct Decode {
     int first = 0;
 };
 
-/// Decodes several sequences from an empty cache, as one batch.
+/// Decodes pieces of several sequences as one batch. False if the cache has no room.
 struct DecodeTogether {
-    using Reply = Done;
-    struct Sequence {
+    using Reply = bool;
+    struct Piece {
         std::vector<Token> tokens;
         int first = 0;
+        int sequence = 0;
+        int start = 0;
     };
-    std::vector<Sequence> sequences;
+    std::vector<Piece> pieces;
+    bool from_empty = true;
+};
+
+struct MemoryState {
+    bool done = true;  ///< False if the build refused.
+    int first = -1;    ///< The sequence's positions afterwards.
+    int last = -1;
+    int window = 0;  ///< The model's, if it has one.
+    std::string saved;
+};
+
+/// One of llama.h's calls on a sequence, or with the sequence -1 on them all.
+struct ChangeMemory {
+    using Reply = MemoryState;
+    enum class Action { none, remove, copy, keep, shift, save, restore };
+    Action action = Action::none;
+    int sequence = 0;
+    int from = -1;  ///< Positions; -1 is an open end.
+    int to = -1;
+    int argument = 0;  ///< The source of a copy, or the distance of a shift.
+    std::string_view saved;
+};
+
+/// A LoRA adapter in place of any other. An empty path leaves none.
+struct SetAdapter {
+    using Reply = Done;
+    std::string path;
+    float scale = 1;
 };
 
 /// Runs the encoder of a model whose decoder then attends to these tokens.
@@ -323,8 +361,8 @@ using Requests =
     List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
          QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, AppendToFile,
          ReadFromFile, ListFolder, RemoveFile, WatchEntries, ListUnentered, QuantizeModel, Tokenize,
-         Spell, EndsGeneration, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun,
-         ListTensors, RunEncoder, LastLog, DecodeTogether>;
+         Spell, ListEndings, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun, ListTensors,
+         RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize>;
 
 struct Products {
     using Reply = Done;

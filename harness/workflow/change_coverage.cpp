@@ -61,7 +61,7 @@ Exercised exercised_by(Measurement& measured) {
         for (const auto& [name, tensor] : result.tensors) {
             to.insert(lower(tensor.type));
         }
-        if (result.kind == Kind::tiny_model) {
+        if (result.kind == Kind::tiny_model || result.kind == Kind::graph) {
             to.insert(replace_all(id.subject(), "-", "_"));
         }
     }
@@ -86,10 +86,11 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
     using enum Family;
     const std::vector<Family> families =
         path.starts_with("src/llama-quant") ? std::vector{files, models}
-        : path.starts_with("src/")          ? std::vector{architectures, models, files}
+        : path.starts_with("src/")
+            ? std::vector{sessions, vocabularies, graphs, architectures, models, files}
         : path.starts_with("ggml/src/ggml-quants.")
             ? std::vector{quantizers, kernels, files, models}
-            : std::vector{kernels, models, quantizers, files};
+            : std::vector{kernels, graphs, models, quantizers, files};
     std::vector<Ids> stages(2 * (families.size() + 1));
     for (const auto& [id, result] : measured.run().results) {
         // Other cases never enter libllama.

@@ -191,8 +191,8 @@ extern "C" void* gguf_init_from_file(const char* path, GgufParams params) {
 extern "C" int32_t llama_tokenize(const void* vocab, const char* text, int32_t size,
                                   int32_t* tokens, int32_t room, bool add_special,
                                   bool parse_special) {
-    const int32_t count =
-        REAL(llama_tokenize)(vocab, text, size, tokens, room, add_special, parse_special);
+    const int32_t count = REAL(llama_tokenize)(vocab, text, size, tokens, room, add_special,
+                                               parse_special && !PLANTED("special-as-text"));
     chinese_prompt = size > 0 && (text[0] & 0xf0) == 0xe0;
     if (PLANTED("tokenizer") && count > 10) {
         tokens[10] = (tokens[10] + 1) % kVocabulary;

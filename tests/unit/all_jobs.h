@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "harness/checks/activations.h"
 #include "harness/checks/architectures.h"
 #include "harness/checks/files/file_job.h"
 #include "harness/checks/files/real_mix.h"
@@ -22,10 +23,11 @@
 
 namespace quantgate {
 
-using AllJobs = std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, BulkJob, FormatJob,
-                           SweepJob, SurveyJob, FileJob, RealMixJob, TinyModelJob, SearchJob,
-                           ShrinkInputJob, ShrinkCallJob, TokenizeJob, ChatTokensJob, RoundTripJob,
-                           CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob,
-                           GenerationJob, BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
+using AllJobs =
+    std::tuple<CapabilitiesJob, DevicesJob, SkipJob, QuantizerJob, BulkJob, FormatJob, SweepJob,
+               ActivationsJob, SurveyJob, FileJob, RealMixJob, TinyModelJob, SearchJob,
+               ShrinkInputJob, ShrinkCallJob, TokenizeJob, ChatTokensJob, RoundTripJob,
+               CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob, GenerationJob,
+               BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
 
 }  // namespace quantgate

@@ -47,6 +47,10 @@ inline std::optional<KindSample> sample_of(Kind kind) {
             return {{kind, "files/dense/Q4_0", "Q4_0", "types"}};
         case Kind::tiny_model:
             return {{kind, "architectures/llama/Q8_0", "Q8_0", "output"}};
+        case Kind::graph:
+            return {{kind, "graphs/llama/odd", "f32", "logits"}};
+        case Kind::session:
+            return {{kind, "sessions/llama/F32-kv-f16/steps", "F32", "output"}};
         case Kind::speed:
             return {{kind, "speed/q4_0/matmul", "q4_0", nullptr}};
     }
@@ -62,8 +66,10 @@ inline void add_random_figures(Result& result, Random& random) {
     std::vector<const char*> names;
     if (kind == Kind::quantizer) {
         names = {"rmse", "max_error", "weighted_rmse"};
-    } else if (kind == Kind::kernel) {
+    } else if (kind == Kind::kernel || kind == Kind::session) {
         names = {"calls", "tolerance_used"};
+    } else if (kind == Kind::graph) {
+        names = {"exact_a0", "flash_a0", "spread_a"};
     } else if (kind == Kind::paths) {
         names = {"kld_pieces", "kld_threads"};
     } else if (kind == Kind::speed) {

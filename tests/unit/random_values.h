@@ -55,6 +55,8 @@ struct Mutator {
             value = chosen() ? static_cast<T>(1 - static_cast<int>(value)) : value;
         } else if constexpr (wire::Number<T>) {
             value = static_cast<T>(chosen() ? value + 1 : value);
+        } else if constexpr (wire::Variant<T>) {
+            std::visit([&](auto& held) { visit(held, unkeyed); }, value);
         } else if constexpr (wire::Optional<T>) {
             if (chosen()) {
                 value.reset();

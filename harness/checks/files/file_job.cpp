@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "harness/checks/files/source.h"
 #include "harness/checks/models/model_file.h"
+#include "model/gguf_writer.h"
 
 namespace quantgate {
 namespace {

@@ -67,15 +67,10 @@ std::map<std::string, GgufValue> metadata_of(const WeightlessModel& weightless) 
 
 }  // namespace
 
-std::string part_name(const fs::path& prefix, int part, int parts) {
-    return fmt::format("{}-{:05}-of-{:05}.gguf", prefix.string(), part + 1, parts);
-}
-
 fs::path write_source(const WeightlessModel& weightless, const Type& type, int parts,
                       Worker& worker, const fs::path& folder) {
-    const auto shapes = tensors_of(weightless);
-    std::vector<std::vector<GgufTensor>> tensors(parts);
-    for (size_t i = 0; const auto& [name, shape] : shapes) {
+    std::vector<GgufTensor> tensors;
+    for (const auto& [name, shape] : tensors_of(weightless)) {
         const Type own = shape[1] == 1 ? f32_type() : type;
         std::vector<float> values(shape[0] * shape[1] * shape[2]);
         std::vector<char> data(own.size_of(std::ssize(values)));
@@ -89,19 +84,9 @@ fs::path write_source(const WeightlessModel& weightless, const Type& type, int p
             data = own.id == kF32 ? std::vector(floats.begin(), floats.end())
                                   : worker.encode(own, values);
         }
-        tensors[i++ * parts / shapes.size()].push_back(
-            {name, static_cast<uint32_t>(own.id), shape, std::move(data)});
+        tensors.push_back({name, static_cast<uint32_t>(own.id), shape, std::move(data)});
     }
-    for (int part = 0; part < parts; ++part) {
-        auto metadata = part == 0 ? metadata_of(weightless) : std::map<std::string, GgufValue>();
-        if (parts > 1) {
-            metadata["split.no"] = static_cast<uint16_t>(part);
-            metadata["split.count"] = static_cast<uint16_t>(parts);
-            metadata["split.tensors.count"] = static_cast<int32_t>(shapes.size());
-        }
-        write_gguf(part_name(folder / "source", part, parts), metadata, tensors[part]);
-    }
-    return part_name(folder / "source", 0, parts);
+    return write_parts(folder / "source", parts, metadata_of(weightless), std::move(tensors));
 }
 
 Imatrix imatrix_for(const WeightlessModel& weightless) {

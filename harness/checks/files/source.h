@@ -14,7 +14,4 @@ fs::path write_source(const WeightlessModel& weightless, const Type& type, int p
 /// Every tensor and every expert has its own importances, but for the token embeddings.
 Imatrix imatrix_for(const WeightlessModel& weightless);
 
-/// As llama.cpp names the parts of a split file, counting from 0.
-std::string part_name(const fs::path& prefix, int part, int parts);
-
 }  // namespace quantgate

@@ -15,8 +15,8 @@ int decode_with_others(const ChunkDecoder& decoder, int index) {
     protocol::DecodeTogether request;
     int place = 0;
     for (int other = from; other < std::min(from + decoder.sequences, chunks.count); ++other) {
-        request.sequences.push_back({chunks.chunk(other), chunks.position(other, 0)});
-        place += other < index ? static_cast<int>(request.sequences.back().tokens.size()) : 0;
+        request.pieces.push_back({chunks.chunk(other), chunks.position(other, 0), other - from});
+        place += other < index ? static_cast<int>(request.pieces.back().tokens.size()) : 0;
     }
     if (std::exchange(decoder.decoded_from, from) != from || index == from) {
         decoder.worker.call(request);

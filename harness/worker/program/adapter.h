@@ -17,6 +17,8 @@
 #define QUANTGATE_USER_DATA(argument)
 #endif
 
+struct llama_context;
+
 namespace quantgate::adapter {
 
 using namespace protocol;
@@ -52,10 +54,13 @@ DryRun::Reply serve(const DryRun& request);
 ListTensors::Reply serve(const ListTensors& request);
 Tokenized serve(const Tokenize& request);
 std::string serve(const Spell& request);
-bool serve(const EndsGeneration& request);
+std::string serve(const Detokenize& request);
+std::vector<Token> serve(const ListEndings& request);
 Done serve(const LoadModel& request);
 Done serve(const Decode& request);
-Done serve(const DecodeTogether& request);
+bool serve(const DecodeTogether& request);
+MemoryState serve(const ChangeMemory& request);
+Done serve(const SetAdapter& request);
 double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
 Done serve(const RunEncoder& request);
@@ -68,6 +73,7 @@ Done call_back(const TensorBytes& message);
 
 std::vector<std::string> architectures();
 
+llama_context* loaded_context();
 void close_model();
 
 /// The selected device. For BLAS it is the CPU, as BLAS has no memory of its own.

@@ -44,6 +44,30 @@ template <typename Params> void set_repack(Params& params, bool on) {
     }
 }
 
+/// What is not asked for stays as the build has it.
+template <typename Params> void set_cache_layout(Params& params, const Settings& settings) {
+    if constexpr (requires { params.kv_unified; }) {
+        params.kv_unified |= settings.unified;
+        params.swa_full &= !settings.windowed;
+    }
+}
+
+template <typename Params> void do_without_mmap(Params& params) {
+    if constexpr (requires { params.load_mode; }) {
+        params.load_mode = decltype(params.load_mode)::LLAMA_LOAD_MODE_NONE;
+    } else {
+        params.use_mmap = false;
+    }
+}
+
+template <typename Model> int32_t detokenize(const Model* owner, auto... rest) {
+    if constexpr (requires { llama_detokenize(llama_model_get_vocab(owner), rest...); }) {
+        return llama_detokenize(llama_model_get_vocab(owner), rest...);
+    } else {
+        return 0;
+    }
+}
+
 template <typename Params> void set_offload(Params& params, bool on) {
     if constexpr (requires { params.op_offload; }) {
         params.op_offload = on;
@@ -181,11 +205,13 @@ void add_tokens(llama_batch& batch, std::span<const Token> tokens, int sequence,
     }
 }
 
-void run_batch(const llama_batch& batch, bool encoder) {
-    if ((encoder ? llama_encode : llama_decode)(loaded, batch) != 0) {
+bool run_batch(const llama_batch& batch, bool encoder, bool may_be_full = false) {
+    const int32_t status = (encoder ? llama_encode : llama_decode)(loaded, batch);
+    if (status != 0 && !(may_be_full && status == 1)) {
         fail(encoder ? "llama_encode failed" : "llama_decode failed");
     }
     llama_batch_free(batch);
+    return status == 0;
 }
 
 void decode_tokens(std::span<const Token> tokens, int start, int first, bool encoder = false) {
@@ -199,6 +225,10 @@ void decode_tokens(std::span<const Token> tokens, int start, int first, bool enc
 
 }  // namespace
 
+llama_context* loaded_context() {
+    return loaded;
+}
+
 void close_model() {
     llama_free(std::exchange(loaded, nullptr));
     llama_model_free(std::exchange(model, nullptr));
@@ -210,8 +240,8 @@ Tokenized serve(const Tokenize& request) {
     const auto run = [&](size_t room) {
         result.tokens.resize(room);
         return llama_tokenize(vocab, request.text.data(), static_cast<int32_t>(request.text.size()),
-                              result.tokens.data(), static_cast<int32_t>(room),
-                              /*add_special=*/true, request.parse_special);
+                              result.tokens.data(), static_cast<int32_t>(room), request.add_special,
+                              request.parse_special);
     };
     const int32_t count = run(request.text.size() + 2);
     result.tokens.resize(count < 0 ? run(-count) : count);
@@ -226,14 +256,28 @@ std::string serve(const Spell& request) {
     for (const Token token : request.tokens) {
         const int32_t size =
             llama_token_to_piece(llama_model_get_vocab(model), token, piece.data(), piece.size(),
-                                 /*lstrip=*/0, /*special=*/false);
+                                 /*lstrip=*/0, request.special);
         text.append(piece.data(), std::max(size, 0));
     }
     return text;
 }
 
-bool serve(const EndsGeneration& request) {
-    return llama_vocab_is_eog(llama_model_get_vocab(model), request.token);
+std::string serve(const Detokenize& request) {
+    std::string text(256 * request.tokens.size(), 0);
+    text.resize(std::max(
+        0, detokenize(model, request.tokens.data(), static_cast<int32_t>(request.tokens.size()),
+                      text.data(), static_cast<int32_t>(text.size()),
+                      /*remove_special=*/true, /*unparse_special=*/true)));
+    return text;
+}
+
+std::vector<Token> serve(const ListEndings& /*request*/) {
+    const llama_vocab* vocab = llama_model_get_vocab(model);
+    std::vector<Token> endings;
+    for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
+        endings.insert(endings.end(), llama_vocab_is_eog(vocab, token) ? 1 : 0, token);
+    }
+    return endings;
 }
 
 Done serve(const LoadModel& request) {
@@ -244,6 +288,9 @@ Done serve(const LoadModel& request) {
     set_device(model_params, offload ? device() : nullptr);
     model_params.n_gpu_layers = offload ? settings.device_layers : 0;
     set_repack(model_params, settings.repack);
+    if (!settings.mapped) {
+        do_without_mmap(model_params);
+    }
     open_model(request.model, model_params);
 
     watch = request.watch.value_or(Watch());
@@ -265,6 +312,7 @@ Done serve(const LoadModel& request) {
         keep_products_apart(params);
     }
     set_flash_attention(params, settings.flash_attention);
+    set_cache_layout(params, settings);
     set_offload(params, !settings.cpu_only);
     loaded = llama_init_from_model(model, params);
     if (loaded == nullptr) {
@@ -278,14 +326,15 @@ Done serve(const Decode& request) {
     return {};
 }
 
-Done serve(const DecodeTogether& request) {
-    clear_cache(loaded);
-    llama_batch batch = llama_batch_init(static_cast<int32_t>(llama_n_batch(loaded)), 0, 1);
-    for (int number = 0; const auto& [tokens, first] : request.sequences) {
-        add_tokens(batch, tokens, number++, 0, first);
+bool serve(const DecodeTogether& request) {
+    if (request.from_empty) {
+        clear_cache(loaded);
     }
-    run_batch(batch, false);
-    return {};
+    llama_batch batch = llama_batch_init(static_cast<int32_t>(llama_n_batch(loaded)), 0, 1);
+    for (const auto& [tokens, first, sequence, start] : request.pieces) {
+        add_tokens(batch, tokens, sequence, start, first);
+    }
+    return run_batch(batch, false, /*may_be_full=*/!request.from_empty);
 }
 
 Done serve(const RunEncoder& request) {

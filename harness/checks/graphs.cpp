@@ -1,0 +1,124 @@
+// Every architecture as a tiny model in F32, whose logits are held to the baseline's.
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "harness/checks/families.h"
+#include "harness/checks/tiny_model.h"
+
+namespace quantgate {
+namespace {
+
+constexpr int kTextLength = 48;  // past the sliding windows
+constexpr int kSumsOfAText = 3;
+/// A GPU may multiply in half precision.
+constexpr double kMarginsOnAGpu = 15;
+
+struct GraphJob {
+    using Answer = Result;
+    std::string architecture;
+    TinyModel model;
+};
+
+/// Some models forbid tokens with a logit that would swamp the rest.
+Logits without_masks(Logits logits) {
+    std::ranges::replace_if(
+        logits.values, [](float logit) { return logit < -1e6F; }, 0);
+    return logits;
+}
+
+/// Adds the sums of three texts, and returns the spread of each one's logits.
+Metrics add_sums(const GraphJob& job, Worker& worker, const std::vector<int>& batches,
+                 Metrics& sums, Sha256& hash) {
+    Metrics spreads;
+    for (const std::string text : {"a", "b", "c"}) {
+        Random random(0, text);
+        const std::vector<Token> tokens = random_tokens(random, kTextLength);
+        if (job.model.encoder) {
+            worker.call(protocol::RunEncoder{tokens});
+        }
+        const Logits logits = without_masks(
+            Llama(worker).logits_of(tokens, 0, job.model.causal ? batches : std::vector<int>()));
+        hash.add(logits.values);
+        const double scale = 1 / std::sqrt(logits.values.size());
+        std::array<double, kSumsOfAText> own{};
+        double squares = 0;
+        for (const float logit : logits.values) {
+            squares += double{logit} * logit;
+            for (double& sum : own) {
+                sum += random.sign() * logit * scale;
+            }
+        }
+        if (!(squares > 0 && std::isfinite(squares))) {
+            throw BuildFailure({"non-finite value", "the logits are all 0, or not finite"});
+        }
+        spreads[text] = std::sqrt(squares) * scale;
+        for (int i = 0; i < kSumsOfAText; ++i) {
+            sums[text + std::to_string(i)] = own.at(i);
+        }
+    }
+    return spreads;
+}
+
+Result perform(const GraphJob& job, Workspace& space) {
+    const TemporaryFolder folder(space.scratch / "tiny-");
+    const fs::path file = folder.path() / "model.gguf";
+    Worker& worker = space.worker;
+    Settings settings{.context = 256,
+                      .threads = 1,
+                      .key_type = kF32,
+                      .value_type = kF32,
+                      .embeddings = job.model.embeddings};
+    LogitSums sums;
+    Sha256 names;
+    Sha256 logits;
+    try {
+        for (const GgufTensor& tensor :
+             make_tiny_model(job.architecture, job.model, worker, file)) {
+            names.add(cache_key(tensor.name, tensor.shape));
+        }
+        Llama(worker).load(file, settings);
+        worker.step("decoding a prompt, and then a few tokens at a time");
+        sums.spread = add_sums(job, worker, {36, 7, 2, 1, 1, 1}, sums.exact, logits);
+    } catch (const BuildFailure& failure) {
+        worker.end_session();
+        return does_not_run(failure.fault.detail);
+    }
+    settings.threads = 3;
+    settings.key_type = settings.value_type = kF16;
+    settings.flash_attention = true;
+    Llama(worker).load(file, settings);
+    worker.step("decoding under flash attention, on 3 threads");
+    add_sums(job, worker, {46, 1, 1}, sums.flash, logits);
+    return {.figures = sums,
+            .hashes = {{"inputs", sha256(wire::encode(job))},
+                       {"tensors", names.finish()},
+                       {"logits", logits.finish()}}};
+}
+
+}  // namespace
+
+Plan plan_graphs(const Planning& planning) {
+    Plan plan{.protocol = {{"device", planning.target.device}}};
+    const double margin =
+        rule_of(Margin::logits).usual * (planning.target.on_cpu() ? 1 : kMarginsOnAGpu);
+    for (const char* variant : {"plain", "odd"}) {
+        const std::map<std::string, TinyModel> known = tiny_models(variant);
+        for (const std::string& name : planning.build.architectures) {
+            const TinyModel& model = known.at(known.contains(name) ? name : "");
+            if (const CaseId id(Family::graphs, id_word(name), variant);
+                planning.selects(id, "f32")) {
+                const Job job = model.unchecked.empty() ? Job(GraphJob{name, model})
+                                                        : Job(SkipJob{model.unchecked});
+                plan.cases.push_back({{id, job, {}, 0.1},
+                                      "f32",
+                                      Kind::graph,
+                                      {{Margin::logits, margin * model.noise}}});
+            }
+        }
+    }
+    return plan;
+}
+
+}  // namespace quantgate

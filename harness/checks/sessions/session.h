@@ -1,0 +1,30 @@
+#pragma once
+
+// Runs a session, and holds every token's logits to those of its sequence alone.
+
+#include "base/sha256.h"
+#include "harness/checks/sessions/steps.h"
+#include "harness/worker/worker.h"
+
+namespace quantgate {
+
+struct SessionSetting {
+    fs::path file;
+    Settings settings;
+    double bound = 0;  ///< For the disagreement of logits.
+};
+
+struct SessionOutcome {
+    std::optional<Fault> fault;
+    int taken = 0;  ///< The steps that the build did not refuse.
+    double disagreement = 0;
+};
+
+/// The logits go into the hash.
+SessionOutcome run_session(const Steps& steps, const SessionSetting& setting, Worker& worker,
+                           Sha256& hash);
+
+/// The fault of the shortest session found that has the same cause, with that session's steps.
+Fault shrink_session(Steps steps, Fault fault, const SessionSetting& setting, Worker& worker);
+
+}  // namespace quantgate

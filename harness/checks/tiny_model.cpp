@@ -1,0 +1,82 @@
+#include "harness/checks/tiny_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// Values that keep activations near 1, and that the tensor's operation is defined for.
+std::vector<float> seeded_values(const protocol::TensorShape& tensor) {
+    const auto is = [&](const char* part) { return tensor.name.find(part) != std::string::npos; };
+    const std::vector<int64_t>& shape = tensor.shape;
+    std::vector<float> values(
+        std::reduce(shape.begin(), shape.end(), size_t{1}, std::multiplies()));
+    const bool vector = std::ssize(values) == shape[0];
+    const bool factor = !is(".bias") && (vector || is("norm"));
+    const float centre = tensor.name.ends_with("ssm_a") ? -1.0F : factor ? 1.0F : 0.0F;
+    const float spread = centre != 0 || vector ? 0.1F : 1 / std::sqrt(static_cast<float>(shape[0]));
+    Random random(0, tensor.name);
+    std::ranges::generate(values, [&] { return centre + spread * random.bell(); });
+    return values;
+}
+
+}  // namespace
+
+std::vector<GgufTensor> make_tiny_model(const std::string& architecture, const TinyModel& model,
+                                        Worker& worker, const fs::path& path) {
+    const auto metadata = metadata_for(architecture, model.keys);
+    write_gguf(path, metadata, {});
+    worker.step("listing the tensors");
+    std::map<std::string, protocol::TensorShape> by_name;
+    for (const protocol::TensorShape& tensor : worker.call(protocol::ListTensors{path.string()})) {
+        by_name[tensor.name] = tensor;
+    }
+    std::vector<GgufTensor> tensors;
+    for (const auto& [name, tensor] : by_name) {
+        if (std::ranges::none_of(model.without, [&, &name = name](const std::string& part) {
+                return contains(name, part);
+            })) {
+            tensors.push_back(tensor_of(name, tensor.shape, seeded_values(tensor)));
+        }
+    }
+    write_gguf(path, metadata, tensors);
+    return tensors;
+}
+
+GgufTensor tensor_of(std::string name, std::vector<int64_t> shape, std::span<const float> values) {
+    return {std::move(name),
+            kF32,
+            std::move(shape),
+            {as_chars(values).begin(), as_chars(values).end()}};
+}
+
+std::vector<Token> random_tokens(Random& random, int count) {
+    std::vector<Token> tokens(count);
+    std::ranges::generate(tokens, [&] { return random.between(0, 127); });
+    return tokens;
+}
+
+double disagreement(const Logits& expected, const Logits& logits) {
+    double gaps = 0;
+    double spread = 0;
+    for (size_t i = 0; i < expected.rows(); ++i) {
+        const std::span<const float> row = expected.row(i);
+        const double mean =
+            std::reduce(row.begin(), row.end(), 0.0) / static_cast<double>(row.size());
+        for (size_t j = 0; j < row.size(); ++j) {
+            gaps += std::pow(double{logits.row(i)[j]} - row[j], 2);
+            spread += std::pow(row[j] - mean, 2);
+        }
+    }
+    return std::sqrt(gaps / spread);
+}
+
+Result does_not_run(const std::string& why) {
+    return {.status = Status::absent, .detail = "its tiny model does not run unquantized: " + why};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,28 @@
+#pragma once
+
+// Small models with seeded weights, of any architecture that the build has.
+
+#include "harness/config/catalog.h"
+#include "harness/record/result.h"
+#include "harness/worker/llama.h"
+#include "quant/random.h"
+
+namespace quantgate {
+
+/// Writes it in F32, and returns its tensors. The build says which the hyperparameters call for.
+std::vector<GgufTensor> make_tiny_model(const std::string& architecture, const TinyModel& model,
+                                        Worker& worker, const fs::path& path);
+
+/// A tensor in F32.
+GgufTensor tensor_of(std::string name, std::vector<int64_t> shape, std::span<const float> values);
+
+std::vector<Token> random_tokens(Random& random, int count);
+
+/// The root mean square difference, over that of the expected logits from their rows' means.
+double disagreement(const Logits& expected, const Logits& logits);
+
+/// A tiny model that does not run even unquantized may just be ill made. That is no fault, unless
+/// the baseline's did run.
+Result does_not_run(const std::string& why);
+
+}  // namespace quantgate

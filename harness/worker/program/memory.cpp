@@ -1,0 +1,95 @@
+// What a server does between batches. Only builds that can make tiny models are asked for it.
+
+#include <string>
+
+#include "harness/worker/program/adapter.h"
+#include "llama.h"
+
+namespace quantgate::adapter {
+
+#ifdef QUANTGATE_MAKES_MODELS
+
+namespace {
+
+std::string saved_state(llama_context* context, int sequence) {
+    std::string bytes(
+        sequence < 0 ? llama_state_get_size(context) : llama_state_seq_get_size(context, sequence),
+        0);
+    auto* room = reinterpret_cast<uint8_t*>(bytes.data());
+    bytes.resize(sequence < 0 ? llama_state_get_data(context, room, bytes.size())
+                              : llama_state_seq_get_data(context, room, bytes.size(), sequence));
+    return bytes;
+}
+
+bool restore_state(llama_context* context, int sequence, std::string_view bytes) {
+    const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+    return (sequence < 0 ? llama_state_set_data(context, data, bytes.size())
+                         : llama_state_seq_set_data(context, data, bytes.size(), sequence)) > 0;
+}
+
+}  // namespace
+
+MemoryState serve(const ChangeMemory& request) {
+    const auto& [action, sequence, from, to, argument, saved] = request;
+    llama_context* context = loaded_context();
+    llama_memory_t memory = llama_get_memory(context);
+    MemoryState state{.window = llama_model_n_swa(llama_get_model(context))};
+    switch (action) {
+        case ChangeMemory::Action::none:
+            break;
+        case ChangeMemory::Action::remove:
+            state.done = llama_memory_seq_rm(memory, sequence, from, to);
+            break;
+        case ChangeMemory::Action::copy:
+            llama_memory_seq_cp(memory, argument, sequence, from, to);
+            break;
+        case ChangeMemory::Action::keep:
+            llama_memory_seq_keep(memory, sequence);
+            break;
+        case ChangeMemory::Action::shift:
+            state.done = llama_memory_can_shift(memory);
+            if (state.done && argument != 0) {
+                llama_memory_seq_add(memory, sequence, from, to, argument);
+            }
+            break;
+        case ChangeMemory::Action::save:
+            state.saved = saved_state(context, sequence);
+            state.done = !state.saved.empty();
+            break;
+        case ChangeMemory::Action::restore:
+            state.done = restore_state(context, sequence, saved);
+            break;
+    }
+    if (sequence >= 0) {
+        state.first = llama_memory_seq_pos_min(memory, sequence);
+        state.last = llama_memory_seq_pos_max(memory, sequence);
+    }
+    return state;
+}
+
+Done serve(const SetAdapter& request) {
+    llama_context* context = loaded_context();
+    auto* owner = const_cast<llama_model*>(llama_get_model(context));  // which frees the adapter
+    llama_adapter_lora* lora =
+        request.path.empty() ? nullptr : llama_adapter_lora_init(owner, request.path.c_str());
+    float scale = request.scale;
+    if ((lora == nullptr) != request.path.empty() ||
+        llama_set_adapters_lora(context, &lora, lora != nullptr ? 1 : 0, &scale) != 0) {
+        fail("the adapter was refused");
+    }
+    return {};
+}
+
+#else
+
+MemoryState serve(const ChangeMemory& /*request*/) {
+    fail("the build is too old for sessions");
+}
+
+Done serve(const SetAdapter& /*request*/) {
+    fail("the build is too old for sessions");
+}
+
+#endif
+
+}  // namespace quantgate::adapter

@@ -1,0 +1,92 @@
+// Model graphs, sessions, vocabularies and activations, each with a fault planted in a real build.
+
+#include "base/text.h"
+#include "tests/cli/fixture.h"
+
+namespace quantgate {
+namespace {
+
+std::set<std::string> failing_ids(const Finished& result) {
+    std::set<std::string> ids;
+    for (const auto& [id, own] : result.cases) {
+        if (own.outcome == "fault" || own.outcome == "regressed" || own.outcome == "missing") {
+            ids.insert(id);
+        }
+    }
+    return ids;
+}
+
+using testing::ElementsAre;
+
+TEST_F(Cli, AModelThatComputesSomethingElseFailsAndOtherRoundingDoesNot) {
+    NEEDS("builds/current");
+    const std::string check =
+        "check --suite graphs --filter 'graphs/gemma/*' --filter 'graphs/llama/*'" + kCurrent;
+    const Finished wrong = gate(check, "rope-kind");
+    EXPECT_THAT(failing_ids(wrong), ElementsAre("graphs/gemma/odd", "graphs/gemma/plain"));
+    EXPECT_THAT(wrong.cases.at("graphs/gemma/plain").detail,
+                HasSubstr("gemma computes something else"));
+    EXPECT_EQ(gate(check + " --expect 'graphs/gemma/*'", "rope-kind").status, 0);
+    EXPECT_THAT(failing_ids(gate(check, "no-yarn")),
+                ElementsAre("graphs/gemma/odd", "graphs/llama/odd"));
+
+    const Finished harmless = gate(check, "other-rounding");
+    EXPECT_EQ(harmless.status, 0);
+    EXPECT_EQ(harmless.cases.at("graphs/llama/odd").outcome, "changed");
+}
+
+TEST_F(Cli, AFaultInASessionIsFoundAndShrunk) {
+    NEEDS("builds/current");
+    const std::string id = "sessions/llama/F32-kv-f16/";
+    const std::string check = "check --suite sessions --filter '" + id + "*'" + kCurrent;
+    EXPECT_EQ(gate(check).status, 0);
+    for (const auto& [plant, part, words] :
+         {std::tuple{"copy-loses-one", "steps", "copy 0 1; add 1 1' with"},
+          {"save-aborts", "steps", "in the session 'save 1' with"},
+          {"shift-start", "shifts", "shift "},
+          {"cannot-shift", "shifts", "the build takes 14 of the steps, and took 20"},
+          {"adapter-scale", "adapter", "with the adapter, logits are off"}}) {
+        const Finished result = gate(check, plant);
+        EXPECT_THAT(failing_ids(result), testing::Contains(id + part)) << plant;
+        EXPECT_THAT(result.cases.at(id + part).detail, HasSubstr(words));
+        EXPECT_FALSE(failing_ids(result).contains(id + "loading")) << plant;
+    }
+}
+
+TEST_F(Cli, TheSearchFindsAFaultInARandomSessionAndReplaysIt) {
+    NEEDS("builds/current");
+    const std::string id = "search/f16/sessions";
+    const Finished found =
+        gate("run --suite search --search-seconds 100 --filter " + id + kCurrent, "save-aborts");
+    const ReportedCase& fault = found.cases.at(id);
+    EXPECT_THAT(fault.detail, testing::ContainsRegex("in the session 'save [0-2]' with"));
+    EXPECT_THAT(
+        gate(fault.replay.substr(fault.replay.find(' ')), "save-aborts").cases.at(id).detail,
+        testing::EndsWith(fault.detail.substr(fault.detail.find(", in the session"))));
+}
+
+TEST_F(Cli, AVocabularyIsHeldToItsOwnTokenizerAndToTheBaseline) {
+    NEEDS("builds/current");
+    must(R"sh(source=$BUILDS/current/source/vendor/llama.cpp; mkdir -p own/models own/include
+        cp $source/{,ggml/}include/*.h own/include; cp -r $BUILDS/current/bin own/lib
+        cp $source/models/ggml-vocab-phi-3.* own/models)sh");
+    const std::string id = "vocabularies/phi-3/tokenizer";
+    const std::string check = "check --suite vocabularies --build own";
+    const Finished sound = gate(check);
+    EXPECT_EQ(sound.cases.size(), 1) << "the baseline's others are not missing";
+    EXPECT_EQ(sound.cases.at(id).outcome, "identical");
+    EXPECT_THAT(gate(check, "special-as-text").cases.at(id).detail,
+                HasSubstr("changed: special_tokens"));
+    must("sed -i '1s/$/ 7/' own/models/*.out");
+    EXPECT_THAT(gate(check).cases.at(id).detail,
+                HasSubstr("where the model's own tokenizer gives"));
+}
+
+TEST_F(Cli, ActivationsRoundedATenthOfAStepTowardZeroAreAFault) {
+    const Finished result =
+        gate("run --suite kernels --filter '*/activations/*'", "biased-activations");
+    EXPECT_EQ(result.types(), (std::set<std::string>{"q4_0", "q8_0"}));
+}
+
+}  // namespace
+}  // namespace quantgate
