@@ -44,7 +44,7 @@ bool is_plain_name(const std::string& name) {
     });
 }
 
-Mix read_mix(const Section& parent, const toml::node& node) {
+Mix read_mix_spec(const Section& parent, const toml::node& node) {
     Section section = parent.inner(node);
     Mix mix{.name = section.text("name"),
             .preset = section.text("preset"),
@@ -191,7 +191,7 @@ void read_suite(const fs::path& file, Suite& suite, std::set<fs::path>& seen, in
         suite.models.push_back(std::move(model));
     }
     for (const toml::node* node : section.list("mixes")) {
-        suite.mixes.push_back(read_mix(section, *node));
+        suite.mixes.push_back(read_mix_spec(section, *node));
     }
     for (const char* key : kRetiredSuiteKeys) {
         section.take(key);

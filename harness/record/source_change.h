@@ -20,7 +20,8 @@ struct Absence {
     [[nodiscard]] std::string text() const {
         return (removed ? "removes the code for " : "needs ") + condition;
     }
-    auto operator<=>(const Absence&) const = default;
+    bool operator==(const Absence&) const = default;
+    bool operator<(const Absence& other) const { return text() < other.text(); }
 };
 
 /// A changed file that can affect what users quantize or run, with its changed lines.

@@ -62,7 +62,7 @@ std::string conditions_of(const Outline& outline, const FileTrace& trace, int li
 
 std::string needed_for(const EditedFile& file, const FileTrace& trace, int line) {
     const OptionalBackend* backend = optional_backend_of(file.path);
-    const std::string conditions = conditions_of(file.outline, trace, line);
+    std::string conditions = conditions_of(file.outline, trace, line);
     if (trace.compiled ||
         (backend != nullptr && backend->folder.starts_with("arch/") && !conditions.empty())) {
         return conditions;

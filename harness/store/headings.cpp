@@ -66,7 +66,9 @@ std::string column_under(const std::string& heading, const std::string& left) {
                                   : plain == word
                                       ? left
                                       : usual_column(plain.substr(0, plain.size() - word.size()));
-        name = name.empty() && is_figure(owner) ? owner + "_error" : name;
+        if (name.empty() && is_figure(owner)) {
+            name = fmt::format("{}_error", owner);
+        }
     }
     return (name.starts_with("ppl") || name.starts_with("kld")) && is_relative(heading) ? "" : name;
 }

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cmath>
-#include <ranges>
 
 #include "harness/checks/tiny_model.h"
 
@@ -236,11 +235,11 @@ double worst_disagreement(const Lineage& lineage, Worker& worker) {
     int start = 0;
     int offset = 0;
     for (const auto& [end, kept, removed] : stretches) {
-        const auto seen =
-            std::ranges::subrange(lineage.seen.upper_bound(start), lineage.seen.upper_bound(end));
+        const std::map<int, Logits> seen(lineage.seen.upper_bound(start),
+                                         lineage.seen.upper_bound(end));
         if (end > start) {
             llama.decode(std::span(lineage.tokens).subspan(start, end - start), start,
-                         (seen.empty() ? end : seen.front().first) - kCheckedTokens - start);
+                         (seen.empty() ? end : seen.begin()->first) - kCheckedTokens - start);
         }
         for (const auto& [count, logits] : seen) {
             Logits plain;
