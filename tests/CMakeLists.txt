@@ -46,7 +46,7 @@ gtest_discover_tests(cli_tests TEST_FILTER ${slow} PROPERTIES LABELS nightly TIM
 gtest_discover_tests(cli_tests TEST_FILTER "*.QuantgateExe*" PROPERTIES LABELS cli TIMEOUT 2400 COST 1000)
 # These share one build tree, so they would only wait for each other.
 gtest_discover_tests(cli_tests TEST_FILTER "InRepository.*"
-  PROPERTIES LABELS cli TIMEOUT 900 RESOURCE_LOCK build_tree)
+  PROPERTIES LABELS cli TIMEOUT 900 RESOURCE_LOCK build_tree COST 500)
 gtest_discover_tests(cli_tests TEST_FILTER "*OnOtherCpus*:OnWindows.*" NO_PRETTY_VALUES
   PROPERTIES LABELS nightly TIMEOUT 7200 RESOURCE_LOCK build_tree)
 target_compile_definitions(cli_tests PRIVATE QUANTGATE_BINARY_DIR="${PROJECT_BINARY_DIR}")

@@ -166,4 +166,9 @@ protocol::Done RemoteFiles::call(protocol::LoadModel request, const Listener& li
     return connection_.call(request, listener);
 }
 
+protocol::Done RemoteFiles::call(protocol::SetAdapter request, const Listener& listener) {
+    request.path = request.path.empty() ? "" : send_model(request.path);
+    return connection_.call(request, listener);
+}
+
 }  // namespace quantgate

@@ -51,6 +51,7 @@ class RemoteFiles {
     protocol::ListTensors::Reply call(protocol::ListTensors request, const Listener& listener);
     Tokenized call(protocol::Tokenize request, const Listener& listener);
     protocol::Done call(protocol::LoadModel request, const Listener& listener);
+    protocol::Done call(protocol::SetAdapter request, const Listener& listener);
 
   private:
     struct Sent {

@@ -41,12 +41,13 @@ TEST_F(Cli, AMachineBehindSshGetsItsFilesThroughTheProtocolAndKeepsNone) {
     const std::string run = "run --filter files/options/keep-split --filter 'files/*/unwritable' "
                             "--filter '*/q5_0/matmul/exact' --filter models/dense/Q5_0 -c 64 "
                             "--filter files/DeepSeek-V2-Lite/Q4_0 "
+                            "--filter 'sessions/llama/F32*/[al]*' "
                             "--chunks 2" +
                             kCurrent;
     const std::string board = " --runner 'ssh -F sshd/config board'";
     const Finished remote = gate(run + board);
     EXPECT_EQ(remote.status, 0) << remote.err;
-    EXPECT_EQ(remote.cases.size(), 6);
+    EXPECT_EQ(remote.cases.size(), 8);
     EXPECT_EQ(remote.signature, gate(run).signature);
     EXPECT_EQ(must("ls sshd/tmp"), "");
 
