@@ -48,7 +48,7 @@ template <typename T, typename... Fields> constexpr size_t field_count() {
 /// Calls `visit` with all the fields of a struct.
 template <typename T, typename Visit> void with_fields(T& value, Visit visit) {
     constexpr size_t kCount = field_count<std::remove_const_t<T>>();
-    static_assert(kCount <= 17, "split the struct");
+    static_assert(kCount <= 18, "split the struct");
 #define QUANTGATE_FIELDS(count, ...)   \
     if constexpr (kCount == (count)) { \
         auto& [__VA_ARGS__] = value;   \
@@ -71,6 +71,7 @@ template <typename T, typename Visit> void with_fields(T& value, Visit visit) {
     QUANTGATE_FIELDS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
     QUANTGATE_FIELDS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
     QUANTGATE_FIELDS(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
+    QUANTGATE_FIELDS(18, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
 #undef QUANTGATE_FIELDS
     static_assert(kCount > 0 || std::is_empty_v<T>, "only plain structs can be encoded");
 }

@@ -10,7 +10,7 @@ install(DIRECTORY baselines docs integrations scripts suites DESTINATION ${share
 install(DIRECTORY harness/worker/program DESTINATION ${share}/harness/worker)
 install(FILES harness/worker/channel.h harness/worker/protocol.h DESTINATION ${share}/harness/worker)
 install(FILES base/wire.h DESTINATION ${share}/base)
-install(DIRECTORY model/catalog model/chat model/hub model/reference DESTINATION ${share}/model PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY model/catalog model/chat model/hub model/reference model/tools DESTINATION ${share}/model PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY cmake/cross-tools DESTINATION ${share}/cmake)
 install(DIRECTORY quant/reproducer DESTINATION ${share}/quant)
 install(FILES model/llama_api.h DESTINATION ${share}/model)

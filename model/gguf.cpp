@@ -159,7 +159,9 @@ void Gguf::read_part(const fs::path& path) {
     // The first part's metadata is the model's, so later values replace none.
     for (auto left = in.read<uint64_t>(); left > 0; --left) {
         const std::string key(read_string(in));
-        if (const auto kind = in.read<ValueKind>(); kind == ValueKind::string) {
+        const auto kind = in.read<ValueKind>();
+        kinds_.emplace(key, kind);
+        if (kind == ValueKind::string) {
             texts_.emplace(key, read_string(in));
         } else if (kind == ValueKind::array) {
             const std::string_view start = in.rest;

@@ -72,6 +72,7 @@ class Gguf {
     /// Empty if the key is absent.
     [[nodiscard]] std::string text(const std::string& key) const;
     [[nodiscard]] std::vector<std::string> keys() const;
+    [[nodiscard]] ValueKind kind(const std::string& key) const { return kinds_.at(key); }
     [[nodiscard]] bool is_array(const std::string& key) const { return arrays_.contains(key); }
 
     /// An array's elements as they are stored. Empty if the key is absent.
@@ -93,6 +94,7 @@ class Gguf {
     std::vector<std::string_view> data_;  ///< By part.
     std::vector<TensorInfo> tensors_;
     std::map<std::string, size_t, std::less<>> index_;
+    std::map<std::string, ValueKind> kinds_;
     std::map<std::string, double> numbers_;
     std::map<std::string, std::string> texts_;
     std::map<std::string, std::string_view> arrays_;

@@ -36,6 +36,15 @@ void put(std::string& out, const GgufNumbers& value) {
     }
 }
 
+void put(std::string& out, const std::vector<std::string>& texts) {
+    put(out, ValueKind::array);
+    put(out, ValueKind::string);
+    put<uint64_t>(out, texts.size());
+    for (const std::string& text : texts) {
+        put(out, text);
+    }
+}
+
 uint64_t aligned(uint64_t size) {
     return (size + 31) / 32 * 32;
 }

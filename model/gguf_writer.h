@@ -13,7 +13,8 @@ struct GgufNumbers {
     std::vector<double> numbers;
 };
 
-using GgufValue = std::variant<uint16_t, uint32_t, int32_t, float, std::string, bool, GgufNumbers>;
+using GgufValue = std::variant<uint16_t, uint32_t, int32_t, float, std::string, bool, GgufNumbers,
+                               std::vector<std::string>>;
 
 struct GgufTensor {
     std::string name;

@@ -3,6 +3,7 @@
 // What the models suite tells a build, and hears from it. The structs travel to the worker.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,14 +20,16 @@ struct Settings {
     int key_type = 1;  ///< Of the cache: a ggml type id, F16 by default.
     int value_type = 1;
     int device_layers = 999;
-    bool flash_attention = false;
+    std::optional<bool> flash_attention = false;  ///< Empty leaves it to the build.
     bool repack = true;       ///< Builds from before August 2025 cannot turn it off.
     bool cpu_only = false;    ///< Whatever device was selected.
     bool embeddings = false;  ///< Each token's takes the place of its logits.
-    int sequences = 1;        ///< Each has a context of its own.
-    bool unified = false;     ///< They share one cache, of all their contexts.
-    bool windowed = false;    ///< A sliding window's cache keeps little more than the window.
-    bool mapped = true;       ///< The file is read through mmap.
+    int pooling = 0;          ///< A llama_pooling_type. With one, each sequence has one embedding.
+    bool vocabulary_only = false;
+    int sequences = 1;      ///< Each has a context of its own.
+    bool unified = false;   ///< They share one cache, of all their contexts.
+    bool windowed = false;  ///< A sliding window's cache keeps little more than the window.
+    bool mapped = true;     ///< The file is read through mmap.
 };
 
 struct Tokenized {

@@ -246,7 +246,7 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
                         (borrowed ? headers : root).string(), name);
         }
     }
-    build.vocabularies = build.header("llama.h").parent_path().parent_path() / "models";
+    build.vocabularies = build.source() / "models";
     build.cross = cross_tools_of(root, build.library("ggml"));
     if (borrowed && !build.is_static() && build.has_llama()) {
         require_matching_headers(build);

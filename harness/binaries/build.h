@@ -37,6 +37,9 @@ struct Build {
     /// Whether a string in libllama ends in the word. llama.h lists no architectures or keys.
     [[nodiscard]] bool mentions(const std::string& word) const;
 
+    /// The folder of its source, where it has one.
+    [[nodiscard]] fs::path source() const { return header("llama.h").parent_path().parent_path(); }
+
     /// The path of a header, or of a library such as "ggml-base", or an empty one.
     [[nodiscard]] fs::path header(std::string_view name) const;
     [[nodiscard]] fs::path library(std::string_view name) const;

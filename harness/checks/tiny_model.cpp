@@ -75,6 +75,30 @@ double disagreement(const Logits& expected, const Logits& logits) {
     return std::sqrt(gaps / spread);
 }
 
+double add_sums(Logits logits, const std::string& name, Random& signs, Metrics& sums,
+                Sha256& hash) {
+    // Some models forbid tokens with a logit that would swamp the rest.
+    std::ranges::replace_if(
+        logits.values, [](float logit) { return logit < -1e6F; }, 0);
+    const double scale = 1 / std::sqrt(logits.values.size());
+    std::array<double, kSumsOfAText> own{};
+    double squares = 0;
+    for (const float logit : logits.values) {
+        squares += double{logit} * logit;
+        for (double& sum : own) {
+            sum += signs.sign() * logit * scale;
+        }
+    }
+    if (!(squares > 0 && std::isfinite(squares))) {
+        throw BuildFailure({"non-finite value", "the logits are all 0, or not finite"});
+    }
+    hash.add(logits.values);
+    for (int i = 0; i < kSumsOfAText; ++i) {
+        sums[name + std::to_string(i)] = own.at(i);
+    }
+    return std::sqrt(squares) * scale;
+}
+
 Result does_not_run(const std::string& why) {
     return {.status = Status::absent, .detail = "its tiny model does not run unquantized: " + why};
 }

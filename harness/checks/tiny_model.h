@@ -2,6 +2,7 @@
 
 // Small models with seeded weights, of any architecture that the build has.
 
+#include "base/sha256.h"
 #include "harness/config/catalog.h"
 #include "harness/record/result.h"
 #include "harness/worker/llama.h"
@@ -20,6 +21,9 @@ std::vector<Token> random_tokens(Random& random, int count);
 
 /// The root mean square difference, over that of the expected logits from their rows' means.
 double disagreement(const Logits& expected, const Logits& logits);
+
+/// Adds the logits' sums under random signs, by that name, and returns their spread.
+double add_sums(Logits logits, const std::string& name, Random& signs, Metrics& sums, Sha256& hash);
 
 /// A tiny model that does not run even unquantized may just be ill made. That is no fault, unless
 /// the baseline's did run.

@@ -76,7 +76,7 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
             [&options](const std::string& word) {
                 options.decode.flash_attention = word != "off" && word != "0" && word != "false";
             },
-            "Or -fa (default: off)")
+            "Or -fa (default: as in the baseline, or else as in the build)")
         ->expected(0, 1)
         ->transform(
             CLI::IsMember({"on", "off", "auto", "1", "0", "true", "false", ""}, CLI::ignore_case)

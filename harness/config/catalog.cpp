@@ -161,6 +161,19 @@ std::map<std::string, TinyModel> tiny_models(const std::string& variant) {
     return all;
 }
 
+std::vector<std::string> checkpoints() {
+    const toml::table file =
+        toml::parse(read_file(resource_folder() / "model/catalog/checkpoints.toml"));
+    std::vector<std::string> names;
+    for (const auto& [name, entry] : *file["checkpoints"].as_table()) {
+        names.emplace_back(name.str());
+        if (entry.at_path("odd").value_or(true)) {
+            names.push_back(names.back() + "-odd");
+        }
+    }
+    return names;
+}
+
 std::map<std::string, GgufValue> metadata_for(const std::string& architecture,
                                               const Hyperparameters& keys) {
     std::map<std::string, GgufValue> metadata = {{"general.architecture", architecture},

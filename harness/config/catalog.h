@@ -41,6 +41,9 @@ struct TinyModel {
 /// By architecture. The one without a name serves for all others. variants.toml has the variants.
 std::map<std::string, TinyModel> tiny_models(const std::string& variant = "");
 
+/// The names of the checkpoints that the converter is tried on. Python reads the rest.
+std::vector<std::string> checkpoints();
+
 /// The metadata of a file of that architecture, with no vocabulary.
 std::map<std::string, GgufValue> metadata_for(const std::string& architecture,
                                               const Hyperparameters& keys);

@@ -58,7 +58,7 @@ struct DecodeOptions {
     std::vector<std::string> key_types = {"f16"};  ///< Several, here or below, make a grid.
     std::vector<std::string> value_types = {"f16"};
     int sequences = 0;
-    bool flash_attention = false;
+    std::optional<bool> flash_attention;  ///< Empty for the baseline's, or else the build's.
 };
 
 struct ReferenceOptions {

@@ -154,6 +154,10 @@ void read_family(Family family, Section section, Suite& suite) {
         std::vector<std::string> names = section.texts("names");
         names.resize(std::max<size_t>(names.size(), 1), "all");
         std::ranges::transform(names, std::back_inserter(suite.architectures), lower);
+    } else if (family == Family::tools) {
+        bool only_changed = false;
+        section.flag("only_changed", only_changed);
+        suite.tools = only_changed ? suite.tools : kAllTools;
     } else if (family == Family::search) {
         suite.search = {};
         section.number("seconds", suite.search.seconds, 0.0, 1e6);

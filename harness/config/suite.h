@@ -4,6 +4,7 @@
 #include "harness/config/options.h"
 #include "harness/record/families.h"
 #include "harness/record/margins.h"
+#include "harness/record/tools.h"
 
 namespace quantgate {
 
@@ -68,6 +69,7 @@ struct Suite {
     std::string name;
     std::set<Family> families;               ///< Besides the models.
     std::vector<std::string> architectures;  ///< In lower case, or "all".
+    Tools tools;                             ///< Those that run even if no change touches them.
     SearchSpec search;
     std::vector<ModelSpec> models;
     std::vector<Mix> mixes;

@@ -265,6 +265,10 @@ class Judge {
                 return judge_file(old, result);
             case Kind::graph:
                 return judge_graph(old, result);
+            case Kind::uses:
+                return judge_uses(old, result);
+            case Kind::tool:
+                return judge_tool(old, result);
             case Kind::session:
             case Kind::kernel:
             case Kind::search:
@@ -324,7 +328,8 @@ std::vector<JudgedCase> judge_cases(const Run* before, const Run& after,
             excuse(old, "this commit has no such type");
         } else if ((old.kind == Kind::kernel || old.kind == Kind::file ||
                     old.kind == Kind::tiny_model || old.kind == Kind::graph ||
-                    old.kind == Kind::session) &&
+                    old.kind == Kind::session || old.kind == Kind::uses ||
+                    old.kind == Kind::tool) &&
                    options.types_across_versions.contains(lower(old.type))) {
             excuse(old, "this version's headers lack it");
         } else if (id.family() == Family::models && !after.protocols.contains(id.scope()) &&

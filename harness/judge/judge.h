@@ -23,6 +23,12 @@ Judgement judge_file(const Result& before, const Result& after);
 /// The same seeded model must give the same logits, but for rounding.
 Judgement judge_graph(const Result& before, const Result& after);
 
+/// What worked must still work, and give the same but for rounding.
+Judgement judge_uses(const Result& before, const Result& after);
+
+/// Any other key or tensor fails until it is expected.
+Judgement judge_tool(const Result& before, const Result& after);
+
 /// Holds each path to what rounding cost the baseline's.
 Judgement judge_paths(const Result& before, const Result& after);
 

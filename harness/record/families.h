@@ -13,6 +13,7 @@
     ENTRY(graphs, llama)          \
     ENTRY(sessions, llama)        \
     ENTRY(vocabularies, llama)    \
+    ENTRY(tools, llama)           \
     ENTRY(search, ggml)
 
 namespace quantgate {

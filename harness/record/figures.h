@@ -39,8 +39,9 @@ QUANTGATE_FIGURES(PathLosses, Metrics, kld, rerouted_kld);
 QUANTGATE_FIGURES(PathGaps, Metrics, gap);
 
 /// Sums of a text's logits under fixed random signs, with an F32 cache and under flash attention.
-/// They move as far as the logits do. Each is named by a letter for its text, and a digit.
+/// They move as far as the logits do. Each is named by its text or its use, and a digit.
 QUANTGATE_FIGURES(LogitSums, Metrics, exact, flash, spread);
+constexpr int kSumsOfAText = 3;
 
 /// The base and the flips are the reference's, and against it.
 QUANTGATE_FIGURES(TaskScores, Figure, tasks, accuracy, accuracy_low, accuracy_high, accuracy_base,

@@ -21,6 +21,7 @@ Figures no_figures(Kind kind) {
         case Kind::quantizer:
             return QuantizerErrors();
         case Kind::graph:
+        case Kind::uses:
             return LogitSums();
         case Kind::kernel:
         case Kind::session:

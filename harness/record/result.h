@@ -11,6 +11,7 @@
 #include "harness/record/figures.h"
 #include "harness/record/file_mix.h"
 #include "harness/record/margins.h"
+#include "harness/record/tools.h"
 
 namespace quantgate {
 
@@ -44,13 +45,15 @@ enum class Kind {
     tiny_model,  ///< One architecture, quantized and run with seeded weights.
     graph,       ///< The logits of such a model in F32.
     session,     ///< What a server does with its memory, adapters and files.
+    uses,        ///< What came of several calls, such as with an adapter or a pre-tokenizer.
+    tool,        ///< The file that one of llama.cpp's programs writes.
 };
 
 /// As stored runs spell them.
-constexpr std::array<std::string_view, 18> kKindNames = {
-    "quantizer",  "format",   "kernel",    "search",     "score",      "reference",
-    "perplexity", "imported", "tokenizer", "paths",      "generation", "benchmark",
-    "speed",      "survey",   "file",      "tiny model", "graph",      "session"};
+constexpr std::array<std::string_view, 20> kKindNames = {
+    "quantizer", "format",     "kernel", "search",     "score",     "reference", "perplexity",
+    "imported",  "tokenizer",  "paths",  "generation", "benchmark", "speed",     "survey",
+    "file",      "tiny model", "graph",  "session",    "uses",      "tool"};
 
 /// The type of figures that the kind has, with none measured.
 Figures no_figures(Kind kind);
@@ -101,7 +104,11 @@ struct Control {
     std::optional<int64_t> chunk_budget;  ///< The most chunks that an undecided case may take.
     std::optional<int64_t> trial;         ///< The call or the seed that gave a fault.
     bool lossy = false;                   ///< The reference was a .kld file.
+    PythonTrace python;                   ///< Not stored.
 };
+
+/// How the contents of a use start if it crashed or was refused.
+inline const std::string kFails = "fails: ";
 
 /// One case, as measured.
 struct Result {
@@ -122,6 +129,8 @@ struct Result {
     std::vector<ChunkRecord> chunks;
     TensorRecords tensors;
     FileMix mix;
+    /// In a few words: each key and tensor of a tool's file, or what came of each use.
+    Fields contents;
     std::vector<CallFault> faults;  ///< May be empty if `cause` says it all.
 
     [[nodiscard]] bool measured() const { return status == Status::ok || status == Status::fault; }

@@ -147,6 +147,7 @@ std::string checked_line(const Diff& diff) {
     } else {
         add("scored", "result", "results");
     }
+    add("tools", "run of a tool", "runs of tools");
     add("models", "other model case", "other model cases");
     add("search", "search", "searches");
     add("speed", "timing", "timings");

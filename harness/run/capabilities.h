@@ -19,6 +19,7 @@ struct Capabilities {
     std::vector<std::string> architectures;  ///< None if it cannot make a model from metadata.
     bool has_kleidiai = false;
     bool has_fp4_cores = false;
+    bool flash_attention = false;  ///< By default.
 
     /// Types whose names start as a preset's or type's does, up to the first underscore.
     [[nodiscard]] std::vector<Type> relatives(const std::string& name) const;

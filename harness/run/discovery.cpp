@@ -84,7 +84,8 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
             space.worker.connection().shares_memory(),
             description.architectures,
             std::ranges::count(description.cpu_features, "KLEIDIAI") > 0,
-            std::ranges::count(description.device_features, "BLACKWELL_NATIVE_FP4") > 0};
+            std::ranges::count(description.device_features, "BLACKWELL_NATIVE_FP4") > 0,
+            description.flash_attention};
 }
 
 std::vector<Device> perform(const DevicesJob& /*job*/, Workspace& space) {

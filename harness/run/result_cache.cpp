@@ -14,7 +14,8 @@ Subject ResultCache::subject_of(const Case& planned) const {
     // Checks of blocks name their own threads.
     const bool own_threads = only_quantizes(kind) || kind == Kind::kernel || kind == Kind::search ||
                              kind == Kind::survey || kind == Kind::tiny_model ||
-                             kind == Kind::graph || kind == Kind::session;
+                             kind == Kind::graph || kind == Kind::session || kind == Kind::uses ||
+                             kind == Kind::tool;
     return {
         only_quantizes(kind) ? Subject::Code::quantizing : Subject::Code::computing,
         cache_key(planned.task.job.hash(), build_.target().time_limit,

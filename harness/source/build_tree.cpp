@@ -28,6 +28,17 @@ const std::vector<std::string> kFixed =
           "-DCMAKE_INSTALL_RPATH=$ORIGIN -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON",
           ' ');
 
+/// common/ computes nothing, and takes longer to optimise than all of libllama.
+constexpr const char* kUnoptimised = R"(function(quantgate_hurry)
+  foreach(target common llama-common cpp-httplib)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -O0)
+    endif()
+  endforeach()
+endfunction()
+cmake_language(DEFER CALL quantgate_hurry)
+)";
+
 /// While this file is there, a compiler may be at work in the tree.
 constexpr const char* kBusy = "busy";
 
@@ -59,6 +70,7 @@ void install(const std::vector<InstalledFile>& files, const fs::path& prefix) {
         fs::create_directories((prefix / path).parent_path());
         if (link.empty()) {
             write_file(prefix / path, bytes);
+            fs::permissions(prefix / path, fs::perms::owner_exec, fs::perm_options::add);
         } else {
             fs::create_symlink(link, prefix / path);
         }
@@ -88,10 +100,12 @@ std::string toolchain_hash(const std::vector<std::string>& arguments) {
     return sha256(all);
 }
 
-BuildTree::BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, std::string target)
+BuildTree::BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, std::string target,
+                     bool with_tools)
     : folder_(std::move(folder)),
       cmake_arguments_(std::move(cmake_arguments)),
-      target_(std::move(target)) {}
+      target_(std::move(target)),
+      with_tools_(with_tools) {}
 
 void BuildTree::cmake(const Revision& revision, const std::vector<std::string>& arguments) const {
     // ggml's build asks git for the commit, which would change every file's flags with every
@@ -131,7 +145,8 @@ void BuildTree::cmake(const Revision& revision, const std::vector<std::string>& 
 /// CMake would keep an option's old default, and miss a new file.
 void BuildTree::configure(const Revision& revision, const std::string& configuration) const {
     const fs::path stamp = folder_ / "configured";
-    const std::string wanted = configuration + folder_.string();
+    const std::string wanted =
+        configuration + folder_.string() + (with_tools_ ? " with tools" : "");
     if (fs::exists(stamp) && read_file(stamp) == wanted) {
         return;
     }
@@ -143,6 +158,14 @@ void BuildTree::configure(const Revision& revision, const std::string& configura
     std::vector<std::string> words{"-S", source().string(), "-B", binary().string()};
     for (const auto* part : {&kDefaults, &cmake_arguments_, &kFixed}) {
         words.insert(words.end(), part->begin(), part->end());
+    }
+    if (with_tools_) {
+        write_file(folder_ / "tools.cmake", kUnoptimised);
+        words.insert(words.end(),
+                     {"-DLLAMA_BUILD_COMMON=ON", "-DLLAMA_OPENSSL=OFF",
+                      fs::exists(source() / "tools/quantize") ? "-DLLAMA_BUILD_TOOLS=ON"
+                                                              : "-DLLAMA_BUILD_EXAMPLES=ON",
+                      "-DCMAKE_PROJECT_llama.cpp_INCLUDE=" + (folder_ / "tools.cmake").string()});
     }
     cmake(revision, words);
     write_file(stamp, wanted);
@@ -194,12 +217,16 @@ void BuildTree::make(const Repository& repository, const Revision& revision) con
     }
     fmt::print(stderr, "building {}{}\n", revision.name(),
                fs::exists(binary()) ? "" : "; the first build takes some minutes");
-    repository.check_out(revision, source(), folder_ / "index");
-    const SourceHashes sources = repository.hashes(revision);
+    repository.check_out(revision, source(), folder_ / "index", with_tools_);
+    const SourceHashes sources = repository.hashes(revision, with_tools_);
     configure(revision, sources.configuration);
     drop_shadowed(sources.paths);
-    cmake(revision, {"--build", binary().string(), "--target", target_, "--parallel",
-                     std::to_string(usable_cores())});
+    std::vector<std::string> words{"--build",    binary().string(),
+                                   "--parallel", std::to_string(usable_cores()),
+                                   "--target",   target_};
+    words.insert(words.end(), kCompiledTools.begin(),
+                 with_tools_ ? kCompiledTools.end() : kCompiledTools.begin());
+    cmake(revision, words);
 }
 
 std::vector<fs::path> BuildTree::libraries() const {
@@ -207,7 +234,10 @@ std::vector<fs::path> BuildTree::libraries() const {
     std::error_code ignored;
     for (const char* folder : {"bin", "src", "ggml/src"}) {
         for (const auto& entry : fs::directory_iterator(binary() / folder, ignored)) {
-            if (!library_name(entry).empty() && entry.path().extension() != ".a") {
+            const std::string name = entry.path().filename().string();
+            const bool of_a_tool =
+                name.starts_with("libllama-") || std::ranges::count(kCompiledTools, name) > 0;
+            if ((of_a_tool || !library_name(entry).empty()) && !name.ends_with(".a")) {
                 found.push_back(entry);
             }
         }

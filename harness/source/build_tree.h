@@ -5,6 +5,8 @@
 
 namespace quantgate {
 
+inline const std::vector<std::string> kCompiledTools = {"llama-imatrix", "llama-quantize"};
+
 /// A file of an install prefix.
 struct InstalledFile {
     std::string path;
@@ -23,15 +25,16 @@ std::string toolchain_hash(const std::vector<std::string>& arguments);
 /// the next, so only what differs is compiled. The caller has the folder to itself.
 class BuildTree {
   public:
-    /// `target` is "llama" or "ggml".
-    BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, std::string target);
+    /// `target` is "llama" or "ggml". The tools are llama-quantize and llama-imatrix.
+    BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, std::string target,
+              bool with_tools);
 
     [[nodiscard]] fs::path source() const { return folder_ / "source"; }
     [[nodiscard]] fs::path binary() const { return folder_ / "binary"; }
 
     void make(const Repository& repository, const Revision& revision) const;
 
-    /// The libraries and headers of the revision that was made last.
+    /// The libraries and headers of the revision that was made last. Tools lie beside the former.
     [[nodiscard]] std::vector<InstalledFile> files() const;
 
     /// The files that each object was last compiled from, as the compiler named them.
@@ -50,6 +53,7 @@ class BuildTree {
     fs::path folder_;
     std::vector<std::string> cmake_arguments_;
     std::string target_;
+    bool with_tools_;
 };
 
 }  // namespace quantgate

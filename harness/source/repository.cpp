@@ -160,12 +160,15 @@ std::string Repository::text(const Revision& revision, const std::string& path) 
     return path.empty() ? "" : git_({"cat-file", "-p", revision.tree + ":" + path});
 }
 
-SourceHashes Repository::hashes(const Revision& revision) const {
+SourceHashes Repository::hashes(const Revision& revision, bool with_tools) const {
     Sha256 all;
     Sha256 configuration;
     Words paths;
     for (const std::string& entry : split(git_({"ls-tree", "-r", "-z", revision.tree}), 0)) {
-        if (const std::string path = entry.substr(entry.find('\t') + 1); is_library_source(path)) {
+        const std::string path = entry.substr(entry.find('\t') + 1);
+        if (is_library_source(path) ||
+            (with_tools && (path.starts_with("common/") ||
+                            std::ranges::any_of(tools_made_from(path), is_compiled)))) {
             all.add(entry + "\n");
             paths.push_back(path);
             const bool of_cmake = lower(path).find("cmake") != std::string::npos;
@@ -175,8 +178,16 @@ SourceHashes Repository::hashes(const Revision& revision) const {
     return {all.finish(), configuration.finish(), paths};
 }
 
-void Repository::check_out(const Revision& revision, const fs::path& folder,
-                           const fs::path& index) const {
+std::vector<std::string> Repository::python_paths(const Revision& revision) const {
+    Words paths = split(git_({"ls-tree", "-r", "-z", "--name-only", revision.tree}), 0);
+    std::erase_if(paths, [](const std::string& path) {
+        return std::ranges::all_of(tools_made_from(path), is_compiled);
+    });
+    return paths;
+}
+
+void Repository::check_out(const Revision& revision, const fs::path& folder, const fs::path& index,
+                           bool with_tools) const {
     const auto whole = [&](Words words, const fs::path& own_index) {
         words.insert(words.begin(),
                      {"-c", "core.sparseCheckout=false", "--work-tree", folder.string()});
@@ -185,8 +196,7 @@ void Repository::check_out(const Revision& revision, const fs::path& folder,
     fs::create_directories(folder);
     whole({"read-tree", revision.tree}, {});
     Words removal{"rm", "-rfq", "--cached", "--ignore-unmatch", "--"};
-    removal.insert(removal.end(), folders_without_libraries().begin(),
-                   folders_without_libraries().end());
+    std::ranges::copy(unbuilt_folders(with_tools), std::back_inserter(removal));
     whole(removal, {});
     fs::remove(index.string() + ".lock");  // of a killed run; the caller has the folder to itself
     whole({"read-tree", "--reset", "-u", whole({"write-tree"}, {})}, index);

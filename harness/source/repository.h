@@ -37,7 +37,7 @@ struct FileEdit {
     std::string path;      ///< Empty for a deleted one.
 };
 
-/// Hashes of what the libraries are built from.
+/// Hashes of what the libraries, and perhaps the compiled tools, are built from.
 struct SourceHashes {
     std::string all;
     std::string configuration;  ///< The names of the files, and the content of CMake's own.
@@ -73,10 +73,13 @@ class Repository {
     /// Empty for an empty path.
     [[nodiscard]] std::string text(const Revision& revision, const std::string& path) const;
 
-    [[nodiscard]] SourceHashes hashes(const Revision& revision) const;
+    [[nodiscard]] SourceHashes hashes(const Revision& revision, bool with_tools = false) const;
+    /// The files of gguf-py and the converter.
+    [[nodiscard]] std::vector<std::string> python_paths(const Revision& revision) const;
     /// Brings `folder` to the revision, and touches only the files that differ. `index` is a file
-    /// that remembers what the folder holds. Models, tools and documents are left out.
-    void check_out(const Revision& revision, const fs::path& folder, const fs::path& index) const;
+    /// that remembers what the folder holds. What CMake does not read is left out.
+    void check_out(const Revision& revision, const fs::path& folder, const fs::path& index,
+                   bool with_tools) const;
 
   private:
     using Words = std::vector<std::string>;

@@ -49,7 +49,7 @@ const fs::path& SourceBuilds::folder() {
     if (!folder_) {
         scratch_.require_space(500.0 * kMiB);
         folder_.emplace(cache_.path_of(cache_key("build tree", toolchain_)));
-        tree_.emplace(folder_->path(), cmake_arguments_, target_);
+        tree_.emplace(folder_->path(), cmake_arguments_, target_, compiles_tools());
     }
     return folder_->path();
 }
@@ -67,13 +67,27 @@ Build SourceBuilds::installed(const std::string& role) {
     return build;
 }
 
+std::string SourceBuilds::binary_key(const Revision& revision) const {
+    return cache_key("libraries", toolchain_, repository_->hashes(revision, compiles_tools()).all);
+}
+
+std::vector<InstalledFile> SourceBuilds::python_files(const Revision& revision) const {
+    std::vector<InstalledFile> files;
+    if (!std::ranges::all_of(included_, is_compiled)) {
+        for (const std::string& path : repository_->python_paths(revision)) {
+            files.push_back({path, repository_->text(revision, path)});
+        }
+    }
+    return files;
+}
+
 std::string SourceBuilds::key_of(const Revision& revision) const {
-    return cache_key("libraries", toolchain_, repository_->hashes(revision).all);
+    return cache_key(binary_key(revision), python_files(revision));
 }
 
 const BuildTree& SourceBuilds::tree_at(const Revision& revision) {
     folder();
-    if (const std::string key = key_of(revision); key != made_) {
+    if (const std::string key = binary_key(revision); key != made_) {
         made_.clear();
         tree_->make(*repository_, revision);
         made_ = key;
@@ -83,13 +97,15 @@ const BuildTree& SourceBuilds::tree_at(const Revision& revision) {
 
 Build SourceBuilds::build(const Revision& revision, const std::string& role) {
     const fs::path place = prefix(role);
-    const std::string key = key_of(revision);
+    const std::string key = binary_key(revision);
     std::optional<std::string> files = cache_.get(key);
     if (!files) {
         files = wire::encode(tree_at(revision).files());
         cache_.put(key, *files);
     }
-    install(wire::decode<std::vector<InstalledFile>>(*files), place);
+    std::vector<InstalledFile> all = python_files(revision);
+    std::ranges::move(wire::decode<std::vector<InstalledFile>>(*files), std::back_inserter(all));
+    install(all, place);
     Build build = installed(role);
     build.origin = {{"commit", revision.commit.id + (revision.edited ? "-dirty" : "")},
                     {"build_number", repository_->build_number(revision)},

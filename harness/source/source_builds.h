@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "harness/binaries/build.h"
@@ -8,6 +9,7 @@
 #include "harness/cache/kept_folder.h"
 #include "harness/cache/scratch.h"
 #include "harness/config/options.h"
+#include "harness/record/tools.h"
 #include "harness/source/build_tree.h"
 
 namespace quantgate {
@@ -25,7 +27,10 @@ class SourceBuilds {
     [[nodiscard]] const Repository& repository() const { return *repository_; }
     [[nodiscard]] const Cache& cache() const { return cache_; }
 
-    /// Equal for revisions that give the same libraries.
+    /// From now on a build has these too. Call it before the first.
+    void include(const Tools& tools) { included_ = tools; }
+
+    /// Equal for revisions that give the same libraries and tools.
     [[nodiscard]] std::string key_of(const Revision& revision) const;
 
     /// Installs the revision's libraries in place of those that had the role.
@@ -42,12 +47,19 @@ class SourceBuilds {
 
   private:
     const fs::path& folder();
+    [[nodiscard]] bool compiles_tools() const {
+        return std::ranges::any_of(included_, is_compiled);
+    }
+    /// Of the compiled files.
+    [[nodiscard]] std::string binary_key(const Revision& revision) const;
+    [[nodiscard]] std::vector<InstalledFile> python_files(const Revision& revision) const;
 
     Scratch scratch_;
     Cache cache_;
     std::shared_ptr<const Repository> repository_;
     std::vector<std::string> cmake_arguments_;
     std::string target_ = "llama";
+    Tools included_;
     CrossTools tools_;
     std::string toolchain_;
     std::optional<KeptFolder> folder_;

@@ -24,6 +24,10 @@ std::string traced(size_t object, const char* extension) {
     return fmt::format("traced/{}.{}", object, extension);
 }
 
+bool is_tool(const std::string& output) {
+    return output.starts_with("bin/") && std::ranges::count(kCompiledTools, output.substr(4)) > 0;
+}
+
 /// The gcov that belongs to the compiler.
 std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
     const auto ask = [&](const char* question) {
@@ -61,7 +65,7 @@ TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& 
         const Step step{entry.at("output"), entry.at("command")};
         if (objects.contains(step.output)) {
             compiles_.push_back(step);
-        } else if (step.command.find(" -shared ") != std::string::npos) {
+        } else if (contains(step.command, " -shared ") || is_tool(step.output)) {
             links_.push_back(step);
         }
     }
@@ -176,10 +180,15 @@ void TracedBuild::install_to(const fs::path& prefix) const {
     for (const Step& link : links_) {
         std::string command = link.command;
         for (size_t i = 0; i < compiles_.size(); ++i) {
-            command = replace_all(command, " " + compiles_[i].output, " " + traced(i, "o"));
+            const std::string object = " " + compiles_[i].output;
+            command = replace_all(command, object, " " + traced(i, "o"));
+            // Where common/ is an archive, an object on the command line goes before its member.
+            if (is_tool(link.output) && contains(object, "/common.dir/")) {
+                command = replace_all(command, " -o ", " " + traced(i, "o") + " -o ");
+            }
         }
         if (const fs::path library = prefix / "lib" / fs::path(link.output).filename();
-            command != link.command) {
+            command != link.command && fs::exists(library)) {
             commands.push_back(replace_all(
                 command, " -o " + link.output,
                 fmt::format("{} traced/writer.o -o {}", has_runtime ? " --coverage" : "",

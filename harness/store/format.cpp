@@ -48,6 +48,15 @@ class TableLines {
     std::map<std::string, int64_t> counts_;
 };
 
+/// "'key=value' 'key=value'", as words of a shell. No key has an equals sign.
+std::string contents_text(const Fields& contents) {
+    Cells words;
+    for (const auto& [name, value] : contents) {
+        words.push_back(shell_word(fmt::format("{}={}", name, value)));
+    }
+    return fmt::to_string(fmt::join(words, " "));
+}
+
 TableLines cases_table(const Run& run, Family family) {
     std::vector<Fields> rows;
     std::set<std::string> metrics;
@@ -63,6 +72,7 @@ TableLines cases_table(const Run& run, Family family) {
                    {kKindColumn, std::string(kKindNames.at(static_cast<size_t>(result.kind)))},
                    {"answers", result.answers},
                    {"mix", result.mix.text()},
+                   {"contents", contents_text(result.contents)},
                    {"cause", result.cause},
                    {"detail", result.detail},
                    {"reason", result.reason},
@@ -80,7 +90,10 @@ TableLines cases_table(const Run& run, Family family) {
     columns.insert(columns.end(), hashes.begin(), hashes.end());
     std::ranges::copy_if(kTextColumns, std::back_inserter(columns), [&](const std::string& name) {
         return name == "answers" ? family == Family::models
-                                 : name != "mix" || family == Family::files;
+               : name == "contents"
+                   ? std::ranges::any_of(
+                         rows, [](const Fields& row) { return !row.at("contents").empty(); })
+                   : name != "mix" || family == Family::files;
     });
     // A baseline keeps its columns. New ones go last, and change no row that does not fill them.
     if (const auto kept = run.order.find(columns_of_table(name_of(family)));

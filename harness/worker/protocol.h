@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 9;
+constexpr int kVersion = 10;
 
 struct Done {};
 
@@ -61,6 +61,7 @@ struct Description {
     std::string device;                      ///< The selected one's description.
     std::vector<std::string> operations;     ///< The name of each ggml_op.
     std::vector<std::string> architectures;  ///< None unless it can serve ListTensors.
+    bool flash_attention = false;  ///< By default, where the model and the device allow it.
 };
 
 /// Once a device is selected.
@@ -308,7 +309,7 @@ struct ChangeMemory {
     int sequence = 0;
     int from = -1;  ///< Positions; -1 is an open end.
     int to = -1;
-    int argument = 0;  ///< The source of a copy, or the distance of a shift.
+    int argument = 0;  ///< The source of a copy, the distance of a shift, or a saved state's flags.
     std::string_view saved;
 };
 
@@ -317,6 +318,17 @@ struct SetAdapter {
     using Reply = Done;
     std::string path;
     float scale = 1;
+};
+
+/// Adds a row of the values to each layer's output but the first's. None leave it as it was.
+struct SetControlVector {
+    using Reply = Done;
+    std::vector<float> values;
+};
+
+/// The vocabulary's special tokens and flags, and each token's attributes.
+struct DescribeVocabulary {
+    using Reply = std::vector<int32_t>;
 };
 
 /// Runs the encoder of a model whose decoder then attends to these tokens.
@@ -362,7 +374,8 @@ using Requests =
          QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, AppendToFile,
          ReadFromFile, ListFolder, RemoveFile, WatchEntries, ListUnentered, QuantizeModel, Tokenize,
          Spell, ListEndings, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun, ListTensors,
-         RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize>;
+         RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize,
+         SetControlVector, DescribeVocabulary>;
 
 struct Products {
     using Reply = Done;

@@ -7,6 +7,7 @@
 #include "harness/record/faults.h"
 #include "harness/source/source_builds.h"
 #include "harness/workflow/comparison.h"
+#include "harness/workflow/steps.h"
 
 namespace quantgate {
 namespace {
@@ -20,6 +21,7 @@ class Search {
           options_(options),
           criteria_(std::move(criteria)),
           builds_(source, options.cache) {
+        builds_.include(suite_of(options).tools);
         const Repository& repository = builds_.repository();
         commits_ = {repository.revision(good)};
         const std::vector<Revision> all = repository.between(commits_[0], repository.revision(bad));

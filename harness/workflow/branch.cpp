@@ -26,7 +26,7 @@ std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
     const OptionalBackend* backend = optional_backend_of(file.path);
     const std::string flags =
         backend != nullptr && !backend->flags.empty() ? " " + backend->flags : "";
-    if (!file.built) {
+    if (!file.built && !(narrowed && !file.not_executed.empty())) {
         return "Make a file with each side's tools, and run: quantgate eval --reference MODEL "
                "--quant BEFORE AFTER --corpus TEXT";
     }
@@ -39,7 +39,7 @@ std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
     return "";
 }
 
-/// For a change from which no library is made. Its run has no cases.
+/// For a change from which no library or tool is made. Its run has no cases.
 Evidence unbuilt(const MeasureOptions& options, const Criteria& criteria, const fs::path& out,
                  const ChangeText& text, const Fields& before, const Revision& after) {
     SourceChange change{text.uncounted, text.unrelated};
@@ -51,7 +51,7 @@ Evidence unbuilt(const MeasureOptions& options, const Criteria& criteria, const 
     Run run{.provenance = {{"commit", after.commit.id + (after.edited ? "-dirty" : "")},
                            {"date", timestamp()}},
             .selection = {.shard = options.selection.shard, .shards = options.selection.shards},
-            .warnings = {fmt::format("nothing was built or measured, as the libraries are not made "
+            .warnings = {fmt::format("nothing was built or measured, as no library or tool is made "
                                      "from any changed file ({})",
                                      first_few(paths, 3))}};
     return store_judged(out,
@@ -81,7 +81,7 @@ Evidence compare_revisions_command(Request request) {
     check_out(request.out, request.baseline);
     require_cpus(request.source.cpus, request.options);
     const MeasureOptions& options = request.options;
-    const Suite suite = suite_of(options);
+    suite_of(options);  // a mistake in it shows before anything is built
     SourceBuilds builds(request.source, request.options.cache);
     const Repository& repository = builds.repository();
     const Revision after =
@@ -103,9 +103,15 @@ Evidence compare_revisions_command(Request request) {
     const ChangeText text = read_change(repository, before, after);
     std::ranges::copy(repository.expectations(before, after),
                       std::back_inserter(request.criteria.expectations));
-    if (!text.touches_libraries) {
+    if (!text.touches_libraries && text.tools.empty()) {
         return unbuilt(options, request.criteria, request.out, text, base_fields, after);
     }
+    request.options.changed_tools = text.tools;
+    if (!text.touches_libraries && options.suite == "quick") {
+        request.options.families = {Family::tools};  // the rest would compare a build with itself
+    }
+    const Suite suite = suite_of(options);
+    builds.include(suite.tools);
 
     const Build old_libraries = builds.build(before, "before");
     const Build new_libraries = builds.build(after, "after");
@@ -116,7 +122,8 @@ Evidence compare_revisions_command(Request request) {
     SourceChange change = trace_change(text, builds, after, comparison.after(),
                                        {suite, options.selection, options.worker, options.cache});
     // The comment for a pull request needs speeds. Other formats are not made to wait for them.
-    if (request.report.format == "md" && !request.options.speed && !request.options.speed_gate) {
+    if (request.report.format == "md" && text.touches_libraries && !request.options.speed &&
+        !request.options.speed_gate) {
         measure_speed(&comparison.before(), comparison.after(), std::nullopt,
                       types_to_time(comparison.judge(request.criteria, sides), change));
     }

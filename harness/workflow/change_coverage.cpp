@@ -6,6 +6,7 @@
 #include "harness/record/faults.h"
 #include "harness/source/line_status.h"
 #include "harness/source/paths.h"
+#include "harness/source/python_lines.h"
 
 namespace quantgate {
 namespace {
@@ -55,13 +56,14 @@ Exercised exercised_by(Measurement& measured) {
         if (!judges(result)) {
             continue;
         }
-        const bool computes = id.family() != Family::quantizers && id.family() != Family::files;
+        const bool computes = id.family() != Family::quantizers && id.family() != Family::files &&
+                              id.family() != Family::tools;
         std::set<std::string>& to = computes ? found.computed : found.subjects;
         to.insert(lower(result.type));
         for (const auto& [name, tensor] : result.tensors) {
             to.insert(lower(tensor.type));
         }
-        if (result.kind == Kind::tiny_model || result.kind == Kind::graph) {
+        if (result.kind == Kind::tiny_model || id.family() == Family::graphs) {
             to.insert(replace_all(id.subject(), "-", "_"));
         }
     }
@@ -85,7 +87,8 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
     const std::string& path = change.files.front().path;
     using enum Family;
     const std::vector<Family> families =
-        path.starts_with("src/llama-quant") ? std::vector{files, models}
+        !is_library_source(path)              ? std::vector{tools}
+        : path.starts_with("src/llama-quant") ? std::vector{files, models}
         : path.starts_with("src/")
             ? std::vector{sessions, vocabularies, graphs, architectures, models, files}
         : path.starts_with("ggml/src/ggml-quants.")
@@ -93,11 +96,12 @@ std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> ty
             : std::vector{kernels, graphs, models, quantizers, files};
     std::vector<Ids> stages(2 * (families.size() + 1));
     for (const auto& [id, result] : measured.run().results) {
-        // Other cases never enter libllama.
-        const bool may_reach = needs_llama(id.family()) ||
-                               !std::ranges::all_of(change.files, [](const EditedFile& file) {
-                                   return file.path.starts_with("src/");
-                               });
+        const bool may_reach =
+            std::ranges::any_of(change.files, [&id = id](const EditedFile& file) {
+                return !is_library_source(file.path)
+                           ? id.family() == Family::tools
+                           : needs_llama(id.family()) || !file.path.starts_with("src/");
+            });
         if (judges(result) && may_reach) {
             const bool named = std::ranges::any_of(types, [&, &result = result](const auto& type) {
                 return lower(result.type).starts_with(lower(type));
@@ -129,6 +133,7 @@ class LineClassifier {
         std::vector<ChangedFile> sorted;
         for (const EditedFile& file : change_.files) {
             sorted.push_back(sort_lines(file, traces.at(file.path), exercised_));
+            sorted.back().built = is_library_source(file.path);
         }
         return sorted;
     }
@@ -192,11 +197,25 @@ ChangeText read_change(const Repository& repository, const Revision& before,
             change.unrelated.push_back(path);
             continue;
         }
+        const Tools tools = tools_made_from(path);
+        const bool compiled = built || std::ranges::any_of(tools, is_compiled);
+        const size_t unrelated = change.unrelated.size();
         if (!stays) {
             uncounted("it was deleted");
-        } else if (!built || !has_lines(path)) {
-            uncounted(built ? "it has no lines that a case could run"
-                            : "no case builds or runs it");
+        } else if (!tools.empty() && path.ends_with(".py") && !compiled) {
+            const Lines lines = changed_python_lines(repository.text(before, edit.old_path),
+                                                     repository.text(after, path),
+                                                     repository.hunks(before, after, edit));
+            if (!lines.empty()) {
+                change.python[path] = lines;
+            } else if (path == edit.old_path) {
+                change.unrelated.push_back(path);
+            } else {
+                uncounted("it was moved, emptied or added with no code");
+            }
+        } else if (!compiled || !has_lines(path)) {
+            uncounted(compiled ? "it has no lines that a case could run"
+                               : "no case builds or runs it");
         } else if (EditedFile file = read_edits(path, repository.text(before, edit.old_path),
                                                 repository.text(after, path),
                                                 repository.hunks(before, after, edit));
@@ -206,6 +225,9 @@ ChangeText read_change(const Repository& repository, const Revision& before,
             change.unrelated.push_back(path);
         } else {
             uncounted("it was moved, emptied or added with no code");
+        }
+        if (change.unrelated.size() == unrelated) {
+            change.tools.insert(tools.begin(), tools.end());
         }
     }
     return change;
@@ -217,6 +239,15 @@ SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const 
     SourceChange traced{.files = change.uncounted,
                         .unrelated = change.unrelated,
                         .types = named_types(change, offered.types)};
+    std::vector<PythonTrace> python;
+    for (const auto& [id, result] : measured.run().results) {
+        if (judges(result) && !result.control.python.lines.empty()) {
+            python.push_back(result.control.python);
+        }
+    }
+    std::ranges::move(
+        sort_python_lines(change.python, measured.build().target().build.source(), python),
+        std::back_inserter(traced.files));
     if (change.files.empty()) {
         return traced;
     }
@@ -237,8 +268,8 @@ SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const 
         counted = wire::encode(count_lines(change, stages, builds, revision, measured, rerun));
         builds.cache().put(name, *counted);
     }
-    traced.files = wire::decode<std::vector<ChangedFile>>(*counted);
-    std::ranges::copy(change.uncounted, std::back_inserter(traced.files));
+    const auto files = wire::decode<std::vector<ChangedFile>>(*counted);
+    traced.files.insert(traced.files.begin(), files.begin(), files.end());
     return traced;
 }
 

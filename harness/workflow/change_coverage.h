@@ -10,10 +10,12 @@ namespace quantgate {
 
 /// A change between two revisions, as its text alone tells it.
 struct ChangeText {
-    std::vector<EditedFile> files;  ///< Those of the libraries, with lines that can be counted.
+    std::vector<EditedFile> files;  ///< Compiled ones, with lines that can be counted.
+    std::map<std::string, Lines> python;
     std::vector<ChangedFile> uncounted;
     std::vector<std::string> unrelated;
     bool touches_libraries = false;
+    Tools tools;  ///< Those that it touches.
 };
 
 ChangeText read_change(const Repository& repository, const Revision& before, const Revision& after);

@@ -94,6 +94,7 @@ class OtherCpus {
             families_.insert(judged.result.id.family());
         }
         families_.erase(Family::speed);
+        families_.erase(Family::tools);
     }
 
     void consider(const Cpu& cpu) {

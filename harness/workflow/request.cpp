@@ -78,7 +78,9 @@ std::string selection_flags(const MeasureOptions& options, const fs::path& heade
                 options.decode.device_layers ? std::to_string(*options.decode.device_layers) : "") +
            flag("cache-type-k", unless(options.decode.key_types, "f16")) +
            flag("cache-type-v", unless(options.decode.value_types, "f16")) +
-           flag("flash-attn", options.decode.flash_attention ? "on" : "") +
+           flag("flash-attn", !options.decode.flash_attention   ? ""
+                              : *options.decode.flash_attention ? "on"
+                                                                : "off") +
            flag("reference-logits", options.reference.source) +
            flag("encoding", options.models.text.encoding) +
            (options.models.text.raw ? " --raw-bytes" : "") +

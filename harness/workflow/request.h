@@ -19,8 +19,10 @@ struct MeasureOptions {
     bool valgrind = false;
     bool speed = false;
     std::optional<double> speed_gate;  ///< Percent.
-    /// On another CPU, the only parts of the suite to run. This machine has checked the selection.
+    /// The only parts of the suite to run, on another CPU or where only tools changed. They may
+    /// lack what the selection names.
     std::set<Family> families;
+    Tools changed_tools;
 };
 
 /// What fails, beyond the margins.

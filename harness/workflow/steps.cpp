@@ -67,6 +67,9 @@ void time_if_asked(const MeasureOptions& options, Measurement* before, Measureme
 Suite suite_of(const MeasureOptions& options) {
     Suite suite = configure_suite(options.suite, options.models, options.decode, options.reference,
                                   options.search);
+    if (suite.families.contains(Family::tools)) {
+        suite.tools.insert(options.changed_tools.begin(), options.changed_tools.end());
+    }
     if (!options.families.empty()) {
         std::erase_if(suite.families,
                       [&](Family family) { return !options.families.contains(family); });

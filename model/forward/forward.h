@@ -11,8 +11,9 @@ namespace quantgate {
 /// Decodes a tensor's values from `first` on. Both `first` and the count are whole rows.
 using WeightReader = std::function<void(const TensorInfo&, int64_t first, std::span<float> out)>;
 
-/// Sees the rows that a dense weight matrix, or a layer's router, is about to multiply.
-using InputTap = std::function<void(const std::string& tensor, std::span<const float> rows)>;
+/// Sees the rows that a weight matrix is about to multiply. A dense one is expert 0.
+using InputTap =
+    std::function<void(const std::string& tensor, int expert, std::span<const float> rows)>;
 
 /// Reads F32, F16 and BF16 tensors. The file must outlive the reader.
 WeightReader float_reader(const Gguf& model);

@@ -46,9 +46,10 @@ Matrix Weights::linear(const std::string& name, const MatrixView& x, Index width
 void Weights::apply(const std::string& name, const MatrixView& x, Eigen::Ref<Matrix> result,
                     Index expert) const {
     const TensorInfo& weights = tensor(name + ".weight");
-    if (tap_ && weights.shape[2] == 1) {
+    if (tap_) {
         const Matrix packed = x;
-        tap_(weights.name, {packed.data(), static_cast<size_t>(packed.size())});
+        tap_(weights.name, static_cast<int>(expert),
+             {packed.data(), static_cast<size_t>(packed.size())});
     }
     parallel((result.cols() + kPanel - 1) / kPanel, [&](Index panel) {
         const Index count = std::min(kPanel, result.cols() - panel * kPanel);

@@ -39,14 +39,18 @@ Chunks read_chunks(const ScoredText& text, int count) {
     return chunks;
 }
 
-std::vector<DecodingPath> other_paths(bool on_cpu) {
-    std::vector<DecodingPath> paths = {{"pieces", {}, {2, 3, 17, 5, 7}},
-                                       {"one_by_one", {}, {1}},
-                                       {"threads", {.threads = 7}, {}},
-                                       {"flash_attention", {.flash_attention = true}, {}},
-                                       {"no_repack", {.repack = false}, {}}};
+std::vector<DecodingPath> other_paths(bool on_cpu, bool flash_attention) {
+    std::vector<DecodingPath> paths = {
+        {"pieces", {}, {2, 3, 17, 5, 7}},
+        {"one_by_one", {}, {1}},
+        {"threads", {.threads = 7}, {}},
+        {flash_attention ? "no_flash_attention" : "flash_attention", {.flash_attention = true}, {}},
+        {"no_repack", {.repack = false}, {}}};
     if (!on_cpu) {
         paths.push_back({"cpu", {.cpu_only = true}, {}});
+    }
+    for (DecodingPath& path : paths) {
+        path.settings.flash_attention = path.settings.flash_attention != flash_attention;
     }
     return paths;
 }

@@ -35,8 +35,8 @@ struct DecodingPath {
     std::vector<int> batches;  ///< Their sizes, in turn; none for one batch.
 };
 
-/// Those that are held against one batch on one thread.
-std::vector<DecodingPath> other_paths(bool on_cpu);
+/// Those that are held against one batch on one thread, with that kind of attention.
+std::vector<DecodingPath> other_paths(bool on_cpu, bool flash_attention = false);
 
 /// Decodes chunks with the loaded model, a batch at a time, so that memory does not grow with the
 /// context.

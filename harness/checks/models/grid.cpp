@@ -47,7 +47,8 @@ void choose_compute_path(ModelInputs& model, const std::string& key, const std::
     settings.key_type = build.type(key).id;
     settings.value_type = build.type(value).id;
     // llama.cpp quantizes V only under flash attention.
-    settings.flash_attention = options.flash_attention || build.type(settings.value_type).block > 1;
+    settings.flash_attention =
+        build.type(settings.value_type).block > 1 ? true : options.flash_attention;
     std::string device = target.device;
     const int batch = std::min(options.batch > 0 ? options.batch : INT_MAX,
                                options.ubatch > 0 ? options.ubatch : settings.batch);
@@ -64,7 +65,8 @@ void choose_compute_path(ModelInputs& model, const std::string& key, const std::
         device += fmt::format(", {} sequences", settings.sequences = options.sequences);
     }
     model.protocol["device"] = device;
-    model.protocol["flash_attention"] = settings.flash_attention ? "on" : "off";
+    model.protocol["flash_attention"] =
+        settings.flash_attention.value_or(build.flash_attention) ? "on" : "off";
     model.protocol["kv_types"] = key + (key == value ? "" : "/" + value);
     if (Reference& reference = model.files.reference; reference.from == Reference::From::build) {
         reference.settings = settings;

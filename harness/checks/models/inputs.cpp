@@ -41,6 +41,23 @@ class ModelReader {
         return model;
     }
 
+    /// Unless the user says otherwise, a baseline's model keeps its kind of attention.
+    [[nodiscard]] DecodeOptions decoding(const ModelInputs& model) const {
+        DecodeOptions options = suite_.decode;
+        const Run none;
+        for (const auto& [scope, protocol] : (baseline_ != nullptr ? *baseline_ : none).protocols) {
+            // With a quantized V it had no choice.
+            const std::string caches = field_of(protocol, "kv_types");
+            const bool chosen = caches.ends_with("f16") || caches.ends_with("f32");
+            const bool on = field_of(protocol, "flash_attention") == "on";
+            if (!options.flash_attention && chosen && on != build_.flash_attention &&
+                scope.subject().starts_with(model.spec.name)) {
+                options.flash_attention = on;
+            }
+        }
+        return options;
+    }
+
   private:
     ModelSources read_source(const fs::path& path) {
         ModelSources files{.gguf = open_model(path)};
@@ -151,7 +168,7 @@ std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
             continue;
         }
         const std::vector<ModelInputs> settings =
-            settings_of(model, suite.decode, target, build, warnings);
+            settings_of(model, reader.decoding(model), target, build, warnings);
         const size_t earlier = misfits.size();
         for (const ModelInputs& cell : settings) {
             if (const std::string why = misfit(cell.imatrix, *cell.files.gguf);

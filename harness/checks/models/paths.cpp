@@ -117,8 +117,9 @@ Result perform(const PathsJob& job, Workspace& space) {
 
     std::vector<Token> tokens = read_chunks(job.text, 1).chunk(0);
     tokens.resize(std::min(tokens.size(), kPathTokens));
-    const Logits whole = decode({"batch", {.threads = 1}, {}}, tokens, 0);
-    for (const DecodingPath& path : other_paths(space.target.on_cpu())) {
+    const Logits whole =
+        decode({"batch", {.threads = 1, .flash_attention = job.flash_attention}, {}}, tokens, 0);
+    for (const DecodingPath& path : other_paths(space.target.on_cpu(), job.flash_attention)) {
         compare(path.name, whole, decode(path, tokens, 0));
     }
 
@@ -127,7 +128,8 @@ Result perform(const PathsJob& job, Workspace& space) {
     const int first = std::max(0, length - kTailTokens);
     Connection& connection = space.worker.connection();
     connection.set_time_limit(connection.time_limit() * (1 + length / 512));
-    const Logits last = decode({"full_context", {}, {}}, tokens, first);
+    const Logits last =
+        decode({"full_context", {.flash_attention = job.flash_attention}, {}}, tokens, first);
     compare("full_context", second_opinion(file, tokens, first, space), last);
     result.hashes["output"] = hash.finish();
     return result;
@@ -146,7 +148,8 @@ Result perform(const GenerationJob& job, Workspace& space) {
         std::vector<Token> tokens =
             Llama(space.worker).tokenize(job.file.source.path(), prompt).tokens;
         const auto length = static_cast<int>(tokens.size());
-        Llama llama = file.load({.context = length + static_cast<int>(kGeneratedTokens)});
+        Llama llama = file.load({.context = length + static_cast<int>(kGeneratedTokens),
+                                 .flash_attention = job.flash_attention});
         space.worker.step(fmt::format("generating from the {} prompt", language));
         if (length == 0 || !generate(llama, tokens)) {
             result.add_fault(

@@ -12,12 +12,14 @@ struct PathsJob {
     ModelFile file;
     ScoredText text;
     double most_kld = 0;
+    bool flash_attention = false;  ///< On all paths but one.
 };
 
 /// Greedy generation from English, Chinese and emoji prompts.
 struct GenerationJob {
     using Answer = Result;
     ModelFile file;
+    bool flash_attention = false;
 };
 
 Result perform(const PathsJob& job, Workspace& space);

@@ -114,11 +114,13 @@ class ModelPlanner {
                 add_score(twin, Kind::score, scoring(twin)).margins = margins(file.name);
             }
             if (listed(lists.paths, file.name)) {
-                add_check(
-                    file, "paths", Kind::paths,
-                    Job(PathsJob{file.file, prepared_.text, margins(file.name).at(Margin::paths)}),
-                    0.45);
-                add_check(file, "generation", Kind::generation, Job(GenerationJob{file.file}), 0.1);
+                const bool flash = field_of(model_.protocol, "flash_attention") == "on";
+                add_check(file, "paths", Kind::paths,
+                          Job(PathsJob{file.file, prepared_.text,
+                                       margins(file.name).at(Margin::paths), flash}),
+                          0.45);
+                add_check(file, "generation", Kind::generation,
+                          Job(GenerationJob{file.file, flash}), 0.1);
             }
             if (listed(lists.benchmarked, file.name)) {
                 add_benchmarks(file);

@@ -123,15 +123,18 @@ Trace trace_kernels(const OpenModel& file, const std::vector<Token>& tokens,
     llama.decode(tokens, 0, 0, [&](const Product& product) { recorder.observe(product); });
 
     Metrics input_errors;
-    if (unsupported(file.gguf()).empty() && !settings.flash_attention) {
+    if (unsupported(file.gguf()).empty() && settings.key_type == kF16 &&
+        settings.value_type == kF16) {
         std::ignore =
             ForwardPass(file.gguf(), file.reader(), space.threads)
-                .logits(tokens, 0, [&](const std::string& name, std::span<const float> rows) {
-                    if (recorder.seen.contains(name)) {
-                        input_errors[name] =
-                            relative_error(recorder.seen[name].begin()->second, rows);
-                    }
-                });
+                .logits(
+                    tokens, 0,
+                    [&](const std::string& name, int /*expert*/, std::span<const float> rows) {
+                        if (recorder.seen.contains(name) && file.gguf().find(name)->shape[2] == 1) {
+                            input_errors[name] =
+                                relative_error(recorder.seen[name].begin()->second, rows);
+                        }
+                    });
     }
     Trace trace{.order = recorder.order};
     for (const std::string& name : recorder.order) {

@@ -76,7 +76,7 @@ std::vector<GgufTensor> adapt(const TensorInfo& tensor, std::vector<float>& weig
     using Matrix = Eigen::Map<const Eigen::MatrixXf>;
     // An embedding is looked up, so its factors change places, and one is turned over.
     const bool looked_up = tensor.name == "token_embd.weight";
-    for (int64_t expert = 0; expert < experts; ++expert) {
+    for (int64_t expert = 0; expert < experts && !weights.empty(); ++expert) {
         const float* own = &a[expert * kRank * in];
         const Eigen::MatrixXf down = looked_up ? Eigen::MatrixXf(Matrix(own, kRank, in).transpose())
                                                : Matrix(own, in, kRank);
@@ -95,9 +95,23 @@ std::vector<GgufTensor> adapt(const TensorInfo& tensor, std::vector<float>& weig
 
 }  // namespace
 
+void write_adapter(const fs::path& path, const Gguf& model,
+                   std::map<std::string, std::vector<float>>& weights) {
+    std::vector<GgufTensor> factors;
+    for (auto& [name, values] : weights) {
+        std::ranges::move(adapt(*model.find(name), values), std::back_inserter(factors));
+    }
+    write_gguf(path,
+               {{"general.architecture", model.text("general.architecture")},
+                {"general.type", "adapter"},
+                {"adapter.type", "lora"},
+                {"adapter.lora.alpha", kAlpha}},
+               factors);
+}
+
 Result perform(const LoadingJob& job, Workspace& space) {
     const ServedModel model(job.serving, space);
-    const auto& [file, usual, bound] = model.setting();
+    const auto& [file, usual, bound, state_flags] = model.setting();
     Llama llama(space.worker);
     Ways ways(model.setting(), space.worker);
     llama.load(file, usual);
@@ -135,24 +149,23 @@ Result perform(const LoadingJob& job, Workspace& space) {
 Result perform(const AdapterJob& job, Workspace& space) {
     const ServedModel model(job.serving, space);
     const Gguf base(model.setting().file);
-    std::vector<GgufTensor> merged;
-    std::vector<GgufTensor> factors;
+    std::map<std::string, std::vector<float>> adapted;
+    std::map<std::string, std::vector<float>> others;
     for (const TensorInfo& tensor : base.tensors()) {
-        std::vector<float> weights(tensor.elements);
+        const bool chosen =
+            std::ranges::count(job.adapted, replace_all(tensor.role(), ".weight", "")) > 0;
+        std::vector<float>& weights = (chosen ? adapted : others)[tensor.name];
+        weights.resize(tensor.elements);
         build_reader(base, space.worker, space.build)(tensor, 0, weights);
-        if (std::ranges::count(job.adapted, replace_all(tensor.role(), ".weight", "")) > 0) {
-            std::ranges::move(adapt(tensor, weights), std::back_inserter(factors));
-        }
-        merged.push_back(tensor_of(tensor.name, shape_of(tensor), weights));
+    }
+    write_adapter(model.folder() / "adapter.gguf", base, adapted);
+    adapted.merge(others);
+    std::vector<GgufTensor> merged;
+    for (const TensorInfo& tensor : base.tensors()) {
+        merged.push_back(tensor_of(tensor.name, shape_of(tensor), adapted.at(tensor.name)));
     }
     write_gguf(model.folder() / "merged.gguf",
                metadata_for(job.serving.architecture, job.serving.model.keys), merged);
-    write_gguf(model.folder() / "adapter.gguf",
-               {{"general.architecture", job.serving.architecture},
-                {"general.type", "adapter"},
-                {"adapter.type", "lora"},
-                {"adapter.lora.alpha", kAlpha}},
-               factors);
 
     Llama llama(space.worker);
     Ways ways(model.setting(), space.worker);

@@ -117,7 +117,8 @@ class Session {
             case Step::Verb::shift:
                 return shift(sequence, numbers[1], numbers[2]);
             case Step::Verb::save:
-                saved_ = {live_.at(sequence), change({Action::save, sequence}).saved};
+                saved_ = {live_.at(sequence),
+                          change({Action::save, sequence, -1, -1, setting_.state_flags}).saved};
                 saved_.first.shares_cells = false;
                 require(!saved_.second.empty(), "to save a sequence");
                 break;
@@ -208,7 +209,7 @@ class Session {
             return false;
         }
         replace(sequence, {});
-        if (!change({.action = Action::restore, .sequence = sequence, .saved = bytes}).done) {
+        if (!change({Action::restore, sequence, -1, -1, setting_.state_flags, bytes}).done) {
             require(!surely_fits(lineage.position()), "to restore a sequence that it has room for");
             drop(sequence);
             return false;
@@ -293,6 +294,21 @@ SessionOutcome run_session(const Steps& steps, const SessionSetting& setting, Wo
 } catch (const BuildFailure& failure) {
     worker.end_session();
     return {failure.fault};
+}
+
+Logits logits_of_session(const Steps& steps, const SessionSetting& setting, Worker& worker,
+                         int& taken) {
+    Session session(setting, worker);
+    for (const Step& step : steps) {
+        taken += session.take(step) ? 1 : 0;
+    }
+    Logits all;
+    for (const Lineage& lineage : session.finish()) {
+        for (const auto& [count, logits] : lineage.seen) {
+            all.values.insert(all.values.end(), logits.values.begin(), logits.values.end());
+        }
+    }
+    return all;
 }
 
 Fault shrink_session(Steps steps, Fault fault, const SessionSetting& setting, Worker& worker) {

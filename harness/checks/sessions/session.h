@@ -4,14 +4,15 @@
 
 #include "base/sha256.h"
 #include "harness/checks/sessions/steps.h"
-#include "harness/worker/worker.h"
+#include "harness/worker/llama.h"
 
 namespace quantgate {
 
 struct SessionSetting {
     fs::path file;
     Settings settings;
-    double bound = 0;  ///< For the disagreement of logits.
+    double bound = 0;     ///< For the disagreement of logits.
+    int state_flags = 0;  ///< llama.h's, for saving a sequence.
 };
 
 struct SessionOutcome {
@@ -23,6 +24,10 @@ struct SessionOutcome {
 /// The logits go into the hash.
 SessionOutcome run_session(const Steps& steps, const SessionSetting& setting, Worker& worker,
                            Sha256& hash);
+
+/// All the logits of a session, held to nothing. `taken` counts the steps that were not refused.
+Logits logits_of_session(const Steps& steps, const SessionSetting& setting, Worker& worker,
+                         int& taken);
 
 /// The fault of the shortest session found that has the same cause, with that session's steps.
 Fault shrink_session(Steps steps, Fault fault, const SessionSetting& setting, Worker& worker);

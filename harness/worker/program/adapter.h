@@ -18,6 +18,7 @@
 #endif
 
 struct llama_context;
+struct llama_model;
 
 namespace quantgate::adapter {
 
@@ -61,6 +62,8 @@ Done serve(const Decode& request);
 bool serve(const DecodeTogether& request);
 MemoryState serve(const ChangeMemory& request);
 Done serve(const SetAdapter& request);
+Done serve(const SetControlVector& request);
+std::vector<int32_t> serve(const DescribeVocabulary& request);
 double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
 Done serve(const RunEncoder& request);
@@ -72,7 +75,9 @@ CachedTensor call_back(const TensorPiece& message);
 Done call_back(const TensorBytes& message);
 
 std::vector<std::string> architectures();
+bool flash_attention_by_default();
 
+llama_model* loaded_model();
 llama_context* loaded_context();
 void close_model();
 

@@ -47,6 +47,9 @@ Description serve(const Describe& /*request*/) {
     Description build{.presets = {QUANTGATE_PRESETS},
                       .environment = platform::environment(),
                       .architectures = architectures()};
+    if constexpr (kHasLlama) {
+        build.flash_attention = flash_attention_by_default();
+    }
     for (int id = 0; id < GGML_TYPE_COUNT; ++id) {
         // The table has holes, and formats for activations that cannot be decoded.
         const ggml_type_traits& traits = *ggml_get_type_traits(native(id));

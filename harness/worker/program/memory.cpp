@@ -11,20 +11,22 @@ namespace quantgate::adapter {
 
 namespace {
 
-std::string saved_state(llama_context* context, int sequence) {
-    std::string bytes(
-        sequence < 0 ? llama_state_get_size(context) : llama_state_seq_get_size(context, sequence),
-        0);
+std::string saved_state(llama_context* context, int sequence, int flags) {
+    std::string bytes(sequence < 0 ? llama_state_get_size(context)
+                                   : llama_state_seq_get_size_ext(context, sequence, flags),
+                      0);
     auto* room = reinterpret_cast<uint8_t*>(bytes.data());
-    bytes.resize(sequence < 0 ? llama_state_get_data(context, room, bytes.size())
-                              : llama_state_seq_get_data(context, room, bytes.size(), sequence));
+    bytes.resize(sequence < 0
+                     ? llama_state_get_data(context, room, bytes.size())
+                     : llama_state_seq_get_data_ext(context, room, bytes.size(), sequence, flags));
     return bytes;
 }
 
-bool restore_state(llama_context* context, int sequence, std::string_view bytes) {
+bool restore_state(llama_context* context, int sequence, int flags, std::string_view bytes) {
     const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
-    return (sequence < 0 ? llama_state_set_data(context, data, bytes.size())
-                         : llama_state_seq_set_data(context, data, bytes.size(), sequence)) > 0;
+    return (sequence < 0
+                ? llama_state_set_data(context, data, bytes.size())
+                : llama_state_seq_set_data_ext(context, data, bytes.size(), sequence, flags)) > 0;
 }
 
 }  // namespace
@@ -53,11 +55,11 @@ MemoryState serve(const ChangeMemory& request) {
             }
             break;
         case ChangeMemory::Action::save:
-            state.saved = saved_state(context, sequence);
+            state.saved = saved_state(context, sequence, argument);
             state.done = !state.saved.empty();
             break;
         case ChangeMemory::Action::restore:
-            state.done = restore_state(context, sequence, saved);
+            state.done = restore_state(context, sequence, argument, saved);
             break;
     }
     if (sequence >= 0) {
@@ -80,7 +82,45 @@ Done serve(const SetAdapter& request) {
     return {};
 }
 
+Done serve(const SetControlVector& request) {
+    const llama_model* model = llama_get_model(loaded_context());
+    const std::vector<float>& values = request.values;
+    if (llama_set_adapter_cvec(loaded_context(), values.empty() ? nullptr : values.data(),
+                               values.size(), llama_model_n_embd(model), 1,
+                               llama_model_n_layer(model)) != 0) {
+        fail("the control vector was refused");
+    }
+    return {};
+}
+
+std::vector<int32_t> serve(const DescribeVocabulary& /*request*/) {
+    const llama_vocab* vocab = llama_model_get_vocab(loaded_model());
+    std::vector<int32_t> facts;
+    for (const auto token :
+         {llama_vocab_bos, llama_vocab_eos, llama_vocab_eot, llama_vocab_sep, llama_vocab_nl,
+          llama_vocab_pad, llama_vocab_mask, llama_vocab_fim_pre, llama_vocab_fim_suf,
+          llama_vocab_fim_mid, llama_vocab_fim_pad, llama_vocab_fim_rep, llama_vocab_fim_sep}) {
+        facts.push_back(token(vocab));
+    }
+    for (const auto flag :
+         {llama_vocab_get_add_bos, llama_vocab_get_add_eos, llama_vocab_get_add_sep}) {
+        facts.push_back(static_cast<int32_t>(flag(vocab)));
+    }
+    for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
+        facts.push_back(llama_vocab_get_attr(vocab, token));
+    }
+    return facts;
+}
+
 #else
+
+Done serve(const SetControlVector& /*request*/) {
+    fail("the build is too old for sessions");
+}
+
+std::vector<int32_t> serve(const DescribeVocabulary& /*request*/) {
+    return {};
+}
 
 MemoryState serve(const ChangeMemory& /*request*/) {
     fail("the build is too old for sessions");

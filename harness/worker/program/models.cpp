@@ -17,6 +17,8 @@ llama_model* model = nullptr;
 llama_context* loaded = nullptr;
 Watch watch;
 bool gives_embeddings = false;
+int pooling = 0;
+constexpr int kRanking = 4;  // the pooling that gives one score
 
 template <typename Context> void clear_cache(Context* context) {
     if constexpr (requires { llama_get_memory(context); }) {
@@ -35,6 +37,15 @@ template <typename Params> void set_flash_attention(Params& params, bool on) {
             on ? Choice::LLAMA_FLASH_ATTN_TYPE_ENABLED : Choice::LLAMA_FLASH_ATTN_TYPE_DISABLED;
     } else {
         params.flash_attn = on;
+    }
+}
+
+template <typename Params> bool has_flash_attention(const Params& params) {
+    if constexpr (requires { params.flash_attn_type; }) {
+        using Choice = decltype(params.flash_attn_type);
+        return params.flash_attn_type != Choice::LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    } else {
+        return params.flash_attn;
     }
 }
 
@@ -225,6 +236,14 @@ void decode_tokens(std::span<const Token> tokens, int start, int first, bool enc
 
 }  // namespace
 
+bool flash_attention_by_default() {
+    return has_flash_attention(llama_context_default_params());
+}
+
+llama_model* loaded_model() {
+    return model;
+}
+
 llama_context* loaded_context() {
     return loaded;
 }
@@ -291,7 +310,11 @@ Done serve(const LoadModel& request) {
     if (!settings.mapped) {
         do_without_mmap(model_params);
     }
+    model_params.vocab_only = settings.vocabulary_only;
     open_model(request.model, model_params);
+    if (settings.vocabulary_only) {
+        return {};
+    }
 
     watch = request.watch.value_or(Watch());
     llama_context_params params = llama_context_default_params();
@@ -303,15 +326,18 @@ Done serve(const LoadModel& request) {
     params.type_k = native(settings.key_type);
     params.type_v = native(settings.value_type);
     gives_embeddings = settings.embeddings;
+    pooling = settings.pooling;
     if (gives_embeddings) {
         params.embeddings = true;
-        params.pooling_type = LLAMA_POOLING_TYPE_NONE;
+        params.pooling_type = static_cast<decltype(params.pooling_type)>(pooling);
     }
     if (request.watch) {
         params.cb_eval = observe_node;
         keep_products_apart(params);
     }
-    set_flash_attention(params, settings.flash_attention);
+    if (settings.flash_attention) {
+        set_flash_attention(params, *settings.flash_attention);
+    }
     set_cache_layout(params, settings);
     set_offload(params, !settings.cpu_only);
     loaded = llama_init_from_model(model, params);
@@ -353,9 +379,12 @@ double serve(const TimeDecode& request) {
 }
 
 GetLogits::Reply serve(const GetLogits& request) {
-    const size_t size = gives_embeddings ? embedding_size(model)
-                                         : llama_vocab_n_tokens(llama_model_get_vocab(model));
-    const auto row = gives_embeddings ? llama_get_embeddings_ith : llama_get_logits_ith;
+    const size_t size = pooling == kRanking ? 1
+                        : gives_embeddings  ? embedding_size(model)
+                                            : llama_vocab_n_tokens(llama_model_get_vocab(model));
+    const auto row = pooling != 0       ? llama_get_embeddings_seq
+                     : gives_embeddings ? llama_get_embeddings_ith
+                                        : llama_get_logits_ith;
     GetLogits::Reply rows;
     for (int i = 0; i < request.count && rows.size() * size < kBulkValues; ++i) {
         rows.emplace_back(row(loaded, request.first + i), size);

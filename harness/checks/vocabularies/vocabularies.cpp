@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "harness/checks/families.h"
 #include "harness/checks/input_file.h"
+#include "harness/checks/vocabularies/made.h"
 #include "harness/worker/llama.h"
 #include "model/sizes.h"
-#include "quant/random.h"
 
 namespace quantgate {
 namespace {
@@ -20,87 +20,6 @@ struct VocabularyJob {
     std::string texts;     ///< Its .inp file, if it has one.
     std::string expected;  ///< Its .out file: what the model's own tokenizer makes of those.
 };
-
-/// Strings of the things that tokenizers tell apart, and of the vocabulary's special tokens.
-std::vector<std::string> mixed_texts(const std::vector<std::string>& special) {
-    std::vector<std::string> pieces = {" ",
-                                       " ",
-                                       "  ",
-                                       "    ",
-                                       "\n",
-                                       "\n\n",
-                                       "\r\n",
-                                       "\t",
-                                       "\u00a0",
-                                       "\u3000",
-                                       "\u200d",
-                                       "\ufeff",
-                                       "\x01",
-                                       "the",
-                                       "The",
-                                       "THE",
-                                       "camelCase",
-                                       "snake_case",
-                                       "unbelievably",
-                                       "x",
-                                       "'s",
-                                       "'T",
-                                       "'re",
-                                       "'LL",
-                                       "\u2019d",
-                                       "0",
-                                       "42",
-                                       "123",
-                                       "1234567",
-                                       "3.14",
-                                       "\u0663",
-                                       "\u00b2",
-                                       "\u2167",
-                                       ".",
-                                       ",",
-                                       "!?",
-                                       "...",
-                                       "//",
-                                       "->",
-                                       "(",
-                                       "\"",
-                                       "$",
-                                       "+",
-                                       "<",
-                                       "|",
-                                       "`",
-                                       "~",
-                                       "caf\u00e9",
-                                       "cafe\u0301",
-                                       "\u00c4\u00df",
-                                       "\u0130",
-                                       "\ufb01",
-                                       "Ελλάς",
-                                       "Привет",
-                                       "中文",
-                                       "。",
-                                       "ひらがな",
-                                       "カタ",
-                                       "한국어",
-                                       "العربية",
-                                       "हिन्दी",
-                                       "ไทย",
-                                       "🦙",
-                                       "👩\u200d🔬",
-                                       "\u2581",
-                                       "\U0010fffd"};
-    pieces.insert(pieces.end(), special.begin(), special.end());
-    Random random(0, "texts");
-    std::vector<std::string> texts(400);
-    for (size_t i = 0; i < texts.size(); ++i) {
-        for (size_t count = i % 24; count > 0; --count) {
-            texts[i] += pieces[random.next() % pieces.size()];
-        }
-    }
-    texts.emplace_back(3000, 'a');
-    texts.emplace_back(300, ' ');
-    return texts;
-}
 
 void hold_to_expected(const VocabularyJob& job, Worker& worker, Result& result) {
     constexpr std::string_view kSeparator = "\n__ggml_vocab_test__\n";
@@ -154,6 +73,7 @@ Result perform(const VocabularyJob& job, Workspace& space) {
         hashes["pieces"].add(worker.call(protocol::Spell{all, with_special}));
     }
     hashes["endings"].add(endings).add(empty.special);
+    hashes["attributes"].add(worker.call(protocol::DescribeVocabulary()));
     for (auto& [name, hash] : hashes) {
         result.hashes[name] = hash.finish();
     }
@@ -184,9 +104,13 @@ Plan plan_vocabularies(const Planning& planning) {
             plan.cases.push_back({{id, Job(job), {}, 0.5}, "tokenizer", Kind::tokenizer});
         }
     }
-    // A baseline's vocabularies are not lost for being elsewhere.
-    if (plan.subjects.empty()) {
-        plan.subjects = {"none"};
+    plan.subjects.emplace_back("made");
+    for (const std::string& kind : made_vocabularies()) {
+        if (const CaseId id(Family::vocabularies, "made", kind);
+            !planning.build.architectures.empty() && planning.selects(id, "tokenizer")) {
+            plan.cases.push_back(
+                {{id, Job(MadeVocabularyJob{kind}), {}, 0.5}, "tokenizer", Kind::uses});
+        }
     }
     return plan;
 }

@@ -1,17 +1,14 @@
 // Every architecture as a tiny model in F32, whose logits are held to the baseline's.
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/text.h"
 #include "harness/checks/families.h"
+#include "harness/checks/graphs/uses.h"
 #include "harness/checks/tiny_model.h"
 
 namespace quantgate {
 namespace {
 
 constexpr int kTextLength = 48;  // past the sliding windows
-constexpr int kSumsOfAText = 3;
 /// A GPU may multiply in half precision.
 constexpr double kMarginsOnAGpu = 15;
 
@@ -21,16 +18,9 @@ struct GraphJob {
     TinyModel model;
 };
 
-/// Some models forbid tokens with a logit that would swamp the rest.
-Logits without_masks(Logits logits) {
-    std::ranges::replace_if(
-        logits.values, [](float logit) { return logit < -1e6F; }, 0);
-    return logits;
-}
-
 /// Adds the sums of three texts, and returns the spread of each one's logits.
-Metrics add_sums(const GraphJob& job, Worker& worker, const std::vector<int>& batches,
-                 Metrics& sums, Sha256& hash) {
+Metrics add_texts(const GraphJob& job, Worker& worker, const std::vector<int>& batches,
+                  Metrics& sums, Sha256& hash) {
     Metrics spreads;
     for (const std::string text : {"a", "b", "c"}) {
         Random random(0, text);
@@ -38,25 +28,9 @@ Metrics add_sums(const GraphJob& job, Worker& worker, const std::vector<int>& ba
         if (job.model.encoder) {
             worker.call(protocol::RunEncoder{tokens});
         }
-        const Logits logits = without_masks(
-            Llama(worker).logits_of(tokens, 0, job.model.causal ? batches : std::vector<int>()));
-        hash.add(logits.values);
-        const double scale = 1 / std::sqrt(logits.values.size());
-        std::array<double, kSumsOfAText> own{};
-        double squares = 0;
-        for (const float logit : logits.values) {
-            squares += double{logit} * logit;
-            for (double& sum : own) {
-                sum += random.sign() * logit * scale;
-            }
-        }
-        if (!(squares > 0 && std::isfinite(squares))) {
-            throw BuildFailure({"non-finite value", "the logits are all 0, or not finite"});
-        }
-        spreads[text] = std::sqrt(squares) * scale;
-        for (int i = 0; i < kSumsOfAText; ++i) {
-            sums[text + std::to_string(i)] = own.at(i);
-        }
+        spreads[text] = add_sums(
+            Llama(worker).logits_of(tokens, 0, job.model.causal ? batches : std::vector<int>()),
+            text, random, sums, hash);
     }
     return spreads;
 }
@@ -80,7 +54,7 @@ Result perform(const GraphJob& job, Workspace& space) {
         }
         Llama(worker).load(file, settings);
         worker.step("decoding a prompt, and then a few tokens at a time");
-        sums.spread = add_sums(job, worker, {36, 7, 2, 1, 1, 1}, sums.exact, logits);
+        sums.spread = add_texts(job, worker, {36, 7, 2, 1, 1, 1}, sums.exact, logits);
     } catch (const BuildFailure& failure) {
         worker.end_session();
         return does_not_run(failure.fault.detail);
@@ -90,7 +64,7 @@ Result perform(const GraphJob& job, Workspace& space) {
     settings.flash_attention = true;
     Llama(worker).load(file, settings);
     worker.step("decoding under flash attention, on 3 threads");
-    add_sums(job, worker, {46, 1, 1}, sums.flash, logits);
+    add_texts(job, worker, {46, 1, 1}, sums.flash, logits);
     return {.figures = sums,
             .hashes = {{"inputs", sha256(wire::encode(job))},
                        {"tensors", names.finish()},
@@ -103,17 +77,18 @@ Plan plan_graphs(const Planning& planning) {
     Plan plan{.protocol = {{"device", planning.target.device}}};
     const double margin =
         rule_of(Margin::logits).usual * (planning.target.on_cpu() ? 1 : kMarginsOnAGpu);
-    for (const char* variant : {"plain", "odd"}) {
+    for (const std::string variant : {"plain", "odd", "uses"}) {
         const std::map<std::string, TinyModel> known = tiny_models(variant);
         for (const std::string& name : planning.build.architectures) {
             const TinyModel& model = known.at(known.contains(name) ? name : "");
             if (const CaseId id(Family::graphs, id_word(name), variant);
                 planning.selects(id, "f32")) {
-                const Job job = model.unchecked.empty() ? Job(GraphJob{name, model})
-                                                        : Job(SkipJob{model.unchecked});
+                const Job job = !model.unchecked.empty() ? Job(SkipJob{model.unchecked})
+                                : variant == "uses"      ? Job(UsesJob{name, model})
+                                                         : Job(GraphJob{name, model});
                 plan.cases.push_back({{id, job, {}, 0.1},
                                       "f32",
-                                      Kind::graph,
+                                      variant == "uses" ? Kind::uses : Kind::graph,
                                       {{Margin::logits, margin * model.noise}}});
             }
         }

@@ -1,0 +1,300 @@
+#include "harness/checks/graphs/uses.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "harness/checks/models/recipe.h"
+#include "harness/checks/sessions/loading.h"
+#include "harness/checks/tiny_model.h"
+
+namespace quantgate {
+namespace {
+
+using Action = protocol::ChangeMemory::Action;
+
+const Settings kExact{
+    .context = 128, .threads = 1, .batch = 64, .key_type = kF32, .value_type = kF32};
+/// llama.h's flags for a saved state.
+constexpr int kPartialState = 1;
+constexpr int kStateOnDevice = 2;
+
+/// The first batch is longer than a micro-batch. Then batches of one shape go to other sequences.
+constexpr const char* kSideBySide =
+    "add 0 42 1 17 2 7; add 0 1 1 1 2 1; add 0 1; add 1 1; add 2 1 0 1; back 1 3; add 1 2";
+constexpr const char* kCopies = "add 0 26; copy 0 1; add 0 2 1 3; drop 0; add 1 1; keep 1; add 1 1";
+constexpr const char* kSaves =
+    "add 0 9 1 14; add 1 9 0 2; save 1; drop 1; add 0 5; restore 1; add 1 2";
+constexpr const char* kReloads = "add 0 5 2 23; reload; add 0 1 2 2";
+constexpr const char* kShiftsOfTwo =
+    "add 0 30 1 28; shift 0 2 7; shift 1 1 4; add 0 1 1 2; add 1 1";
+
+class Uses {
+  public:
+    Uses(const UsesJob& job, Workspace& space)
+        : job_(job),
+          space_(space),
+          worker_(space.worker),
+          llama_(worker_),
+          folder_(space.scratch / "tiny-"),
+          file_(folder_.path() / "model.gguf"),
+          tensors_(make_tiny_model(job.architecture, job.model, worker_, file_)) {}
+
+    Result all() {
+        load(file_);
+        add("prompt", [&] { return prompt(); });
+        if (const std::string& first = result_.contents.at("prompt"); first.starts_with(kFails)) {
+            return does_not_run(first.substr(kFails.size()));
+        }
+        other_files();
+        other_settings();
+        adapters();
+        quantize("Q4_0", file_, "Q4_0");
+        quantize("Q4_K_M", file_, "Q4_K_M");
+        if (job_.model.keys.contains("expert_count")) {
+            quantize("prediction-layer", rewritten("", {{"nextn_predict_layers", uint32_t{1}}}),
+                     "Q4_K_M");
+        }
+        if (job_.model.causal && !job_.model.encoder) {
+            sessions();
+        }
+        result_.figures = sums_;
+        result_.hashes = {{"inputs", sha256(wire::encode(job_))},
+                          {"logits", hash_.add(wire::encode(result_.contents)).finish()}};
+        return result_;
+    }
+
+  private:
+    void load(const fs::path& file, Settings settings = kExact) {
+        settings.embeddings |= job_.model.embeddings;
+        llama_.load(file, settings);
+    }
+
+    /// Only the last tokens get logits, and one batch has none.
+    Logits prompt() {
+        Random random(0, "prompt");
+        const std::vector<Token> tokens = random_tokens(random, 24);
+        if (job_.model.encoder) {
+            worker_.call(protocol::RunEncoder{tokens});
+        }
+        return job_.model.causal ? llama_.logits_of(tokens, 19, {8, 15, 1})
+                                 : llama_.logits_of(tokens, 0);
+    }
+
+    void add(const std::string& name, const std::function<Logits()>& use,
+             Metrics LogitSums::*sums = &LogitSums::exact) {
+        try_use(name, worker_, result_, [&] {
+            steps_taken_ = 0;
+            Random signs(0, name);
+            const double spread = add_sums(use(), name, signs, sums_.*sums, hash_);
+            sums_.spread[name] = spread;
+            return steps_taken_ > 0 ? fmt::format("{} steps", steps_taken_) : "logits";
+        });
+    }
+
+    /// Without the tensors that match any of the globs. Empty if it would be the same file.
+    fs::path rewritten(const std::string& globs, Hyperparameters keys = {}) {
+        std::vector<GgufTensor> kept = tensors_;
+        std::erase_if(kept, [patterns = split(globs, ' ')](const GgufTensor& tensor) {
+            return std::ranges::any_of(
+                patterns, [&](const std::string& glob) { return matches_glob(glob, tensor.name); });
+        });
+        if (kept.size() == tensors_.size() && keys.empty()) {
+            return {};
+        }
+        keys.insert(job_.model.keys.begin(), job_.model.keys.end());
+        const fs::path path = folder_.path() / fmt::format("{}.gguf", ++files_);
+        write_gguf(path, metadata_for(job_.architecture, keys), kept);
+        return path;
+    }
+
+    void other_files() {
+        const auto run = [&](const char* name, const fs::path& file) {
+            if (!file.empty()) {
+                add(name, [&] { return load(file), prompt(); });
+            }
+        };
+        run("tied", rewritten("output.weight"));
+        run("no-biases", rewritten("*attn_?.bias *attn_qkv.bias *attn_output.bias *ffn_up.bias "
+                                   "*ffn_gate.bias *ffn_down.bias"));
+        run("unfused", rewritten("*attn_qkv.* *ffn_gate_up_exps.*"));
+        run("fewer-norms", rewritten("*attn_?_norm.* *attn_norm_2.*"));
+    }
+
+    void other_settings() {
+        Settings settings = kExact;
+        settings.threads = 5;  // more than there are heads
+        add("threads", [&] { return load(file_, settings), prompt(); });
+        try_use("vocabulary-only", worker_, result_, [&] {
+            llama_.load(file_, {.vocabulary_only = true});
+            return "no failure";
+        });
+        for (int pooling = 1;
+             const char* name : {"mean-pooling", "first-pooling", "last-pooling", "ranking"}) {
+            settings = kExact;
+            settings.embeddings = settings.unified = true;
+            settings.pooling = pooling++;
+            settings.sequences = 2;
+            // Of a generative model, people pool the last token.
+            if (job_.model.embeddings || settings.pooling == 3) {
+                add(name, [&] { return load(file_, settings), pooled(); });
+            }
+        }
+        if (!job_.model.causal) {
+            try_use("state", worker_, result_, [&] {
+                load(file_);
+                prompt();
+                return worker_.call(protocol::ChangeMemory{Action::save, -1}).done ? "a state"
+                                                                                   : "none";
+            });
+        }
+    }
+
+    Logits pooled() {
+        Random random(0, "pooled");
+        worker_.call(protocol::DecodeTogether{
+            {{random_tokens(random, 9), 0, 0}, {random_tokens(random, 5), 0, 1}}});
+        Logits rows;
+        llama_.add_logits(0, 2, rows);
+        return rows;
+    }
+
+    /// Each is set between batches of one shape, so that a graph that is reused would miss it.
+    void adapters() {
+        const auto after_a_token = [&](const auto& request) {
+            load(file_);
+            Logits logits;
+            if (job_.model.causal && !job_.model.encoder) {
+                llama_.decode(std::array<Token, 2>{5, 6}, 0, 1);
+                worker_.call(request);
+                llama_.decode(std::array<Token, 2>{7, 8}, 2, 1);
+                llama_.add_logits(1, 1, logits);
+                return logits;
+            }
+            worker_.call(request);
+            return prompt();
+        };
+        const Gguf model(file_);
+        std::map<std::string, std::vector<float>> adapted;
+        for (const TensorInfo& tensor : model.tensors()) {
+            if (tensor.name.ends_with(".weight") && tensor.shape[0] >= 32 &&
+                tensor.shape[1] >= 32 &&
+                // llama.cpp cannot adapt an embedding that is also the output matrix.
+                (tensor.name != "token_embd.weight" || model.find("output.weight") != nullptr)) {
+                adapted[tensor.name];
+            }
+        }
+        const fs::path path = folder_.path() / "adapter.gguf";
+        write_adapter(path, model, adapted);
+        add("adapter", [&] { return after_a_token(protocol::SetAdapter{path.string(), 0.5F}); });
+        Random random(0, "control");
+        std::vector<float> values(2048);
+        std::ranges::generate(values, [&] { return random.bell(); });
+        add("control-vector", [&] { return after_a_token(protocol::SetControlVector{values}); });
+    }
+
+    /// Other cases judge the types and the loss. This says what is quantized at all, and that it
+    /// runs.
+    void quantize(const std::string& name, const fs::path& file, const std::string& preset) {
+        try_use(name, worker_, result_, [&]() -> std::string {
+            protocol::QuantizeModel request = request_for({.preset = preset}, space_.build);
+            request.source = file.string();
+            request.target = (folder_.path() / name).string();
+            request.options.blank = preset != "Q4_0";  // the others are slow
+            if (!worker_.call(request)) {
+                return kFails + "the build refuses the preset";
+            }
+            if (!request.options.blank) {
+                load(request.target);
+                Random signs(0);
+                Metrics unused;
+                add_sums(prompt(), "", signs, unused, hash_);
+            }
+            return fmt::format(
+                "{} unquantized tensors",
+                std::ranges::count_if(Gguf(request.target).tensors(), &TensorInfo::is_float));
+        });
+    }
+
+    void sessions() {
+        const auto run = [&](const std::string& name, const char* steps, SessionSetting setting) {
+            setting.settings.sequences = kSequences;
+            add(
+                name,
+                [&] { return logits_of_session(steps_of(steps), setting, worker_, steps_taken_); },
+                setting.settings.key_type == kF32 ? &LogitSums::exact : &LogitSums::flash);
+        };
+        Settings unified = kExact;
+        unified.unified = unified.windowed = true;
+        run("sequences", kSideBySide, {file_, kExact});
+        run("unified-sequences", kSideBySide, {file_, unified});
+        run("copies", kCopies, {file_, kExact});
+        run("unified-copies", kCopies, {file_, unified});
+        run("saves", kSaves, {file_, unified});
+        run("saves-on-device", kSaves, {file_, kExact, 0, kStateOnDevice});
+        run("reloads", kReloads, {file_, kExact});
+        run("shifts", kShiftsOfTwo, {file_, kExact});
+        run("shifts-of-part", kShiftsOfTwo,
+            {rewritten("", {{"rope.dimension_count", uint32_t{32}}}), unified});
+        Settings cached = kExact;
+        cached.key_type = cached.value_type = kQ80;
+        cached.flash_attention = true;
+        run("quantized-cache", kSaves, {file_, cached});
+        add("checkpoint", [&] { return from_a_checkpoint(); });
+    }
+
+    /// As a server goes back where the memory cannot forget its last tokens.
+    Logits from_a_checkpoint() {
+        Random random(0, "checkpoint");
+        load(file_);
+        llama_.decode(random_tokens(random, 23), 0, 22);
+        const std::string saved =
+            worker_.call(protocol::ChangeMemory{Action::save, 0, -1, -1, kPartialState}).saved;
+        llama_.decode(random_tokens(random, 5), 23, 4);
+        worker_.call(protocol::ChangeMemory{Action::restore, 0, -1, -1, kPartialState, saved});
+        llama_.rewind(23);
+        llama_.decode(random_tokens(random, 2), 23, 0);
+        Logits logits;
+        llama_.add_logits(0, 2, logits);
+        return logits;
+    }
+
+    const UsesJob& job_;
+    Workspace& space_;
+    Worker& worker_;
+    Llama llama_;
+    TemporaryFolder folder_;
+    fs::path file_;
+    std::vector<GgufTensor> tensors_;
+    int files_ = 0;
+    int steps_taken_ = 0;
+    LogitSums sums_;
+    Sha256 hash_;
+    Result result_;
+};
+
+}  // namespace
+
+void try_use(const std::string& name, Worker& worker, Result& result,
+             const std::function<std::string()>& use) {
+    try {
+        worker.step(fmt::format("trying '{}'", name));
+        result.contents[name] = use();
+    } catch (const BuildFailure& failure) {
+        worker.end_session();
+        const Fault& fault = failure.fault;
+        // Its last words say the most.
+        const size_t last = fault.detail.rfind(" | ");
+        result.contents[name] =
+            fmt::format("{}{}, {:.120}", kFails, fault.cause,
+                        fault.detail.substr(last == std::string::npos ? 0 : last + 3));
+    }
+}
+
+Result perform(const UsesJob& job, Workspace& space) try {
+    return Uses(job, space).all();
+} catch (const BuildFailure& failure) {
+    space.worker.end_session();
+    return does_not_run(failure.fault.detail);
+}
+
+}  // namespace quantgate

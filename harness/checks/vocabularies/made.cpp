@@ -1,0 +1,204 @@
+#include "harness/checks/vocabularies/made.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/text.h"
+#include "harness/checks/graphs/uses.h"
+#include "harness/worker/llama.h"
+#include "model/gguf_writer.h"
+#include "quant/random.h"
+
+namespace quantgate {
+namespace {
+
+using Metadata = std::map<std::string, GgufValue>;
+using Texts = std::vector<std::string>;
+
+constexpr const char* kPreTokenizers =
+    "a.x-4.0 afmoe bailingmoe bailingmoe2 bloom chameleon chatglm-bpe codeshell cohere2moe "
+    "command-r dbrx deepseek-coder deepseek-llm deepseek-r1-qwen deepseek-v3 default domyn-edge "
+    "domyn-small exaone exaone-moe exaone4 f2llmv2 falcon falcon-h1 falcon3 flint gigachat glm4 "
+    "glm5 gpt-2 gpt-4o gpt3-finnish granite-docling granite-embed-multi-311m "
+    "granite-embed-multi-97m grok-2 hunyuan hunyuan-dense hy_v4 inkling2 jais jais-2 jina-de "
+    "jina-es jina-v1-en jina-v2-code jina-v2-de jina-v2-es jina-v5-nano joyai-llm k2-horizon "
+    "kanana2 kimi-k2 kormo laguna lfm2 llada-moe llama-bpe llama-v3 llama3 llama4 megrez mellum "
+    "mellum2 midm-2.0 minerva-7b minicpm5 minimax-m2 mmbert modern-bert mpt nemotron-3.5-embed "
+    "olmo phi-2 pixtral poro-chat qwen2 qwen35 refact roberta-bpe sarvam-moe seed-coder "
+    "smaug-bpe smollm solar-open soprano spark2_5 stablelm2 starcoder superbpe talkie tekken "
+    "tekken-num3 tiny_aya trillion ufakzeka viking youtu zonos3 ";
+
+/// GGUF's token types.
+enum TokenType { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+/// llama.cpp gives some of these a part by their names alone.
+const Texts kControls =
+    split("<s> </s> <mask> [MASK] <|endoftext|> <|im_end|> <|eot_id|> <end_of_turn> "
+          "<|end|> <|return|> <|call|> <|fim_prefix|> <|fim_suffix|> <|fim_middle|> <PRE> <EOT> "
+          "<|channel|>",
+          ' ');
+const Texts kUserTokens = {"<think>", "   ", "\n\n\n"};
+
+/// The text's characters, as that kind of vocabulary spells them.
+Texts symbols_of(const std::string& text, const std::string& kind) {
+    Texts symbols;
+    for (const char each : text) {
+        const auto byte = static_cast<uint8_t>(each);
+        if (kind == "rwkv") {
+            symbols.push_back(fmt::format("\\x{:02x}", byte));
+        } else if (kind == "gpt2") {
+            // GPT-2 moves the bytes that do not print to the code points from 256 on.
+            const int point = byte <= 32                   ? 256 + byte
+                              : byte >= 127 && byte <= 160 ? 162 + byte
+                              : byte == 173                ? 323
+                                                           : byte;
+            symbols.push_back(point < 128 ? std::string{each}
+                                          : std::string{static_cast<char>(0xc0 | point >> 6),
+                                                        static_cast<char>(0x80 | (point & 63))});
+        } else if ((byte & 0xc0) == 0x80) {
+            symbols.back() += each;
+        } else {
+            symbols.push_back(each == ' ' && kind != "plamo2" ? "\u2581" : std::string{each});
+        }
+    }
+    return symbols;
+}
+
+/// Every pair of the text's symbols is a token, so that any other cut gives other tokens.
+Metadata vocabulary_for(const std::string& text, const std::string& kind) {
+    Texts tokens;
+    Texts merges;
+    std::set<std::string> known;
+    GgufNumbers types{ValueKind::i32, true};
+    GgufNumbers scores{ValueKind::f32, true};
+    Random random(0, kind);
+    const auto add = [&](const std::string& token, TokenType type) {
+        const bool fresh = known.insert(token).second;
+        if (fresh) {
+            tokens.push_back(token);
+            types.numbers.push_back(type);
+            scores.numbers.push_back(-8 + random.bell() / 16);  // near ties
+        }
+        return fresh;
+    };
+    add("<unk>", kUnknown);
+    std::ranges::for_each(kControls, [&](const std::string& token) { add(token, kControl); });
+    std::ranges::for_each(kUserTokens, [&](const std::string& token) { add(token, kUserDefined); });
+    add("<unused>", kUnused);
+    for (int byte = 0; byte < 256; ++byte) {
+        if (kind == "gpt2" || kind == "rwkv") {
+            add(symbols_of({static_cast<char>(byte)}, kind).front(), kNormal);
+        } else if (kind != "bert" && kind != "t5") {
+            add(fmt::format("<0x{:02X}>", byte), kByte);
+        }
+    }
+    const Texts symbols = symbols_of(text, kind);
+    for (size_t i = 0; i + 1 < symbols.size(); ++i) {
+        // Some characters stay unknown.
+        if (std::max(symbols[i].size(), symbols[i + 1].size()) < 4 || kind == "rwkv") {
+            add(symbols[i], kNormal);
+            add(symbols[i + 1], kNormal);
+            add(kind == "bert" ? "\u2581" + symbols[i] : symbols[i], kNormal);
+            if (add(symbols[i] + symbols[i + 1], kNormal)) {
+                merges.push_back(symbols[i] + " " + symbols[i + 1]);
+            }
+        }
+    }
+    Metadata metadata = {{"general.architecture", "llama"}};
+    for (const auto& [key, value] : Metadata{{"model", kind},
+                                             {"tokens", tokens},
+                                             {"token_type", types},
+                                             {"scores", scores},
+                                             {"merges", merges},
+                                             {"unknown_token_id", uint32_t{0}},
+                                             {"bos_token_id", uint32_t{1}},
+                                             {"eos_token_id", uint32_t{2}},
+                                             {"seperator_token_id", uint32_t{2}},
+                                             {"padding_token_id", uint32_t{0}},
+                                             {"mask_token_id", uint32_t{3}}}) {
+        metadata["tokenizer.ggml." + key] = value;
+    }
+    return metadata;
+}
+
+/// By the name of each use, the keys that it sets.
+std::map<std::string, Metadata> settings_for(const std::string& kind) {
+    std::map<std::string, Metadata> all = {{"plain", {}},
+                                           {"phi-3", {{"general.name", "Phi-3"}}},
+                                           {"nomic", {{"general.architecture", "nomic-bert-moe"}}}};
+    for (const char* flag : {"add_bos_token", "add_eos_token", "add_sep_token", "add_space_prefix",
+                             "remove_extra_whitespaces", "clean_spaces", "normalizer.lowercase"}) {
+        for (const bool on : {false, true}) {
+            all[fmt::format("{}-{}", flag, on)] = {{fmt::format("tokenizer.ggml.{}", flag), on}};
+        }
+    }
+    for (const std::string& name : split(kind == "gpt2" ? kPreTokenizers : "", ' ')) {
+        all[name] = {{"tokenizer.ggml.pre", name}};
+    }
+    return all;
+}
+
+std::string digest_of_tokens(Worker& worker, const Texts& texts) {
+    Sha256 hash;
+    for (const std::string& text : texts) {
+        for (const bool special : {false, true}) {
+            const std::vector<Token> tokens =
+                worker.call(protocol::Tokenize{"", text, special, special}).tokens;
+            hash.add(wire::encode(tokens)).add(worker.call(protocol::Detokenize{tokens}));
+        }
+    }
+    return "the tokens #" + hash.add(worker.call(protocol::DescribeVocabulary()))
+                                .add(worker.call(protocol::ListEndings()))
+                                .finish()
+                                .substr(0, 8);
+}
+
+}  // namespace
+
+std::vector<std::string> made_vocabularies() {
+    return {"bert", "gemma4", "gpt2", "llama", "plamo2", "rwkv", "t5"};
+}
+
+Result perform(const MadeVocabularyJob& job, Workspace& space) {
+    const TemporaryFolder folder(space.scratch / "vocabulary-");
+    Worker& worker = space.worker;
+    // Each call compiles a pre-tokenizer's expressions anew, so the texts are joined.
+    const Texts mixed = mixed_texts({});
+    const std::string text = fmt::to_string(fmt::join(std::span(mixed).first(120), ""));
+    const Texts texts = {text, " a <mask> b<s> c </s>\n<think> d<|end|>  e\n\n\n    f "};
+    const Metadata vocabulary = vocabulary_for(text + texts.back(), job.kind);
+    Result result;
+    for (auto& [name, metadata] : settings_for(job.kind)) {
+        metadata.insert(vocabulary.begin(), vocabulary.end());
+        const fs::path file = folder.path() / (name + ".gguf");
+        write_gguf(file, metadata, {});
+        const auto add = [&](const std::string& use, const Texts& own) {
+            try_use(use, worker, result, [&] {
+                Llama(worker).tokenize(file, "");
+                return digest_of_tokens(worker, own);
+            });
+        };
+        add(name, texts);
+        // A regular expression may use up the stack on a long run of one character.
+        if (name == "plain" || name == "qwen2" || name == "llama3" || name == "gpt-2") {
+            add(name + "-long",
+                {std::string(50000, 'a'), std::string(12000, '0'), std::string(12000, ' ')});
+            add(name + "-cut", {std::string("a\0b", 3), "caf\xc3", "a\xe4\xb8 b\xff"});
+        }
+    }
+    if (const std::string& plain = result.contents.at("plain"); plain.starts_with(kFails)) {
+        return {.status = Status::absent, .detail = "the plain vocabulary " + plain};
+    }
+    try_use("pieces", worker, result, [&] {
+        Llama(worker).tokenize(folder.path() / "plain.gguf", "");
+        std::vector<Token> all(std::get<Texts>(vocabulary.at("tokenizer.ggml.tokens")).size());
+        std::iota(all.begin(), all.end(), 0);
+        return "the texts #" + sha256(worker.call(protocol::Spell{all, false}) +
+                                      worker.call(protocol::Spell{all, true}))
+                                   .substr(0, 8);
+    });
+    result.hashes = {{"output", sha256(wire::encode(result.contents))}};
+    return result;
+}
+
+}  // namespace quantgate
