@@ -39,7 +39,7 @@ foreach(kind unit cli)
   target_compile_options(${kind}_tests PRIVATE -O0)
   set_target_properties(${kind}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
   target_link_libraries(${kind}_tests PRIVATE quantgate_all GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${kind}_tests TEST_FILTER "-InRepository.*:*.QuantgateExe*:*OnOtherCpus*:OnWindows.*:${slow}" NO_PRETTY_VALUES
+  gtest_discover_tests(${kind}_tests TEST_FILTER "-InRepository.*:InWholeRepository.*:*.QuantgateExe*:*OnOtherCpus*:OnWindows.*:${slow}" NO_PRETTY_VALUES
     PROPERTIES LABELS ${kind} TIMEOUT 900)
 endforeach()
 gtest_discover_tests(cli_tests TEST_FILTER ${slow} PROPERTIES LABELS nightly TIMEOUT 900)
@@ -47,7 +47,7 @@ gtest_discover_tests(cli_tests TEST_FILTER "*.QuantgateExe*" PROPERTIES LABELS c
 # These share one build tree, so they would only wait for each other.
 gtest_discover_tests(cli_tests TEST_FILTER "InRepository.*"
   PROPERTIES LABELS cli TIMEOUT 900 RESOURCE_LOCK build_tree COST 500)
-gtest_discover_tests(cli_tests TEST_FILTER "*OnOtherCpus*:OnWindows.*" NO_PRETTY_VALUES
+gtest_discover_tests(cli_tests TEST_FILTER "*OnOtherCpus*:OnWindows.*:InWholeRepository.*" NO_PRETTY_VALUES
   PROPERTIES LABELS nightly TIMEOUT 7200 RESOURCE_LOCK build_tree)
 target_compile_definitions(cli_tests PRIVATE QUANTGATE_BINARY_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(cli_tests quantgate plants)

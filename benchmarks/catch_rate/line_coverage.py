@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from gate import arguments, quantgate
-from scope import SOURCES, Source, error_exits, unreachable_because
+from scope import INFERENCE, QUANTIZATION, SCOPES, Source, error_exits, unreachable_because
 from variant import Tree, Variant
 
 # A worker ends without running exit handlers, and the counters are written by one.
@@ -34,11 +34,11 @@ class Line:
     excuse: str = ""  # why nothing can, or need, run it
 
 
-def sources_of(tree: Tree) -> list[Source]:
-    return [source for source in SOURCES if tree.source / source.file in tree.compiles]
+def sources_of(tree: Tree, scope: list[Source] = QUANTIZATION) -> list[Source]:
+    return [source for source in scope if tree.source / source.file in tree.compiles]
 
 
-def instrument(tree: Tree, prefix: Path) -> Variant:
+def instrument(tree: Tree, prefix: Path, sources: list[Source]) -> Variant:
     variant = Variant(tree, prefix)
     if not (prefix / "ready").exists():
         flags = "-Og --coverage -fprofile-update=atomic"
@@ -48,7 +48,7 @@ def instrument(tree: Tree, prefix: Path) -> Variant:
             # counters' cost. So this build may only run under take_core.
             flags += " -Wa,-momit-lock-prefix=yes"
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            if not all(pool.map(lambda s: variant.compile(s.file, flags=flags), sources_of(tree))):
+            if not all(pool.map(lambda s: variant.compile(s.file, flags=flags), sources)):
                 raise SystemExit("the build's compiler does not take " + flags)
         (prefix / "exit.c").write_text(EXIT_SHIM)
         variant.link("--coverage", "-x", "c", str(variant.prefix / "exit.c"))
@@ -73,7 +73,9 @@ def gcov(variant: Variant, source: Source, folder: Path) -> dict[str, Any]:
     return next((f for f in files if Path(f["file"]) == path), {"lines": [], "functions": []})
 
 
-def run_group(variant: Variant, work: Path, group: str) -> dict[str, list[int]]:
+def run_group(
+    variant: Variant, work: Path, group: str, sources: list[Source]
+) -> dict[str, list[int]]:
     """The lines that it runs, by file."""
     stored = work / "lines" / (group.replace("/", "-") + ".json")
     if not stored.exists():
@@ -92,7 +94,7 @@ def run_group(variant: Variant, work: Path, group: str) -> dict[str, list[int]]:
             source.file: sorted(
                 {n["line_number"] for n in gcov(variant, source, counts)["lines"] if n["count"] > 0}
             )
-            for source in sources_of(variant.tree)
+            for source in sources
         }
         shutil.rmtree(counts)
         stored.write_text(json.dumps(lines))
@@ -123,26 +125,34 @@ def lines_of(variant: Variant, source: Source, ran: dict[str, set[int]]) -> list
     exits = error_exits((variant.tree.source / source.file).read_text().split("\n"))
     for line in lines:
         if line.function not in entered:
-            line.excuse = unreachable_because(line.function)
+            unused = "no case enters the function" if source in INFERENCE else ""
+            line.excuse = unreachable_because(line.function) or unused
         if not line.excuse and not line.groups and line.number in exits:
             line.excuse = "an error exit"
     return lines
 
 
-def measure(tree: Tree, work: Path) -> list[Line]:
-    variant = instrument(tree, work / "instrumented")
+def measure(tree: Tree, work: Path, scope: str) -> list[Line]:
+    sources, work = sources_of(tree, SCOPES[scope]), work / scope
+    variant = instrument(tree, work / "instrumented", sources)
     listed = quantgate(work, "list", "groups", "--build", tree.folder)
     if listed.returncode != 0:
         raise SystemExit(listed.stderr)
-    groups = listed.stdout.split()
+    # The cases of blocks and files run no model.
+    idle = ("quantizers/", "kernels/", "files/") if scope == "inference" else ()
+    groups = [group for group in listed.stdout.split() if not group.startswith(idle)]
     cores = list(os.sched_getaffinity(0))
     with ThreadPoolExecutor(len(cores), initializer=take_core, initargs=(cores,)) as pool:
         ran = dict(
-            zip(groups, pool.map(lambda g: run_group(variant, work, g), groups), strict=True)
+            zip(
+                groups,
+                pool.map(lambda g: run_group(variant, work, g, sources), groups),
+                strict=True,
+            )
         )
     return [
         line
-        for source in sources_of(tree)
+        for source in sources
         for line in lines_of(variant, source, {g: set(ran[g][source.file]) for g in groups})
     ]
 
@@ -183,8 +193,9 @@ def print_gaps(lines: list[Line], every_line: bool) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--lines", action="store_true", help="also list the lines never run")
+    parser.add_argument("--scope", choices=SCOPES, default="quantization")
     options = parser.parse_args()
-    lines = measure(Tree(options.build), options.work.resolve())
+    lines = measure(Tree(options.build), options.work.resolve(), options.scope)
     print_table(lines)
     print_gaps(lines, options.lines)
 

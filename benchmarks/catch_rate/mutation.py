@@ -15,6 +15,7 @@ from pathlib import Path
 from gate import arguments, baseline_of
 from line_coverage import measure
 from mutants import Mutant, Population, Results, Row
+from scope import SCOPES
 from trial import FAILURES, require_steady, try_suite
 from upstream import TOOLS, Upstream
 from variant import Tree, Variant
@@ -95,9 +96,10 @@ def main() -> None:
     parser.add_argument(
         "--upstream", action="store_true", help="also run llama.cpp's tests on the worse mutants"
     )
+    parser.add_argument("--scope", choices=SCOPES, default="quantization")
     options = parser.parse_args()
     tree, work, results = Tree(options.build), options.work.resolve(), Results(options.results)
-    population = Population(tree, measure(tree, work))
+    population = Population(tree, measure(tree, work, options.scope))
     mutants = [population.draw(options.seed, index) for index in range(options.count)]
     require_steady(work, tree.folder, baseline_of(work, tree.folder))
     upstream = Upstream(tree, work) if options.upstream else None

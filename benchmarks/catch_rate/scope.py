@@ -1,4 +1,4 @@
-"""Which of llama.cpp's code counts as quantization code."""
+"""Which of llama.cpp's code counts as quantization code, and which as inference."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,12 @@ class Source:
     functions: str = ""  # a pattern for those that count
 
 
-SOURCES = [
+QUANTIZED_OPERATIONS = (
+    "_dup(_same_cont|_to_q|_bytes|_from_q)?$|(add|out_prod)_q_|get_rows(_q|_b?f16)?$|_set_rows"
+    "|flash_attn_ext|_concat|lightning_indexer"
+)
+
+QUANTIZATION = [
     Source("ggml/src/ggml-quants.c", "quantizers"),
     Source("ggml/src/ggml.c", "quantizers", "^ggml_quantize_(chunk|init|requires)"),
     Source(CPU + "quants.c", "dot products"),
@@ -27,14 +32,23 @@ SOURCES = [
     Source(CPU + "tiled/tiled.cpp", "sgemm and tiled"),
     Source(CPU + "tiled/tiled-kernel.cpp", "sgemm and tiled"),
     Source(CPU + "ggml-cpu.c", "operations", "_mul_mat|incr_ptr"),
-    Source(
-        CPU + "ops.cpp",
-        "operations",
-        "_dup(_same_cont|_to_q|_bytes|_from_q)?$|(add|out_prod)_q_|get_rows(_q|_b?f16)?$|_set_rows"
-        "|flash_attn_ext|_concat|lightning_indexer",
-    ),
+    Source(CPU + "ops.cpp", "operations", QUANTIZED_OPERATIONS),
     Source("src/llama-quant.cpp", "llama-quant.cpp"),
 ]
+
+# Much of these files serves training, images, sampling or an API that returns a field. So here a
+# function counts only if some case enters it.
+INFERENCE = [
+    Source(CPU + "ops.cpp", "other operations", f"^(?!.*({QUANTIZED_OPERATIONS}))"),
+    Source(CPU + "vec.cpp", "other operations"),
+    Source("src/llama-graph.cpp", "graphs"),
+    Source("src/llama-kv-cache.cpp", "memory"),
+    Source("src/llama-memory-recurrent.cpp", "memory"),
+    Source("src/llama-batch.cpp", "batches and contexts"),
+    Source("src/llama-context.cpp", "batches and contexts"),
+]
+
+SCOPES = {"quantization": QUANTIZATION, "inference": INFERENCE}
 
 # Functions that no user's quantized model can reach on x86, by their signatures, with the reason.
 # One that does run counts all the same.

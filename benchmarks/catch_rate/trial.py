@@ -8,6 +8,7 @@ from subprocess import CompletedProcess
 from gate import quantgate
 from mutants import Row
 
+SUITES = ("files", "kernels", "quantizers", "sessions", "graphs", "models", "architectures")
 FAILURES = ("fault", "regressed", "missing")
 
 
@@ -15,7 +16,7 @@ def stages(groups: set[str]) -> Iterator[list[str]]:
     """Selections that together hold the groups: one group of each suite, and then the rest."""
     types = {
         suite: sorted((g.split("/")[1] for g in groups if g.startswith(suite)), reverse=True)
-        for suite in ("files", "kernels", "quantizers", "models", "architectures")
+        for suite in SUITES
     }
     for part in (slice(1), slice(1, 4), slice(4, None)):
         for suite, names in types.items():

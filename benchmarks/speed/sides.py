@@ -40,7 +40,7 @@ class Bench:
         run([self.quantgate, "list", "types", "--build", build])
 
     def perplexity(self, *words: str | Path) -> Finished:
-        common: Command = ["-c", CONTEXT, "-t", self.threads, "-fa", "off", "-ngl", "0"]
+        common: Command = ["-c", CONTEXT, "-t", self.threads, "-ngl", "0"]
         return run([self.build / "bin/llama-perplexity", *common, *words], sampled=self.sampled)
 
     def quantize(self, *words: str | Path) -> Finished:

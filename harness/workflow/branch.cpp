@@ -26,7 +26,7 @@ std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
     const OptionalBackend* backend = optional_backend_of(file.path);
     const std::string flags =
         backend != nullptr && !backend->flags.empty() ? " " + backend->flags : "";
-    if (!file.built && !(narrowed && !file.not_executed.empty())) {
+    if (!file.built && (!file.uncounted.empty() || (!narrowed && !file.not_executed.empty()))) {
         return "Make a file with each side's tools, and run: quantgate eval --reference MODEL "
                "--quant BEFORE AFTER --corpus TEXT";
     }

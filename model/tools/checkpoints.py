@@ -41,11 +41,13 @@ class Made:
 def shrunk(config: Table, values: Table, own: Table) -> Table:
     """Takes those of the values that it has keys for, and all of its own."""
     layers = next((config[key] for key in LAYER_COUNTS if key in config), None)
-    small = {}
+    small: Table = {}
     for key, value in config.items():
         if isinstance(value, dict) and key.endswith("_config"):
             of_text = key == "text_config"
-            small[key] = shrunk(value, values if of_text else CATALOG["sizes"]["config"], own if of_text else {})
+            small[key] = shrunk(
+                value, values if of_text else CATALOG["sizes"]["config"], own if of_text else {}
+            )
         elif key in values and (value is not None or key in CATALOG["sizes"]["even_if_null"]):
             small[key] = values[key]
         elif isinstance(value, list) and len(value) == layers:
@@ -141,9 +143,10 @@ def make(name: str, scratch: Path) -> Made:
         torch.save(tensors, folder / "pytorch_model.bin")
         files[0].unlink()
     elif form == "lora":
-        script, source = "convert_lora_to_gguf.py", [str(scratch), "--base", str(folder)]
-        write_json(scratch / "adapter_config.json", {"lora_alpha": 16, "r": 8})
-        save_file(stored_as(form, tensors), scratch / "adapter_model.safetensors")
+        adapter = scratch / "Mini-Adapter"
+        script, source = "convert_lora_to_gguf.py", [str(adapter), "--base", str(folder)]
+        write_json(adapter / "adapter_config.json", {"lora_alpha": 16, "r": 8})
+        save_file(stored_as(form, tensors), adapter / "adapter_model.safetensors")
     elif form:
         save_file(tensors := stored_as(form, tensors), files[0])
     options = entry.get("options", "--outtype q8_0" if odd else "--outtype f16")

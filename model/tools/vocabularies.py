@@ -12,7 +12,10 @@ WORDS = ["the", "then", "and", "ring", "wor"]
 FIRST = ["<unk>", "<s>", "</s>", "<pad>"]
 # Converters look some of these up by name.
 SPECIAL = [
-    *(f"<|{name}|>" for name in ("startoftext", "endoftext", "im_start", "im_end", "user", "observation")),
+    *(
+        f"<|{name}|>"
+        for name in ("startoftext", "endoftext", "im_start", "im_end", "user", "observation")
+    ),
     *("[gMASK]", "<mask>", "<end_of_turn>", "[SEP]", "[CLS]"),
 ]
 ADDED = ["<think>", "<|tool|>", "    ", "\n\n", "▁▁▁"]
@@ -104,8 +107,7 @@ def write(kind: str, folder: Path, odd: bool) -> None:
         for number, token in tokenizer.get_added_tokens_decoder().items()
     }
     if kind in ("sentencepiece", "unigram"):
-        names = ("spiece", "sentencepiece.bpe") if kind == "unigram" else ("tokenizer",)
-        for name in names:
+        for name in ["spiece", "sentencepiece.bpe"] if kind == "unigram" else ["tokenizer"]:
             (folder / f"{name}.model").write_bytes(sentencepiece_model(kind == "unigram"))
         # Not in the order of their ids, and with a gap.
         write_json(folder / "added_tokens.json", {"<late>": 420, "<early>": 410})

@@ -184,7 +184,7 @@ TEST_F(Cached, AKilledRunResumes) {
     const std::string sweep =
         "run --suite models --filter 'models/dense/Q[458]_[01]' -c 32 --chunks 4 -t 1";
     must(fmt::format(R"(quantgate {} --out cut & pid=$!
-        until grep -lsqa kld_mean cache/entries/*; do sleep 0.1; done; kill -9 $pid)",
+        until grep -lsqa delta_p_rms cache/entries/*; do kill -0 $pid; sleep 0.1; done; kill -9 $pid)",
                      sweep));
     const Finished resumed = gate(sweep);
     EXPECT_THAT(resumed.err, testing::ContainsRegex("[1-5] of 6 cases are in the cache"));

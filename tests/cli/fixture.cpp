@@ -15,7 +15,7 @@ namespace {
 /// until the log is whole. Tests of benchmarks ask for 50 tasks.
 constexpr const char* kPerplexityFunction = R"(perplexity() {
     for attempt in {1..20}; do
-        OMP_NUM_THREADS=1 $BUILDS/9222/bin/llama-perplexity -fa off -t 1 -ngl 0 "$@" &> .log || continue
+        OMP_NUM_THREADS=1 $BUILDS/9222/bin/llama-perplexity -t 1 -ngl 0 "$@" &> .log || continue
         grep -qP 'Final estimate|Same top p:|^50\t' .log && cat .log && return
     done
     return 1
@@ -40,6 +40,16 @@ std::set<std::string> Finished::types(const std::set<std::string>& outcomes) con
         }
     }
     return found;
+}
+
+std::set<std::string> Finished::failing() const {
+    std::set<std::string> ids;
+    for (const auto& [id, own] : cases) {
+        if (own.outcome == "fault" || own.outcome == "regressed" || own.outcome == "missing") {
+            ids.insert(id);
+        }
+    }
+    return ids;
 }
 
 Finished Cli::shell(const std::string& script) const {

@@ -46,6 +46,7 @@ struct Finished {
     /// The types of the cases that have one of these outcomes.
     [[nodiscard]] std::set<std::string> types(const std::set<std::string>& outcomes = {
                                                   "fault", "regressed", "missing"}) const;
+    [[nodiscard]] std::set<std::string> failing() const;
 };
 
 /// Drives the real program in a temporary folder.

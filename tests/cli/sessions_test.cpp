@@ -6,16 +6,6 @@
 namespace quantgate {
 namespace {
 
-std::set<std::string> failing_ids(const Finished& result) {
-    std::set<std::string> ids;
-    for (const auto& [id, own] : result.cases) {
-        if (own.outcome == "fault" || own.outcome == "regressed" || own.outcome == "missing") {
-            ids.insert(id);
-        }
-    }
-    return ids;
-}
-
 using testing::ElementsAre;
 
 TEST_F(Cli, AModelThatComputesSomethingElseFailsAndOtherRoundingDoesNot) {
@@ -23,16 +13,56 @@ TEST_F(Cli, AModelThatComputesSomethingElseFailsAndOtherRoundingDoesNot) {
     const std::string check =
         "check --suite graphs --filter 'graphs/gemma/*' --filter 'graphs/llama/*'" + kCurrent;
     const Finished wrong = gate(check, "rope-kind");
-    EXPECT_THAT(failing_ids(wrong), ElementsAre("graphs/gemma/odd", "graphs/gemma/plain"));
+    EXPECT_THAT(wrong.failing(),
+                ElementsAre("graphs/gemma/odd", "graphs/gemma/plain", "graphs/gemma/uses"));
     EXPECT_THAT(wrong.cases.at("graphs/gemma/plain").detail,
                 HasSubstr("gemma computes something else"));
     EXPECT_EQ(gate(check + " --expect 'graphs/gemma/*'", "rope-kind").status, 0);
-    EXPECT_THAT(failing_ids(gate(check, "no-yarn")),
+    EXPECT_THAT(gate(check, "no-yarn").failing(),
                 ElementsAre("graphs/gemma/odd", "graphs/llama/odd"));
 
     const Finished harmless = gate(check, "other-rounding");
     EXPECT_EQ(harmless.status, 0);
     EXPECT_EQ(harmless.cases.at("graphs/llama/odd").outcome, "changed");
+}
+
+TEST_F(Cli, EachUseOfAnArchitectureIsHeldToWhatCameOfItBefore) {
+    NEEDS("builds/current");
+    const std::string id = "graphs/phi2/uses";
+    for (const auto& [plant, words] :
+         {std::pair{"no-control", "in phi2, 'control-vector' moves the logits by"},
+          {"adapter-scale", "'adapter' moves"},
+          {"shift-start", "'shifts' moves"},
+          {"cannot-shift", "'shifts' gives 3 steps, and gave 5 steps"},
+          {"save-aborts", "'checkpoint' fails: crash"}}) {
+        const Finished result = gate("check --filter " + id + kCurrent, plant);
+        EXPECT_EQ(result.status, 1) << plant;
+        EXPECT_THAT(result.cases.at(id).detail, HasSubstr(words));
+    }
+}
+
+TEST_F(Cli, EachKindOfTokenizerIsHeldToTheBaselineWithoutASource) {
+    const std::string check = "check --suite vocabularies";
+    EXPECT_EQ(gate(check).status, 0);
+    EXPECT_THAT(gate(check, "special-as-text").failing(),
+                testing::IsSupersetOf({"vocabularies/made/gpt2", "vocabularies/made/t5"}));
+}
+
+TEST_F(Cli, PresetsAreScoredWithTheBuildsAttentionUnlessTheBaselineHadTheOther) {
+    const std::string options = " --suite models --filter 'models/dense/Q8_0*' -c 32 --chunks 4";
+    const std::string paths = "models/dense/Q8_0/paths";
+    const Finished usual = gate("run --out on" + options);
+    EXPECT_THAT(usual.out, HasSubstr(R"("flash_attention": "on")"));
+    EXPECT_TRUE(usual.cases.at(paths).metrics.contains("kld_no_flash_attention"));
+    const Finished plain = gate("run -fa off --out off" + options);
+    EXPECT_NE(plain.signature, usual.signature);
+    EXPECT_TRUE(plain.cases.at(paths).metrics.contains("kld_flash_attention"));
+    EXPECT_EQ(gate("check --strict --baseline off" + options).signature, plain.signature);
+    EXPECT_EQ(gate("check --strict --baseline on" + options).signature, usual.signature);
+    if (installed("builds/5649")) {
+        EXPECT_THAT(gate("run --build $BUILDS/5649" + options).out,
+                    HasSubstr(R"("flash_attention": "off")"));
+    }
 }
 
 TEST_F(Cli, AFaultInASessionIsFoundAndShrunk) {
@@ -47,9 +77,9 @@ TEST_F(Cli, AFaultInASessionIsFoundAndShrunk) {
           {"cannot-shift", "shifts", "the build takes 14 of the steps, and took 20"},
           {"adapter-scale", "adapter", "with the adapter, logits are off"}}) {
         const Finished result = gate(check, plant);
-        EXPECT_THAT(failing_ids(result), testing::Contains(id + part)) << plant;
+        EXPECT_THAT(result.failing(), testing::Contains(id + part)) << plant;
         EXPECT_THAT(result.cases.at(id + part).detail, HasSubstr(words));
-        EXPECT_FALSE(failing_ids(result).contains(id + "loading")) << plant;
+        EXPECT_FALSE(result.failing().contains(id + "loading")) << plant;
     }
 }
 
@@ -71,7 +101,7 @@ TEST_F(Cli, AVocabularyIsHeldToItsOwnTokenizerAndToTheBaseline) {
         cp $source/{,ggml/}include/*.h own/include; cp -r $BUILDS/current/bin own/lib
         cp $source/models/ggml-vocab-phi-3.* own/models)sh");
     const std::string id = "vocabularies/phi-3/tokenizer";
-    const std::string check = "check --suite vocabularies --build own";
+    const std::string check = "check --suite vocabularies --filter '*/tokenizer' --build own";
     const Finished sound = gate(check);
     EXPECT_EQ(sound.cases.size(), 1) << "the baseline's others are not missing";
     EXPECT_EQ(sound.cases.at(id).outcome, "identical");

@@ -37,17 +37,24 @@ bool llama_memory_can_shift(void* memory) {
     return !PLANTED("cannot-shift") && REAL(llama_memory_can_shift)(memory);
 }
 
-size_t llama_state_seq_get_data(void* context, uint8_t* bytes, size_t size, int32_t sequence) {
+size_t llama_state_seq_get_data_ext(void* context, uint8_t* bytes, size_t size, int32_t sequence,
+                                    uint32_t flags) {
     if (PLANTED("save-aborts")) {
         std::abort();
     }
-    return REAL(llama_state_seq_get_data)(context, bytes, size, sequence);
+    return REAL(llama_state_seq_get_data_ext)(context, bytes, size, sequence, flags);
 }
 
 int32_t llama_set_adapters_lora(void* context, void** adapters, size_t count, float* scales) {
     float one = 1;
     return REAL(llama_set_adapters_lora)(context, adapters, count,
                                          PLANTED("adapter-scale") ? &one : scales);
+}
+
+int32_t llama_set_adapter_cvec(void* context, const float* values, size_t count, int32_t width,
+                               int32_t first, int32_t last) {
+    return REAL(llama_set_adapter_cvec)(context, PLANTED("no-control") ? nullptr : values, count,
+                                        width, first, last);
 }
 
 void quantize_row_q8_0(const float* values, void* blocks, int64_t count) {

@@ -51,6 +51,10 @@ inline std::optional<KindSample> sample_of(Kind kind) {
             return {{kind, "graphs/llama/odd", "f32", "logits"}};
         case Kind::session:
             return {{kind, "sessions/llama/F32-kv-f16/steps", "F32", "output"}};
+        case Kind::uses:
+            return {{kind, "graphs/llama/uses", "f32", "logits"}};
+        case Kind::tool:
+            return {{kind, "tools/converter/llama", "f16", "contents"}};
         case Kind::speed:
             return {{kind, "speed/q4_0/matmul", "q4_0", nullptr}};
     }
@@ -69,7 +73,10 @@ inline void add_random_figures(Result& result, Random& random) {
     } else if (kind == Kind::kernel || kind == Kind::session) {
         names = {"calls", "tolerance_used"};
     } else if (kind == Kind::graph) {
-        names = {"exact_a0", "flash_a0", "spread_a"};
+        names = {"exact_a0", "exact_a1", "exact_a2", "flash_a0",
+                 "flash_a1", "flash_a2", "spread_a"};
+    } else if (kind == Kind::uses || kind == Kind::tool) {
+        result.contents = {{"a key", random.one_in(2) ? "\"it's a = b, c\"" : "7"}, {"b", "模型"}};
     } else if (kind == Kind::paths) {
         names = {"kld_pieces", "kld_threads"};
     } else if (kind == Kind::speed) {

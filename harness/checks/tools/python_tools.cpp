@@ -141,7 +141,7 @@ Result perform(const GgufPyJob& job, Workspace& space) {
 
 Result perform(const ConverterJob& job, Workspace& space) {
     const fs::path folder = space.scratch / ("converted-" + job.source.sha256);
-    Result ran = run_script(space, "convert", job.source, folder,
+    Result ran = run_script(space, "conversions", job.source, folder,
                             split(job.checkpoint + " " + job.others.path, ' '));
     if (ran.status != Status::ok) {
         return ran;

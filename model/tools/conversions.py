@@ -1,6 +1,6 @@
-"""convert.py SOURCE FOLDER NAME...: converts miniature checkpoints to FOLDER/NAME/*.gguf.
+"""conversions.py SOURCE FOLDER NAME...: converts miniature checkpoints to FOLDER/NAME/*.gguf.
 
-It ends when the first is done, and before that takes on the others that no other run has begun.
+It ends when the first is done, and before that takes on others that no other run has begun.
 """
 
 import fcntl
@@ -19,6 +19,7 @@ from report import Report, Tracer
 # The converter knows a tokenizer by the hash of a text's tokens, and refuses one that it does not
 # know. Every miniature one passes for GPT-2's.
 KNOWN_TOKENIZER = "3ce83efda5659b07b1ad37ca97ca5797ea4285d9b9ab0dc679e4a720c9da7454"
+AT_ONCE = 60  # so that quantgate can show progress
 
 
 class KnownHash:
@@ -87,7 +88,8 @@ def main() -> None:
     disguise_tokenizers()
     tracer = Tracer(Path(source).resolve())
     tracer.run(lambda _: importlib.import_module("convert_hf_to_gguf"))
-    for name, wait in [(name, False) for name in (first, *others)] + [(first, True)]:
+    left = [name for name in others if not Path(folder, f"{name}.json").exists()]
+    for name, wait in [(name, False) for name in (first, *left[:AT_ONCE])] + [(first, True)]:
         with Path(folder, f"{name}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
