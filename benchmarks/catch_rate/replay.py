@@ -59,13 +59,13 @@ def beside_it(row: Row, changed: list[str], tests: OwnTests) -> Row:
     """llama.cpp's own tests, and `check` of their build against the shipped baseline."""
     cells = {"own tests": tests.failure(changed) or "pass"}
     if not any(re.match(r"tools/|common/|.*\.py$", file) for file in changed):
-        # It has no case that `compare` lacks.
+        # It has no case that `compare` lacks, so what that missed counts as missed.
         only = ["--filter", row["case"]]
         found = row["compare"] == "fails"
         cells["check"] = (
             judged(tests.checkout, "check", "--build", tests.folder, *only)[0]
             if found
-            else "passes"
+            else "not run"
         )
     return cells
 
