@@ -23,6 +23,8 @@ VERDICTS = {0: "passes", 1: "fails", 2: "no verdict"}
 LIKELIEST = {
     "adapter": ["graphs/*/uses", "sessions/*"],
     "cache": ["graphs/*/uses", "sessions/*"],
+    "converter": ["tools/converter/llama*", "tools/converter/bert*"],
+    "gguf-py": ["tools/converter/llama*", "tools/gguf-py/*"],
     "graph": ["graphs/*"],
     "kernel": ["kernels/*"],
     "loader": ["graphs/*"],
@@ -48,7 +50,10 @@ def judged(checkout: Path, *words: str | Path) -> tuple[str, str]:
 
 def compare(change: Change, checkout: Path, harmless: bool) -> Row:
     if not harmless and change.area in LIKELIEST:
-        filters = [word for glob in LIKELIEST[change.area] for word in ("--filter", glob)]
+        files = [Path(edit.file) for edit in change.edits]
+        models = [file.stem for file in files if file.parent.name == "conversion"]
+        globs = LIKELIEST[change.area] + [f"tools/converter/{name}*" for name in models]
+        filters = [word for glob in globs for word in ("--filter", glob)]
         verdict, case = judged(checkout, "compare", "--cpu", "native", *filters)
         if verdict == "fails":
             return {"compare": verdict, "case": case}

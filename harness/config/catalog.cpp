@@ -87,15 +87,20 @@ void vary(const std::string& variant, std::map<std::string, TinyModel>& models) 
         const bool applies = std::ranges::count(section.texts("in"), variant) > 0;
         const std::vector<std::string> without = section.texts("without");
         const std::string needed = section.text("if");
-        const std::vector<std::string> except =
-            split(replace_all(section.text("except"), "\n", " "), ' ');
+        const auto names = [&](const char* key) {
+            const auto listed = split(replace_all(section.text(key), "\n", " "), ' ');
+            for (const std::string& architecture : listed) {
+                models.emplace(architecture, models.at(""));
+            }
+            return std::set(listed.begin(), listed.end());
+        };
+        const std::set<std::string> only = names("for");
+        const std::set<std::string> except = names("except");
         Hyperparameters keys;
         add_keys(section, keys);
-        for (const std::string& architecture : except) {
-            models.emplace(architecture, models.at(""));
-        }
         for (auto& [architecture, model] : models) {
-            if (applies && std::ranges::count(except, architecture) == 0 &&
+            if (applies && !except.contains(architecture) &&
+                (only.empty() || only.contains(architecture)) &&
                 (needed.empty() || model.keys.contains(needed))) {
                 std::ranges::for_each(
                     keys, [&own = model.keys](const auto& key) { own[key.first] = key.second; });

@@ -101,14 +101,12 @@ std::set<std::string> TracedBuild::find_objects() {
             }
             found->second.compiled = true;
             if (const fs::path kind = fs::path(object).stem().extension();
-                kind == ".c" || kind == ".cpp") {
+                kind == ".c" || kind == ".cpp" || kind == ".cxx") {
                 const bool lowest =
                     object.starts_with("ggml/") ||
                     (contains(object, "quant") && found->first.starts_with("ggml/"));
-                layers[found->first][lowest                         ? 0
-                                     : contains(object, "/models/") ? 2
-                                                                    : 1]
-                    .insert(object);
+                const bool of_models = contains(object, "/models/") || contains(object, "/Unity/");
+                layers[found->first][lowest ? 0 : of_models ? 2 : 1].insert(object);
             }
         }
     }

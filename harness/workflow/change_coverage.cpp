@@ -47,7 +47,10 @@ std::vector<std::string> named_types(const ChangeText& change, const std::vector
 /// The survey's calls are checked by nothing. A hang, in any call, would only cost time.
 bool judges(const Result& result) {
     return result.measured() && result.reason.empty() && result.kind != Kind::survey &&
-           result.kind != Kind::speed && std::ranges::count(causes_of(result), kHang) == 0;
+           result.kind != Kind::speed && std::ranges::count(causes_of(result), kHang) == 0 &&
+           std::ranges::none_of(result.contents, [](const auto& use) {
+               return use.second.starts_with(kFails + kHang);
+           });
 }
 
 Exercised exercised_by(Measurement& measured) {

@@ -99,6 +99,12 @@ TEST_F(InWholeRepository, TheConverterIsRunOnBothSidesWhenItChanges) {
     compare("conversion/bloom.py", "s/4 \\* n_embed/3 * n_embed/", filter, 2);
 }
 
+TEST_F(InWholeRepository, AChangeToOneModelRunsThatModel) {
+    const std::string file = "src/models/minicpm.cpp";
+    compare(file, "s/rope_finetuned = true/rope_finetuned = !false/", "graphs/minicpm/*", 0);
+    compare(file, "s/rope_finetuned = true/rope_finetuned = !false/", "graphs/qwen2/*", 2);
+}
+
 TEST_F(InWholeRepository, LlamaImatrixIsBuiltAndRunWhenItChanges) {
     const std::string file = "tools/imatrix/imatrix.cpp";
     const std::string filter = "tools/imatrix/moe-sequences";

@@ -20,6 +20,7 @@ struct OptionCase {
     const char* name;
     FileJob job;
     const char* needs = "";  ///< Words that llama.h must have, or the build lacks the option.
+    bool tied = false;       ///< The embedding is the output matrix too.
 };
 
 /// Q8_0's quantizer is one that has no assertion to stop at.
@@ -42,6 +43,9 @@ std::vector<OptionCase> option_cases() {
             {"pure-with-types", {.recipe = {.pure = true, .output = "q5_0", .embedding = "q4_1"}}},
             {"output-type", {.recipe = {.output = "q5_0"}}},
             {"embedding-type", {.recipe = {.embedding = "q4_1"}}},
+            {"tied-output-type", {.recipe = {.output = "q5_0"}}, "", true},
+            {"tied-embedding-type", {.recipe = {.embedding = "q4_1"}}, "", true},
+            {"tied-leave-output", {.options = {.leave_output = true}}, "", true},
             {"tensor-types", {.recipe = {.embedding = "q8_0", .tensors = overrides}}, kTyped},
             {"leave-output", {.options = {.leave_output = true}}},
             {"copy", {.options = {.only_copy = true}}},
@@ -112,8 +116,8 @@ Plan plan_files(const Planning& planning) {
             }
         }
     }
-    for (auto [name, job, needs] : option_cases()) {
-        job.weightless = weightless_for_options(job.weightless.odd_weight);
+    for (auto [name, job, needs, tied] : option_cases()) {
+        job.weightless = weightless_for_options(job.weightless.odd_weight, tied);
         job.recipe.preset = kOptionsPreset;
         if (build.presets.contains(kOptionsPreset) && header.find(needs) != std::string::npos) {
             add(CaseId(Family::files, kOptions, name), job);

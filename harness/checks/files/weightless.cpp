@@ -99,11 +99,12 @@ WeightlessModel weightless_of(const std::string& architecture) {
             .has_all_keys = true};
 }
 
-WeightlessModel weightless_for_options(float odd_weight) {
+WeightlessModel weightless_for_options(float odd_weight, bool tied) {
     return {.layers = 5,
             .experts = 2,
             .in_layers = kAttention + "ffn_up_exps:35 ffn_down_exps",
-            .others = "token_embd:5 output:5 per_layer_token_embd output_norm:1",
+            .others = std::string(tied ? "token_embd:5" : "token_embd:5 output:5") +
+                      " per_layer_token_embd output_norm:1",
             .has_weights = true,
             .odd_weight = odd_weight};
 }

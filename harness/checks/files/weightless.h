@@ -41,6 +41,6 @@ const std::vector<std::string>& architectures_with_rules();
 WeightlessModel weightless_of(const std::string& architecture);
 
 /// One with weights and several layers, for the options of llama_model_quantize.
-WeightlessModel weightless_for_options(float odd_weight);
+WeightlessModel weightless_for_options(float odd_weight, bool tied);
 
 }  // namespace quantgate

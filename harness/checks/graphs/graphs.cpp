@@ -77,11 +77,14 @@ Plan plan_graphs(const Planning& planning) {
     Plan plan{.protocol = {{"device", planning.target.device}}};
     const double margin =
         rule_of(Margin::logits).usual * (planning.target.on_cpu() ? 1 : kMarginsOnAGpu);
-    for (const std::string variant : {"plain", "odd", "uses"}) {
+    const std::map<std::string, TinyModel> usual = tiny_models("plain");
+    for (const std::string variant : {"plain", "odd", "large", "uses"}) {
         const std::map<std::string, TinyModel> known = tiny_models(variant);
         for (const std::string& name : planning.build.architectures) {
             const TinyModel& model = known.at(known.contains(name) ? name : "");
             if (const CaseId id(Family::graphs, id_word(name), variant);
+                (variant != "large" ||
+                 wire::encode(model) != wire::encode(usual.at(usual.contains(name) ? name : ""))) &&
                 planning.selects(id, "f32")) {
                 const Job job = !model.unchecked.empty() ? Job(SkipJob{model.unchecked})
                                 : variant == "uses"      ? Job(UsesJob{name, model})

@@ -77,7 +77,7 @@ Metadata vocabulary_for(const std::string& text, const std::string& kind) {
         if (fresh) {
             tokens.push_back(token);
             types.numbers.push_back(type);
-            scores.numbers.push_back(-8 + random.bell() / 16);  // near ties
+            scores.numbers.push_back(-8 + random.bell() / 4096);  // ties, in single precision
         }
         return fresh;
     };
