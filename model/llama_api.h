@@ -13,6 +13,16 @@ namespace quantgate {
 
 using Token = int32_t;
 
+/// The rarer ways to run a model. A build that lacks one runs it in the usual way.
+enum class Mode {
+    usual,
+    stretched,        ///< With YaRN and a RoPE base of the user's own.
+    not_causal,       ///< Each token attends to the whole batch.
+    snapshots,        ///< A recurrent state can go back a few tokens.
+    from_embeddings,  ///< Made-up ones take the place of the tokens, as an image's do.
+    drafting,         ///< Its prediction layer is run, on made-up hidden states.
+};
+
 struct Settings {
     int context = 0;
     int threads = 0;
@@ -30,6 +40,7 @@ struct Settings {
     bool unified = false;   ///< They share one cache, of all their contexts.
     bool windowed = false;  ///< A sliding window's cache keeps little more than the window.
     bool mapped = true;     ///< The file is read through mmap.
+    Mode mode = Mode::usual;
 };
 
 struct Tokenized {

@@ -26,13 +26,18 @@ std::vector<float> seeded_values(const protocol::TensorShape& tensor) {
 
 }  // namespace
 
+std::vector<protocol::TensorShape> list_tensors(const std::string& architecture,
+                                                const TinyModel& model, Worker& worker,
+                                                const fs::path& path) {
+    write_gguf(path, metadata_for(architecture, model.keys), {});
+    worker.step("listing the tensors");
+    return worker.call(protocol::ListTensors{path.string()});
+}
+
 std::vector<GgufTensor> make_tiny_model(const std::string& architecture, const TinyModel& model,
                                         Worker& worker, const fs::path& path) {
-    const auto metadata = metadata_for(architecture, model.keys);
-    write_gguf(path, metadata, {});
-    worker.step("listing the tensors");
     std::map<std::string, protocol::TensorShape> by_name;
-    for (const protocol::TensorShape& tensor : worker.call(protocol::ListTensors{path.string()})) {
+    for (const protocol::TensorShape& tensor : list_tensors(architecture, model, worker, path)) {
         by_name[tensor.name] = tensor;
     }
     std::vector<GgufTensor> tensors;
@@ -43,7 +48,7 @@ std::vector<GgufTensor> make_tiny_model(const std::string& architecture, const T
             tensors.push_back(tensor_of(name, tensor.shape, seeded_values(tensor)));
         }
     }
-    write_gguf(path, metadata, tensors);
+    write_gguf(path, metadata_for(architecture, model.keys), tensors);
     return tensors;
 }
 

@@ -10,7 +10,12 @@
 
 namespace quantgate {
 
-/// Writes it in F32, and returns its tensors. The build says which the hyperparameters call for.
+/// Writes its metadata alone, and asks the build which tensors that calls for.
+std::vector<protocol::TensorShape> list_tensors(const std::string& architecture,
+                                                const TinyModel& model, Worker& worker,
+                                                const fs::path& path);
+
+/// Writes it in F32, and returns its tensors.
 std::vector<GgufTensor> make_tiny_model(const std::string& architecture, const TinyModel& model,
                                         Worker& worker, const fs::path& path);
 

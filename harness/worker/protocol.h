@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 10;
+constexpr int kVersion = 11;
 
 struct Done {};
 
@@ -301,15 +301,18 @@ struct MemoryState {
     std::string saved;
 };
 
+/// In place of a state's flags: it goes through a file beside the model's.
+constexpr int kThroughFile = -1;
+
 /// One of llama.h's calls on a sequence, or with the sequence -1 on them all.
 struct ChangeMemory {
     using Reply = MemoryState;
-    enum class Action { none, remove, copy, keep, shift, save, restore };
+    enum class Action { none, remove, copy, keep, shift, divide, save, restore };
     Action action = Action::none;
     int sequence = 0;
     int from = -1;  ///< Positions; -1 is an open end.
     int to = -1;
-    int argument = 0;  ///< The source of a copy, the distance of a shift, or a saved state's flags.
+    int argument = 0;  ///< A copy's source, a shift's distance, a divisor, or a state's flags.
     std::string_view saved;
 };
 

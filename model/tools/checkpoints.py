@@ -126,7 +126,7 @@ def make(name: str, scratch: Path) -> Made:
     model.save_pretrained(folder, max_shard_size="200KB" if odd else "1GB")
     vocabularies.write(entry.get("tokenizer", "bytes"), folder, odd)
     config = json.loads((folder / "config.json").read_text()) | entry.get("written", {})
-    write_json(folder / "config.json", config)
+    write_json(folder / "config.json", config | dict.fromkeys(entry.get("nulls", [])))
     if odd:
         add_extras(folder)
 

@@ -78,14 +78,15 @@ Plan plan_graphs(const Planning& planning) {
     const double margin =
         rule_of(Margin::logits).usual * (planning.target.on_cpu() ? 1 : kMarginsOnAGpu);
     const std::map<std::string, TinyModel> usual = tiny_models("plain");
-    for (const std::string variant : {"plain", "odd", "large", "uses"}) {
+    for (const std::string variant : {"plain", "odd", "large", "dense", "moe", "uses"}) {
         const std::map<std::string, TinyModel> known = tiny_models(variant);
         for (const std::string& name : planning.build.architectures) {
             const TinyModel& model = known.at(known.contains(name) ? name : "");
+            const bool for_all = variant == "plain" || variant == "odd" || variant == "uses";
+            const bool varies =
+                wire::encode(model) != wire::encode(usual.at(usual.contains(name) ? name : ""));
             if (const CaseId id(Family::graphs, id_word(name), variant);
-                (variant != "large" ||
-                 wire::encode(model) != wire::encode(usual.at(usual.contains(name) ? name : ""))) &&
-                planning.selects(id, "f32")) {
+                (for_all || varies) && planning.selects(id, "f32")) {
                 const Job job = !model.unchecked.empty() ? Job(SkipJob{model.unchecked})
                                 : variant == "uses"      ? Job(UsesJob{name, model})
                                                          : Job(GraphJob{name, model});

@@ -14,6 +14,8 @@ using Action = protocol::ChangeMemory::Action;
 
 const Settings kExact{
     .context = 128, .threads = 1, .batch = 64, .key_type = kF32, .value_type = kF32};
+/// Of the logits' spread.
+constexpr double kQ80Bound = 0.15;
 /// llama.h's flags for a saved state.
 constexpr int kPartialState = 1;
 constexpr int kStateOnDevice = 2;
@@ -25,8 +27,28 @@ constexpr const char* kCopies = "add 0 26; copy 0 1; add 0 2 1 3; drop 0; add 1 
 constexpr const char* kSaves =
     "add 0 9 1 14; add 1 9 0 2; save 1; drop 1; add 0 5; restore 1; add 1 2";
 constexpr const char* kReloads = "add 0 5 2 23; reload; add 0 1 2 2";
+constexpr const char* kBothSaves = "add 0 5 1 9; save 1; drop 1; reload; restore 2; add 0 1 2 2";
 constexpr const char* kShiftsOfTwo =
-    "add 0 30 1 28; shift 0 2 7; shift 1 1 4; add 0 1 1 2; add 1 1";
+    "add 0 36 1 28; shift 0 2 7; shift 1 1 4; shift 0 1 3; add 0 1 1 2; add 1 1";
+
+Settings in_mode(Mode mode) {
+    Settings settings = kExact;
+    settings.mode = mode;
+    return settings;
+}
+
+TinyModel with_a_prediction_layer(TinyModel model) {
+    const double layers = std::get<GgufNumbers>(model.keys.at("block_count")).numbers.at(0)++;
+    for (auto& [key, value] : model.keys) {
+        if (auto* list = std::get_if<GgufNumbers>(&value);
+            list != nullptr && list->is_array &&
+            list->numbers.size() == static_cast<size_t>(layers) && !contains(key, "sections")) {
+            list->numbers.push_back(std::ranges::max(list->numbers));
+        }
+    }
+    model.keys["nextn_predict_layers"] = uint32_t{1};
+    return model;
+}
 
 class Uses {
   public:
@@ -41,19 +63,17 @@ class Uses {
 
     Result all() {
         load(file_);
-        add("prompt", [&] { return prompt(); });
+        add("prompt", [&] { return unquantized_ = prompt(); });
         if (const std::string& first = result_.contents.at("prompt"); first.starts_with(kFails)) {
             return does_not_run(first.substr(kFails.size()));
         }
         other_files();
         other_settings();
+        prediction_layer();
         adapters();
+        quantize("Q8_0", file_, "Q8_0");
         quantize("Q4_0", file_, "Q4_0");
         quantize("Q4_K_M", file_, "Q4_K_M");
-        if (job_.model.keys.contains("expert_count")) {
-            quantize("prediction-layer", rewritten("", {{"nextn_predict_layers", uint32_t{1}}}),
-                     "Q4_K_M");
-        }
         if (job_.model.causal && !job_.model.encoder) {
             sessions();
         }
@@ -120,7 +140,30 @@ class Uses {
         run("fewer-norms", rewritten("*attn_?_norm.* *attn_norm_2.*"));
     }
 
+    void prediction_layer() {
+        const fs::path file = folder_.path() / "longer.gguf";
+        const TinyModel longer = with_a_prediction_layer(job_.model);
+        bool predicts = false;
+        try_use("prediction-layer", worker_, result_, [&] {
+            predicts = std::ranges::any_of(
+                list_tensors(job_.architecture, longer, worker_, file),
+                [](const auto& tensor) { return contains(tensor.name, "nextn"); });
+            return "no failure";
+        });
+        if (predicts) {
+            make_tiny_model(job_.architecture, longer, worker_, file);
+            add("beside-a-prediction-layer", [&] { return load(file), prompt(); });
+            add("drafts", [&] { return load(file, in_mode(Mode::drafting)), prompt(); });
+            quantize("Q4_K_M-with-a-prediction-layer", file, "Q4_K_M");
+        }
+    }
+
     void other_settings() {
+        for (const auto& [name, mode] : {std::pair{"stretched-rope", Mode::stretched},
+                                         {"not-causal", Mode::not_causal},
+                                         {"from-embeddings", Mode::from_embeddings}}) {
+            add(name, [&, &mode = mode] { return load(file_, in_mode(mode)), prompt(); });
+        }
         Settings settings = kExact;
         settings.threads = 5;  // more than there are heads
         add("threads", [&] { return load(file_, settings), prompt(); });
@@ -193,21 +236,25 @@ class Uses {
     }
 
     /// Other cases judge the types and the loss. This says what is quantized at all, and that it
-    /// runs.
+    /// is still the model.
     void quantize(const std::string& name, const fs::path& file, const std::string& preset) {
         try_use(name, worker_, result_, [&]() -> std::string {
             protocol::QuantizeModel request = request_for({.preset = preset}, space_.build);
             request.source = file.string();
             request.target = (folder_.path() / name).string();
-            request.options.blank = preset != "Q4_0";  // the others are slow
+            request.options.blank = preset == "Q4_K_M";  // which is slow
             if (!worker_.call(request)) {
                 return kFails + "the build refuses the preset";
             }
             if (!request.options.blank) {
                 load(request.target);
-                Random signs(0);
-                Metrics unused;
-                add_sums(prompt(), "", signs, unused, hash_);
+                const Logits logits = prompt();
+                hash_.add(logits.values);
+                const double bound = preset == "Q8_0" ? kQ80Bound * job_.model.noise : INFINITY;
+                if (const double off = disagreement(unquantized_, logits); !(off < bound)) {
+                    return fmt::format("{}its logits are off by {:.3g} of their spread", kFails,
+                                       off);
+                }
             }
             return fmt::format(
                 "{} unquantized tensors",
@@ -232,6 +279,7 @@ class Uses {
         run("saves", kSaves, {file_, unified});
         run("saves-on-device", kSaves, {file_, kExact, 0, kStateOnDevice});
         run("reloads", kReloads, {file_, kExact});
+        run("state-files", kBothSaves, {file_, unified, 0, protocol::kThroughFile});
         run("shifts", kShiftsOfTwo, {file_, kExact});
         run("shifts-of-part", kShiftsOfTwo,
             {rewritten("", {{"rope.dimension_count", uint32_t{32}}}), unified});
@@ -240,6 +288,26 @@ class Uses {
         cached.flash_attention = true;
         run("quantized-cache", kSaves, {file_, cached});
         add("checkpoint", [&] { return from_a_checkpoint(); });
+        add("rejected-draft", [&] { return after(Mode::snapshots, {{Action::remove, 0, 14}}); });
+        add("self-extend", [&] {
+            return after(Mode::usual,
+                         {{Action::divide, 0, 0, 8, 2}, {Action::shift, 0, 8, -1, -4}});
+        });
+    }
+
+    /// Goes on from where the changes leave 16 tokens.
+    Logits after(Mode mode, const std::vector<protocol::ChangeMemory>& changes) {
+        Random random(0, "changes");
+        load(file_, in_mode(mode));
+        llama_.logits_of(random_tokens(random, 16), 15, {12, 4});
+        int last = 0;
+        for (const protocol::ChangeMemory& change : changes) {
+            last = worker_.call(change).last;
+        }
+        llama_.decode(random_tokens(random, 2), last + 1, 0);
+        Logits logits;
+        llama_.add_logits(0, 2, logits);
+        return logits;
     }
 
     /// As a server goes back where the memory cannot forget its last tokens.
@@ -265,6 +333,7 @@ class Uses {
     TemporaryFolder folder_;
     fs::path file_;
     std::vector<GgufTensor> tensors_;
+    Logits unquantized_;
     int files_ = 0;
     int steps_taken_ = 0;
     LogitSums sums_;

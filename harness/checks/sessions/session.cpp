@@ -125,10 +125,11 @@ class Session {
             case Step::Verb::restore:
                 return restore(sequence);
             case Step::Verb::reload: {
-                const std::string all = change({Action::save, -1}).saved;
+                const std::string all =
+                    change({Action::save, -1, -1, -1, setting_.state_flags}).saved;
                 Llama(worker_).load(setting_.file, setting_.settings);
                 worker_.step("restoring the whole state");
-                require(change({.action = Action::restore, .sequence = -1, .saved = all}).done,
+                require(change({Action::restore, -1, -1, -1, setting_.state_flags, all}).done,
                         "to restore the whole state");
             }
         }

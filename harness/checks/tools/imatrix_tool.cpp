@@ -45,7 +45,9 @@ std::vector<ImatrixUse> imatrix_uses() {
         {"legacy", "moe", {"--chunks 6 --output-format dat"}},
         {"idle-experts", "gpt-oss", {"--chunks 1"}, {0, 1}},
         {"merge", "moe", {"--chunks 2", "--chunk 2 --chunks 4", "--in-file @0,@1"}},
-        {"resume", "moe", {"--chunks 2", "--in-file @0 --chunk 2 --chunks 4"}},
+        {"resume",
+         "moe",
+         {"--chunks 2", "--in-file @0 --chunk 2 --chunks 2", "--in-file @1 --chunk 4 --chunks 2"}},
         {"resume-legacy",
          "dense",
          {"--chunks 2 --output-format dat", "--in-file @0 --chunk 2 --chunks 4"}}};

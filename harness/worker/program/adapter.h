@@ -78,6 +78,7 @@ std::vector<std::string> architectures();
 bool flash_attention_by_default();
 
 llama_model* loaded_model();
+const std::string& loaded_path();
 llama_context* loaded_context();
 void close_model();
 

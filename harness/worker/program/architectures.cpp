@@ -9,6 +9,7 @@
 
 #ifdef QUANTGATE_MAKES_MODELS
 #include "gguf.h"
+#include "harness/worker/program/modes.h"
 
 // llama.h lists no architectures, but the library exports these.
 enum llm_arch : int;
@@ -43,6 +44,7 @@ ListTensors::Reply serve(const ListTensors& request) {
     llama_model_params params = llama_model_default_params();
     params.n_gpu_layers = 0;
     params.use_extra_bufts = false;
+    load_prediction_layers(params, true);
     ListTensors::Reply tensors;
     const auto note = [](ggml_tensor* tensor, void* list) {
         static_cast<ListTensors::Reply*>(list)->push_back(

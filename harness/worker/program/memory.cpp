@@ -1,5 +1,6 @@
 // What a server does between batches. Only builds that can make tiny models are asked for it.
 
+#include <array>
 #include <string>
 
 #include "harness/worker/program/adapter.h"
@@ -10,6 +11,30 @@ namespace quantgate::adapter {
 #ifdef QUANTGATE_MAKES_MODELS
 
 namespace {
+
+constexpr std::array<Token, 3> kSavedTokens = {1, 2, 3};
+
+/// Returns the file's path.
+std::string save_to_file(llama_context* context, int sequence) {
+    const std::string path = loaded_path() + (sequence < 0 ? ".all" : ".one");
+    const Token* tokens = kSavedTokens.data();
+    const size_t count = kSavedTokens.size();
+    const bool done = sequence < 0 ? llama_state_save_file(context, path.c_str(), tokens, count)
+                                   : llama_state_seq_save_file(context, path.c_str(), sequence,
+                                                               tokens, count) > 0;
+    return done ? path : "";
+}
+
+bool restore_from_file(llama_context* context, int sequence, const std::string& path) {
+    std::array<Token, kSavedTokens.size()> tokens{};
+    size_t count = 0;
+    const bool done =
+        sequence < 0
+            ? llama_state_load_file(context, path.c_str(), tokens.data(), tokens.size(), &count)
+            : llama_state_seq_load_file(context, path.c_str(), sequence, tokens.data(),
+                                        tokens.size(), &count) > 0;
+    return done && count == tokens.size() && tokens == kSavedTokens;
+}
 
 std::string saved_state(llama_context* context, int sequence, int flags) {
     std::string bytes(sequence < 0 ? llama_state_get_size(context)
@@ -54,12 +79,21 @@ MemoryState serve(const ChangeMemory& request) {
                 llama_memory_seq_add(memory, sequence, from, to, argument);
             }
             break;
+        case ChangeMemory::Action::divide:
+            state.done = llama_memory_can_shift(memory);
+            if (state.done) {
+                llama_memory_seq_div(memory, sequence, from, to, argument);
+            }
+            break;
         case ChangeMemory::Action::save:
-            state.saved = saved_state(context, sequence, argument);
+            state.saved = argument == kThroughFile ? save_to_file(context, sequence)
+                                                   : saved_state(context, sequence, argument);
             state.done = !state.saved.empty();
             break;
         case ChangeMemory::Action::restore:
-            state.done = restore_state(context, sequence, argument, saved);
+            state.done = argument == kThroughFile
+                             ? restore_from_file(context, sequence, std::string(saved))
+                             : restore_state(context, sequence, argument, saved);
             break;
     }
     if (sequence >= 0) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/modes.h"
 #include "llama.h"
 
 namespace quantgate::adapter {
@@ -15,6 +16,8 @@ namespace {
 // The worker holds one model at a time.
 llama_model* model = nullptr;
 llama_context* loaded = nullptr;
+std::string model_path;
+Mode mode = Mode::usual;
 Watch watch;
 bool gives_embeddings = false;
 int pooling = 0;
@@ -182,6 +185,7 @@ Flag observe_node(ggml_tensor* node, bool ask, void* /*unused*/) {
 
 void open_model(const std::string& path, const llama_model_params& params) {
     close_model();
+    model_path = path;
     model = llama_model_load_from_file(path.c_str(), params);
     if (model == nullptr) {
         fail("llama_model_load_from_file failed");
@@ -217,7 +221,8 @@ void add_tokens(llama_batch& batch, std::span<const Token> tokens, int sequence,
 }
 
 bool run_batch(const llama_batch& batch, bool encoder, bool may_be_full = false) {
-    const int32_t status = (encoder ? llama_encode : llama_decode)(loaded, batch);
+    const int32_t status = (encoder ? llama_encode : llama_decode)(
+        loaded, with_embeddings(batch, mode, embedding_size(model)));
     if (status != 0 && !(may_be_full && status == 1)) {
         fail(encoder ? "llama_encode failed" : "llama_decode failed");
     }
@@ -242,6 +247,10 @@ bool flash_attention_by_default() {
 
 llama_model* loaded_model() {
     return model;
+}
+
+const std::string& loaded_path() {
+    return model_path;
 }
 
 llama_context* loaded_context() {
@@ -310,6 +319,8 @@ Done serve(const LoadModel& request) {
     if (!settings.mapped) {
         do_without_mmap(model_params);
     }
+    mode = settings.mode;
+    load_prediction_layers(model_params, mode == Mode::drafting);
     model_params.vocab_only = settings.vocabulary_only;
     open_model(request.model, model_params);
     if (settings.vocabulary_only) {
@@ -339,6 +350,7 @@ Done serve(const LoadModel& request) {
         set_flash_attention(params, *settings.flash_attention);
     }
     set_cache_layout(params, settings);
+    set_mode(params, mode);
     set_offload(params, !settings.cpu_only);
     loaded = llama_init_from_model(model, params);
     if (loaded == nullptr) {
