@@ -59,7 +59,7 @@ Judgement judge_uses(const Result& before, const Result& after) {
                                          now.empty() ? "was not tried"
                                          : now.starts_with(kFails)
                                              ? now
-                                             : "gives " + now + ", and gave " + old));
+                                             : fmt::format("gives {}, and gave {}", now, old)));
         } else if (sums.spread.contains(use)) {
             const bool rough = sums.flash.contains(use + "0");
             const double move =

@@ -35,7 +35,7 @@ TEST_F(Cli, EachUseOfAnArchitectureIsHeldToWhatCameOfItBefore) {
           {"shift-start", "'shifts' moves"},
           {"cannot-shift", "'shifts' gives 3 steps, and gave 5 steps"},
           {"save-aborts", "'checkpoint' fails: crash"}}) {
-        const Finished result = gate("check --filter " + id + kCurrent, plant);
+        const Finished result = gate(fmt::format("check --filter {}{}", id, kCurrent), plant);
         EXPECT_EQ(result.status, 1) << plant;
         EXPECT_THAT(result.cases.at(id).detail, HasSubstr(words));
     }

@@ -122,7 +122,7 @@ class Uses {
             return {};
         }
         keys.insert(job_.model.keys.begin(), job_.model.keys.end());
-        const fs::path path = folder_.path() / fmt::format("{}.gguf", ++files_);
+        fs::path path = folder_.path() / fmt::format("{}.gguf", ++files_);
         write_gguf(path, metadata_for(job_.architecture, keys), kept);
         return path;
     }
