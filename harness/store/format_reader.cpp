@@ -38,7 +38,9 @@ Result read_case(const Row& row) {
                   .answers = lower(row.text("answers")),
                   .mix = read_mix(row.text("mix"))};
     for (const std::string& word : shell_words(row.text("contents"))) {
-        result.contents[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+        if (!word.empty()) {
+            result.contents[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+        }
     }
     Metrics numbers;
     for (const auto& [column, unused] : row.cells) {

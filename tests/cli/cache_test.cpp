@@ -110,7 +110,7 @@ TEST_F(Cached, EachInputInvalidates) {
     }
     for (const std::string& other :
          {own + "-c 64 --chunks 2", own + "-c 32 --chunks 3", usual + " --device blas",
-          usual + " -ctk q8_0", usual + " -fa"}) {
+          usual + " -ctk q8_0", usual + " -fa off"}) {
         EXPECT_TRUE(signatures.insert(gate(other).signature).second) << other;
     }
     for (const char* flag : {" --reference-logits build", " -t 5", " -b 7"}) {

@@ -19,7 +19,8 @@ TEST_F(Cli, AModelThatComputesSomethingElseFailsAndOtherRoundingDoesNot) {
                 HasSubstr("gemma computes something else"));
     EXPECT_EQ(gate(check + " --expect 'graphs/gemma/*'", "rope-kind").status, 0);
     EXPECT_THAT(gate(check, "no-yarn").failing(),
-                ElementsAre("graphs/gemma/odd", "graphs/llama/odd"));
+                ElementsAre("graphs/gemma/odd", "graphs/gemma/uses", "graphs/llama/odd",
+                            "graphs/llama/uses"));
 
     const Finished harmless = gate(check, "other-rounding");
     EXPECT_EQ(harmless.status, 0);
@@ -33,7 +34,7 @@ TEST_F(Cli, EachUseOfAnArchitectureIsHeldToWhatCameOfItBefore) {
          {std::pair{"no-control", "in phi2, 'control-vector' moves the logits by"},
           {"adapter-scale", "'adapter' moves"},
           {"shift-start", "'shifts' moves"},
-          {"cannot-shift", "'shifts' gives 3 steps, and gave 5 steps"},
+          {"cannot-shift", "'shifts' gives 3 steps, and gave 6 steps"},
           {"save-aborts", "'checkpoint' fails: crash"}}) {
         const Finished result = gate(fmt::format("check --filter {}{}", id, kCurrent), plant);
         EXPECT_EQ(result.status, 1) << plant;

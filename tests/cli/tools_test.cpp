@@ -32,7 +32,7 @@ TEST_F(WithTools, LlamaQuantizeMustDoWhatItsOptionsSay) {
     for (const auto& [edit, name, words] :
          {std::tuple{"s/--exclude-weights ffn_up//", "exclude-weights",
                      "llama-quantize writes blk.0.ffn_up.weight as q4_K"},
-          {"s/int:7/int:8/", "override-kv", "a.int is 8 (i32), and was 7 (i32)"},
+          {"s/int:7/int:8/", "override-kv", "a.int is 8 (u32), and was 7 (u32)"},
           {"s/--keep-split/--keep-whole/", "keep-split", "the tool refuses"}}) {
         wrap("llama-quantize", edit);
         const Finished result = gate("check --baseline sound" + options);

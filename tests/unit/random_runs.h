@@ -103,7 +103,7 @@ inline void add_random_figures(Result& result, Random& random) {
     }
     Metrics columns;
     for (const char* name : names) {
-        columns[name] = random_figure(random);
+        columns[name] = random_figure(random) / (kind == Kind::paths ? random.pick({1, 256}) : 1);
     }
     result.figures = with_columns(result.figures, columns);
 }
