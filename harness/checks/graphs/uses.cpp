@@ -14,6 +14,8 @@ using Action = protocol::ChangeMemory::Action;
 
 const Settings kExact{
     .context = 128, .threads = 1, .batch = 64, .key_type = kF32, .value_type = kF32};
+/// Raise it with any change to what a use does. A baseline's results then count as of other inputs.
+constexpr int kDefinition = 1;
 /// Of the logits' spread.
 constexpr double kQ80Bound = 0.15;
 /// llama.h's flags for a saved state.
@@ -78,7 +80,7 @@ class Uses {
             sessions();
         }
         result_.figures = sums_;
-        result_.hashes = {{"inputs", sha256(wire::encode(job_))},
+        result_.hashes = {{"inputs", cache_key(kDefinition, job_)},
                           {"logits", hash_.add(wire::encode(result_.contents)).finish()}};
         return result_;
     }
@@ -304,7 +306,11 @@ class Uses {
         for (const protocol::ChangeMemory& change : changes) {
             last = worker_.call(change).last;
         }
-        llama_.decode(random_tokens(random, 2), last + 1, 0);
+        return two_more(random, last + 1);
+    }
+
+    Logits two_more(Random& random, int position) {
+        llama_.decode(random_tokens(random, 2), position, 0);
         Logits logits;
         llama_.add_logits(0, 2, logits);
         return logits;
@@ -320,10 +326,7 @@ class Uses {
         llama_.decode(random_tokens(random, 5), 23, 4);
         worker_.call(protocol::ChangeMemory{Action::restore, 0, -1, -1, kPartialState, saved});
         llama_.rewind(23);
-        llama_.decode(random_tokens(random, 2), 23, 0);
-        Logits logits;
-        llama_.add_logits(0, 2, logits);
-        return logits;
+        return two_more(random, 23);
     }
 
     const UsesJob& job_;

@@ -40,18 +40,13 @@ class Session {
         Llama(worker).load(setting.file, setting.settings);
     }
 
-    /// False if the build refused it, or it cannot apply.
-    bool take(const Step& step) {
-        worker_.step("taking the step '" + text_of({step}) + "'");
-        const bool taken = apply(step.verb, step.numbers);
-        for (int sequence = 0; sequence < kSequences; ++sequence) {
-            const int expected = live_.at(sequence).position() - 1;
-            if (const int last = change({Action::none, sequence}).last; last != expected) {
-                throw BuildFailure(
-                    {"wrong result",
-                     fmt::format("after '{}', sequence {} ends at position {}, not {}",
-                                 text_of({step}), sequence, last, expected)});
-            }
+    /// Returns how many of them applied, and were not refused.
+    int take(const Steps& steps) {
+        int taken = 0;
+        for (const Step& step : steps) {
+            worker_.step("taking the step '" + text_of({step}) + "'");
+            taken += apply(step.verb, step.numbers) ? 1 : 0;
+            require_positions_after(step);
         }
         return taken;
     }
@@ -62,6 +57,18 @@ class Session {
     }
 
   private:
+    void require_positions_after(const Step& step) {
+        for (int sequence = 0; sequence < kSequences; ++sequence) {
+            const int expected = live_.at(sequence).position() - 1;
+            if (const int last = change({Action::none, sequence}).last; last != expected) {
+                throw BuildFailure(
+                    {"wrong result",
+                     fmt::format("after '{}', sequence {} ends at position {}, not {}",
+                                 text_of({step}), sequence, last, expected)});
+            }
+        }
+    }
+
     protocol::MemoryState change(const protocol::ChangeMemory& request) {
         return worker_.call(request);
     }
@@ -265,11 +272,8 @@ double worst_disagreement(const Lineage& lineage, Worker& worker) {
 
 SessionOutcome run_session(const Steps& steps, const SessionSetting& setting, Worker& worker,
                            Sha256& hash) try {
-    SessionOutcome outcome;
     Session session(setting, worker);
-    for (const Step& step : steps) {
-        outcome.taken += session.take(step) ? 1 : 0;
-    }
+    SessionOutcome outcome{.taken = session.take(steps)};
     const std::vector<Lineage> lineages = session.finish();
     Settings plain = setting.settings;
     plain.sequences = 1;
@@ -300,9 +304,7 @@ SessionOutcome run_session(const Steps& steps, const SessionSetting& setting, Wo
 Logits logits_of_session(const Steps& steps, const SessionSetting& setting, Worker& worker,
                          int& taken) {
     Session session(setting, worker);
-    for (const Step& step : steps) {
-        taken += session.take(step) ? 1 : 0;
-    }
+    taken = session.take(steps);
     Logits all;
     for (const Lineage& lineage : session.finish()) {
         for (const auto& [count, logits] : lineage.seen) {

@@ -168,11 +168,13 @@ Result perform(const MadeVocabularyJob& job, Workspace& space) {
     const Texts texts = {text, " a <mask> b<s> c </s>\n<think> d<|end|>  e\n\n\n    f "};
     const Metadata vocabulary = vocabulary_for(text + texts.back(), job.kind);
     Result result;
+    Sha256 inputs;
     for (auto& [name, metadata] : settings_for(job.kind)) {
         metadata.insert(vocabulary.begin(), vocabulary.end());
         const fs::path file = folder.path() / (name + ".gguf");
         write_gguf(file, metadata, {});
         const auto add = [&](const std::string& use, const Texts& own) {
+            inputs.add(cache_key(use, own, sha256_of_file(file)));
             try_use(use, worker, result, [&] {
                 Llama(worker).tokenize(file, "");
                 return digest_of_tokens(worker, own);
@@ -197,7 +199,8 @@ Result perform(const MadeVocabularyJob& job, Workspace& space) {
                                       worker.call(protocol::Spell{all, true}))
                                    .substr(0, 8);
     });
-    result.hashes = {{"output", sha256(wire::encode(result.contents))}};
+    result.hashes = {{"inputs", inputs.finish()},
+                     {"output", sha256(wire::encode(result.contents))}};
     return result;
 }
 
