@@ -44,14 +44,12 @@ class ModelReader {
     /// Unless the user says otherwise, a baseline's model keeps its kind of attention.
     [[nodiscard]] DecodeOptions decoding(const ModelInputs& model) const {
         DecodeOptions options = suite_.decode;
-        const Run none;
-        for (const auto& [scope, protocol] : (baseline_ != nullptr ? *baseline_ : none).protocols) {
+        for (const Fields& protocol : stored_protocols(model)) {
             // With a quantized V it had no choice.
             const std::string caches = field_of(protocol, "kv_types");
             const bool chosen = caches.ends_with("f16") || caches.ends_with("f32");
             const bool on = field_of(protocol, "flash_attention") == "on";
-            if (!options.flash_attention && chosen && on != build_.flash_attention &&
-                scope.subject().starts_with(model.spec.name)) {
+            if (!options.flash_attention && chosen && on != build_.flash_attention) {
                 options.flash_attention = on;
             }
         }
@@ -81,12 +79,23 @@ class ModelReader {
 
     /// As when the baseline was made before the independent pass knew the architecture.
     [[nodiscard]] bool baseline_has_builds_reference(const ModelInputs& model) const {
-        return baseline_ != nullptr && suite_.reference.source.empty() &&
-               std::ranges::any_of(baseline_->protocols, [&](const auto& entry) {
-                   return entry.first.subject().starts_with(model.spec.name) &&
-                          field_of(entry.second, "model") == model.files.source.sha256 &&
-                          field_of(entry.second, "reference") == "build";
+        return suite_.reference.source.empty() &&
+               std::ranges::any_of(stored_protocols(model), [](const Fields& protocol) {
+                   return field_of(protocol, "reference") == "build";
                });
+    }
+
+    /// The baseline's for this model, whose name there may have a corpus's after it.
+    [[nodiscard]] std::vector<Fields> stored_protocols(const ModelInputs& model) const {
+        std::vector<Fields> found;
+        const Run none;
+        for (const auto& [scope, protocol] : (baseline_ != nullptr ? *baseline_ : none).protocols) {
+            if (scope.subject().starts_with(model.spec.name) &&
+                field_of(protocol, "model") == field_of(model.protocol, "model")) {
+                found.push_back(protocol);
+            }
+        }
+        return found;
     }
 
     void describe_mixes(ModelInputs& model) {
