@@ -41,7 +41,7 @@ class OwnTests:
     def failure(self, changed: list[str]) -> str:
         """The first test that fails, or nothing. Those of an untouched language pass."""
         if any(file.endswith(".py") for file in changed):
-            command = [sys.executable, "-B", "-m", "unittest", "discover", "-s", "tests", "-t", "."]
+            command = [sys.executable, "-B", "-m", "pytest", "-x", "-p", "no:cacheprovider"]
             if subprocess.run(
                 command, cwd=self.checkout / "gguf-py", capture_output=True
             ).returncode:
@@ -60,6 +60,7 @@ class OwnTests:
                 self.folder,
                 "-R",
                 TESTS,
+                f"-j{os.cpu_count()}",
                 "--stop-on-failure",
                 "--timeout",
                 "900",
