@@ -32,20 +32,37 @@ const std::vector<OptionalBackend> kOptionalBackends = {
     {"arch/x86/", "an x86 CPU"},
 };
 
-bool is_kept(const Region& region, const FileTrace& trace) {
-    const auto next = trace.kept.lower_bound(region.first);
-    return region.parent < 0 || (next != trace.kept.end() && *next <= region.last);
+/// An emptied branch leaves no line. The build has its effect if it keeps no branch beside it.
+bool is_kept(const Outline& outline, const Region& region, const FileTrace& trace) {
+    const auto keeps = [&](int first, int last) {
+        const auto next = trace.kept.lower_bound(first);
+        return next != trace.kept.end() && *next <= last;
+    };
+    if (region.parent < 0 || keeps(region.first, region.last)) {
+        return true;
+    }
+    for (int line = region.first + 1; line <= region.last; ++line) {
+        if (!outline.code(line).empty() && outline.directive(line) != "endif") {
+            return false;
+        }
+    }
+    const std::vector<Region>& all = outline.regions();
+    return is_kept(outline, all[region.parent], trace) &&
+           std::ranges::none_of(all, [&](const Region& other) {
+               return other.chain == region.chain && keeps(other.first, other.last);
+           });
 }
 
 /// What the preprocessor would need to keep the line. Empty if it does.
 std::string conditions_of(const Outline& outline, const FileTrace& trace, int line) {
     std::vector<std::string> needs;
     const std::vector<Region>& regions = outline.regions();
-    for (int at = outline.region(line); !is_kept(regions[at], trace); at = regions[at].parent) {
+    for (int at = outline.region(line); !is_kept(outline, regions[at], trace);
+         at = regions[at].parent) {
         const Region& own = regions[at];
         const auto rival = std::ranges::find_if(regions, [&](const Region& other) {
-            return other.parent == own.parent && other.first < own.first &&
-                   std::ranges::count(own.earlier, other.condition) > 0 && is_kept(other, trace);
+            return other.chain == own.chain && other.first < own.first &&
+                   is_kept(outline, other, trace);
         });
         const std::string& condition = own.condition;
         if (rival != regions.end()) {
@@ -187,7 +204,7 @@ std::set<std::string> names_in_use(
             const Definition* owner = text.definition(line);
             if (owner == nullptr || only_names(text, *owner, line) ||
                 !had_a_case(path, subject_of(text, *owner, line), exercised) ||
-                (trace.compiled && !is_kept(text.regions()[text.region(line)], trace))) {
+                (trace.compiled && !is_kept(text, text.regions()[text.region(line)], trace))) {
                 continue;
             }
             const bool executed = owner->function && ran(text, trace, *owner, line);

@@ -182,6 +182,7 @@ void Outline::find_regions() {
         const bool turns = starts && word.starts_with("el") && current > 0;
         if (opens || turns) {
             Region next{.parent = opens ? current : regions_[current].parent,
+                        .chain = opens ? line : regions_[current].chain,
                         .first = line,
                         .last = size()};
             if (turns) {

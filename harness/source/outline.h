@@ -11,6 +11,7 @@ struct Region {
     int parent = -1;
     std::string condition;             ///< Without `defined`; empty for #else.
     std::vector<std::string> earlier;  ///< The conditions of the branches before it.
+    int chain = 0;                     ///< The line of its #if.
     int first = 0;
     int last = 0;
 };

@@ -71,10 +71,16 @@ std::vector<std::string> sole_types(const ChangeText& text, const Evidence& evid
 }
 
 /// The parts of the suite for another CPU. Those that need libllama take minutes to build and far
-/// longer to emulate, so they run there only if nothing else is selected.
-std::set<Family> families_for(const std::set<Family>& selected, bool picked) {
+/// longer to emulate, so they run there only if nothing else is selected, or no sweep may reach the
+/// lines and the CPU needs no emulator.
+std::set<Family> families_for(const std::set<Family>& selected, bool picked, const Cpu& cpu,
+                              const ChangeText& text) {
     if (picked && selected.contains(Family::kernels)) {
-        return {Family::kernels};
+        const bool swept = std::ranges::all_of(
+            text.files, [](const EditedFile& file) { return contains(file.path, "/arch/"); });
+        return swept || !cpu.tools.compiler.empty() || !selected.contains(Family::graphs)
+                   ? std::set{Family::kernels}
+                   : std::set{Family::kernels, Family::graphs};
     }
     std::set<Family> of_ggml = selected;
     std::erase_if(of_ggml, needs_llama);
@@ -136,7 +142,7 @@ class OtherCpus {
         MeasureOptions options = branch_.options;
         options.speed = options.valgrind = false;
         options.speed_gate.reset();
-        options.families = families_for(families_, picked);
+        options.families = families_for(families_, picked, cpu, own);
         std::vector<std::string>& types = options.selection.types;
         const std::vector<std::string> sole =
             picked && types.empty() && options.families.contains(Family::kernels)

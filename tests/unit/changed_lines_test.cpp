@@ -75,6 +75,18 @@ TEST(ChangedLines, ADeletionCountsAsTheLineBesideItUnlessItWasAWholeBranch) {
               "__ARM_NEON");
 }
 
+TEST(ChangedLines, AnEmptiedBranchRunsWhereNoOtherBranchIsKept) {
+    const std::string start = "void f() {\n#if __AVX512F__\n  a();\n#elif __AVX2__\n";
+    const std::string end = "#elif __SSE2__\n  c();\n#endif\n  d();\n}\n";
+    const EditedFile file =
+        read_edits(kQuantFile, start + "  b();\n" + end, start + end, {{5, 1, 4, 0}});
+    FileTrace trace{.compiled = true, .traceable = true, .kept = {1, 8, 9}, .counted = {{8, true}}};
+    EXPECT_THAT(sorted_lines(file, trace, {}).executed, ElementsAre(4));
+    trace.kept.insert(3);
+    EXPECT_EQ(sorted_lines(file, trace, {}).not_compiled,
+              (std::map<Absence, Lines>{{{"__AVX2__ without __AVX512F__"}, {4}}}));
+}
+
 TEST(ChangedLines, WhatNoCaseCouldHaveMetIsNotExecuted) {
     const EditedFile file = read_edits("ggml/src/ggml-cpu/ggml-cpu.c", "", R"(enum { IDLE = 1 };
 enum { STEP = 2 };
