@@ -21,6 +21,8 @@ enum class Mode {
     snapshots,        ///< A recurrent state can go back a few tokens.
     from_embeddings,  ///< Made-up ones take the place of the tokens, as an image's do.
     drafting,         ///< Its prediction layer is run, on made-up hidden states.
+    split_layers,     ///< The device shares the layers with another of its backend.
+    split_tensors,    ///< The two share each tensor.
 };
 
 struct Settings {

@@ -15,6 +15,9 @@ bool is_cuda(std::string_view device);
 /// kernel for, if there is one.
 std::optional<KernelSpec> fit_cuda(KernelSpec spec, const Type& type);
 
+/// One token for experts with any number of rows. CUDA has a race there, which other calls avoid.
+std::vector<KernelSpec> ragged_experts();
+
 /// Half precision excuses much in a long sum. So each operation that sums gets further calls,
 /// with the shapes of all its exact ones and with sparse operands, at the end of the named sweep.
 /// With `repacked`, only the matmul of repacked weights gets them.

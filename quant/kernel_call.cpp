@@ -126,6 +126,10 @@ int64_t OperandMaker::columns(const Shape& shape) const {
 void OperandMaker::add_random_blocks(Pool& pool, Random& random, int64_t tries) {
     Pool blocks(tries * type_.bytes);
     std::ranges::generate(blocks, [&] { return static_cast<char>(random.next()); });
+    // Its four scales have no sign. The CPU ignores that bit, and CUDA does not.
+    for (size_t at = 0; type_.name == "nvfp4" && at < blocks.size(); at += type_.bytes) {
+        std::for_each_n(&blocks[at], 4, [](char& scale) { scale &= 0x7f; });
+    }
     std::vector<float> all(tries * type_.block);
     ggml_.decode(type_, blocks.data(), all);
     const auto append = [&](Pool& to, const Pool& from, int64_t index) {

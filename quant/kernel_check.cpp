@@ -76,7 +76,7 @@ KernelFigures check_kernel(Ggml& ggml, const KernelCall& call, Arithmetic arithm
     graph.replayed = true;
     graph.fenced = figures.faults.empty();  // a crash would hide what is known to be wrong
     if (compute_again(ggml, graph).result != figures.result) {
-        figures.faults.push_back({"nondeterminism", "the same call gave two results"});
+        figures.faults.push_back({kNondeterminism, "the same call gave two results"});
     }
     return figures;
 }

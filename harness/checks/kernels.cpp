@@ -136,6 +136,14 @@ Result perform(const SweepJob& job, Workspace& space) {
             faulty.add_fault(i, fault);
             faulty.control.trial = faulty.faults.front().call;
         }
+        // Which calls lose a race, and how, differs from run to run.
+        if (const auto race = std::ranges::find(faulty.faults, kNondeterminism, &CallFault::cause);
+            race != faulty.faults.end() && !space.target.on_cpu()) {
+            Result racy;
+            racy.add_fault(kAnyCall, {race->cause, race->detail});
+            racy.control.trial = i;
+            return racy;
+        }
         // Each further hang would cost the whole time limit.
         if (i + 1 < std::ssize(job.calls) &&
             (!space.worker.connection().alive() ||
@@ -183,6 +191,9 @@ Plan plan_kernels(const Planning& planning) {
         auto sweeps = kernel_sweeps(type, header, !target.on_cpu());
         if (!target.on_cpu()) {
             gpu::add_sparse_sweeps(sweeps, "sparse");
+            if (gpu::is_cuda(target.device) && type.id == kQ80) {
+                sweeps["experts/ragged"] = gpu::ragged_experts();
+            }
         } else if (target.sums_f16_in_half && type.id == kF16) {
             gpu::add_sparse_sweeps(sweeps, "exact");  // so that every CPU has the same cases
         } else if (requantizes_rows(target, type)) {

@@ -132,12 +132,14 @@ std::pair<FrameHeader, std::string_view> Connection::receive() {
 }
 
 std::string_view Connection::await_reply(const Listener& listener) {
+    unanswered_ = true;
     while (true) {
         const auto [header, body] = receive();
         if (header.frame == Frame::ended) {
             fail(wire::decode<protocol::Ending>(body));
         }
         if (header.frame == Frame::reply) {
+            unanswered_ = false;
             last_seconds_ = 1e-6 * static_cast<double>(header.time);
             return body;
         }
@@ -167,6 +169,7 @@ void Connection::prepare(int type) {
 }
 
 void Connection::end_session() {
+    unanswered_ = false;
     if (!alive()) {
         in_session_ = false;
         fault_.reset();

@@ -30,6 +30,9 @@ class Connection {
     /// after the last call.
     void end_session();
 
+    /// What the worker has printed so far is no part of a later fault's report.
+    void forget_words() { child_->forget_words(); }
+
     /// Names what the following calls do, for the report of a crash or a hang.
     void step(std::string_view stage) { stage_ = stage; }
     [[nodiscard]] const std::string& stage() const { return stage_; }
@@ -41,6 +44,8 @@ class Connection {
     /// The worker's CPU time in the last call.
     [[nodiscard]] double last_seconds() const { return last_seconds_; }
     [[nodiscard]] bool alive() const { return child_->alive(); }
+    /// Whether a call of this session ended without its reply.
+    [[nodiscard]] bool has_failed() const { return unanswered_; }
     [[nodiscard]] bool shares_memory() const { return shares_memory_; }
 
   private:
@@ -69,6 +74,7 @@ class Connection {
     std::unique_ptr<Child> child_;
     bool shares_memory_ = false;
     bool in_session_ = false;
+    bool unanswered_ = false;
     std::optional<Fault> fault_;
     std::string stage_ = "loading the build";
     unsigned time_limit_;

@@ -21,7 +21,7 @@ void Llama::decode(std::span<const Token> tokens, int start, int first, const Ob
 void Llama::add_logits(int first, int count, Logits& logits) {
     for (const int end = first + count; first < end;) {
         for (const std::span<const float> row :
-             worker_.connection().call(protocol::GetLogits{first, end - first})) {
+             worker_.started().connection().call(protocol::GetLogits{first, end - first})) {
             logits.vocabulary = row.size();
             logits.values.insert(logits.values.end(), row.begin(), row.end());
             ++first;

@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 11;
+constexpr int kVersion = 12;
 
 struct Done {};
 
@@ -361,6 +361,10 @@ struct Rewind {
     int position = 0;
 };
 
+struct CloseModel {
+    using Reply = Done;
+};
+
 template <typename... Messages> struct List {
     /// A message's number is its place in its list.
     template <typename Message> static constexpr uint32_t number_of() {
@@ -378,7 +382,7 @@ using Requests =
          ReadFromFile, ListFolder, RemoveFile, WatchEntries, ListUnentered, QuantizeModel, Tokenize,
          Spell, ListEndings, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun, ListTensors,
          RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize,
-         SetControlVector, DescribeVocabulary>;
+         SetControlVector, DescribeVocabulary, CloseModel>;
 
 struct Products {
     using Reply = Done;

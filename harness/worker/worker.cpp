@@ -62,6 +62,15 @@ void Worker::prepare(const Type& type) {
 void Worker::end_session() {
     started_ = false;
     connection_.end_session();
+    if (on_gpu_ && on_gpu_->connection_.has_failed()) {
+        on_gpu_->has_model_ = false;
+        on_gpu_->end_session();
+    } else if (on_gpu_ && std::exchange(on_gpu_->has_model_, false)) {
+        on_gpu_->connection_.call(protocol::CloseModel());
+    }
+    if (on_gpu_) {
+        on_gpu_->connection_.forget_words();
+    }
 }
 
 void Worker::book() const {
@@ -100,13 +109,14 @@ void Worker::start() {
                     names.empty() ? "none, as no CPU backend is beside its libraries"
                                   : first_few(names, 16));
     }
-    check_loaded_files(target_, loaded_files());
+    check_loaded_files(target_, connection_.call(protocol::ListLoadedFiles{!kOnWindows}));
     require_unchanged(target_.build.stamps);
+    connection_.forget_words();
     step(stage);
 }
 
 std::vector<protocol::LoadedFile> Worker::loaded_files() {
-    return connection_.call(protocol::ListLoadedFiles{!kOnWindows});
+    return started().connection_.call(protocol::ListLoadedFiles{!kOnWindows});
 }
 
 Quantized Worker::quantize(const QuantizerCall& call) {
@@ -144,25 +154,21 @@ std::vector<char> Worker::validate(const Type& type, std::span<const char> data,
 }
 
 Computed Worker::compute(const Graph& graph) {
+    return started().connection_.call(protocol::Compute{graph});
+}
+
+Worker& Worker::started() {
     if (target_.on_cpu()) {
-        return compute_here(graph);
+        start();
+        return *this;
     }
-    if (!on_gpu_ || !on_gpu_->connection_.alive()) {
+    if (!on_gpu_ || (!on_gpu_->connection_.alive() && !on_gpu_->connection_.has_failed())) {
         on_gpu_ = std::make_unique<Worker>(target_);
     }
     on_gpu_->connection_.set_time_limit(connection_.time_limit());
     on_gpu_->step(connection_.stage());
-    try {
-        return on_gpu_->compute_here(graph);
-    } catch (const BuildFailure&) {
-        on_gpu_->end_session();
-        throw;
-    }
-}
-
-Computed Worker::compute_here(const Graph& graph) {
-    start();
-    return connection_.call(protocol::Compute{graph});
+    on_gpu_->start();
+    return *on_gpu_;
 }
 
 }  // namespace quantgate

@@ -18,12 +18,11 @@ class Worker final : public Ggml {
     void prepare(const Type& type);
 
     /// Forgets all since the last time: the device, the model, the state of the heap and any fault.
+    /// A GPU is slow to start, so it has a process of its own, whose session only a failure ends.
     void end_session();
 
-    /// Starts the target's device, and checks which files were loaded. Computing does so itself.
-    void start();
-
-    /// Starts every backend in place of that, and lists the devices, CPU variants included.
+    /// Starts every backend in place of the target's device, and lists the devices, CPU variants
+    /// included.
     std::vector<Device> list_devices();
 
     Quantized quantize(const QuantizerCall& call) override;
@@ -31,8 +30,6 @@ class Worker final : public Ggml {
     bool decode(const Type& type, const char* data, std::span<float> out) override;
     std::vector<char> validate(const Type& type, std::span<const char> data, size_t piece) override;
 
-    /// A GPU is slow to start. So there graphs have a process of their own, whose session only a
-    /// failure ends.
     Computed compute(const Graph& graph) override;
 
     /// Any other request, on the started device unless that is a GPU and is not needed. Its CPU
@@ -43,14 +40,16 @@ class Worker final : public Ggml {
         constexpr bool only_quantizes = std::is_same_v<Request, protocol::QuantizeModel> ||
                                         std::is_same_v<Request, protocol::LastLog> ||
                                         std::is_same_v<Request, protocol::DryRun>;
-        if (target_.on_cpu() || !only_quantizes) {
-            start();
-        }
-        auto reply =
-            remote_ ? remote_->call(request, listener) : connection_.call(request, listener);
-        book();
+        Worker& own = target_.on_cpu() || !only_quantizes ? started() : *this;
+        own.has_model_ |= std::is_same_v<Request, protocol::LoadModel>;
+        auto reply = own.remote_ ? own.remote_->call(request, listener)
+                                 : own.connection_.call(request, listener);
+        own.book();
         return reply;
     }
+
+    /// The worker that has the target's device, which is started if it is not yet.
+    Worker& started();
 
     std::vector<protocol::LoadedFile> loaded_files();
 
@@ -59,8 +58,8 @@ class Worker final : public Ggml {
 
   private:
     std::vector<Device> start_backends();
+    void start();
     void book() const;
-    Computed compute_here(const Graph& graph);
 
     const Target& target_;
     Connection connection_;
@@ -68,6 +67,7 @@ class Worker final : public Ggml {
     std::unique_ptr<Worker> on_gpu_;
     std::mutex decoding_;
     bool started_ = false;
+    bool has_model_ = false;
 };
 
 }  // namespace quantgate

@@ -8,6 +8,7 @@
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 #include "harness/store/store.h"
+#include "quant/gpu.h"
 
 namespace quantgate {
 namespace {
@@ -30,6 +31,12 @@ size_t distance(const fs::path& baseline, const TestedBuild& build) {
                                        });
 }
 
+void add_results(const fs::path& folder, Run& run) {
+    for (auto& [id, result] : load_run(folder).results) {
+        run.results[id] = std::move(result);
+    }
+}
+
 /// Adds the faults that are known of the build's instruction sets alone.
 Run with_faults_of_cpu(Run baseline, const TestedBuild& build) {
     const std::string sets = field_of(build.capabilities().provenance, "instruction_sets");
@@ -37,9 +44,7 @@ Run with_faults_of_cpu(Run baseline, const TestedBuild& build) {
     for (const auto& entry :
          fs::directory_iterator(resource_folder() / "baselines/cpus", ignored)) {
         if (field_of(load_provenance(entry), "instruction_sets") == sets) {
-            for (auto& [id, result] : load_run(entry).results) {
-                baseline.results[id] = std::move(result);
-            }
+            add_results(entry, baseline);
         }
     }
     return baseline;
@@ -120,6 +125,9 @@ Run known_faults(const fs::path& given, const TestedBuild& build) {
     if (!build.target().on_cpu()) {
         std::erase_if(shipped.results,
                       [](const auto& entry) { return entry.second.kind == Kind::kernel; });
+    }
+    if (gpu::is_cuda(build.target().device)) {
+        add_results(resource_folder() / "baselines/gpus/cuda", shipped);
     }
     const fs::path own = own_baseline(given);
     return own.empty() ? shipped : known_to_either(load_run(own), std::move(shipped));

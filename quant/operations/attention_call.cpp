@@ -1,8 +1,8 @@
 #include "quant/operations/attention_call.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include <fmt/format.h>
 
@@ -29,26 +29,28 @@ Operand causal_mask(const Shape& shape, OperandMaker& maker) {
     return maker.encoded(half_type(kF16), plain(kF32, extent, mask));
 }
 
-/// Shows each token two positions, and cancels their scores in the first head. They then weigh the
-/// same however large the scores are, so that a small relative error in a score shows.
-Operand cancelling_mask(const KernelCall& call, const Shape& shape, OperandMaker& maker,
-                        Random& random) {
+/// Shows each token the two positions whose scores in the first head lie furthest apart, and
+/// cancels those. They then weigh the same, and a small relative error in the scores shows most.
+Operand cancelling_mask(const KernelCall& call, const Shape& shape, OperandMaker& maker) {
     const std::vector<float> queries = maker.decoded(call.operands[0]);
     const std::vector<float> keys = maker.decoded(call.operands[1]);
     const auto [columns, tokens, heads, sequences] = call.operands[0].extent;
     const Extent& extent = call.operands[3].extent;
     std::vector<float> mask(count_of(extent), -INFINITY);
-    for (int64_t i = 0; i < 2 * tokens * sequences; ++i) {
-        const int64_t sequence = i / 2 / tokens;
-        const int64_t token = i / 2 % tokens;
-        const int64_t row =
-            random.between(0, std::max(0, shape.rows - 1 - static_cast<int>(sequence)));
+    for (int64_t i = 0; i < tokens * sequences; ++i) {
+        const int64_t sequence = i / tokens;
+        const int64_t token = i % tokens;
         const int64_t cache = sequence % call.operands[1].extent[3] * shape.batches;
-        const float* query = &queries[(sequence * heads * tokens + token) * columns];
-        mask[(sequence * extent[1] + token) * shape.rows + row] =
-            -call.parameters[0] * std::inner_product(query, query + columns,
-                                                     &keys[(cache * shape.rows + row) * columns],
-                                                     0.0F);
+        const Eigen::VectorXf scores =
+            Eigen::MatrixXf::Map(&keys[cache * shape.rows * columns], columns,
+                                 std::max<Index>(1, shape.rows - sequence))
+                .transpose() *
+            Eigen::VectorXf::Map(&queries[(sequence * heads * tokens + token) * columns], columns);
+        const auto [least, most] = std::minmax_element(scores.begin(), scores.end());
+        for (const auto score : {least, most}) {
+            mask[(sequence * extent[1] + token) * shape.rows + (score - scores.begin())] =
+                -call.parameters[0] * *score;
+        }
     }
     return maker.encoded(half_type(kF16), plain(kF32, extent, mask));
 }
@@ -209,7 +211,7 @@ KernelCall make_with_caches(const KernelSpec& spec, OperandMaker& maker, Random&
         .remark = remark_on(shape.variant)};
     if (spec.operands == Operands::sparse) {
         call.parameters = {4, 0, 0, 0};
-        call.operands[3] = cancelling_mask(call, shape, maker, random);
+        call.operands[3] = cancelling_mask(call, shape, maker);
         call.remark = remark_on(shape.variant & (kOtherValues | kOtherKeys));
     }
     call.parameters.push_back(has(kValuesInKeys) ? 1 : 0);

@@ -120,6 +120,12 @@ TEST(Sweeps, CudaIsAskedOnlyForWhatItHasKernelsFor) {
     EXPECT_THAT(shapes("experts/repeated", &Shape::tokens),
                 ElementsAre(1, 26, 27, 28, 29, 32, 40, 41));
     EXPECT_THAT(shapes("attention/options", &Shape::blocks), ElementsAre(2, 4));
+    EXPECT_THAT(shapes("experts/views", &Shape::layouts), ElementsAre(0, 1, 2, 3, 4, 5));
+    EXPECT_EQ(
+        gpu::fit_cuda(sweeps.at("experts/edges").front(), type).value_or(KernelSpec()).shape.rows,
+        1032);
+    EXPECT_EQ(gpu::fit_cuda(gpu::ragged_experts().front(), type).value_or(KernelSpec()).shape.rows,
+              1025);
 }
 
 /// The default build's ggml.
@@ -215,16 +221,22 @@ TEST_F(OnABuild, SparseOperandsShowTwoPercentInHalfPrecision) {
 TEST_F(OnABuild, ACancellingMaskShowsTwoPercentInTheKeys) {
     OperandMaker maker(worker, build.capabilities().type("q8_0"),
                        [](const PoolSpec&, const auto& make) { return make(); });
-    KernelCall call = make_call(
-        {"attention", Operands::sparse, false, {.blocks = 2, .rows = 256, .tokens = 8}}, maker);
-    const Expectation sound = operation_named("attention").expect(worker, call, Arithmetic::half);
-    call.parameters[0] *= 1.02F;
-    const std::vector<double> wrong = expected(call).values;
-    size_t beyond = 0;
-    for (size_t i = 0; i < wrong.size(); ++i) {
-        beyond += std::abs(wrong[i] - sound.values[i]) > sound.tolerances[i] ? 1 : 0;
+    // A GPU's kernel for one token gets few calls, so most must show it.
+    int shown = 0;
+    for (uint64_t seed = 0; seed < 20; ++seed) {
+        KernelCall call = make_call(
+            {"attention", Operands::sparse, false, {.blocks = 2, .rows = 256}, seed}, maker);
+        const Expectation sound =
+            operation_named("attention").expect(worker, call, Arithmetic::half);
+        call.parameters[0] *= 1.02F;
+        const std::vector<double> wrong = expected(call).values;
+        bool beyond = false;
+        for (size_t i = 0; i < wrong.size(); ++i) {
+            beyond |= std::abs(wrong[i] - sound.values[i]) > sound.tolerances[i];
+        }
+        shown += beyond ? 1 : 0;
     }
-    EXPECT_GT(beyond, 0);
+    EXPECT_GT(shown, 10);
 }
 
 TEST_F(OnABuild, AQuantizersErrorsAreFractionsOfTheInputsSize) {

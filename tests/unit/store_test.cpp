@@ -95,7 +95,8 @@ TEST(Shipped, BaselinesAreAsQuantgateWritesThem) {
         }
         const fs::path folder = entry.path().parent_path();
         const Fields tables = to_tables(load_run(folder));
-        EXPECT_GE(tables.size(), folder.parent_path().filename() == "cpus" ? 3 : 7);
+        const fs::path kind = folder.parent_path().filename();
+        EXPECT_GE(tables.size(), kind == "cpus" || kind == "gpus" ? 3 : 7);
         for (const auto& [name, text] : tables) {
             EXPECT_TRUE(read_file(folder / name) == text) << folder / name;
         }

@@ -31,6 +31,13 @@ struct SessionsJob {
     using Answer = Result;
     Serving serving;
     std::vector<std::string> sessions;
+    Mode mode = Mode::usual;
+};
+
+/// Over two devices, against one.
+struct SplitJob {
+    using Answer = Result;
+    SessionsJob sessions;
 };
 
 /// Each session, first with a cache for each sequence and then with one for all.
@@ -44,6 +51,7 @@ Result perform(const SessionsJob& job, Workspace& space) {
         const Steps steps = steps_of(text);
         for (const bool unified : {false, true}) {
             SessionSetting setting = model.setting();
+            setting.settings.mode = job.mode;
             setting.settings.unified = unified;
             setting.settings.windowed = (call / 2 % 2 == 0) == unified;
             const SessionOutcome outcome = run_session(steps, setting, space.worker, hash);
@@ -64,10 +72,29 @@ Result perform(const SessionsJob& job, Workspace& space) {
                : Result{.figures = counts, .hashes = {{"output", hash.finish()}}};
 }
 
+Result perform(const SplitJob& job, Workspace& space) {
+    Target target = space.target;
+    const size_t digits = target.device.find_last_not_of("0123456789") + 1;
+    // CUDA makes up the devices that the machine lacks.
+    target.variables.emplace("GGML_CUDA_DEVICES",
+                             std::to_string(std::max(2, std::atoi(&target.device[digits]) + 1)));
+    Worker worker(target);
+    if (std::ranges::count_if(worker.list_devices(), [&](const Device& device) {
+            return lower(device.name).starts_with(target.device.substr(0, digits));
+        }) < 2) {
+        return {.status = Status::skipped, .detail = "the backend has only one device"};
+    }
+    worker.connection().set_time_limit(space.worker.connection().time_limit());
+    Workspace own{worker, target, space.build, space.cache, space.scratch, space.threads};
+    return perform(job.sessions, own);
+}
+
 }  // namespace
 
 Plan plan_sessions(const Planning& planning) {
     Plan plan{.protocol = {{"device", planning.target.device}}};
+    const bool splits_tensors =
+        contains(read_file(planning.target.build.header("llama.h")), "LLAMA_SPLIT_MODE_TENSOR");
     for (const Serving& serving : servings(planning.build, planning.target)) {
         const auto add = [&](const char* part, const auto& job, double cost) {
             if (const CaseId id =
@@ -87,6 +114,13 @@ Plan plan_sessions(const Planning& planning) {
             0.2);
         if (serving.preset == "Q8_0") {
             add("outer-adapter", AdapterJob{serving, {"token_embd", "output"}}, 0.2);
+        }
+        if (serving.preset == "Q8_0" && !planning.target.on_cpu()) {
+            add("split-layers", SplitJob{{serving, kUsualSessions, Mode::split_layers}}, 5);
+            if (splits_tensors && serving.architecture != "deepseek2" &&
+                serving.architecture != "mamba2") {
+                add("split-tensors", SplitJob{{serving, kUsualSessions, Mode::split_tensors}}, 5);
+            }
         }
         if (serving.preset == "F32" && serving.architecture == "gemma3") {
             add("copy-in-a-window", SessionsJob{serving, {kCopyInAWindow}}, 0.2);

@@ -277,6 +277,7 @@ SessionOutcome run_session(const Steps& steps, const SessionSetting& setting, Wo
     const std::vector<Lineage> lineages = session.finish();
     Settings plain = setting.settings;
     plain.sequences = 1;
+    plain.mode = Mode::usual;
     plain.unified = plain.windowed = false;
     for (const Lineage& lineage : lineages) {
         plain.context = std::max(plain.context, lineage.count());

@@ -4,9 +4,11 @@
 // this one are the only code that includes llama.h or ggml.h. They need no other library.
 
 #include <chrono>
+#include <ctime>
 
 #include "ggml-backend.h"
 #include "harness/worker/channel.h"
+#include "harness/worker/program/platform.h"
 #include "harness/worker/protocol.h"
 
 // The macro adds the argument that ik_llama.cpp's ggml_quantize_chunk has at its end.
@@ -68,6 +70,7 @@ double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
 Done serve(const RunEncoder& request);
 bool serve(const Rewind& request);
+Done serve(const CloseModel& request);
 
 /// These call the driver back, from one thread at a time.
 Done call_back(const Products& message);
@@ -87,6 +90,8 @@ ggml_backend_dev_t device();
 
 /// The BLAS device if it was selected, or null.
 ggml_backend_dev_t blas_device();
+/// Another of the selected one's backend, which must have one.
+ggml_backend_dev_t second_device();
 
 /// Ends the session. The driver reports the last lines of output as the case's fault.
 [[noreturn]] void fail(const char* what);
@@ -104,13 +109,23 @@ inline void turn_values(int type, std::span<const char> bytes) {
 }
 
 /// Once to warm up, then timed.
-template <typename Work> double seconds_for(int64_t repeats, Work work) {
+template <typename Work> double seconds_for(int64_t repeats, bool on_one_thread, Work work) {
+    if (on_one_thread) {
+        platform::stay_on_one_core();  // cores differ, and two builds might each keep to their own
+    }
+    // CPU time leaves out the turns of other programs.
+    const auto now = [&] {
+        return on_one_thread ? static_cast<double>(std::clock()) / CLOCKS_PER_SEC
+                             : std::chrono::duration<double>(
+                                   std::chrono::steady_clock::now().time_since_epoch())
+                                   .count();
+    };
     work();
-    const auto start = std::chrono::steady_clock::now();
+    const double start = now();
     for (int64_t i = 0; i < repeats; ++i) {
         work();
     }
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return now() - start;
 }
 
 }  // namespace quantgate::adapter

@@ -63,7 +63,7 @@ Quantized serve(const QuantizeRows& request) {
 double serve(const TimeQuantizer& request) {
     const QuantizerCall& call = request.call;
     std::vector<char> out(ggml_row_size(native(call.type), std::ssize(call.values)));
-    return seconds_for(request.repeats, [&] {
+    return seconds_for(request.repeats, /*on_one_thread=*/true, [&] {
         ggml_quantize_chunk(native(call.type), call.values.data(), out.data(), 0,
                             std::ssize(call.values) / call.columns, call.columns,
                             call.importance.data() QUANTGATE_USER_DATA(nullptr));

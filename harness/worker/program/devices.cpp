@@ -122,6 +122,12 @@ ggml_backend_dev_t device() {
     return selected;
 }
 
+ggml_backend_dev_t second_device() {
+    ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(selected);
+    return ggml_backend_reg_dev_get(backend,
+                                    ggml_backend_reg_dev_get(backend, 0) == selected ? 1 : 0);
+}
+
 ggml_backend_dev_t blas_device() {
     return blas;
 }

@@ -144,7 +144,9 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
             fail("ggml_backend_graph_compute failed");
         }
     }
-    const double seconds = graph.repeats == 0 ? 0 : seconds_for(graph.repeats, [&] {
+    const bool alone =
+        graph.threads == 1 && ggml_backend_dev_type(device()) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    const double seconds = graph.repeats == 0 ? 0 : seconds_for(graph.repeats, alone, [&] {
         ggml_backend_graph_compute(backend.get(), nodes);
     });
     ggml_backend_tensor_get(whole(node), result.data(), 0, result.size());

@@ -62,6 +62,7 @@ inline size_t ggml_backend_dev_count() { return 1; }
 inline ggml_backend_dev_t ggml_backend_dev_by_type(int) { return ggml_backend_dev_get(0); }
 inline int ggml_backend_dev_type(ggml_backend_dev_t) { return GGML_BACKEND_DEVICE_TYPE_CPU; }
 inline ggml_backend_reg_t ggml_backend_dev_backend_reg(ggml_backend_dev_t cpu) { return cpu; }
+inline ggml_backend_dev_t ggml_backend_reg_dev_get(ggml_backend_reg_t cpu, size_t /*index*/) { return cpu; }
 inline ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t, const char*) { return ggml_backend_cpu_init(); }
 inline size_t ggml_backend_reg_count() { return 0; }
 inline void ggml_backend_load(const char*) {}

@@ -88,11 +88,17 @@ template <typename Params> void set_offload(Params& params, bool on) {
     }
 }
 
-template <typename Params> void set_device(Params& params, ggml_backend_dev_t offloaded_to) {
-    static std::array<ggml_backend_dev_t, 2> devices{};  // the model keeps the pointer
-    devices = {offloaded_to, nullptr};
+template <typename Params> void set_devices(Params& params, ggml_backend_dev_t offloaded_to) {
+    static std::array<ggml_backend_dev_t, 3> devices{};  // the model keeps the pointer
+    devices = {offloaded_to};
     if constexpr (requires { params.devices = devices.data(); }) {
         params.devices = devices.data();
+        if (mode == Mode::split_layers || mode == Mode::split_tensors) {
+            devices[1] = second_device();
+            // Not every header names the split by tensors.
+            params.split_mode =
+                static_cast<decltype(params.split_mode)>(mode == Mode::split_layers ? 1 : 3);
+        }
     }
 }
 
@@ -262,6 +268,11 @@ void close_model() {
     llama_model_free(std::exchange(model, nullptr));
 }
 
+Done serve(const CloseModel& /*request*/) {
+    close_model();
+    return {};
+}
+
 Tokenized serve(const Tokenize& request) {
     Tokenized result{.warnings = request.model.empty() ? "" : load_vocabulary(request.model)};
     const llama_vocab* vocab = llama_model_get_vocab(model);
@@ -313,13 +324,13 @@ Done serve(const LoadModel& request) {
     const bool offload =
         !settings.cpu_only && ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
     llama_model_params model_params = llama_model_default_params();
-    set_device(model_params, offload ? device() : nullptr);
+    mode = settings.mode;
+    set_devices(model_params, offload ? device() : nullptr);
     model_params.n_gpu_layers = offload ? settings.device_layers : 0;
     set_repack(model_params, settings.repack);
     if (!settings.mapped) {
         do_without_mmap(model_params);
     }
-    mode = settings.mode;
     load_prediction_layers(model_params, mode == Mode::drafting);
     model_params.vocab_only = settings.vocabulary_only;
     open_model(request.model, model_params);
@@ -381,7 +392,7 @@ Done serve(const RunEncoder& request) {
 }
 
 double serve(const TimeDecode& request) {
-    return seconds_for(request.repeats, [&] {
+    return seconds_for(request.repeats, /*on_one_thread=*/false, [&] {
         for (int start = 0; start < std::ssize(request.tokens); start += request.step) {
             decode_tokens(std::span(request.tokens).subspan(start, request.step), start,
                           request.step - 1);

@@ -40,6 +40,9 @@ std::optional<protocol::Ending> fork_and_wait();
 /// Ends the process after so many seconds; 0 calls that off.
 void set_deadline(unsigned seconds);
 
+/// Keeps this thread on the first core that it may use, for the rest of the session.
+void stay_on_one_core();
+
 std::vector<std::string> environment();
 
 /// `commit` is the string in one of them, or null.

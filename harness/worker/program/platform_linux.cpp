@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <malloc.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -139,6 +140,15 @@ void end_like(const protocol::Ending& ending) {
 
 void set_deadline(unsigned seconds) {
     alarm(seconds);
+}
+
+void stay_on_one_core() {
+    cpu_set_t cores{};
+    sched_getaffinity(0, sizeof cores, &cores);
+    for (int core = CPU_SETSIZE - 1; CPU_COUNT(&cores) > 1; --core) {
+        CPU_CLR(core, &cores);
+    }
+    sched_setaffinity(0, sizeof cores, &cores);
 }
 
 std::vector<std::string> environment() {

@@ -225,6 +225,9 @@ void set_deadline(unsigned seconds) {
     deadline = seconds == 0 ? 0 : GetTickCount64() + uint64_t{1000} * seconds;
 }
 
+/// A session is no process of its own here, so later ones would be held there too.
+void stay_on_one_core() {}
+
 std::vector<std::string> environment() {
     std::vector<std::string> entries;
     for (const wchar_t* entry = GetEnvironmentStringsW(); *entry != 0;
