@@ -8,12 +8,13 @@ namespace quantgate {
 namespace {
 
 /// A worker ends without exit handlers, or by a crash. Windows runs a library's in any case.
+/// After a crash inside malloc, the dump would wait for its lock for ever.
 constexpr const char* kWriter = R"(#ifndef _WIN32
 #include <signal.h>
 #include <unistd.h>
 __attribute__((visibility("hidden"))) void __gcov_dump(void);
 void _Exit(int status) { __gcov_dump(); _exit(status); }
-static void on_signal(int number) { signal(number, SIG_DFL); __gcov_dump(); raise(number); }
+static void on_signal(int number) { signal(number, SIG_DFL); alarm(5); __gcov_dump(); raise(number); }
 __attribute__((constructor)) static void catch_crashes(void) {
     const int numbers[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
     for (int i = 0; i < 5; ++i) signal(numbers[i], on_signal);
