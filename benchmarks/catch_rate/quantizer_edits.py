@@ -4,7 +4,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gate import arguments, quantgate
 from variant import Tree, Variant
@@ -15,7 +15,7 @@ SEARCH = r"(0\.\d+)f, (\d+), (?=false\))"
 ROOT_WEIGHT = r" \* sqrtf(\(.*\));"
 # --model takes this model's place.
 LENIENT = """format = 1
-margins = { doubt = 100 }
+margins = { doubt = 100, luck = 0 }
 models = [{ name = "custom", file = "unused", corpus = "unused" }]
 """
 
@@ -43,7 +43,18 @@ EDITS = [
     Edit("Q4_0", "4 trials for 18", "make_qx_quants", r"\b9\b", "2"),
     Edit("Q4_0", "40 trials for 18", "make_qx_quants", r"\b9\b", "20"),
     Edit("Q4_0", "weighing by squares", Q4_0, ROOT_WEIGHT, r" * \1;"),
+    # These three lower the plain RMSE.
+    Edit("Q4_K_M", "ignoring the imatrix", Q4_K, r"qw\[l\]" + ROOT_WEIGHT, "1;"),
+    Edit(
+        "static-Q2_K",
+        "plain least squares",
+        "quantize_row_q2_K_ref",
+        r"(?s)fabsf\(x[^;]*(;.*?)true",
+        r"1\1false",
+    ),
+    Edit("static-Q3_K_M", "plain least squares", "make_q3_quants", r"w = x\[i\]\*x\[i\]", "w = 1"),
 ]
+SHORTER_SEARCH = Edit("Q4_K_M", "12 steps for 36", Q4_K, SEARCH, r"\1f, 12, ")
 
 
 def edited(text: str, edit: Edit) -> str:
@@ -54,56 +65,54 @@ def edited(text: str, edit: Edit) -> str:
     return text[: found.start()] + body + text[found.end() :]
 
 
-def compare(work: Path, sides: list[str | Path], case: str, *options: str | Path) -> dict[str, Any]:
-    """The preset's worst case."""
-    selection = ["--suite", "models", "--filter", f"models/*/{case}", "--format", "json"]
-    run = quantgate(work, "compare", *sides, *selection, *options)
-    doubtful = "--model" in options and "has other weights" in run.stderr
-    if doubtful:  # exit status 2 comes without figures
-        (work / "lenient.toml").write_text(LENIENT)
-        selection[1] = "lenient.toml"
-        run = quantgate(work, "compare", *sides, *selection, *options)
-    cases = [c for c in json.loads(run.stdout)["cases"] if c["id"].endswith(f"/{case}")]
-    if not cases:
+def variant_with(tree: Tree, folder: Path, edit: Edit) -> Path:
+    variant = Variant(tree, folder)
+    if not (ready := variant.prefix / "ready").exists():
+        if not variant.compile(FILE, edited((tree.source / FILE).read_text(), edit)):
+            raise SystemExit(f"'{edit.what}' does not compile")
+        variant.link()
+        ready.touch()
+    return variant.prefix
+
+
+def compare(work: Path, case: str, *options: str | Path) -> tuple[str, dict[str, float]]:
+    """The direction of the first finding, and how the case's figures changed."""
+    run = quantgate(work, "compare", "--filter", case, "--format", "json", *options)
+    report = json.loads(run.stdout)
+    changes = [own["change"] for own in report.get("cases", []) if own["id"] == case]
+    if not changes:
         raise SystemExit(run.stderr)
-    worst: dict[str, Any] = max(cases, key=lambda c: bool(c["outcome"] == "regressed"))
-    return worst | ({"outcome": "exit 2"} if doubtful else {})
+    return report["findings"][0]["direction"], changes[0]
 
 
-def cells(case: dict[str, Any]) -> list[str]:
-    change = case["change"]
-    reach = change["kld_pooled_high"] - change["kld_pooled"]
-    return [
-        case["outcome"],
-        f"{change['kld_pooled']:+.1%} ± {reach:.1%}",
-        f"{change['tensor_pooled_error']:+.1%}",
-    ]
+def with_error(change: dict[str, float], name: str, unit: float = 1) -> str:
+    return f"{change[name] / unit:+.1%} ± {change[name + '_error'] / unit:.1%}"
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--model", type=Path, help="an F16 or BF16 file; without it, none is tried")
     parser.add_argument("--corpus", type=Path)
-    parser.add_argument("--chunks", default="8")
+    parser.add_argument("--chunks", default="32")
     options = parser.parse_args()
     tree, work = Tree(options.build), options.work.resolve()
-    real: list[str | Path] = []
-    if options.model:
-        real = ["--model", options.model.resolve(), "--chunks", options.chunks]
-        real += ["--corpus", options.corpus.resolve()] if options.corpus else []
-    columns = ["Verdict", "KLD", "Tensor error"]
-    columns = ["Preset", "Edit", *columns, *(f"Real: {c}" for c in columns if real)]
+    columns = ["Preset", "Edit", "Finding", "Tensor error", "KLD"]
+    columns += ["Real: tensor error", "Real: KLD"] if options.model else []
     print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
     for number, edit in enumerate(EDITS):
-        variant = Variant(tree, work / f"edit-{number}")
-        if not (ready := variant.prefix / "ready").exists():
-            if not variant.compile(FILE, edited((tree.source / FILE).read_text(), edit)):
-                raise SystemExit(f"'{edit.what}' does not compile")
-            variant.link()
-            ready.touch()
-        sides: list[str | Path] = ["--before", tree.folder, "--after", variant.prefix]
-        row = [edit.case, edit.what, *cells(compare(work, sides, edit.case))]
-        row += cells(compare(work, sides, edit.case, *real)) if real else []
+        after = variant_with(tree, work / f"edit-{number}", edit)
+        sides: list[str | Path] = ["--before", tree.folder, "--after", after]
+        direction, change = compare(work, f"models/dense/{edit.case}", *sides)
+        row = [edit.case, edit.what, direction, f"{change['tensor_error_change']:+.1%}"]
+        row.append(with_error(change, "kld_averaged" if "kld_averaged" in change else "kld_pooled"))
+        if options.model:
+            (work / "lenient.toml").write_text(LENIENT)
+            sides += ["--suite", "lenient.toml", "--model", options.model.resolve()]
+            sides += ["--chunks", options.chunks]
+            sides += ["--corpus", options.corpus.resolve()] if options.corpus else []
+            _, change = compare(work, f"models/custom/{edit.case}", *sides)
+            row.append(f"{change['tensor_error_change']:+.1%}")
+            row.append(with_error(change, "kld_change", change["kld_before"]))
         print("| " + " | ".join(row) + " |", flush=True)
 
 

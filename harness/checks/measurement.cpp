@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/checks/models/benchmarks.h"
+#include "harness/checks/models/roundings.h"
 #include "harness/checks/search.h"
 #include "harness/record/faults.h"
 #include "harness/run/result_cache.h"
@@ -138,6 +139,29 @@ std::vector<Case> Measurement::cases_among(const std::set<CaseId>& ids) const {
 
 void Measurement::visit(const std::set<CaseId>& ids, const std::string& title) {
     execute(cases_among(ids), title);
+}
+
+void Measurement::add_roundings(const CaseId& id, int count) {
+    Result& result = run_.results.at(id);
+    Case planned = cases_among({id}).at(0);
+    RoundingJob job{planned.task.job.as<ScoreJob>().value()};
+    job.scoring.range = {0, model(id).prepared().budget};
+    job.scoring.settings.sequences = 1;
+    model(id).extend_reference(job.scoring.range.last);
+    planned.task.watched = false;
+    planned.task.grids = build_.capabilities().grids_for(job.scoring.file.recipe.value().preset);
+    std::vector<Case> cases;
+    for (job.number = static_cast<int>(result.control.roundings.size()); job.number < count;
+         ++job.number) {
+        cases.emplace_back(planned).task.job = Job(job);
+    }
+    for (const Result& one : execute(cases, "further roundings")) {
+        if (one.status != Status::ok) {
+            result.fail({one.cause, one.detail + ", with the model's units in another order"});
+            return;
+        }
+        result.control.roundings.push_back(one.control.roundings.at(0));
+    }
 }
 
 void Measurement::extend(const std::map<CaseId, int>& counts) {

@@ -36,6 +36,9 @@ class Measurement {
     /// Scores further chunks: for each id, up to the given count.
     void extend(const std::map<CaseId, int>& counts);
 
+    /// Scores further roundings of a scored case's model, up to the given count.
+    void add_roundings(const CaseId& id, int count);
+
     [[nodiscard]] Run& run() { return run_; }
     [[nodiscard]] const TestedBuild& build() const { return build_; }
     [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }

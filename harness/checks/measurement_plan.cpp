@@ -7,6 +7,7 @@
 #include "harness/checks/measurement.h"
 #include "harness/checks/models/benchmarks.h"
 #include "harness/checks/models/participants.h"
+#include "harness/checks/timing.h"
 #include "harness/config/selection.h"
 #include "harness/record/secrets.h"
 
@@ -125,6 +126,11 @@ bool Measurement::selects(const CaseId& id, const std::string& type) {
 void Measurement::require_each_selects(const Measurement* other) const {
     Fields cases = other != nullptr ? other->whole_suite_ : Fields();
     cases.insert(whole_suite_.begin(), whole_suite_.end());
+    for (const auto& [id, type] : speed_filters(options_).empty() ? Fields() : cases) {
+        for (const CaseId& timing : timings_of(CaseId(id), type)) {
+            cases[timing] = type;
+        }
+    }
     quantgate::require_each_selects(options_, names_, cases);
 }
 

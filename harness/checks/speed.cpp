@@ -1,8 +1,8 @@
 #include "harness/checks/speed.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
-#include <numeric>
 
 #include "base/text.h"
 #include "harness/checks/timing.h"
@@ -12,30 +12,28 @@
 namespace quantgate {
 namespace {
 
-/// A round times each side twice, as ABBA, so that a drifting clock speed cancels.
-constexpr size_t kRounds = 6;
+/// A round times each side twice, as ABBA, so that a drifting clock speed cancels. Rounds go on
+/// until the ratio's interval is this narrow on each side, or the time is up.
+constexpr size_t kLeastRounds = 12;
+constexpr double kReach = 0.01;
+constexpr std::chrono::seconds kPatience(6);
+/// On each side, so that an unchanged kernel is called faster or slower under 1 time in 100.
+constexpr double kTimingAlpha = 0.0025;
 
-/// The logarithm of a side's rate, by round.
+/// The logarithms of a side's rates.
 using Timings = std::vector<double>;
 
 double typical(const Timings& timings) {
-    return std::exp(std::reduce(timings.begin(), timings.end()) / kRounds);
+    return std::exp(trimmed_mean(timings, kTimingAlpha).estimate);
 }
 
-Rates compare_timings(const Timings& before, const Timings& after, double alpha) {
-    const Change change = paired_difference(before, after, alpha);
-    return {.before_per_second = typical(before),
-            .ratio = std::exp(change.estimate),
-            .ratio_low = std::exp(change.low),
-            .ratio_high = std::exp(change.high)};
-}
-
-Timings by_round(const Timings& all) {
-    Timings means(kRounds);
-    for (size_t i = 0; i < all.size(); ++i) {
-        means[i * kRounds / all.size()] += all[i] * kRounds / static_cast<double>(all.size());
+/// Of the logarithm of the rate.
+Change change_between(const Timings& before, const Timings& after, double alpha) {
+    std::vector<double> rounds;
+    for (size_t i = 0; i + 1 < after.size(); i += 2) {
+        rounds.push_back((after[i] + after[i + 1] - before[i] - before[i + 1]) / 2);
     }
-    return means;
+    return trimmed_mean(rounds, alpha);
 }
 
 /// One build's timing cases, and a host that runs them on all the threads.
@@ -70,12 +68,22 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
     Timings theirs;
     const std::vector<Side*> turns =
         before != nullptr ? std::vector{before, &after, &after, before} : std::vector{&after};
-    for (size_t turn = 0; turn < kRounds * turns.size(); ++turn) {
-        Side* side = turns[turn % turns.size()];
-        if (const auto fault = side->time(result.id, side == &after ? ours : theirs);
-            fault && side == &after) {
-            result.fail(*fault);
-            return result;
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const auto goes_on = [&] {
+        if (ours.empty() || theirs.size() != ours.size() ||
+            std::chrono::steady_clock::now() > deadline) {
+            return false;
+        }
+        const Change change = change_between(theirs, ours, alpha);
+        return change.high - change.estimate > std::max(kReach, std::abs(change.estimate) / 5);
+    };
+    for (size_t round = 0; round < kLeastRounds || goes_on(); ++round) {
+        for (Side* side : turns) {
+            if (const auto fault = side->time(result.id, side == &after ? ours : theirs);
+                fault && side == &after) {
+                result.fail(*fault);
+                return result;
+            }
         }
     }
     if (ours.empty()) {
@@ -84,47 +92,38 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
         return result;
     }
     if (theirs.size() == ours.size()) {
-        result.figures = compare_timings(by_round(theirs), by_round(ours), alpha);
+        const Change change = change_between(theirs, ours, alpha);
+        result.figures = Rates{.before_per_second = typical(ours) / std::exp(change.estimate),
+                               .ratio = std::exp(change.estimate),
+                               .ratio_low = std::exp(change.low),
+                               .ratio_high = std::exp(change.high)};
     }
-    result.edit<Rates>().per_second = typical(by_round(ours));
+    result.edit<Rates>().per_second = typical(ours);
     return result;
-}
-
-void keep_only(const std::set<std::string>& types, std::vector<Case>& cases) {
-    std::string model;
-    std::erase_if(cases, [&](const Case& planned) {
-        const CaseId& id = planned.task.id;
-        const bool of_model = !id.part().empty();
-        const std::string subject = id.subject() + id.setting();
-        model = model.empty() && of_model ? subject : model;
-        return !types.contains(lower(planned.type)) ||
-               (of_model ? subject != model : id.name() != "quantize");
-    });
 }
 
 }  // namespace
 
 void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin,
-                   const std::set<std::string>& only) {
+                   const std::vector<std::string>& filters) {
     if (after.build().target().emulated()) {
         after.run().warnings.emplace_back("nothing was timed, as the CPU is emulated");
         return;
     }
     Side ours(after);
-    if (!only.empty()) {
-        keep_only(only, ours.cases);
-    }
+    std::erase_if(ours.cases, [&](const Case& c) {
+        return !matches_any(filters, c.task.id) || after.run().results.contains(c.task.id);
+    });
     const auto theirs = before != nullptr ? std::make_unique<Side>(*before) : nullptr;
     const auto count = static_cast<double>(ours.cases.size());
-    // A report has 95% intervals. A gate shares its false alarm rate among all the cases that the
+    // A gate shares its false alarm rate among all the cases that the
     // suite could have, so that a selection changes no verdict.
     const double most_cases = 3.0 * static_cast<double>(after.build().capabilities().types.size()) +
                               4 * std::stod(after.run().provenance.at("scored_in_suite"));
-    const double alpha = margin ? kFalseAlarmRate / most_cases : 0.025;
+    const double alpha = margin ? kFalseAlarmRate / most_cases : kTimingAlpha;
     Progress progress("timing", ours.cases.size());
     for (size_t i = 0; const Case& planned : ours.cases) {
-        progress.update(i, (count - static_cast<double>(i)) * (theirs ? 2.4 : 0.6),
-                        planned.task.id);
+        progress.update(i, (count - static_cast<double>(i)) * (theirs ? 3 : 0.3), planned.task.id);
         Result& result = after.run().results[planned.task.id] =
             time_case(planned, theirs.get(), ours, alpha);
         if (margin && result.status == Status::ok) {

@@ -6,9 +6,8 @@ namespace quantgate {
 
 /// Adds the speed cases to `after`'s run, once everything else has been measured. With `before`,
 /// the two builds take turns and each case gets a ratio. A `margin`, as a fraction, makes them
-/// gate.
-/// With `only`, it times just those lower-case types' quantizers, and presets of one model.
+/// gate. No filters select them all.
 void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin,
-                   const std::set<std::string>& only = {});
+                   const std::vector<std::string>& filters);
 
 }  // namespace quantgate

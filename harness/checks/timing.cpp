@@ -14,6 +14,7 @@ constexpr int64_t kColumns = 4096;
 constexpr int64_t kMatrixRows = 512;
 constexpr int64_t kQuantizedRows = 4;
 constexpr int kGenerated = 16;
+constexpr std::array kModelWorks = {"prompt", "generation", "device-prompt", "device-generation"};
 
 struct LastTiming : benchmark::BenchmarkReporter {
     bool ReportContext(const Context& /*context*/) override { return true; }
@@ -33,7 +34,7 @@ double rate_of(int64_t units, const std::function<double(int64_t repeats)>& seco
                                      }
                                  })
         ->UseManualTime()
-        ->MinTime(0.04);
+        ->MinTime(0.005);
     LastTiming timing;
     benchmark::RunSpecifiedBenchmarks(&timing, "work");
     return static_cast<double>(units) * timing.per_second;
@@ -55,7 +56,7 @@ double time_product(const TimeTypeJob& job, const QuantizerCall& sample, Workspa
     const std::vector<float> activations = bell_values(job.tokens * kColumns);
     Graph graph{.operands = {{job.type.id, {kColumns, kMatrixRows, 1, 1}, weights},
                              {kF32, {kColumns, job.tokens, 1, 1}, as_chars(activations)}},
-                .threads = space.threads};
+                .threads = space.target.on_cpu() ? 1 : space.threads};
     // Repacked if the device can, as llama.cpp would have it.
     for (const bool repack : {true, false}) {
         graph.repack = repack;
@@ -71,7 +72,7 @@ double time_product(const TimeTypeJob& job, const QuantizerCall& sample, Workspa
 
 void add_model(const Case& scored, const ScoreJob& job, bool on_cpu, std::vector<Case>& cases) {
     const CaseId& id = scored.task.id;
-    for (const std::string work : {"prompt", "generation", "device-prompt", "device-generation"}) {
+    for (const std::string work : kModelWorks) {
         const bool on_device = work.starts_with("device");
         TimeModelJob timing{job.file, job.text, job.settings, work.ends_with("generation")};
         timing.settings.cpu_only = !on_device && !on_cpu;
@@ -108,6 +109,19 @@ double perform(const TimeModelJob& job, Workspace& space) {
     return rate_of(std::ssize(tokens), [&](int64_t repeats) {
         return space.worker.call(protocol::TimeDecode{tokens, step, repeats});
     });
+}
+
+std::vector<CaseId> timings_of(const CaseId& id, const std::string& type) {
+    std::vector<CaseId> ids;
+    if (id.family() == Family::quantizers) {
+        ids = {CaseId(Family::speed, type, "quantize")};
+    } else if (id.family() == Family::kernels) {
+        ids = {CaseId(Family::speed, type, "matvec"), CaseId(Family::speed, type, "matmul")};
+    } else if (id.family() == Family::models && id.part().empty() && !id.is_variation()) {
+        std::ranges::transform(kModelWorks, std::back_inserter(ids),
+                               [&](const char* work) { return id.timed(work); });
+    }
+    return ids;
 }
 
 std::vector<Case> plan_speed(const std::vector<Case>& measured, const Run& run,

@@ -26,6 +26,9 @@ struct TimeModelJob {
 double perform(const TimeTypeJob& job, Workspace& space);
 double perform(const TimeModelJob& job, Workspace& space);
 
+/// The ids of the timings that may go with a case.
+std::vector<CaseId> timings_of(const CaseId& id, const std::string& type);
+
 /// What to time for the types and presets of these cases.
 std::vector<Case> plan_speed(const std::vector<Case>& measured, const Run& run,
                              const std::vector<Type>& types, bool on_cpu);

@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "harness/binaries/cpus.h"
+#include "harness/cli/help.h"
 #include "harness/config/suite.h"
 
 namespace quantgate {
@@ -245,8 +246,7 @@ void add_cpus(CLI::App& command, SourceOptions& source) {
                     "Also build and test for these CPUs (default: auto, by the change)")
         ->delimiter(',')
         ->allow_extra_args(false)
-        ->transform(CLI::IsMember(names, CLI::ignore_case)
-                        .description(fmt::to_string(fmt::join(names, "|"))));
+        ->transform(one_of(names));
 }
 
 void add_scoring(CLI::App& command, Request& request) {
@@ -276,8 +276,7 @@ void add_scoring(CLI::App& command, Request& request) {
     command
         .add_option("--reference-logits", options.reference.source,
                     "From quantgate's own forward pass, or the build's unquantized run")
-        ->transform(CLI::IsMember({"independent", "build"}, CLI::ignore_case)
-                        .description("independent|build"));
+        ->transform(one_of({"independent", "build"}));
     command
         .add_option("--timeout", options.worker.timeout,
                     "Seconds after which one step counts as a hang")
@@ -299,9 +298,7 @@ void add_selection(CLI::App& command, Request& request) {
     MeasureOptions& options = request.options;
     command
         .add_option("--suite", options.suite,
-                    "quick (default), models, quantizers, kernels, files, architectures, graphs, "
-                    "sessions, vocabularies, search, "
-                    "fine, nightly, or a file")
+                    "quick (default), another of 'quantgate list suites', or a file")
         ->type_name("NAME|FILE");
     add_path(command, "-m,--model", options.models.model, "GGUF",
              "An F32, F16 or BF16 model, in place of the suite's");
@@ -319,9 +316,7 @@ void add_selection(CLI::App& command, Request& request) {
 
 void add_output(CLI::App& command, Request& request) {
     command.add_option("--format", request.report.format, "The report on standard output")
-        ->transform(
-            CLI::IsMember({"text", "md", "json", "csv", "junit", "html", "svg"}, CLI::ignore_case)
-                .description("text|md|json|csv|junit|html|svg"));
+        ->transform(one_of({"text", "md", "json", "csv", "junit", "html", "svg", "benchmark"}));
     CLI::Option* scoreboard = command.add_flag("--scoreboard", request.report.scoreboard,
                                                "In text and md: presets as columns, old and new");
     command
@@ -329,7 +324,8 @@ void add_output(CLI::App& command, Request& request) {
                     "In text and md: this preset against F16 and its neighbours in size")
         ->type_name("PRESET")
         ->excludes(scoreboard);
-    command.add_flag("--verbose", request.report.verbose, "In text: every table and every finding");
+    command.add_flag("--verbose", request.report.verbose,
+                     "In text: the counts, the tables and every case that moved");
     command.add_flag("--strict", request.criteria.strict,
                      "Also fail on 'changed' and 'improved': no functional change");
     command

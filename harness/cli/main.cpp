@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "harness/cli/flags.h"
+#include "harness/cli/help.h"
 #include "harness/cli/pasted.h"
 #include "harness/report/report.h"
 #include "harness/worker/timesheet.h"
@@ -13,6 +14,7 @@
 #include "harness/workflow/commands.h"
 #include "harness/workflow/inspection.h"
 #include "harness/workflow/privacy.h"
+#include "harness/workflow/steps.h"
 #include "harness/workflow/stored.h"
 
 namespace quantgate {
@@ -45,19 +47,22 @@ void complain(const std::string& message) {
     }
 }
 
-std::string render(const Diff& diff, const ReportOptions& report) {
-    const std::map<std::string, std::string (*)(const Diff&)> whole = {{"json", json_report},
-                                                                       {"csv", csv_report},
-                                                                       {"junit", junit_report},
-                                                                       {"html", html_report},
-                                                                       {"svg", svg_report}};
+std::string render(const Diff& diff, const Request& request) {
+    const ReportOptions& report = request.report;
+    const std::map<std::string, std::string (*)(const Diff&)> whole = {
+        {"json", json_report},   {"benchmark", benchmark_report}, {"csv", csv_report},
+        {"junit", junit_report}, {"html", html_report},           {"svg", svg_report}};
     if (whole.contains(report.format)) {
         return whole.at(report.format)(diff);
     }
     const View view{report.scoreboard         ? scoreboards_of(diff)
                     : report.new_type.empty() ? tables_of(diff)
                                               : new_type_tables(diff, report.new_type),
-                    !report.scoreboard && report.new_type.empty(), wants_colour(), report.verbose};
+                    !report.scoreboard && report.new_type.empty(),
+                    wants_colour(),
+                    report.verbose,
+                    request.criteria.strict,
+                    asks_for_speed(request.options)};
     return report.format == "md" ? markdown_report(diff, view) : text_report(diff, view);
 }
 
@@ -72,6 +77,7 @@ class Program {
         add_storage_commands();
         add_history();
         add_inspections();
+        arrange_help(app_);
     }
 
     int run(std::vector<std::string> arguments) {
@@ -82,7 +88,7 @@ class Program {
             return app_.exit(help);
         } catch (const CLI::ParseError& error) {
             request_.criteria.bisect = false;  // a mistyped command must not skip every commit
-            throw Error("{}; see 'quantgate --help'", error.what());
+            throw Error("{}", parse_failure(app_, error));
         }
         if (app_.get_subcommands().empty()) {
             std::fputs(app_.help().c_str(), stderr);
@@ -102,11 +108,12 @@ class Program {
     CLI::App& judging(const char* name, const char* help, Evidence (*body)(const Request&)) {
         CLI::App& command = *app_.add_subcommand(name, help)->callback([this, body] {
             take_tasks_from_corpus(request_.options.models);
+            request_.options.speed |= request_.report.format == "benchmark";
             const Diff diff = decide(redactor_for(request_)(body(request_)));
             if (diff.decision() != Decision::no_verdict) {
-                print(render(diff, request_.report), diff.passed() ? kPass : kFail);
+                print(render(diff, request_), diff.passed() ? kPass : kFail);
             } else if (diff.grounds != Grounds::none || diff.source_change) {
-                print(render(diff, request_.report),
+                print(render(diff, request_),
                       request_.criteria.bisect ? kBisectSkip : kCannotJudge);
                 complain(diff.inconclusive());
             } else {
@@ -126,9 +133,7 @@ class Program {
 
     void add_choice(CLI::App& command, const char* name, const std::vector<std::string>& words,
                     const char* help) {
-        command.add_option(name, request_.word, help)
-            ->transform(CLI::IsMember(words, CLI::ignore_case)
-                            .description(fmt::to_string(fmt::join(words, "|"))));
+        command.add_option(name, request_.word, help)->transform(one_of(words));
     }
 
     void add_measuring_commands() {
@@ -144,7 +149,8 @@ class Program {
                  "With it (default: the working tree)");
         add_source(compare, request_.source);
         add_cpus(compare, request_.source);
-        add_path(compare, "--headers", request_.build.headers, "DIR", "The same for --after");
+        add_path(compare, "--headers", request_.build.headers, "DIR",
+                 "A checkout with the headers that --after lacks");
         add_selection(compare, request_);
 
         CLI::App& bisect = judging("bisect", "Find the first bad commit", bisect_command);
@@ -258,8 +264,7 @@ class Program {
             "history", "Follow a folder of runs, and name where a figure moved");
         add_path(command, "folder", request_.run, "DIR", "Holds a folder for each run")->required();
         command.add_option("--format", request_.report.format, "The report on standard output")
-            ->transform(CLI::IsMember({"text", "md", "json", "html"}, CLI::ignore_case)
-                            .description("text|md|json|html"));
+            ->transform(one_of({"text", "md", "json", "html"}));
         command.callback([this] {
             const History history = read_history(request_.run);
             const std::string& format = request_.report.format;

@@ -41,7 +41,26 @@ Selection select(const SelectionOptions& options, const std::vector<std::string>
     for (const std::string& word : options.types) {
         std::ranges::copy(expand_type(word, names), std::back_inserter(selection.types));
     }
+    // A timing brings along a case that shows its work to be right.
+    for (const std::string& filter : speed_filters(options)) {
+        std::vector<std::string> parts = split(filter, '/');
+        parts.resize(3, "*");
+        const auto bring = [&](bool wanted, const std::string& glob) {
+            selection.filters.insert(selection.filters.end(), wanted ? 1 : 0, glob);
+        };
+        bring(matches_glob(parts[2], "quantize"), "quantizers/" + parts[1] + "/bulk/*");
+        bring(matches_glob(parts[2], "matvec") || matches_glob(parts[2], "matmul"),
+              "kernels/" + parts[1] + "/matmul/exact");
+        bring(true, "models/" + parts[1] + "/" + parts[2]);
+    }
     return selection;
+}
+
+std::vector<std::string> speed_filters(const SelectionOptions& options) {
+    std::vector<std::string> filters = options.filters;
+    std::erase_if(filters,
+                  [](const std::string& glob) { return !lower(glob).starts_with("speed/"); });
+    return filters;
 }
 
 void select_mixes(const std::vector<Mix>& mixes, Selection& selection) {

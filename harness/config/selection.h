@@ -17,4 +17,7 @@ void select_mixes(const std::vector<Mix>& mixes, Selection& selection);
 void require_each_selects(const SelectionOptions& options, const std::vector<std::string>& names,
                           const Fields& cases);
 
+/// Those of the filters that name timings.
+std::vector<std::string> speed_filters(const SelectionOptions& options);
+
 }  // namespace quantgate

@@ -65,6 +65,7 @@ class Judge {
 
     /// Once the models are pooled.
     void finish(JudgedCase& judged) const {
+        judge_roundings(judged, alpha_ / 4);
         Judgement& judgement = judged;
         const Result& result = judged.result;
         const std::optional<Result>& old = judged.before;

@@ -44,13 +44,17 @@ Metrics columns_of(const Changes& changes) {
     }
     for (const auto& [name, change] : {std::pair{"same_top_change", changes.same_top},
                                        {"nll_change", changes.own_nll},
-                                       {"kld_pooled", changes.pooled}}) {
+                                       {"kld_pooled", changes.pooled},
+                                       {"kld_averaged", changes.averaged}}) {
         columns.merge(change ? interval_columns(name, *change) : Metrics());
     }
     const std::optional<PooledChange>& pooled = changes.pooled;
     if (pooled) {
         columns.insert(
             {{"kld_pooled_models", pooled->models}, {"kld_pooled_text_share", pooled->text_share}});
+    }
+    if (changes.averaged) {
+        columns["kld_averaged_roundings"] = static_cast<double>(changes.averaged->roundings);
     }
     if (const std::optional<Flips>& flips = changes.flips) {
         columns.insert(

@@ -26,6 +26,12 @@ struct PooledChange : Change {
     Figure tensor_error;
 };
 
+/// A change in mean KLD over many roundings of one model, as a fraction of it. Its interval is that
+/// of a report, and not the wider one of a gate.
+struct AveragedChange : Change {
+    size_t roundings = 0;
+};
+
 struct Changes {
     size_t chunks = 0;  ///< That were paired.
     std::optional<LossChange> loss;
@@ -38,6 +44,7 @@ struct Changes {
     Figure accuracy;
     std::optional<Flips> flips;
     std::optional<PooledChange> pooled;
+    std::optional<AveragedChange> averaged;
 
     [[nodiscard]] bool of_kld() const { return loss && loss->kld_before; }
     [[nodiscard]] double kld_in_margins() const {

@@ -35,14 +35,17 @@ void add_commands(const Run& run, const DiffOptions& options, JudgedCase& judged
     const std::string id = shell_word(result.id.str());
     const std::string siblings = siblings_of(judged, run);
     judged.replay = fmt::format("quantgate {}{}{}", options.command, options.flags,
-                                !siblings.empty()            ? siblings
-                                : result.kind == Kind::speed ? " --types " + shell_word(result.type)
-                                                             : " --filter " + id);
+                                siblings.empty() ? " --filter " + id : siblings);
     if (result.kind == Kind::search && result.control.trial) {
         judged.replay += fmt::format(" --seed {}", *result.control.trial);
     }
-    if (options.explains && result.kind == Kind::score && judged.outcome == Outcome::regressed) {
-        judged.explain = fmt::format("quantgate explain {}{}{}", id, options.flags, siblings);
+    if (options.explains && result.kind == Kind::score && judged.outcome <= Outcome::changed &&
+        judged.outcome != Outcome::missing && judged.outcome != Outcome::fault) {
+        const bool stands_alone =
+            judged.change.averaged ||
+            std::abs(judged.change.tensor_error.value_or(0)) > result.margin(Margin::tensor_error);
+        judged.explain = fmt::format("quantgate explain {}{}{}", id, options.flags,
+                                     stands_alone ? "" : siblings);
     }
 }
 

@@ -19,6 +19,8 @@ Judgement judge_quantizer(const Result& before, const Result& after);
 
 /// A mix is a decision, with no noise in it, so any other fails until it is accepted.
 Judgement judge_file(const Result& before, const Result& after);
+/// "ffn_down from q6_K to q4_K" for each such change between two files, in whichever layers.
+std::vector<std::string> retyped_tensors(const Result& before, const Result& after);
 
 /// The same seeded model must give the same logits, but for rounding.
 Judgement judge_graph(const Result& before, const Result& after);

@@ -107,8 +107,15 @@ Judgement judge_speed(const Result& result) {
     if (!rates.ratio || !rates.ratio_low || !rates.ratio_high) {
         return {Outcome::fresh, ""};
     }
-    const bool slower = *rates.ratio_high < 1 && *rates.ratio < 1 - result.margin(Margin::speed);
-    return {slower ? Outcome::regressed : Outcome::changed,
+    // Two builds of the same kernel may differ by this much, as their code lies elsewhere.
+    constexpr double kPlacement = 0.015;
+    const bool shown = (*rates.ratio_high < 1 || *rates.ratio_low > 1) &&
+                       std::abs(std::log(*rates.ratio)) > kPlacement;
+    const bool gated = *rates.ratio_high < 1 && *rates.ratio < 1 - result.margin(Margin::speed);
+    return {gated              ? Outcome::regressed
+            : !shown           ? Outcome::identical
+            : *rates.ratio > 1 ? Outcome::improved
+                               : Outcome::changed,
             fmt::format("{:.3f} times as fast ({:.3f} to {:.3f})", *rates.ratio, *rates.ratio_low,
                         *rates.ratio_high)};
 }

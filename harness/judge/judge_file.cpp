@@ -13,7 +13,7 @@ using LayersByType = TypeMix::mapped_type;
 
 /// "ffn_down in layers 0-5, q6_K to q4_K" for each pair of types that a tensor went between.
 void add_moves(const std::string& name, const LayersByType& before, const LayersByType& after,
-               std::vector<std::string>& moves) {
+               bool with_layers, std::vector<std::string>& moves) {
     for (const auto& [from, old_layers] : before) {
         for (const auto& [to, new_layers] : after) {
             std::set<int> both = old_layers.empty() ? new_layers : old_layers;
@@ -24,7 +24,7 @@ void add_moves(const std::string& name, const LayersByType& before, const Layers
                 continue;
             }
             const std::string where =
-                both.empty()
+                both.empty() || !with_layers
                     ? ""
                     : fmt::format(" in layer{} {}", both.size() > 1 ? "s" : "", layer_ranges(both));
             moves.push_back(fmt::format("{}{}, {} to {}", name, where, from, to));
@@ -32,7 +32,8 @@ void add_moves(const std::string& name, const LayersByType& before, const Layers
     }
 }
 
-std::vector<std::string> moves_between(const TypeMix& before, const TypeMix& after) {
+std::vector<std::string> moves_between(const TypeMix& before, const TypeMix& after,
+                                       bool with_layers) {
     const auto in_short = [](const TypeMix& mix) {
         return mix.contains("") ? mix.at("").begin()->first : "a file";
     };
@@ -46,12 +47,23 @@ std::vector<std::string> moves_between(const TypeMix& before, const TypeMix& aft
         // F32 vectors are not listed.
         const LayersByType unlisted{{"f32", {}}};
         add_moves(name, before.contains(name) ? before.at(name) : unlisted,
-                  after.contains(name) ? after.at(name) : unlisted, moves);
+                  after.contains(name) ? after.at(name) : unlisted, with_layers, moves);
     }
     return moves;
 }
 
 }  // namespace
+
+std::vector<std::string> retyped_tensors(const Result& before, const Result& after) {
+    std::set<std::string> moves;
+    for (const MixWay& way : kMixWays) {
+        for (const std::string& move :
+             moves_between(before.mix.of(way), after.mix.of(way), false)) {
+            moves.insert(replace_all(move, ",", " from"));
+        }
+    }
+    return {moves.begin(), moves.end()};
+}
 
 Judgement judge_file(const Result& before, const Result& after) {
     const auto same = [&](const char* hash) {
@@ -67,7 +79,7 @@ Judgement judge_file(const Result& before, const Result& after) {
                             : fmt::format("{} of {}:", after.type, after.id.subject())};
     std::set<std::string> told;
     for (const MixWay& way : kMixWays) {
-        std::vector<std::string> moves = moves_between(before.mix.of(way), after.mix.of(way));
+        std::vector<std::string> moves = moves_between(before.mix.of(way), after.mix.of(way), true);
         const bool first = told.empty();
         std::erase_if(moves, [&](const std::string& move) { return !told.insert(move).second; });
         if (moves.empty() || (way.overridden && !first)) {

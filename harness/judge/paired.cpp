@@ -47,6 +47,25 @@ Change paired_growth(std::span<const double> before, std::span<const double> aft
     return paired(before, after, mean(before) > 0 ? mean(after) / mean(before) : 1, alpha);
 }
 
+Change trimmed_mean(std::vector<double> values, double alpha) {
+    std::ranges::sort(values);
+    const size_t cut = values.size() / 5;
+    const std::span<const double> middle = std::span(values).subspan(cut, values.size() - 2 * cut);
+    const double estimate = mean(middle);
+    for (double& value : values) {
+        value = std::clamp(value, middle.front(), middle.back());
+    }
+    const double centre = mean(values);
+    double squares = 0;
+    for (const double value : values) {
+        squares += std::pow(value - centre, 2);
+    }
+    const auto kept = static_cast<double>(middle.size());
+    const double error = std::sqrt(squares / kept / (kept - 1));
+    const double reach = error * quantile(complement(boost::math::students_t(kept - 1), alpha));
+    return {estimate, error, estimate - reach, estimate + reach};
+}
+
 Change within(Change change, double least, double most) {
     change.low = std::min(std::max(change.low, least), change.estimate);
     change.high = std::max(std::min(change.high, most), change.estimate);

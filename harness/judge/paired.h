@@ -26,6 +26,9 @@ Change paired_difference(std::span<const double> before, std::span<const double>
 /// error is that of the ratio of the sums, so a uniform rise is certain however unequal the chunks.
 Change paired_growth(std::span<const double> before, std::span<const double> after, double alpha);
 
+/// The mean of the middle three fifths, with Yuen's error, for values of which a few are far off.
+Change trimmed_mean(std::vector<double> values, double alpha);
+
 /// With its interval kept to the changes that are possible.
 Change within(Change change, double least, double most);
 

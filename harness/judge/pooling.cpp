@@ -114,6 +114,35 @@ void judge_together(const Group& group) {
 
 }  // namespace
 
+void judge_roundings(JudgedCase& judged, double alpha) {
+    constexpr double kReportAlpha = 0.0125;
+    const size_t count = !judged.before ? 0
+                                        : std::min(judged.before->control.roundings.size(),
+                                                   judged.result.control.roundings.size());
+    if (count < 2 || !judged.change.pooled ||
+        judged.before->control.chunk_budget != judged.result.control.chunk_budget) {
+        return;
+    }
+    const auto before = std::span(judged.before->control.roundings).first(count);
+    const auto after = std::span(judged.result.control.roundings).first(count);
+    const Change nats = paired_growth(before, after, kReportAlpha);
+    const double level = mean(before);
+    const Change change{nats.estimate / level, nats.error / level, nats.low / level,
+                        nats.high / level, nats.detectable / level};
+    judged.change.averaged = {change, after.size()};
+    judged.detail +=
+        fmt::format("; over {} roundings, mean KLD {} ({} to {})", after.size(),
+                    percent(change.estimate), percent(change.low), percent(change.high));
+    const double margin = judged.result.margin(Margin::kld);
+    if (paired_growth(before, after, alpha).low > 0 && change.estimate > margin) {
+        judged.outcome = Outcome::regressed;
+    } else if (judged.outcome != Outcome::regressed) {
+        judged.outcome = change.high < 0 ? Outcome::improved : Outcome::changed;
+    }
+    judged.undecided &= judged.outcome == Outcome::changed && change.high > margin;
+    judged.worst_loss = change.estimate + reach_of(change.error, static_cast<double>(after.size()));
+}
+
 void pool_models(std::vector<JudgedCase>& cases) {
     std::map<std::string, Group> groups;
     std::set<std::pair<std::string, std::string>> counted;

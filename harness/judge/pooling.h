@@ -8,4 +8,8 @@ namespace quantgate {
 
 void pool_models(std::vector<JudgedCase>& cases);
 
+/// Judges a case by its further roundings, if both sides have them. `alpha` is its share of the
+/// false alarm rate.
+void judge_roundings(JudgedCase& judged, double alpha);
+
 }  // namespace quantgate

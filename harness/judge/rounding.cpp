@@ -12,6 +12,22 @@ constexpr double kCaution = 1.5;
 
 }  // namespace
 
+Rewriting rewriting(const Result& before, const Result& after) {
+    Rewriting found;
+    std::map<std::string, int> counts;
+    for (const auto& [name, now] : after.tensors) {
+        if (const auto old = before.tensors.find(name);
+            old != before.tensors.end() && old->second != now) {
+            found.retyped |= old->second.type != now.type;
+            found.share += 1.0 / static_cast<double>(after.tensors.size());
+            if (old->second.type == now.type && ++counts[now.type] > counts[found.type]) {
+                found.type = now.type;
+            }
+        }
+    }
+    return found;
+}
+
 std::optional<Requantization> requantization(const Result& before, const Result& after) {
     if (before.tensors == after.tensors || before.tensors.empty() || after.tensors.empty()) {
         return std::nullopt;

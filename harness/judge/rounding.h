@@ -14,6 +14,15 @@ struct Requantization {
     std::optional<double> error;
 };
 
+/// Which tensors of a file have other bytes.
+struct Rewriting {
+    bool retyped = false;  ///< Some have another type.
+    std::string type;      ///< That of most of the others; empty if there are none.
+    double share = 0;      ///< Of all the file's tensors, those that changed.
+};
+
+Rewriting rewriting(const Result& before, const Result& after);
+
 /// Nothing if the two have the same tensors.
 std::optional<Requantization> requantization(const Result& before, const Result& after);
 

@@ -10,31 +10,30 @@
 namespace quantgate {
 namespace {
 
-/// Each takes about five seconds.
-constexpr size_t kMostTimed = 8;
+/// Each takes a few seconds.
+constexpr size_t kMostTypesTimed = 3;
+constexpr size_t kMostPresetsTimed = 4;
 
 bool moved(const JudgedCase& judged) {
     return judged.outcome <= Outcome::changed && judged.result.kind != Kind::speed;
 }
 
-void add_new_presets(const Evidence& evidence, std::set<std::string>& types) {
-    std::vector<const JudgedCase*> cases;
-    for (const JudgedCase& judged : evidence.cases) {
-        if (judged.result.scores().bits_per_weight && !judged.result.id.is_variation() &&
-            (cases.empty() || judged.result.id.scope() == cases.front()->result.id.scope())) {
-            cases.push_back(&judged);
+/// The presets of the model that has the most of them, smallest first.
+std::vector<const JudgedCase*> presets_by_size(const Evidence& evidence) {
+    std::vector<const JudgedCase*> most;
+    for (const auto& [scope, protocol] : evidence.protocols) {
+        std::vector<const JudgedCase*> own;
+        for (const JudgedCase& judged : evidence.cases_of(scope)) {
+            if (judged.result.kind == Kind::score && judged.result.status == Status::ok &&
+                !judged.result.id.is_variation()) {
+                own.push_back(&judged);
+            }
         }
+        most = own.size() > most.size() ? own : most;
     }
     std::ranges::stable_sort(
-        cases, {}, [](const JudgedCase* c) { return *c->result.scores().bits_per_weight; });
-    for (int i = 0; i < std::ssize(cases); ++i) {
-        for (int near = std::max(i - kNeighbours, 0);
-             cases[i]->outcome == Outcome::fresh && near <= i + kNeighbours &&
-             near < std::ssize(cases);
-             ++near) {
-            types.insert(lower(cases[near]->result.type));
-        }
-    }
+        most, {}, [](const JudgedCase* c) { return c->result.scores().bits_per_weight; });
+    return most;
 }
 
 }  // namespace
@@ -78,37 +77,54 @@ std::vector<Unchecked> gaps_in_change(const Evidence& evidence) {
     return gaps;
 }
 
-std::set<std::string> types_to_time(const Evidence& evidence, const SourceChange& change) {
-    std::vector<const JudgedCase*> cases;
-    for (const JudgedCase& judged : evidence.cases) {
-        cases.push_back(&judged);
-    }
-    std::ranges::stable_sort(cases, std::greater(), [](const JudgedCase* c) {
-        return std::abs(c->change.kld_in_margins());
-    });
-    std::set<std::string> types;
-    const auto add = [&](const auto& wanted) {
-        for (const JudgedCase* judged : cases) {
-            if (types.size() < kMostTimed && judged->result.status == Status::ok &&
-                judged->result.kind != Kind::file && wanted(*judged)) {
-                types.insert(lower(judged->result.type));
-            }
+std::vector<std::string> timings_for(const Evidence& evidence, const SourceChange& change,
+                                     bool with_models) {
+    std::set<std::string> works;
+    for (const ChangedFile& file : change.files) {
+        if (file.executed.empty() && file.not_traced.empty()) {
+            continue;
         }
-    };
-    const auto of_types = [](const std::vector<std::string>& names) {
-        return [&names](const JudgedCase& c) {
-            return std::ranges::any_of(names, [&](const std::string& name) {
-                return lower(c.result.type).starts_with(lower(name));
-            });
-        };
-    };
-    add(of_types(change.types));
-    add(moved);
-    if (const std::vector<std::string> usual{"Q4_0", "Q4_K_M", "Q8_0"}; types.empty()) {
-        add(of_types(usual));
+        if (file.path.ends_with("ggml-quants.c") || file.path.ends_with("iqk_quantize.cpp")) {
+            works.insert("quantize");
+        } else if (file.path.starts_with("ggml/")) {
+            works.insert({"matvec", "matmul"});
+        }
     }
-    add_new_presets(evidence, types);
-    return types;
+    std::vector<std::string> types = change.types;
+    for (const JudgedCase& judged : evidence.cases) {
+        const Result& result = judged.result;
+        if ((result.kind == Kind::quantizer ||
+             (result.kind == Kind::kernel && result.id.name().ends_with("matmul"))) &&
+            moved(judged) && change.types.empty() && std::ranges::count(types, result.type) == 0) {
+            types.push_back(result.type);
+        }
+    }
+    types.resize(std::min(types.size(), kMostTypesTimed));
+    std::vector<std::string> filters;
+    for (const std::string& type : types) {
+        for (const std::string& work : works) {
+            filters.push_back(CaseId(Family::speed, type, work));
+        }
+    }
+    const std::vector<const JudgedCase*> presets = presets_by_size(evidence);
+    const auto any_new = [](std::span<const JudgedCase* const> cases) {
+        return std::ranges::count(cases, Outcome::fresh, &JudgedCase::outcome) > 0;
+    };
+    for (size_t i = 0, named = 0; i < presets.size(); ++i) {
+        const Result& result = presets[i]->result;
+        const size_t first = i - std::min<size_t>(i, kNeighbours);
+        const auto near = std::span(presets).subspan(
+            first, std::min(i + kNeighbours + 1, presets.size()) - first);
+        const bool of_a_type = std::ranges::any_of(types, [&](const std::string& type) {
+            return lower(result.type).starts_with(lower(type));
+        });
+        if (any_new(near) || (result.type == "F16" && any_new(presets)) ||
+            (with_models && (of_a_type || (types.empty() && moved(*presets[i]))) &&
+             ++named <= kMostPresetsTimed)) {
+            filters.push_back(result.id.timed("*"));
+        }
+    }
+    return filters;
 }
 
 }  // namespace quantgate

@@ -13,8 +13,9 @@ std::string line_ranges(const Lines& lines);
 /// The changed lines that did not run, and a blocking gap for each file of which nothing did.
 std::vector<Unchecked> gaps_in_change(const Evidence& evidence);
 
-/// The types and presets whose speed a reviewer would ask for: those whose results moved, those
-/// that the change names, and a new preset's neighbours in size.
-std::set<std::string> types_to_time(const Evidence& evidence, const SourceChange& change);
+/// Filters for the timings that a reviewer would ask for: the kernels or quantizers that the change
+/// names or moves, and a new preset's neighbours in size. `with_models` adds those types' presets.
+std::vector<std::string> timings_for(const Evidence& evidence, const SourceChange& change,
+                                     bool with_models);
 
 }  // namespace quantgate

@@ -104,6 +104,7 @@ struct Control {
     std::optional<int64_t> chunk_budget;  ///< The most chunks that an undecided case may take.
     std::optional<int64_t> trial;         ///< The call or the seed that gave a fault.
     bool lossy = false;                   ///< The reference was a .kld file.
+    std::vector<double> roundings;        ///< Mean KLD with each further rounding.
     PythonTrace python;                   ///< Not stored.
 };
 

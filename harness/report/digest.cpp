@@ -28,12 +28,12 @@ std::string build_name(const Fields& provenance) {
                              commit.ends_with("-dirty") ? " with edits" : "");
 }
 
-std::vector<Finding> findings(const Diff& diff) {
+std::vector<CaseGroup> case_groups(const Diff& diff) {
     std::map<std::string, std::set<std::string>> types_by_detail;
     for (const JudgedCase& judged : diff.cases) {
         types_by_detail[judged.detail].insert(judged.result.type);
     }
-    std::map<std::tuple<Outcome, std::string, std::string, std::string>, Finding> groups;
+    std::map<std::tuple<Outcome, std::string, std::string, std::string>, CaseGroup> groups;
     for (const JudgedCase& judged : diff.cases) {
         const Result& result = judged.result;
         const bool harmless =
@@ -54,21 +54,102 @@ std::vector<Finding> findings(const Diff& diff) {
             (judged.result.id.cpu().empty() ? "" : "@" + judged.result.id.cpu());
         const std::string why =
             judged.outcome == Outcome::skipped || whole_model ? judged.detail : result.cause;
-        Finding& finding = groups
-                               .try_emplace({judged.outcome, group, why,
-                                             scored(judged) && !whole_model ? result.id.str() : ""},
-                                            Finding{&judged})
-                               .first->second;
-        finding.title = ++finding.count == 1 ? result.id.str()
-                                             : fmt::format("{}, {} cases", group, finding.count);
+        CaseGroup& own = groups
+                             .try_emplace({judged.outcome, group, why,
+                                           scored(judged) && !whole_model ? result.id.str() : ""},
+                                          CaseGroup{&judged})
+                             .first->second;
+        own.title =
+            ++own.count == 1 ? result.id.str() : fmt::format("{}, {} cases", group, own.count);
         if (judged.has_reproducer) {
-            finding.example = &judged;
+            own.example = &judged;
         }
     }
-    std::vector<Finding> list;
+    std::vector<CaseGroup> list;
     std::ranges::transform(groups, std::back_inserter(list),
                            [](const auto& entry) { return entry.second; });
     return list;
+}
+
+std::vector<Advice> advice_for(const Finding& finding) {
+    const JudgedCase& first = *finding.cases.front();
+    std::vector<Advice> advice;
+    if (finding.may_be_meant && finding.fails()) {
+        std::map<Family, std::set<std::string>> names;
+        std::map<Family, std::set<std::string>> subjects;
+        for (const JudgedCase* judged : finding.cases) {
+            if (const CaseId& id = judged->result.id; judged->fails) {
+                const bool of_mix = finding.about == About::size && id.subject() != kOptions;
+                (of_mix ? names : subjects)[id.family()].insert(
+                    of_mix ? "*/" + id.name() + (id.part().empty() ? "" : "/*")
+                           : id.subject() + "/*");
+            }
+        }
+        Cells flags;
+        for (const auto& by_family : {names, subjects}) {
+            for (const auto& [family, globs] : by_family) {
+                for (const std::string& glob :
+                     globs.size() > 3 ? std::set<std::string>{"*"} : globs) {
+                    flags.push_back("--expect " + shell_word(name_of(family) + ("/" + glob)));
+                }
+            }
+        }
+        advice.push_back({"If that is meant, add", fmt::to_string(fmt::join(flags, " "))});
+    }
+    if (finding.about == About::quality && finding.direction != Direction::unresolved &&
+        !first.explain.empty()) {
+        advice.push_back({"", first.explain});
+    } else if (finding.about != About::size && !finding.of_a_new_preset && !first.replay.empty() &&
+               (finding.fails() || finding.direction == Direction::worse)) {
+        advice.push_back({"", first.replay});
+    }
+    return advice;
+}
+
+bool asks_for_tables(const Diff& diff) {
+    const std::string suite = field_of(diff.provenance, "suite");
+    return diff.baseline_provenance.empty() || suite == "eval" || suite == "import" ||
+           !diff.setting.empty();
+}
+
+std::string next_step(const Diff& diff, const std::vector<Finding>& findings) {
+    if (asks_for_tables(diff) || diff.explanation || diff.decision() == Decision::no_verdict) {
+        return "";
+    }
+    if (!diff.passed()) {
+        return !findings.empty() && findings.front().may_be_meant
+                   ? "Undo that, or say with --expect that it is meant."
+                   : "Fix that first. The command below leads to its cause.";
+    }
+    return std::ranges::any_of(findings,
+                               [](const Finding& finding) {
+                                   return finding.direction == Direction::worse ||
+                                          finding.of_a_new_preset;
+                               })
+               ? "Nothing fails, so weigh the gain against the cost."
+               : "There is nothing to fix.";
+}
+
+std::vector<Cells> rows_for(const Diff& diff, const Finding& finding) {
+    if (!finding.of_a_new_preset) {
+        return {};
+    }
+    const auto fullest = std::ranges::max(new_type_tables(diff, finding.subjects.front()), {},
+                                          [](const Table& table) { return table.rows.size(); });
+    const std::set<std::string> minor = {"size, MiB", "PPL", "PPL ratio", "99% KLD"};
+    std::vector<Cells> rows(fullest.rows.size());
+    for (size_t column = 0; column < fullest.rows.front().size(); ++column) {
+        const std::string& heading = fullest.rows.front()[column];
+        for (size_t i = 0; i < rows.size() && !minor.contains(heading); ++i) {
+            const std::string& cell = fullest.rows[i][column];
+            rows[i].push_back(replace_all(cell.substr(0, cell.find(" ±")), "tokens/s", "t/s"));
+        }
+    }
+    return rows;
+}
+
+std::string verdict_word(const Diff& diff) {
+    return std::array{"PASS", "FAIL", "COULD NOT JUDGE"}.at(static_cast<size_t>(diff.decision()));
 }
 
 std::string verdict_line(const Diff& diff) {
@@ -89,9 +170,7 @@ std::string verdict_line(const Diff& diff) {
     const size_t unchecked = gaps_of(diff, Effect::worth_knowing).size();
     const auto expected = std::ranges::count(diff.cases, true, &JudgedCase::expected);
     const std::string bundled = field_of(diff.provenance, "bundled");
-    constexpr std::array kWords = {"PASS", "FAIL", "COULD NOT JUDGE"};
-    return fmt::format("{}: {}{}{}{}{}", kWords.at(static_cast<size_t>(diff.decision())),
-                       fmt::join(parts, ", "),
+    return fmt::format("{}: {}{}{}{}{}", verdict_word(diff), fmt::join(parts, ", "),
                        expected == 0 ? "" : fmt::format("; {} expected", expected),
                        unchecked == 0 ? "" : fmt::format("; {} unchecked", unchecked),
                        undecided == 0 ? "" : fmt::format(", {} of them undecided", undecided),
@@ -101,6 +180,18 @@ std::string verdict_line(const Diff& diff) {
 std::vector<Unchecked> gaps_of(const Diff& diff, Effect effect) {
     std::vector<Unchecked> gaps = diff.unchecked;
     std::erase_if(gaps, [&](const Unchecked& gap) { return gap.effect != effect; });
+    return gaps;
+}
+
+std::vector<Unchecked> notable_gaps(const Diff& diff) {
+    const Cells named = diff.source_change ? diff.source_change->types : Cells();
+    std::vector<Unchecked> gaps = gaps_of(diff, Effect::worth_knowing);
+    std::erase_if(gaps, [&](const Unchecked& gap) {
+        const JudgedCase* judged = diff.find(CaseId(gap.id));
+        return judged != nullptr && judged->outcome == Outcome::known &&
+               !diff.baseline_provenance.empty() &&
+               std::ranges::count(named, judged->result.type) == 0;
+    });
     return gaps;
 }
 
@@ -179,7 +270,7 @@ std::vector<std::string> unchecked_lines(const std::vector<Unchecked>& unchecked
     return lines;
 }
 
-std::string provenance_line(const Diff& diff) {
+std::string provenance_line(const Diff& diff, bool with_signature) {
     const std::string branch = field_of(diff.baseline_provenance, "branch");
     const std::string baseline = diff.baseline_provenance.empty()
                                      ? "no baseline"
@@ -201,8 +292,8 @@ std::string provenance_line(const Diff& diff) {
     for (const OtherCpu& cpu : diff.cpus) {
         machine += fmt::format(", {}{}", cpu.emulated ? "emulated " : "", cpu.name);
     }
-    return fmt::format("{}, {}, on {}; signature {}", build_name(diff.provenance), baseline,
-                       machine, diff.signature);
+    return fmt::format("{}, {}, on {}{}", build_name(diff.provenance), baseline, machine,
+                       with_signature ? "; signature " + diff.signature : "");
 }
 
 std::string protocol_line(const Fields& protocol) {
@@ -225,7 +316,12 @@ std::string protocol_line(const Fields& protocol) {
 std::vector<std::string> explanation_lines(const Explanation& explanation) {
     const auto& [id, cause, summary, loss, divergence, tensors, tokens, kinds, layers] =
         explanation;
-    Cells lines{fmt::format("{}: cause: {}. {}", id, cause, summary)};
+    // With nothing to blame, the answer is what the loss itself comes from.
+    const bool of_format = cause == "none" && loss.contains("format") && loss.at("total") > 0;
+    Cells lines{of_format ? fmt::format("{}: the format causes {:.0f}% of its loss; {}", id,
+                                        100 * std::min(1.0, loss.at("format") / loss.at("total")),
+                                        summary)
+                          : fmt::format("{}: cause: {}. {}", id, cause, summary)};
     if (loss.contains("format")) {
         lines.push_back(
             fmt::format("  mean KLD {:.4g}: the format costs {:.4g}, the kernels add {:.2g}",
@@ -258,10 +354,11 @@ std::vector<std::string> explanation_lines(const Explanation& explanation) {
     return lines;
 }
 
-std::vector<std::string> all_warnings(const Diff& diff) {
+std::vector<std::string> all_warnings(const Diff& diff, bool brief) {
     std::map<std::string, Cells> by_text;
     for (const JudgedCase& judged : diff.cases) {
-        if (!judged.result.warning.empty()) {
+        if (!judged.result.warning.empty() &&
+            !(brief && judged.before && judged.before->warning == judged.result.warning)) {
             by_text[judged.result.warning].push_back(judged.result.id);
         }
     }

@@ -14,7 +14,7 @@
 namespace quantgate {
 namespace {
 
-/// The rate after the change, and how far it moved, with a 95% interval.
+/// The rate after the change, and how far it moved, with its interval.
 std::string speed_cell(const Rates& speed) {
     const auto percent = [](Figure ratio) { return 100 * (ratio.value_or(NAN) - 1); };
     return rate(speed.per_second) +
@@ -159,19 +159,15 @@ Cells bisection_lines(const Diff& diff) {
 
 std::vector<Table> evidence_tables(const Diff& diff) {
     std::vector<Table> tables;
-    std::set<std::string> fresh;
     for (const auto& [scope, protocol] : diff.protocols) {
         add_table(tables, {scope, protocol_line(protocol), preset_rows(diff, scope)});
-        for (const JudgedCase* judged : scored_cases(diff, scope)) {
-            if (judged->outcome == Outcome::fresh && !judged->result.id.is_variation()) {
-                fresh.insert(case_name(*judged));
-            }
-        }
     }
     add_table(tables, {"quantizers", "errors as fractions of the weights' size",
                        quantizer_rows(diff, diff.source_change.value_or(SourceChange()))});
-    for (const std::string& preset : fresh) {
-        tables.push_back(new_type_tables(diff, preset).front());
+    for (const Finding& finding : findings_of(diff)) {
+        if (finding.of_a_new_preset) {
+            tables.push_back(new_type_tables(diff, finding.subjects.front()).front());
+        }
     }
     return tables;
 }

@@ -36,37 +36,83 @@ std::string section(const std::string& heading, const std::string& caption,
                : fmt::format("<h2>{}</h2>\n<p>{}</p>\n{}", xml(heading), xml(caption), content);
 }
 
-std::string html_findings(const Diff& diff) {
-    std::string items;
-    for (const Cells& lines : {diff.obstacles(), bisection_lines(diff), change_lines(diff)}) {
-        for (const std::string& line : lines) {
-            items += "<li>" + xml(line) + "</li>\n";
+std::string items(const std::string& label, const Cells& lines) {
+    std::string text;
+    for (const std::string& line : lines) {
+        text += "<li>" + xml(label + line) + "</li>\n";
+    }
+    return text.empty() ? "" : "<ul>" + text + "</ul>\n";
+}
+
+std::string html_finding(const Diff& diff, const Finding& finding) {
+    std::string text = fmt::format("<h3><span class={}>{}</span> {}</h3>\n<ul>", style_of(finding),
+                                   finding.label(), xml(finding.title() + ": " + finding.text));
+    for (const Fact& fact : finding.facts) {
+        text += fmt::format("<li>{1}<{0}>{2}</{0}> {3}</li>\n", fact.significant ? "b" : "span",
+                            xml(fact.name.empty() ? "" : fact.name + ": "), xml(fact.value),
+                            xml(fact.remark));
+    }
+    for (const auto& [words, command] : advice_for(finding)) {
+        text += fmt::format("<li>{}<code>{}</code></li>\n", words.empty() ? "Next, run" : words,
+                            xml(command));
+    }
+    const std::vector<Cells> rows = rows_for(diff, finding);
+    return text + "</ul>\n" + (rows.empty() ? "" : html_table(rows));
+}
+
+/// A mix or a new preset shows best among the other presets.
+std::string leading_plot(const Diff& diff, const std::vector<Finding>& findings) {
+    for (const Finding& finding : findings) {
+        const JudgedCase* fullest = nullptr;
+        for (const JudgedCase* judged : finding.cases) {
+            const auto extent = [&](const JudgedCase* c) {
+                return c == nullptr || !scored(*c)
+                           ? 0
+                           : scored_cases(diff, c->result.id.scope()).size();
+            };
+            fullest = extent(judged) > extent(fullest) ? judged : fullest;
+        }
+        if ((finding.about == About::size || finding.of_a_new_preset) && fullest != nullptr) {
+            return size_plot(diff, fullest->result.id.scope());
         }
     }
-    for (const Finding& finding : findings(diff)) {
-        const JudgedCase& judged = *finding.example;
-        if (told_by_table(judged)) {
-            continue;
+    return findings_plot(findings, About::quality) + findings_plot(findings, About::speed);
+}
+
+std::string html_findings(const Diff& diff, const std::vector<Finding>& findings) {
+    std::string text = items("", bisection_lines(diff)) + items("", diff.obstacles());
+    for (const Finding& finding : findings) {
+        text += html_finding(diff, finding);
+    }
+    return text + leading_plot(diff, findings) +
+           items("", diff.explanation ? explanation_lines(*diff.explanation) : Cells()) + "<p>" +
+           xml(provenance_line(diff, false)) + "</p>\n" + items("", change_lines(diff)) +
+           items("unchecked: ", unchecked_lines(notable_gaps(diff), true)) +
+           items("note: ", all_warnings(diff, true));
+}
+
+std::string html_details(const Diff& diff) {
+    std::string text;
+    for (const CaseGroup& group : case_groups(diff)) {
+        if (const JudgedCase& judged = *group.example; !told_by_table(judged)) {
+            text += fmt::format("<li><b class={}>{}</b> {}{}{}{}</li>\n", style_of(judged.outcome),
+                                name_of(judged.outcome), xml(group.title),
+                                judged.detail.empty() ? "" : ": ", xml(judged.detail),
+                                judged.fails || judged.outcome == Outcome::known
+                                    ? "<code>" + xml(judged.replay) + "</code>"
+                                    : "");
         }
-        items += fmt::format("<li><b class={}>{}</b> {}{}{}{}</li>\n", style_of(judged.outcome),
-                             name_of(judged.outcome), xml(finding.title),
-                             judged.detail.empty() ? "" : ": ", xml(judged.detail),
-                             judged.fails || judged.outcome == Outcome::known
-                                 ? "<code>" + xml(judged.replay) + "</code>"
-                                 : "");
     }
-    for (const std::string& line :
-         diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
-        items += "<li>" + xml(line) + "</li>\n";
-    }
-    items += "<li><b class=faint>checked</b> " + xml(checked_line(diff)) + "</li>\n";
-    for (const std::string& line : gap_lines(diff)) {
-        items += "<li>" + xml(line) + "</li>\n";
-    }
-    for (const std::string& warning : all_warnings(diff)) {
-        items += "<li><b class=faint>note</b> " + xml(warning) + "</li>\n";
-    }
-    return "<ul>" + items + "</ul>\n";
+    return items("", {verdict_line(diff) + "; signature " + diff.signature,
+                      "checked: " + checked_line(diff)}) +
+           "<ul>" + text + "</ul>\n" + items("", gap_lines(diff)) +
+           items("note: ", all_warnings(diff));
+}
+
+std::string fold(const std::string& title, const std::string& content) {
+    return content.empty()
+               ? ""
+               : fmt::format("<details><summary>{}</summary>\n{}</details>\n", title, content);
 }
 
 }  // namespace
@@ -93,18 +139,17 @@ std::string html_report(const Diff& diff) {
                         error_maps(diff, scope));
         }
     }
-    const std::string verdict =
-        fmt::format("<h1 class={}>{}</h1>\n<p>{}</p>\n", diff.passed() ? "good" : "bad",
-                    xml(verdict_line(diff)), xml(provenance_line(diff)));
-    const std::string findings = html_findings(diff);
+    const std::vector<Finding> findings = findings_of(diff);
+    const std::string verdict = verdict_word(diff) + ": " + summary_of(diff, findings);
+    const std::string details = fold("How it was checked", html_details(diff));
     if (is_card(diff) && !titles.empty()) {
-        return html_page(*titles.begin(),
-                         tables + plots +
-                             section("How it was checked",
-                                     verdict_line(diff) + ". " + provenance_line(diff), findings));
+        return html_page(*titles.begin(), tables + plots + html_findings(diff, findings) + details);
     }
-    return html_page("quantgate " + verdict_line(diff),
-                     verdict + (diff.passed() ? tables + findings : findings + tables) + plots);
+    return html_page(
+        "quantgate " + verdict,
+        fmt::format("<h1 class={}>{}</h1>\n", diff.passed() ? "good" : "bad", xml(verdict)) +
+            html_findings(diff, findings) + fold("Tables", tables) + fold("Plots", plots) +
+            details);
 }
 
 std::string html_error(const std::string& message) {

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "harness/report/digest.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
@@ -61,6 +62,29 @@ Json case_json(const JudgedCase& judged) {
         }
     }
     return json;
+}
+
+Json findings_json(const std::vector<Finding>& findings) {
+    Json list = Json::array();
+    for (const Finding& finding : findings) {
+        Json& one = list.emplace_back(Json{{"about", name_of(finding.about)},
+                                           {"direction", name_of(finding.direction)},
+                                           {"subject", finding.subjects.front()},
+                                           {"subjects", finding.subjects},
+                                           {"text", finding.title() + ": " + finding.text},
+                                           {"evidence", Json::array()},
+                                           {"cases", Json::array()},
+                                           {"fails", finding.fails()},
+                                           {"expected", finding.expected()}});
+        for (const Fact& fact : finding.facts) {
+            one["evidence"].push_back(
+                trim(fmt::format("{} {} {}", fact.name, fact.value, fact.remark)));
+        }
+        for (const JudgedCase* judged : finding.cases) {
+            one["cases"].push_back(judged->result.id);
+        }
+    }
+    return list;
 }
 
 Json unchecked_json(const std::vector<Unchecked>& unchecked) {
@@ -155,9 +179,12 @@ Json bisection_json(const Bisection& found) {
 }  // namespace
 
 std::string json_report(const Diff& diff) {
+    const std::vector<Finding> findings = findings_of(diff);
     Json report{
         {"format", kReportFormat},
         {"verdict", name_of(diff.decision())},
+        {"summary", summary_of(diff, findings)},
+        {"findings", findings_json(findings)},
         {"signature", diff.signature},
         {"provenance", diff.provenance},
         {"baseline_provenance", diff.baseline_provenance},
@@ -199,10 +226,44 @@ std::string json_report(const Diff& diff) {
     return dump(report);
 }
 
+std::string benchmark_report(const Diff& diff) {
+    Json report{{"context",
+                 {{"date", field_of(diff.provenance, "date")},
+                  {"executable", "quantgate"},
+                  {"build", build_name(diff.provenance)},
+                  {"cpu", field_of(diff.provenance, "cpu")}}},
+                {"benchmarks", Json::array()}};
+    for (const JudgedCase& judged : diff.cases) {
+        const Rates& rates = judged.result.as<Rates>();
+        for (const auto& [side, rate] :
+             {std::pair{"before/", rates.before_per_second},
+              {rates.before_per_second ? "after/" : "", rates.per_second}}) {
+            if (rate) {
+                const std::string name = side + judged.result.id.str();
+                const double microseconds = 1e12 / *rate;  // for a million items
+                report["benchmarks"].push_back({{"name", name},
+                                                {"run_name", name},
+                                                {"run_type", "iteration"},
+                                                {"repetitions", 1},
+                                                {"repetition_index", 0},
+                                                {"threads", 1},
+                                                {"iterations", 1},
+                                                {"real_time", microseconds},
+                                                {"cpu_time", microseconds},
+                                                {"time_unit", "us"},
+                                                {"items_per_second", *rate}});
+            }
+        }
+    }
+    return dump(report);
+}
+
 std::string json_error(const std::string& message) {
     return dump({{"format", kReportFormat},
                  {"verdict", "error"},
                  {"error", message},
+                 {"summary", "No verdict. " + message},
+                 {"findings", Json::array()},
                  {"unchecked", Json::array()},
                  {"cases", Json::array()}});
 }

@@ -22,13 +22,11 @@ std::string code(const std::string& text) {
 }
 
 std::string markdown_row(const Cells& row, bool header) {
-    const bool loud = row[1] == "regressed" || row[1] == "improved" || row[1] == "new type";
+    const bool significant = row[1] == "regressed" || row[1] == "improved";
     std::string text;
-    for (const std::string& cell : row) {
-        const bool moved = row[1] == "changed" && (cell.find("→") != std::string::npos ||
-                                                   cell.find("±") != std::string::npos);
-        text += fmt::format("| {0}{1}{0} ", (loud || moved) && !cell.empty() ? "**" : "",
-                            markdown_escape(cell));
+    for (size_t i = 0; i < row.size(); ++i) {
+        text +=
+            fmt::format("| {0}{1}{0} ", significant && i < 2 ? "**" : "", markdown_escape(row[i]));
     }
     text += "|\n";
     for (size_t i = 0; header && i <= row.size(); ++i) {
@@ -43,41 +41,66 @@ struct Parts {
     Cells folded;
 };
 
-void add_change(const Diff& diff, Parts& parts) {
-    for (const Cells& lines : {diff.obstacles(), bisection_lines(diff), change_lines(diff)}) {
-        for (const std::string& line : lines) {
-            parts.open.push_back("- " + markdown_escape(line) + "\n");
-        }
+void add_items(const std::string& label, const Cells& lines, Cells& to) {
+    for (const std::string& line : lines) {
+        to.push_back("- " + label + markdown_escape(line) + "\n");
     }
 }
 
-/// `brief` folds away all but failures and the count of what was checked.
-void add_findings(const Diff& diff, bool brief, Parts& parts) {
-    for (const Finding& finding : findings(diff)) {
-        const JudgedCase& judged = *finding.example;
-        ((brief ? judged.fails || judged.expected
-                : judged.outcome <= Outcome::changed && !told_by_table(judged))
-             ? parts.open
-             : parts.folded)
-            .push_back(
-                fmt::format("- {0}{1}{0} {2}{3}{4}\n{5}", judged.fails ? "**" : "",
-                            name_of(judged.outcome), markdown_escape(finding.title),
-                            judged.detail.empty() ? "" : ": ", markdown_escape(judged.detail),
-                            judged.fails ? "  - replay: " + code(judged.replay) + "\n" : ""));
+std::string markdown_finding(const Diff& diff, const Finding& finding) {
+    const bool loud = finding.fails() || finding.direction != Direction::unresolved;
+    std::string text = fmt::format("{0}{1}{0} · {2}\n", loud ? "**" : "", finding.label(),
+                                   markdown_escape(finding.title() + ": " + finding.text));
+    for (const Fact& fact : finding.facts) {
+        text += fmt::format(
+            "- {1}{0}{2}{0}{3}\n", fact.significant ? "**" : "",
+            markdown_escape(fact.name.empty() ? "" : fact.name + ": "), markdown_escape(fact.value),
+            markdown_escape(fact.remark.empty() ? "" : " " + std::string(trim(fact.remark))));
+    }
+    for (const auto& [words, command] : advice_for(finding)) {
+        text += fmt::format("- {} {}\n", words.empty() ? "Next, run" : words, code(command));
+    }
+    const std::vector<Cells> rows = rows_for(diff, finding);
+    for (const Cells& row : rows) {
+        text += (&row == rows.data() ? "\n" : "") + markdown_row(row, &row == rows.data());
+    }
+    return text + "\n";
+}
+
+/// The findings and what qualifies them are open. Counts, hashes and single cases are folded.
+void add_findings(const Diff& diff, const std::vector<Finding>& findings, Parts& parts) {
+    if (const std::string step = next_step(diff, findings); !step.empty()) {
+        parts.open.push_back(step + "\n");
+    }
+    add_items("", bisection_lines(diff), parts.open);
+    add_items("", diff.obstacles(), parts.open);
+    parts.open.emplace_back(parts.open.empty() ? "" : "\n");
+    for (const Finding& finding : findings) {
+        parts.open.push_back(markdown_finding(diff, finding));
     }
     for (const std::string& line :
          diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
         parts.open.push_back(fmt::format("{}- {}\n", line.starts_with(' ') ? "  " : "",
                                          markdown_escape(std::string(trim(line)))));
     }
-    parts.open.push_back("- checked: " + markdown_escape(checked_line(diff)) + "\n");
-    for (const std::string& line : gap_lines(diff)) {
-        (brief ? parts.folded : parts.open).push_back("- " + markdown_escape(line) + "\n");
+    parts.open.push_back(markdown_escape(provenance_line(diff, false)).substr(0, 1000) + "\n");
+    add_items("", change_lines(diff), parts.open);
+    add_items("unchecked: ", unchecked_lines(notable_gaps(diff), true), parts.open);
+    add_items("note: ", diff.warnings, parts.open);
+
+    add_items("", {verdict_line(diff) + "; signature " + diff.signature}, parts.folded);
+    add_items("checked: ", {checked_line(diff)}, parts.folded);
+    for (const CaseGroup& group : case_groups(diff)) {
+        const JudgedCase& judged = *group.example;
+        parts.folded.push_back(
+            fmt::format("- {} {}{}{}\n{}", name_of(judged.outcome), markdown_escape(group.title),
+                        judged.detail.empty() ? "" : ": ", markdown_escape(judged.detail),
+                        judged.fails ? "  - replay: " + code(judged.replay) + "\n" : ""));
     }
-    for (size_t i = 0; const std::string& warning : all_warnings(diff)) {
-        (i++ < diff.warnings.size() ? parts.open : parts.folded)
-            .push_back("- note: " + markdown_escape(warning) + "\n");
-    }
+    add_items("", gap_lines(diff), parts.folded);
+    const Cells warnings = all_warnings(diff);
+    add_items("note: ", {warnings.begin() + std::ssize(diff.warnings), warnings.end()},
+              parts.folded);
 }
 
 enum class Folding { none, identical, all };
@@ -129,24 +152,26 @@ std::string markdown_escape(const std::string& text) {
 
 std::string markdown_report(const Diff& diff, const View& view) {
     Parts parts;
-    const bool of_branch = diff.source_change && view.by_case;
+    const bool of_change = view.by_case && !asks_for_tables(diff);
     const bool card = is_card(diff) && view.by_case && !diff.explanation;
-    const std::string heading = fmt::format("**quantgate {}**\n\n{}\n\n", verdict_line(diff),
-                                            markdown_escape(provenance_line(diff)).substr(0, 1000));
-    add_change(diff, parts);
-    add_findings(diff, of_branch, parts);
+    const std::vector<Finding> findings = findings_of(diff);
+    const std::string heading =
+        fmt::format("**quantgate {}: {}**\n\n", verdict_word(diff),
+                    markdown_escape(summary_of(diff, findings)).substr(0, 1000));
+    add_findings(diff, findings, parts);
     if (card) {
         parts.open.insert(parts.open.begin(), heading);
         parts.folded.insert(parts.folded.begin(), parts.open.begin(), parts.open.end());
         parts.open.clear();
     }
-    for (const Table& table : of_branch ? evidence_tables(diff) : std::vector<Table>()) {
-        add_rows(table, Folding::none, parts);
+    Parts moved;
+    for (const Table& table : of_change ? evidence_tables(diff) : std::vector<Table>()) {
+        add_rows(table, Folding::none, moved);
     }
     for (const Table& table : view.tables) {
         add_rows(table,
                  table.title == kCpuTable ? Folding::none
-                 : of_branch              ? Folding::all
+                 : of_change              ? Folding::all
                  : view.by_case           ? Folding::identical
                                           : Folding::none,
                  parts);
@@ -159,18 +184,16 @@ std::string markdown_report(const Diff& diff, const View& view) {
             text += left_out == 0 ? line : "";
         }
     };
+    const auto fold = [&](const char* title, const Cells& lines) {
+        if (!lines.empty()) {
+            text += fmt::format("\n<details><summary>{}</summary>\n\n", title);
+            append(lines);
+            text += "\n</details>\n";
+        }
+    };
     append(parts.open);
-    if (!parts.folded.empty()) {
-        const size_t unchecked = gaps_of(diff, Effect::worth_knowing).size();
-        text += fmt::format(
-            "\n<details><summary>{}</summary>\n\n",
-            of_branch ? "What is unchecked, and all the figures"
-            : card    ? fmt::format("How it was checked{}",
-                                 unchecked == 0 ? "" : fmt::format("; {} unchecked", unchecked))
-                      : "Unchanged, known and skipped");
-        append(parts.folded);
-        text += "\n</details>\n";
-    }
+    fold("Size, perplexity, KLD and speed, before and after", moved.open);
+    fold("How it was checked", parts.folded);
     return text +
            (left_out > 0
                 ? fmt::format(

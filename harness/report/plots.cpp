@@ -86,6 +86,53 @@ std::string_view style_of(Outcome outcome) {
     return outcome <= Outcome::missing ? "bad" : outcome == Outcome::improved ? "good" : "calm";
 }
 
+std::string_view style_of(const Finding& finding) {
+    return finding.fails() || finding.direction == Direction::worse ? "bad"
+           : finding.direction == Direction::better                 ? "good"
+                                                                    : "calm";
+}
+
+std::string findings_plot(const std::vector<Finding>& findings, About about) {
+    std::vector<std::tuple<std::string, Change, std::string_view>> rows;
+    std::vector<double> extent{-1, 1};
+    for (const Finding& finding : findings) {
+        for (const Fact& fact : finding.facts) {
+            if (const std::optional<Change>& change = fact.change;
+                change && finding.about == about) {
+                rows.emplace_back(
+                    (finding.subjects.size() > 1 ? "" : finding.title() + " ") + fact.name, *change,
+                    !fact.significant      ? "faint"
+                    : change->estimate > 0 ? "bad"
+                                           : "good");
+                extent.insert(extent.end(), {100 * change->low, 100 * change->high});
+            }
+        }
+    }
+    if (rows.empty()) {
+        return "";
+    }
+    const double bottom = 24.0 * static_cast<double>(rows.size()) + 6;
+    constexpr double kWidth = 680;
+    const Scale x = scale_of(extent, 170, kWidth - 70);
+    Svg svg(kWidth, bottom + 36, "The findings' figures with their intervals");
+    svg.line(x(0), 0, x(0), bottom, "faint thin");
+    for (const double tick : x.ticks()) {
+        svg.text(x(tick), bottom + 14, fmt::format("{:+g}%", tick), "middle");
+    }
+    svg.text((x.from + x.to) / 2, bottom + 30,
+             fmt::format("The change in {}. Left is better, and grey is not significant.",
+                         about == About::speed ? "time" : "loss"),
+             "middle");
+    for (double y = 14; const auto& [name, change, style] : rows) {
+        svg.text(x.from - 6, y + 4, name, "end");
+        svg.line(x(100 * change.low), y, x(100 * change.high), y, style);
+        svg.dot(x(100 * change.estimate), y, style, name);
+        svg.text(x.to + 6, y + 4, fmt::format("{:+.1f}%", 100 * change.estimate));
+        y += 24;
+    }
+    return svg.finish();
+}
+
 std::string change_plot(const Diff& diff) {
     std::vector<Bar> bars;
     int left_out = 0;

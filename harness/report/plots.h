@@ -9,6 +9,11 @@ namespace quantgate {
 /// The class that colours an outcome.
 std::string_view style_of(Outcome outcome);
 
+std::string_view style_of(const Finding& finding);
+
+/// The figures of those that are about that, with their intervals, in percent.
+std::string findings_plot(const std::vector<Finding>& findings, About about);
+
 /// Each paired change with its interval, in percent.
 std::string change_plot(const Diff& diff);
 

@@ -11,12 +11,16 @@ struct View {
     bool by_case = true;  ///< The tables are those of `tables_of`.
     bool colour = false;
     bool verbose = false;
+    bool signature = false;  ///< The text has it even if it is not verbose.
+    bool timings = false;    ///< Likewise their table.
 };
 
 std::string text_report(const Diff& diff, const View& view);
 /// Fits a GitHub comment.
 std::string markdown_report(const Diff& diff, const View& view);
 std::string json_report(const Diff& diff);
+/// The timings, as Google Benchmark's JSON.
+std::string benchmark_report(const Diff& diff);
 std::string csv_report(const Diff& diff);
 std::string junit_report(const Diff& diff);
 std::string html_report(const Diff& diff);

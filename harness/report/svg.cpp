@@ -23,6 +23,7 @@ body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif
 p,li{overflow-wrap:anywhere}p{color:var(--faint)}li{margin:6px 0}.wide{overflow-x:auto}.maps{display:flex;flex-wrap:wrap;gap:4px 20px}
 code{display:block;overflow-wrap:anywhere;font-size:13px;padding:4px 8px;border-left:3px solid var(--rule);user-select:all}
 table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums;white-space:nowrap}
+h1{font-size:24px;line-height:1.3}h3{margin:20px 0 0}h3+ul{margin-top:0}summary{cursor:pointer;margin:12px 0}
 td,th{padding:2px 10px;border-bottom:1px solid var(--rule);text-align:right}:is(td,th):nth-child(-n+2){text-align:left}
 )";
 

@@ -1,25 +1,16 @@
 #include <algorithm>
-#include <cmath>
 
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "harness/report/card.h"
 #include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
 #include "harness/report/evidence.h"
+#include "harness/report/page.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
-namespace {
-
-std::string painted(const std::string& text, Outcome outcome, const View& view) {
-    const char* code = outcome <= Outcome::missing    ? "1;31"
-                       : outcome == Outcome::improved ? "1;32"
-                                                      : "";
-    return view.colour && *code != 0 ? fmt::format("\033[{}m{}\033[0m", code, text) : text;
-}
-
-}  // namespace
 
 std::string aligned(const std::vector<Cells>& rows) {
     std::vector<size_t> widths(rows.front().size());
@@ -44,140 +35,115 @@ std::string aligned(const std::vector<Cells>& rows) {
 
 namespace {
 
-/// Lines under a label.
-class Page {
-  public:
-    explicit Page(const View& view) : view_(view) {}
+constexpr size_t kMostFindings = 6;
 
-    void line(std::string_view label, const std::string& content,
-              Outcome colour = Outcome::changed) {
-        text += painted(fmt::format("{:<10}", label), colour, view_) + one_line(content) + "\n";
+void add_finding(const Diff& diff, const Finding& finding, Page& page) {
+    page.line(finding.label(), finding.title() + ": " + finding.text,
+              finding.fails()                          ? Ink::bad
+              : finding.direction == Direction::better ? Ink::good
+                                                       : Ink::plain);
+    size_t width = 0;
+    for (const Fact& fact : finding.facts) {
+        width = std::max(width, fact.name.size() + 2);
     }
-
-    /// Up to `most` of them, and a count of the rest.
-    void lines(std::string_view label, const Cells& all, size_t most) {
-        const size_t shown = all.size() > most ? most - 1 : all.size();
-        for (size_t i = 0; i < shown; ++i) {
-            line(label, all[i]);
-        }
-        if (shown < all.size()) {
-            line(label, fmt::format("{} more; --verbose shows them", all.size() - shown));
-        }
+    for (const Fact& fact : finding.facts) {
+        page.line("", std::string(
+                          trim(fmt::format("{:<{}}{} {}", fact.name, fact.name.empty() ? 0 : width,
+                                           fact.value, fact.remark))));
     }
-
-    void finding(const Finding& finding) {
-        const JudgedCase& judged = *finding.example;
-        line(name_of(judged.outcome),
-             fmt::format("{}{}{}", finding.title, judged.detail.empty() ? "" : ": ", judged.detail),
-             judged.outcome);
-        if (judged.fails || judged.outcome == Outcome::known) {
-            line("", "replay: " + judged.replay);
+    if (const std::vector<Cells> rows = rows_for(diff, finding); !rows.empty()) {
+        page.text += aligned(rows);
+    }
+    for (const auto& [words, command] : advice_for(finding)) {
+        if (!diff.explanation) {
+            page.command("help", words.empty() ? command : fmt::format("{} {}", words, command));
         }
     }
-
-    std::string text;
-
-  private:
-    const View& view_;
-};
-
-/// How many cases have the outcome, and the one that says most: the largest move in KLD, if any.
-std::string summary_of(const Diff& diff, Outcome outcome) {
-    const auto size = [](const JudgedCase& c) { return std::abs(c.change.kld_in_margins()); };
-    const JudgedCase* example = nullptr;
-    size_t count = 0;
-    for (const JudgedCase& judged : diff.cases) {
-        if (judged.outcome == outcome && !judged.fails) {
-            ++count;
-            example = example == nullptr || size(judged) > size(*example) ? &judged : example;
-        }
-    }
-    return example == nullptr
-               ? ""
-               : fmt::format("{}{}: {}",
-                             count == 1
-                                 ? ""
-                                 : fmt::format("{} cases, {} ", count,
-                                               size(*example) > 0 ? "most of all" : "such as"),
-                             example->result.id, example->detail);
+    page.gap();
 }
 
-void add_failures(const Diff& diff, size_t most, Page& page) {
-    size_t count = 0;
-    for (const Finding& finding : findings(diff)) {
-        if (finding.example->fails && ++count <= most) {
-            page.finding(finding);
-            if (const std::string& next = finding.example->explain;
-                !next.empty() && !diff.explanation) {
-                page.line("", "cause:  " + next);
+void add_tables(const Diff& diff, const View& view, Page& page) {
+    const bool all = view.verbose || !view.by_case || asks_for_tables(diff);
+    for (const Table& table : view.tables) {
+        if (all || (table.title == "speed" && view.timings) || table.title == kCpuTable) {
+            page.paragraph(table.title + ": " + table.caption);
+            page.text += aligned(table.rows);
+            page.paragraph(table.legend);
+            page.paragraph(table.footer);
+            page.text += table.command.empty() ? "" : one_line(table.command) + "\n";
+            page.gap();
+        }
+    }
+}
+
+void add_details(const Diff& diff, Page& page) {
+    page.line("checked", checked_line(diff));
+    for (const CaseGroup& group : case_groups(diff)) {
+        if (const JudgedCase& judged = *group.example; judged.outcome != Outcome::skipped) {
+            page.line(std::string(name_of(judged.outcome)),
+                      group.title + (judged.detail.empty() ? "" : ": " + judged.detail),
+                      judged.fails ? Ink::bad : Ink::plain);
+            if (judged.fails || judged.outcome == Outcome::known) {
+                page.command("replay", judged.replay);
             }
         }
     }
-    if (count > most) {
-        page.line("", fmt::format("{} more failures; --verbose shows them", count - most));
-    }
-    for (const std::string& line :
-         diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
-        page.text += one_line(line) + "\n";
-    }
-    page.text += page.text.empty() ? "" : "\n";
+    page.lines("n/a", unchecked_lines(gaps_of(diff, Effect::not_applicable)), SIZE_MAX);
+}
+
+std::string last_line(const Diff& diff) {
+    const auto checked = std::ranges::count_if(
+        diff.cases, [](const JudgedCase& judged) { return judged.result.measured(); });
+    const std::string bundled = field_of(diff.provenance, "bundled");
+    return fmt::format("{}: {} case{} run{}; --verbose has the details", verdict_word(diff),
+                       checked, checked == 1 ? " was" : "s were",
+                       bundled.empty() ? "" : " on quantgate's bundled llama.cpp " + bundled);
 }
 
 }  // namespace
 
 std::string text_report(const Diff& diff, const View& view) {
-    // Without a baseline, and for users' own files, the tables are what was asked for.
-    const std::string suite = field_of(diff.provenance, "suite");
-    const bool tables = view.verbose || !view.by_case || diff.baseline_provenance.empty() ||
-                        suite == "eval" || suite == "import" || !diff.setting.empty();
     const auto most = [&](size_t lines) {
         return view.verbose || diff.baseline_provenance.empty() ? SIZE_MAX : lines;
     };
-    Page page(view);
-    add_failures(diff, view.verbose ? SIZE_MAX : 8, page);
-    Cells headings;
-    for (const Table& table : view.tables) {
-        if (tables || table.title == "speed" || table.title == kCpuTable) {
-            page.text += one_line(table.title + ": " + table.caption) + "\n" + aligned(table.rows);
-            for (const std::string& line : {table.legend, table.footer + " " + table.command}) {
-                page.text += trim(line).empty() ? "" : "  " + one_line(line) + "\n";
-            }
-            page.text += "\n";
-        } else if (table.caption != "benchmarks" && table.legend.empty()) {
-            headings.push_back(table.title + ": " + table.caption);
-        }
+    const std::vector<Finding> findings = findings_of(diff);
+    const Ink ink = diff.passed() ? Ink::good : Ink::bad;
+    Page page(view.colour);
+    // The card of eval has nothing to say before its table.
+    if (!is_card(diff) || field_of(diff.provenance, "suite") != "eval") {
+        page.paragraph(summary_of(diff, findings), ink);
     }
+    page.paragraph(next_step(diff, findings));
+    page.gap();
     page.lines("bisect", bisection_lines(diff), SIZE_MAX);
-    page.lines("change", change_lines(diff), most(12));
-    page.line("checked", checked_line(diff));
-    page.lines("", headings, 2);
-    for (const Finding& finding : view.verbose ? findings(diff) : std::vector<Finding>()) {
-        if (!finding.example->fails && finding.example->outcome != Outcome::skipped) {
-            page.finding(finding);
-        }
-    }
-    for (const Outcome outcome :
-         {Outcome::regressed, Outcome::missing, Outcome::improved, Outcome::changed}) {
-        if (const std::string summary = summary_of(diff, outcome);
-            !summary.empty() && !view.verbose) {
-            page.line(name_of(outcome), summary, outcome);
-        }
-    }
     page.lines("blocking", diff.obstacles(), most(4));
-    page.lines("unchecked", unchecked_lines(gaps_of(diff, Effect::worth_knowing), !view.verbose),
-               most(3));
-    if (const auto idle = gaps_of(diff, Effect::not_applicable); !idle.empty()) {
-        page.lines("n/a",
-                   view.verbose ? unchecked_lines(idle)
-                                : Cells{fmt::format(
-                                      "{} of the cases cannot apply here; --verbose names them",
-                                      idle.size())},
-                   SIZE_MAX);
+    page.gap();
+    const size_t shown = std::min(findings.size(), view.verbose ? SIZE_MAX : kMostFindings);
+    for (const Finding& finding : std::span(findings).first(shown)) {
+        add_finding(diff, finding, page);
     }
-    page.lines("note", all_warnings(diff), most(4));
-    return page.text + one_line(provenance_line(diff)) + "\n" +
-           painted(verdict_line(diff), diff.passed() ? Outcome::improved : Outcome::fault, view) +
-           "\n";
+    if (shown < findings.size()) {
+        page.line("",
+                  fmt::format("{} more findings; --verbose shows them", findings.size() - shown));
+    }
+    for (const std::string& line :
+         diff.explanation ? explanation_lines(*diff.explanation) : Cells()) {
+        page.paragraph(line);
+    }
+    page.gap();
+    add_tables(diff, view, page);
+    page.lines("change", change_lines(diff), most(12));
+    if (view.verbose) {
+        add_details(diff, page);
+    }
+    page.lines("unchecked",
+               view.verbose ? unchecked_lines(gaps_of(diff, Effect::worth_knowing))
+                            : unchecked_lines(notable_gaps(diff), true),
+               most(4));
+    page.lines("note", all_warnings(diff, !view.verbose), most(4));
+    page.paragraph(provenance_line(diff, view.verbose || view.signature));
+    page.paragraph(view.verbose ? verdict_line(diff) : last_line(diff), ink);
+    return page.text;
 }
 
 }  // namespace quantgate

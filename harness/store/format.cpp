@@ -73,6 +73,7 @@ TableLines cases_table(const Run& run, Family family) {
                    {"answers", result.answers},
                    {"mix", result.mix.text()},
                    {"contents", contents_text(result.contents)},
+                   {"roundings", fmt::format("{:.7g}", fmt::join(result.control.roundings, " "))},
                    {"cause", result.cause},
                    {"detail", result.detail},
                    {"reason", result.reason},
@@ -90,9 +91,9 @@ TableLines cases_table(const Run& run, Family family) {
     columns.insert(columns.end(), hashes.begin(), hashes.end());
     std::ranges::copy_if(kTextColumns, std::back_inserter(columns), [&](const std::string& name) {
         return name == "answers" ? family == Family::models
-               : name == "contents"
-                   ? std::ranges::any_of(
-                         rows, [](const Fields& row) { return !row.at("contents").empty(); })
+               : name == "contents" || name == "roundings"
+                   ? std::ranges::any_of(rows,
+                                         [&](const Fields& row) { return !row.at(name).empty(); })
                    : name != "mix" || family == Family::files;
     });
     // A baseline keeps its columns. New ones go last, and change no row that does not fill them.

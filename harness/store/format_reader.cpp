@@ -54,6 +54,13 @@ Result read_case(const Row& row) {
         }
     }
     set_columns(result, std::move(numbers));
+    for (const std::string& word : split(row.text("roundings"), ' ')) {
+        const double kld = parse_number(word).value_or(NAN);
+        if (!(kld > 0 && std::isfinite(kld))) {
+            throw Error("{}: {} has a rounding with no KLD", row.place, result.id);
+        }
+        result.control.roundings.push_back(kld);
+    }
     // With no hashes on either side, a case would pass as identical. Only a search and a timing
     // have none.
     if (result.status == Status::ok && result.hashes.empty() && result.kind != Kind::search &&
@@ -126,7 +133,7 @@ class Tables {
 };
 
 /// Of a baseline, the cases of one family and type. Damage from a merge stays within these.
-struct CaseGroup {
+struct CasesOfAType {
     std::string family;
     std::string type;
     std::set<std::string> ids;
@@ -135,7 +142,7 @@ struct CaseGroup {
 class RunReader {
   public:
     /// With `only`, it reads no other cases.
-    explicit RunReader(Tables& tables, const CaseGroup* only = nullptr)
+    explicit RunReader(Tables& tables, const CasesOfAType* only = nullptr)
         : tables_(tables), only_(only) {}
 
     Run read_summary_alone() {
@@ -305,7 +312,7 @@ class RunReader {
     }
 
     Tables& tables_;
-    const CaseGroup* only_;
+    const CasesOfAType* only_;
     std::map<std::string, std::set<std::string>> digests_;
     std::set<std::string> contested_;  ///< Scopes with two values for a field.
     Run run_;
@@ -327,10 +334,10 @@ Run from_tables(const fs::path& folder) {
 
 Salvage salvage_tables(const fs::path& folder) {
     Tables tables(folder);
-    std::map<std::string, CaseGroup> groups;
+    std::map<std::string, CasesOfAType> groups;
     std::set<std::string> unreadable;
-    const auto group = [&](const std::string& family, const std::string& type) -> CaseGroup& {
-        return groups.try_emplace(family + "/" + type, CaseGroup{family, type}).first->second;
+    const auto group = [&](const std::string& family, const std::string& type) -> CasesOfAType& {
+        return groups.try_emplace(family + "/" + type, CasesOfAType{family, type}).first->second;
     };
     for (const auto& [own, family, needs] : kFamilies) {
         const std::string count = fmt::format("{}{}{}", kRowsOf, family, kFor);

@@ -27,9 +27,9 @@ inline const Cells kStatuses = {"ok", "fault", "skipped", "absent"};
 inline const Cells kKeyColumns = {"id", "type", "status"};
 /// It follows those.
 inline const std::string kKindColumn = "kind";
-/// A table has the first three only where they are used.
-inline const Cells kTextColumns = {"answers", "mix",    "contents", "cause",
-                                   "detail",  "reason", "warning"};
+/// A table has the first four only where they are used.
+inline const Cells kTextColumns = {"answers", "mix",    "contents", "roundings",
+                                   "cause",   "detail", "reason",   "warning"};
 inline const Cells kRunColumns = {"field", "value"};
 inline const Cells kProtocolColumns = {"scope", "field", "value"};
 inline const Cells kChunkColumns = {"id", "chunk", "nll", "kld", "same_top", "kld_max"};

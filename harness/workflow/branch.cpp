@@ -121,11 +121,14 @@ Evidence compare_revisions_command(Request request) {
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
     SourceChange change = trace_change(text, builds, after, comparison.after(),
                                        {suite, options.selection, options.worker, options.cache});
-    // The comment for a pull request needs speeds. Other formats are not made to wait for them.
-    if (request.report.format == "md" && text.touches_libraries && !request.options.speed &&
-        !request.options.speed_gate) {
-        measure_speed(&comparison.before(), comparison.after(), std::nullopt,
-                      types_to_time(comparison.judge(request.criteria, sides), change));
+    // The comment for a pull request has the presets' speeds too. A failure waits for no timing.
+    if (text.touches_libraries && !asks_for_speed(options)) {
+        const Evidence so_far = comparison.judge(request.criteria, sides);
+        const std::vector<std::string> timings =
+            timings_for(so_far, change, request.report.format == "md");
+        if (!timings.empty() && std::ranges::none_of(so_far.cases, &JudgedCase::fails)) {
+            measure_speed(&comparison.before(), comparison.after(), std::nullopt, timings);
+        }
     }
     Evidence evidence =
         comparison.explained(comparison.judge(request.criteria, sides), request.word);

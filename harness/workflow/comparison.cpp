@@ -1,14 +1,55 @@
 #include "harness/workflow/comparison.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/text.h"
 #include "harness/checks/reproducers.h"
+#include "harness/checks/speed.h"
+#include "harness/judge/source_gaps.h"
 #include "harness/record/faults.h"
 #include "harness/workflow/baselines.h"
 #include "harness/workflow/explanation.h"
 #include "harness/workflow/further_chunks.h"
+#include "harness/workflow/further_roundings.h"
 #include "harness/workflow/steps.h"
 
 namespace quantgate {
+
+namespace {
+
+/// A preset that --types names and the side before lacks brings along F16, and the presets whose
+/// types are nearest to its own in size.
+SelectionOptions with_neighbours(SelectionOptions selection, const Capabilities& build,
+                                 const std::vector<std::string>& old_names) {
+    std::vector<std::pair<double, std::string>> presets;
+    for (const auto& [preset, unused] : build.presets) {
+        const auto type = std::ranges::find_if(build.types, [&name = preset](const Type& t) {
+            return lower(name).starts_with(lower(t.name));
+        });
+        if (type != build.types.end()) {
+            presets.emplace_back(
+                static_cast<double>(type->size_of(type->block)) / static_cast<double>(type->block),
+                preset);
+        }
+    }
+    std::ranges::sort(presets);
+    const std::vector<std::string> asked = selection.types;
+    for (int i = 0; i < std::ssize(presets) && selection.filters.empty(); ++i) {
+        const std::string& name = presets[i].second;
+        if (std::ranges::count(asked, lower(name), lower) > 0 &&
+            std::ranges::count(old_names, name) == 0) {
+            selection.types.emplace_back("F16");
+            for (int near = std::max(0, i - kNeighbours);
+                 near <= i + kNeighbours && near < std::ssize(presets); ++near) {
+                selection.types.push_back(presets[near].second);
+            }
+        }
+    }
+    return selection;
+}
+
+}  // namespace
 
 // A type that only one side has is still a type.
 Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, const Build& before,
@@ -17,9 +58,11 @@ Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, 
       old_build_(open_build(before, options)),
       new_build_(open_build(after, options)),
       suite_(suite_of(options)),
-      before_(old_build_, suite_, options.selection, depth_of(options), nullptr,
+      selection_(with_neighbours(options.selection, new_build_.capabilities(),
+                                 old_build_.capabilities().names())),
+      before_(old_build_, suite_, selection_, depth_of(options), nullptr,
               new_build_.capabilities().names()),
-      after_(new_build_, suite_, options.selection, depth_of(options), &before_.run(),
+      after_(new_build_, suite_, selection_, depth_of(options), &before_.run(),
              old_build_.capabilities().names()) {
     if (old_build_.target().device != new_build_.target().device) {
         throw Error("-ngl finds the device {} before and {} after; name one with --device",
@@ -46,7 +89,13 @@ Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, 
         write_reproducers(after_, options.valgrind);
     }
     add_chunks_until_decided(before_.run(), &before_, after_);
+    add_roundings_until_resolved(before_, after_, options.full);
     time_if_asked(options, &before_, after_);
+    if (const auto of_new_presets =
+            timings_for(compare_runs(&before_.run(), after_.run(), {}), {}, false);
+        !of_new_presets.empty() && !new_build_.target().emulated()) {
+        measure_speed(&before_, after_, std::nullopt, of_new_presets);
+    }
 }
 
 Evidence Comparison::judge(const Criteria& criteria, const std::string& sides,

@@ -28,6 +28,7 @@ class Comparison {
     TestedBuild old_build_;
     TestedBuild new_build_;
     Suite suite_;
+    SelectionOptions selection_;
     Measurement before_;
     Measurement after_;
 };

@@ -30,7 +30,7 @@ Explanation explain(Measurement& measurement, const Run& before, const JudgedCas
     const ExplainJob job{*scoring, result.tensors,
                          judged.before ? judged.before->tensors : TensorRecords(),
                          judged.before && judged.before->status == Status::ok &&
-                             judged.outcome != Outcome::identical};
+                             (is_loss(judged.outcome) || judged.outcome == Outcome::improved)};
     const Reply reply = measurement.build().run(
         {.id = result.id, .job = Job(job), .time_limit = planned->task.time_limit}, "explaining");
     Explanation explanation =

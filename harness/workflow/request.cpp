@@ -29,8 +29,9 @@ std::string quantizing_flags(const ModelOptions& options) {
 
 std::string file_flags(const MeasureOptions& options) {
     if (options.models.uploads.empty()) {
-        return (fs::is_regular_file(options.suite) ? path_flag("suite", options.suite)
-                                                   : flag("suite", options.suite)) +
+        return (fs::is_regular_file(options.suite)
+                    ? path_flag("suite", options.suite)
+                    : flag("suite", options.suite == "quick" ? "" : options.suite)) +
                path_flag("model", options.models.model) + quantizing_flags(options.models);
     }
     std::string flags = path_flag("reference", options.models.model) +

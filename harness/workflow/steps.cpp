@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/checks/speed.h"
+#include "harness/config/selection.h"
 #include "harness/workflow/stored.h"
 
 namespace quantgate {
@@ -54,13 +55,18 @@ void require_a_named_build(const BuildPaths& paths) {
     }
 }
 
+bool asks_for_speed(const MeasureOptions& options) {
+    return options.speed || options.speed_gate || !speed_filters(options.selection).empty();
+}
+
 void time_if_asked(const MeasureOptions& options, Measurement* before, Measurement& after) {
     if (options.speed_gate && after.build().target().emulated()) {
         throw Error("--speed-gate needs a real CPU, and this one is emulated");
     }
-    if (options.speed || options.speed_gate) {
+    if (asks_for_speed(options)) {
         measure_speed(before, after,
-                      options.speed_gate ? std::optional(*options.speed_gate / 100) : std::nullopt);
+                      options.speed_gate ? std::optional(*options.speed_gate / 100) : std::nullopt,
+                      speed_filters(options.selection));
     }
 }
 

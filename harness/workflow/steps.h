@@ -16,6 +16,8 @@ Depth depth_of(const MeasureOptions& options);
 /// Inside a checkout of llama.cpp, a verdict on the bundled build would be taken for one on that.
 void require_a_named_build(const BuildPaths& paths);
 
+bool asks_for_speed(const MeasureOptions& options);
+
 void time_if_asked(const MeasureOptions& options, Measurement* before, Measurement& after);
 
 /// `diff_options`, for a build that is measured now.

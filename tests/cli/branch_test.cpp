@@ -42,9 +42,10 @@ TEST_F(InRepository, AReorderedSumPassesWithACommentThatHoldsTheEvidence) {
         open, HasSubstr(fmt::format(
                   R"(lines {}, {} executed; line {} not compiled (needs a build without \_\_AVX2)",
                   line, sum, other)));
-    EXPECT_THAT(open, HasSubstr("| size, MiB | PPL | PPL change | mean KLD | KLD change | "
-                                "prompt tokens/s | generated tokens/s |"));
-    EXPECT_THAT(open,
+    EXPECT_THAT(open, testing::ContainsRegex("- matvec: .*- matmul: |- matmul: .*- matvec: "));
+    EXPECT_THAT(comment, HasSubstr("| size, MiB | PPL | PPL change | mean KLD | KLD change | "
+                                   "prompt tokens/s | generated tokens/s |"));
+    EXPECT_THAT(comment,
                 testing::ContainsRegex(R"(\| Q4_1 \| changed .*% \([-+0-9.]+ to [-+0-9.]+\) \|)"));
 }
 
@@ -54,9 +55,9 @@ TEST_F(InRepository, ANewPresetIsShownAndTimedBesideItsNeighbours) {
     const std::string comment = must("quantgate compare --repo repo --format md --expect "
                                      "include/llama.h --filter 'models/dense/Q[458]_0'");
     const std::string open = comment.substr(0, comment.find("<details>"));
-    EXPECT_THAT(open, testing::ContainsRegex(R"(Q4_0 \| smaller .*Q5_0\*\* \| \*\*new type.*)"
+    EXPECT_THAT(open, testing::ContainsRegex(R"(Q4_0 \| smaller .*Q5_0 \| new type.*)"
                                              R"(Q8_0 \| larger)"));
-    EXPECT_THAT(open, testing::ContainsRegex(R"(\| Q8_0 \| identical [^\\]*% \([-+0-9.]+ to )"));
+    EXPECT_THAT(comment, testing::ContainsRegex(R"(\| Q8_0 \| identical [^\\]*% \([-+0-9.]+ to )"));
 }
 
 TEST_F(InRepository, CodeThatDoesNotRunHereIsNoPass) {
@@ -168,8 +169,7 @@ TEST_F(InRepository, BisectNamesEachCommitOfASlowDrift) {
     const std::string comment = shell("cd repo; quantgate compare --format md "
                                       "--filter 'quantizers/q5_0/bulk/*'")
                                     .out;
-    EXPECT_THAT(comment,
-                testing::ContainsRegex(R"(q5_0.*regressed.*0\.0[0-9]+ → 0\.0[0-9]+.* M, )"));
+    EXPECT_THAT(comment, testing::ContainsRegex(R"(q5_0.*regressed.*0\.0[0-9]+ → 0\.0[0-9]+)"));
 }
 
 }  // namespace

@@ -77,21 +77,20 @@ TEST_F(Cli, APassIsShortAndAFailureLeadsWithItsCause) {
     make_planted_build("flat", "ignore-imatrix");
     const Finished failed =
         shell("quantgate check --build flat --suite models --filter models/dense/Q4_K_M");
-    EXPECT_THAT(failed.out, testing::StartsWith("regressed models/dense/Q4_K_M: mean KLD +"));
-    const std::string next = failed.out.substr(failed.out.find("cause:  ") + 8);
-    EXPECT_THAT(shell(next.substr(0, next.find('\n'))).out, HasSubstr("cause: quantizer"));
+    EXPECT_THAT(failed.out, testing::StartsWith("One regression. Q4_K's error rose"));
+    EXPECT_THAT(shell(help_in(failed.out)).out, HasSubstr("cause: quantizer"));
 }
 
 TEST_F(Cli, TheCauseOfAPooledLossIsExplainedWithTheSameVerdict) {
     make_planted_build("flat", "ignore-imatrix");
     const std::string check = "quantgate check --build flat --filter ";
     ASSERT_EQ(shell(check + "models/qwen35/Q4_K_M").status, 0);
-    const std::string report = shell(check + "'models/*/Q4_K_M'").out;
-    const std::string next = report.substr(report.find("quantgate explain models/qwen35/"));
-    const Finished explained = shell(next.substr(0, next.find('\n')));
+    const Finished explained = shell(help_in(shell(check + "'models/*/Q4_K_M'").out));
     EXPECT_EQ(explained.status, 1);
-    EXPECT_THAT(explained.out, HasSubstr("regressed models/qwen35/Q4_K_M"));
-    EXPECT_THAT(explained.out, HasSubstr("models/qwen35/Q4_K_M: cause: quantizer"));
+    EXPECT_THAT(explained.out, HasSubstr("/Q4_K_M: cause: quantizer"));
+    const Finished pooled =
+        gate("explain models/qwen35/Q4_K_M --build flat --filter 'models/*/Q4_K_M'");
+    EXPECT_EQ(pooled.cases.at("models/qwen35/Q4_K_M").outcome, "regressed");
 }
 
 }  // namespace

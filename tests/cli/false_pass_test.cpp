@@ -109,7 +109,8 @@ TEST_F(Cli, WhatIsUndecidedIsSaidInEveryFormat) {
     const Finished result = gate("check --baseline old --out new" + selection + kCurrent);
     EXPECT_THAT(result.unchecked.at("models/dense/Q8_0"), HasSubstr("undecided"));
     EXPECT_THAT(result.out, HasSubstr(R"("undecided": true)"));
-    EXPECT_THAT(must("quantgate diff old new | tail -1"), HasSubstr("1 of them undecided"));
+    EXPECT_THAT(must("quantgate diff old new --verbose | tail -1"),
+                HasSubstr("1 of them undecided"));
     for (const std::string format : {"text", "md", "csv", "junit", "html"}) {
         EXPECT_THAT(
             must("quantgate diff old new --format " + format),
@@ -307,7 +308,7 @@ TEST_F(Cli, AReportNamesWhatWasMeasured) {
     const std::string run = "quantgate run --suite models --filter models/moe/Q8_0 --chunks 2 ";
     EXPECT_THAT(must(run + "-ctk q4_0 -ctv q4_0"), HasSubstr("q4_0 KV cache, flash attention on"));
     const std::string device = must("quantgate doctor | sed -n 's/^device *blas: //p'");
-    EXPECT_THAT(must(run + "--device blas"), HasSubstr(fmt::format("with {};", trim(device))));
+    EXPECT_THAT(must(run + "--device blas"), HasSubstr(fmt::format("with {}\n", trim(device))));
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <regex>
+
 #include <nlohmann/json.hpp>
 
 #include "base/command.h"
@@ -111,6 +113,12 @@ void Cli::make_planted_build(const std::string& folder, const std::string& plant
         cc -shared -fPIC choose.c -Wl,--whole-archive $BINARY/tests/libplant_objects.a -Wl,--no-whole-archive -o libggml-plant.so -Wl,-soname,libggml-plant.so
         echo 'INPUT(libggml-plant.so libggml.so.0)' > libggml.so)sh",
                      folder, plant));
+}
+
+std::string help_in(const std::string& report) {
+    std::smatch found;
+    std::regex_search(report, found, std::regex(R"( help  ((.*\\\n)*.*))"));
+    return found.empty() ? "exit 99" : found.str(1);
 }
 
 bool installed(const std::string& relative_path) {

@@ -75,6 +75,9 @@ class Cli : public testing::Test {
     TemporaryFolder folder_{fs::temp_directory_path() / "quantgate test-"};
 };
 
+/// The first command that a text report gives under `help`, with its line breaks.
+std::string help_in(const std::string& report);
+
 /// Whether scripts/setup --tests has installed it. In CI, its absence also fails the test.
 bool installed(const std::string& relative_path);
 

@@ -40,9 +40,8 @@ TEST_F(Cli, NoReportOrStoredRunTellsAFolderAHostOrAToken) {
     EXPECT_THAT(shell(as_alice + "quantgate run --format json --build ~/none").out, tells_nothing);
 
     const std::string text = shell(failing).out;
-    const size_t replay = text.find("quantgate run");
     EXPECT_THAT(text, Not(HasSubstr("alice")));
-    EXPECT_EQ(shell(as_alice + text.substr(replay, text.find('\n', replay) - replay)).status, 1);
+    EXPECT_EQ(shell(as_alice + help_in(text)).status, 1);
     EXPECT_THAT(
         shell(as_alice + "quantgate check --baseline run" + replace_all(flags, "sesame", "other"))
             .err,

@@ -105,7 +105,7 @@ TEST_F(Cli, ANewTypeIsShownWithF16AndItsNeighbours) {
              "iq4_xs --format md | grep '^| ' | cut -d'|' -f2,3");
     EXPECT_THAT(table, testing::MatchesRegex(R"( preset . role 
 ( [A-Z0-9_]* . smaller 
-){2} \*\*IQ4_XS\*\* . \*\*new type\*\* 
+){2} IQ4_XS . new type 
 ( [A-Z0-9_]* . larger 
 ){2} F16 . unquantized 
 )"));

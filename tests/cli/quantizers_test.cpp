@@ -112,16 +112,14 @@ TEST_F(Cli, TheOldestBuildRunsEverySuite) {
     EXPECT_GT(result.cases.at("models/dense/Q8_0").metrics.at("same_top"), 0.95);
 }
 
-TEST_F(Cli, AFaultIsOneLineWithAMinimalReproducerAndAReplay) {
+TEST_F(Cli, AFaultIsOneFindingWithAMinimalReproducerAndAReplay) {
     NEEDS("builds/8224");
     const Finished text =
         shell("quantgate run --suite quantizers --types iq4_nl --build $BUILDS/8224 --out run");
     EXPECT_EQ(text.status, 1);
-    EXPECT_THAT(text.out,
-                testing::ContainsRegex(
-                    "quantizers/iq4_nl, [0-9]+ cases: non-finite value.*shrunk to 1 x 32 values"));
-    const std::string replay = text.out.substr(text.out.find("replay: ") + 8);
-    EXPECT_EQ(shell(replay.substr(0, replay.find('\n'))).status, 1);
+    EXPECT_THAT(text.out, testing::ContainsRegex("^One failure. The quantizer gives NaN or "
+                                                 "infinity for IQ4_NL.*shrunk to 1 x 32 values"));
+    EXPECT_EQ(shell(help_in(text.out)).status, 1);
 
     const std::string reproduce =
         "cc run/reproducers/*.c -I$B/include -L$B/lib -Wl,-rpath,$B/lib -lggml-base -lm && ./a.out";

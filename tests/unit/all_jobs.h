@@ -12,6 +12,7 @@
 #include "harness/checks/models/chat_tokens.h"
 #include "harness/checks/models/explain.h"
 #include "harness/checks/models/paths.h"
+#include "harness/checks/models/roundings.h"
 #include "harness/checks/models/score.h"
 #include "harness/checks/models/tokenizer.h"
 #include "harness/checks/quantizers.h"
@@ -28,6 +29,6 @@ using AllJobs =
                ActivationsJob, SurveyJob, FileJob, RealMixJob, TinyModelJob, SearchJob,
                ShrinkInputJob, ShrinkCallJob, TokenizeJob, ChatTokensJob, RoundTripJob,
                CalibrationJob, ReferenceJob, BaseFileJob, ScoreJob, PathsJob, GenerationJob,
-               BenchmarkJob, ExplainJob, TimeTypeJob, TimeModelJob>;
+               BenchmarkJob, ExplainJob, RoundingJob, TimeTypeJob, TimeModelJob>;
 
 }  // namespace quantgate

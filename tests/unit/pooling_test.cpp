@@ -2,7 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "harness/judge/verdict.h"
+#include "harness/judge/findings/finding.h"
+#include "quant/random.h"
 #include "tests/unit/runs.h"
 
 namespace quantgate {
@@ -54,6 +55,33 @@ TEST(Requantized, ARiseThatOneModelsNoiseExplainsFailsWhenAllModelsShowIt) {
     EXPECT_THAT(pooled.cases.at(0).detail, testing::HasSubstr("over 6 models, mean KLD +15.00%"));
     EXPECT_EQ(requantized(2, after).cases.at(0).replay,
               "quantgate check --filter models/m0/Q4_0 --filter models/m1/Q4_0");
+}
+
+/// Two sides whose tensors have the same error, and 80 unrelated roundings that each vary by 5%.
+std::string called_after_roundings(double kld, Random& random) {
+    std::array sides{run_with(1, {}), run_with(1, {.signed_error = 1.4, .letter = 'b'})};
+    for (int i = 0; i < 2 * 80; ++i) {
+        double noise = 0;
+        for (int term = 0; term < 12; ++term) {
+            noise += random.uniform() - 0.5;
+        }
+        sides.at(i % 2).results.begin()->second.control.roundings.push_back(
+            0.01 * (i % 2 == 0 ? 1 : kld) * (1 + 0.05 * noise));
+    }
+    const Diff diff = diff_runs(sides.data(), sides[1], {});
+    return name_of(findings_of(diff).at(0).direction);
+}
+
+TEST(Requantized, ManyRoundingsTellThreePercentFromLuck) {
+    Random random(31);
+    std::map<std::string, int> gains;
+    std::map<std::string, int> draws;
+    for (int trial = 0; trial < 500; ++trial) {
+        ++gains[called_after_roundings(0.97, random)];
+        ++draws[called_after_roundings(1, random)];
+    }
+    EXPECT_GE(gains["better"], 450);
+    EXPECT_LT(draws["better"] + draws["worse"], 25);
 }
 
 TEST(Requantized, TwoCasesOfTheSameWeightsHaveOneLuck) {

@@ -98,7 +98,7 @@ class Inquiry {
                 "the same tensors give other results, but no operation is off by more than the "
                 "rounding of activations; the kernels suite looks closer";
         } else {
-            answer_.summary = "nothing changed; these tensors cost the most";
+            answer_.summary = "no change is beyond noise, and these tensors cost the most";
             std::vector<std::string> all;
             for (const auto& [name, tensor] : job_.tensors) {
                 all.insert(all.end(), tensor.error > 0 ? 1 : 0, name);

@@ -11,7 +11,7 @@ struct ExplainJob {
     ScoreJob scoring;
     TensorRecords tensors;
     TensorRecords tensors_before;
-    bool moved = false;  ///< The case has other results than a sound baseline's.
+    bool moved = false;  ///< The case is better or worse than a sound baseline's.
 };
 
 Explanation perform(const ExplainJob& job, Workspace& space);

@@ -92,6 +92,15 @@ double ModelSetup::most_workers() const {
     return most_copies(*files_.gguf, settings_);
 }
 
+double seconds_to_quantize(const Gguf& model, const std::string& preset) {
+    return megaweights_of(model) * (preset.starts_with("IQ") ? 0.6 : 0.1);
+}
+
+double ModelSetup::seconds_to_score(int chunks) const {
+    return (build_.slowness().empty() ? 5e-5 : 4e-4) * megaweights_of(*files_.gguf) *
+           prepared_.text.context * chunks;
+}
+
 Task ModelSetup::ready(const Case& planned, int workers) {
     const double megaweights = megaweights_of(*files_.gguf);
     const std::string& type = planned.type;
@@ -105,14 +114,14 @@ Task ModelSetup::ready(const Case& planned, int workers) {
     Task task = planned.task;
     if (const auto job = task.job.as<ScoreJob>()) {
         extend_reference(job->range.last);
-        // Seconds for a million weights, roughly: types with grids are the slow ones to quantize.
-        task.cost = 5e-4 * megaweights * job->text.context * (job->range.last - job->range.first);
+        task.cost = seconds_to_score(job->range.last - job->range.first);
         if (FunctionsRun unused;
             job->file.recipe &&
             !build_.reuse().find(file_subject(job->file, build_.target()), unused)) {
             task.grids = build_.capabilities().grids_for(job->file.recipe->preset);
-            task.cost += megaweights * (type.starts_with("IQ") ? 0.8 : 0.2);
+            task.cost += seconds_to_quantize(*files_.gguf, type);
         }
+        task.cost /= build_.threads_each(workers);
     }
     return task;
 }

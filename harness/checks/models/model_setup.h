@@ -6,6 +6,9 @@
 
 namespace quantgate {
 
+/// Roughly, on one thread. Types with grids are the slow ones.
+double seconds_to_quantize(const Gguf& model, const std::string& preset);
+
 /// Runs the jobs that all of one model's cases rest on: tokens, the imatrix and the reference.
 class ModelSetup {
   public:
@@ -23,6 +26,8 @@ class ModelSetup {
 
     /// How many workers this model leaves room for.
     [[nodiscard]] double most_workers() const;
+    /// Roughly, on one thread.
+    [[nodiscard]] double seconds_to_score(int chunks) const;
 
     /// Makes sure of the disk space and the reference that the case needs, and returns its task
     /// with the cost that it has now.
