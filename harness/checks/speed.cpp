@@ -17,6 +17,9 @@ namespace {
 constexpr size_t kLeastRounds = 12;
 constexpr double kReach = 0.01;
 constexpr std::chrono::seconds kPatience(6);
+/// They also go on while a change is significant by less than this factor, as a spell of other
+/// work can make it so.
+constexpr double kClear = 3;
 /// On each side, so that an unchanged kernel is called faster or slower under 1 time in 100.
 constexpr double kTimingAlpha = 0.0025;
 
@@ -75,7 +78,9 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
             return false;
         }
         const Change change = change_between(theirs, ours, alpha);
-        return change.high - change.estimate > std::max(kReach, std::abs(change.estimate) / 5);
+        const double reach = change.high - change.estimate;
+        const double size = std::abs(change.estimate);
+        return reach > std::max(kReach, size / 5) || (size > reach && size < kClear * reach);
     };
     for (size_t round = 0; round < kLeastRounds || goes_on(); ++round) {
         for (Side* side : turns) {

@@ -15,7 +15,7 @@ using Action = protocol::ChangeMemory::Action;
 const Settings kExact{
     .context = 128, .threads = 1, .batch = 64, .key_type = kF32, .value_type = kF32};
 /// Raise it with any change to what a use does. A baseline's results then count as of other inputs.
-constexpr int kDefinition = 1;
+constexpr int kDefinition = 2;
 /// Of the logits' spread.
 constexpr double kQ80Bound = 0.15;
 /// llama.h's flags for a saved state.
@@ -32,6 +32,8 @@ constexpr const char* kReloads = "add 0 5 2 23; reload; add 0 1 2 2";
 constexpr const char* kBothSaves = "add 0 5 1 9; save 1; drop 1; reload; restore 2; add 0 1 2 2";
 constexpr const char* kShiftsOfTwo =
     "add 0 36 1 28; shift 0 2 7; shift 1 1 4; shift 0 1 3; add 0 1 1 2; add 1 1";
+/// The batch after the shift has the shape of the one before, whose graph it might reuse.
+constexpr const char* kShiftInGeneration = "add 0 36; add 0 1; shift 0 2 7; add 0 1";
 
 Settings in_mode(Mode mode) {
     Settings settings = kExact;
@@ -71,6 +73,7 @@ class Uses {
         }
         other_files();
         other_settings();
+        long_rope();
         prediction_layer();
         adapters();
         quantize("Q8_0", file_, "Q8_0");
@@ -140,20 +143,39 @@ class Uses {
                                    "*ffn_gate.bias *ffn_down.bias"));
         run("unfused", rewritten("*attn_qkv.* *ffn_gate_up_exps.*"));
         run("fewer-norms", rewritten("*attn_?_norm.* *attn_norm_2.*"));
+        // With the usual one, a norm that is applied twice changes next to nothing.
+        run("large-epsilon", rewritten("", {{"attention.layer_norm_epsilon", 0.5F},
+                                            {"attention.layer_norm_rms_epsilon", 0.5F}}));
+    }
+
+    /// Makes the model only if the build gives it a tensor with that in its name.
+    bool made_with(const char* use, const char* tensor_name, const TinyModel& model,
+                   const fs::path& file) {
+        bool has_it = false;
+        try_use(use, worker_, result_, [&] {
+            has_it = std::ranges::any_of(
+                list_tensors(job_.architecture, model, worker_, file),
+                [&](const auto& tensor) { return contains(tensor.name, tensor_name); });
+            return "no failure";
+        });
+        if (has_it) {
+            make_tiny_model(job_.architecture, model, worker_, file);
+        }
+        return has_it;
+    }
+
+    void long_rope() {
+        const fs::path file = folder_.path() / "long-rope.gguf";
+        TinyModel model = job_.model;
+        model.keys["rope.scaling.type"] = "longrope";
+        if (made_with("long-rope", "rope_factors", model, file)) {
+            add("with-rope-factors", [&] { return load(file), prompt(); });
+        }
     }
 
     void prediction_layer() {
         const fs::path file = folder_.path() / "longer.gguf";
-        const TinyModel longer = with_a_prediction_layer(job_.model);
-        bool predicts = false;
-        try_use("prediction-layer", worker_, result_, [&] {
-            predicts = std::ranges::any_of(
-                list_tensors(job_.architecture, longer, worker_, file),
-                [](const auto& tensor) { return contains(tensor.name, "nextn"); });
-            return "no failure";
-        });
-        if (predicts) {
-            make_tiny_model(job_.architecture, longer, worker_, file);
+        if (made_with("prediction-layer", "nextn", with_a_prediction_layer(job_.model), file)) {
             add("beside-a-prediction-layer", [&] { return load(file), prompt(); });
             add("drafts", [&] { return load(file, in_mode(Mode::drafting)), prompt(); });
             quantize("Q4_K_M-with-a-prediction-layer", file, "Q4_K_M");
@@ -283,6 +305,7 @@ class Uses {
         run("reloads", kReloads, {file_, kExact});
         run("state-files", kBothSaves, {file_, unified, 0, protocol::kThroughFile});
         run("shifts", kShiftsOfTwo, {file_, kExact});
+        run("shift-in-generation", kShiftInGeneration, {file_, kExact});
         run("shifts-of-part", kShiftsOfTwo,
             {rewritten("", {{"rope.dimension_count", uint32_t{32}}}), unified});
         Settings cached = kExact;
