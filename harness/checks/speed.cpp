@@ -17,9 +17,9 @@ namespace {
 constexpr size_t kLeastRounds = 12;
 constexpr double kReach = 0.01;
 constexpr std::chrono::seconds kPatience(6);
-/// They also go on while a change is significant by less than this factor, as a spell of other
-/// work can make it so.
-constexpr double kClear = 3;
+/// Where a process's memory happens to lie moves its rate by up to 3%, in every round. So a change
+/// below this is timed again in new processes, and the smaller of the two counts.
+constexpr double kBeyondChance = 0.08;
 /// On each side, so that an unchanged kernel is called faster or slower under 1 time in 100.
 constexpr double kTimingAlpha = 0.0025;
 
@@ -78,9 +78,7 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
             return false;
         }
         const Change change = change_between(theirs, ours, alpha);
-        const double reach = change.high - change.estimate;
-        const double size = std::abs(change.estimate);
-        return reach > std::max(kReach, size / 5) || (size > reach && size < kClear * reach);
+        return change.high - change.estimate > std::max(kReach, std::abs(change.estimate) / 5);
     };
     for (size_t round = 0; round < kLeastRounds || goes_on(); ++round) {
         for (Side* side : turns) {
@@ -107,6 +105,11 @@ Result time_case(const Case& planned, Side* before, Side& after, double alpha) {
     return result;
 }
 
+/// Infinite if only one side was timed.
+double size_of_change(const Result& result) {
+    return std::abs(std::log(result.as<Rates>().ratio.value_or(INFINITY)));
+}
+
 }  // namespace
 
 void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin,
@@ -131,6 +134,13 @@ void measure_speed(Measurement* before, Measurement& after, std::optional<double
         progress.update(i, (count - static_cast<double>(i)) * (theirs ? 3 : 0.3), planned.task.id);
         Result& result = after.run().results[planned.task.id] =
             time_case(planned, theirs.get(), ours, alpha);
+        if (size_of_change(result) < kBeyondChance &&
+            judge_speed(result).outcome != Outcome::identical) {
+            Side old_again(*before);
+            Side new_again(after);
+            const Result again = time_case(planned, &old_again, new_again, alpha);
+            result = size_of_change(again) < size_of_change(result) ? again : result;
+        }
         if (margin && result.status == Status::ok) {
             result.margins[Margin::speed] = *margin;
         }

@@ -36,6 +36,17 @@ bool looks_like_a_loss(const JudgedCase& judged) {
 std::vector<Unchecked> losses_not_ruled_out(const std::vector<JudgedCase>& cases) {
     std::vector<Unchecked> gaps;
     for (const JudgedCase& judged : cases) {
+        if (const auto& kld = judged.change.averaged;
+            kld && kld->disputed && !is_loss(judged.outcome)) {
+            gaps.push_back(
+                {judged.result.id,
+                 {"loss not ruled out",
+                  fmt::format("its tensors' error fell by {:.1f}%, but its mean KLD rose by "
+                              "{:.1f}%. Judge it on a larger model with --model",
+                              -100 * judged.change.tensor_error.value_or(0),
+                              100 * kld->estimate)}});
+            continue;
+        }
         const double allowed = judged.result.margin(Margin::unproven_loss);
         const bool cut_short = judged.before && lacks_chunks(*judged.before, judged.result);
         if (!judged.undecided ||

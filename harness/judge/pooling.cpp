@@ -134,7 +134,10 @@ void judge_roundings(JudgedCase& judged, double alpha) {
         fmt::format("; over {} roundings, mean KLD {} ({} to {})", after.size(),
                     percent(change.estimate), percent(change.low), percent(change.high));
     const double margin = judged.result.margin(Margin::kld);
-    if (paired_growth(before, after, alpha).low > 0 && change.estimate > margin) {
+    const bool lost = paired_growth(before, after, alpha).low > 0 && change.estimate > margin;
+    judged.change.averaged->disputed = lost && judged.change.tensor_error.value_or(0) <
+                                                   -judged.result.margin(Margin::tensor_error);
+    if (lost && !judged.change.averaged->disputed) {
         judged.outcome = Outcome::regressed;
     } else if (judged.outcome != Outcome::regressed) {
         judged.outcome = change.high < 0 ? Outcome::improved : Outcome::changed;

@@ -84,6 +84,22 @@ TEST(Requantized, ManyRoundingsTellThreePercentFromLuck) {
     EXPECT_LT(draws["better"] + draws["worse"], 25);
 }
 
+TEST(Requantized, ARiseInKldBesideAFallInErrorIsNoVerdict) {
+    const auto diff_with_error = [](double error) {
+        std::array sides{run_with(1, {}),
+                         run_with(1, {.error = error, .signed_error = 1.4, .letter = 'b'})};
+        for (int i = 0; i < 16; ++i) {
+            sides[0].results.begin()->second.control.roundings.push_back(0.01);
+            sides[1].results.begin()->second.control.roundings.push_back(0.011 + 1e-5 * i);
+        }
+        return diff_runs(sides.data(), sides[1], {});
+    };
+    EXPECT_EQ(diff_with_error(1).decision(), Decision::fail);
+    const Diff disputed = diff_with_error(0.92);
+    EXPECT_EQ(disputed.decision(), Decision::no_verdict);
+    EXPECT_EQ(findings_of(disputed).at(0).direction, Direction::unresolved);
+}
+
 TEST(Requantized, TwoCasesOfTheSameWeightsHaveOneLuck) {
     const quantgate::Run before = run_with(6, {});
     quantgate::Run after = run_with(6, {.kld = 1.15, .signed_error = 1.4, .letter = 'b'});

@@ -82,11 +82,13 @@ Finding quantizer_finding(const std::string& type, Cases cases) {
         return std::pair(c->change.averaged.has_value(), c->change.pooled.has_value());
     });
     const std::optional<Fact> kld = kld_fact(**scored);
-    // KLD is what users lose, so it overrules the error wherever it can tell.
     const std::optional<Fact>& deciding = kld && (kld->significant || !error) ? kld : error;
     finding.direction = deciding ? direction_of(*deciding) : Direction::unresolved;
-    if (error && kld && finding.direction == Direction::better && kld->change->estimate > 0 &&
-        (*scored)->change.averaged) {
+    // Where the two go opposite ways, neither decides. A gain needs KLD at least to lean its way.
+    const bool disagree = error && kld && error->significant && kld->significant &&
+                          direction_of(*error) != direction_of(*kld);
+    if (disagree || (error && kld && finding.direction == Direction::better &&
+                     kld->change->estimate > 0 && (*scored)->change.averaged)) {
         finding.direction = Direction::unresolved;
     }
     for (const std::optional<Fact>& fact : {error, kld}) {
@@ -110,11 +112,12 @@ Finding quantizer_finding(const std::string& type, Cases cases) {
     if (finding.direction == Direction::unresolved) {
         constexpr double kByChance = 0.003;
         const double moved = error ? error->change->estimate : 0;
-        finding.clause =
-            std::abs(moved) < kByChance
-                ? type_name(type) + " is rounded anew with no gain or loss shown"
-                : fmt::format("{}'s error {} {} with no change in KLD shown", type_name(type),
-                              moved > 0 ? "rose" : "fell", error->value.substr(1));
+        finding.clause = std::abs(moved) < kByChance
+                             ? type_name(type) + " is rounded anew with no gain or loss shown"
+                             : fmt::format("{}'s error {} {} {}", type_name(type),
+                                           moved > 0 ? "rose" : "fell", error->value.substr(1),
+                                           disagree ? "while its KLD went the other way"
+                                                    : "with no change in KLD shown");
     }
     return finding;
 }
