@@ -24,7 +24,7 @@ BUILDS = {"before": (0, 1.0), "rounded anew": (1, 1.0), "shorter steps": (1, 0.9
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--trials", type=int, nargs=2, default=[100, 40], metavar="N")
     options = parser.parse_args()
     tree, work = Tree(options.build), options.work.resolve()
     builds = {}
@@ -33,10 +33,10 @@ def main() -> None:
         edit = Edit("static-Q4_0", name, "quantize_row_q4_0_ref", r"= max / -8;", jitter)
         builds[name] = variant_with(tree, work / f"jitter-{salt}-{factor}", edit)
     before = builds.pop("before")
-    for name, after in builds.items():
+    for (name, after), trials in zip(builds.items(), options.trials, strict=True):
         called: Counter[str] = Counter()
         changes = []
-        for seed in range(1, options.trials + 1):
+        for seed in range(1, trials + 1):
             sides = ["--before", str(before), "--after", str(after), "--env", f"GGML_SEED={seed}"]
             direction, change = compare(work, "models/dense/static-Q4_0", *sides)
             called[direction] += 1

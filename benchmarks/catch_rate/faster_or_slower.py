@@ -20,7 +20,7 @@ EDITS = {
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--trials", type=int, nargs=2, default=[100, 20], metavar="N")
+    parser.add_argument("--trials", type=int, nargs=2, default=[150, 20], metavar="N")
     options = parser.parse_args()
     tree, work = Tree(options.build), options.work.resolve()
     for (name, (pattern, replacement)), trials in zip(EDITS.items(), options.trials, strict=True):
