@@ -45,6 +45,7 @@ void add_extent(Finding& finding) {
         }
     }
     std::vector<std::string> parts;
+    parts.reserve(counts.size());
     for (const auto& [family, count] : counts) {
         parts.push_back(fmt::format("{} in {}", count, name_of(family)));
     }
