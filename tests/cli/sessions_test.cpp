@@ -33,8 +33,8 @@ TEST_F(Cli, EachUseOfAnArchitectureIsHeldToWhatCameOfItBefore) {
     for (const auto& [plant, words] :
          {std::pair{"no-control", "in phi2, 'control-vector' moves the logits by"},
           {"adapter-scale", "'adapter' moves"},
-          {"shift-start", "'shifts' moves"},
-          {"cannot-shift", "'shifts' gives 3 steps, and gave 6 steps"},
+          {"shift-start", "'shift-in-generation' moves"},
+          {"cannot-shift", "'shift-in-generation' gives 3 steps, and gave 4 steps"},
           {"save-aborts", "'checkpoint' fails: crash"}}) {
         const Finished result = gate(fmt::format("check --filter {}{}", id, kCurrent), plant);
         EXPECT_EQ(result.status, 1) << plant;
