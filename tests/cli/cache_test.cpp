@@ -163,9 +163,9 @@ TEST_F(Cached, EveryDamagedEntryIsDropped) {
 
 TEST_F(Cached, ConcurrentRunsShareItWhileItIsCleared) {
     const std::string signatures = must(fmt::format(R"(
-        for i in 1 2 3; do quantgate run {0} > report$i & done
+        for i in 1 2 3; do quantgate run {0} --verbose > report$i & done
         while [[ $(jobs -r) == *quantgate* ]]; do quantgate cache clear >&2; sleep 0.3; done
-        quantgate run {0} --no-cache > report4; grep -ho 'signature.*' report? | sort | uniq -c)",
+        quantgate run {0} --no-cache --verbose > report4; grep -ho 'signature.*' report? | sort | uniq -c)",
                                                     kSelection));
     EXPECT_THAT(signatures, testing::MatchesRegex(" *4 signature [0-9a-f]*\n"));
 }

@@ -151,7 +151,7 @@ TEST_F(Cli, ZeroImportanceKills8224ButNot8606) {
 TEST_F(Cli, ACalibratedImatrixMatchesPyTorchsAndTravelsWithItsRun) {
     NEEDS("builds/native");
     const std::string selection =
-        " --suite models --model $REFERENCE/dense.gguf --filter '*/Q4_0' --chunks 2";
+        " --suite models --model $REFERENCE/dense.gguf --filter '*/Q4_0' --chunks 8";
     must("QUANTGATE_CACHE=first quantgate run --out run" + selection +
          " && quantgate accept run --baseline base");
     const Imatrix made = read_imatrix(path("base/imatrices/custom.dat"));
