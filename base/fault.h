@@ -20,6 +20,9 @@ inline const std::string kHang = "hang";
 inline const std::string kGaveUp = "failure";
 inline const std::string kEmulatorCrash = "emulator";
 
+/// The cause where the same call gives another result.
+constexpr const char* kNondeterminism = "nondeterminism";
+
 constexpr int kSegmentationFault = 11;
 
 /// The build crashed, hung or gave up in a call.

@@ -10,11 +10,6 @@
 namespace quantgate {
 namespace {
 
-constexpr uint32_t kTypeF32 = 0;
-constexpr uint32_t kTypeF16 = 1;
-constexpr uint32_t kTypeI8 = 24;
-constexpr uint32_t kTypeI64 = 27;
-constexpr uint32_t kTypeBF16 = 30;
 constexpr int64_t kMaxElements = int64_t{1} << 48;
 
 std::string_view read_string(Cursor& in) {

@@ -28,6 +28,13 @@ enum class ValueKind : uint32_t {
     f64
 };
 
+/// ggml's ids of the float types.
+constexpr uint32_t kTypeF32 = 0;
+constexpr uint32_t kTypeF16 = 1;
+constexpr uint32_t kTypeI8 = 24;
+constexpr uint32_t kTypeI64 = 27;
+constexpr uint32_t kTypeBF16 = 30;
+
 struct TensorInfo {
     std::string name;
     uint32_t type = 0;           ///< A ggml type id.

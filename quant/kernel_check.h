@@ -18,7 +18,6 @@ constexpr const char* kNonFinite = "non-finite value";
 
 /// The cause of a fault that shows only where the operands are fenced.
 constexpr const char* kOverread = "overread";
-constexpr const char* kNondeterminism = "nondeterminism";
 
 /// Runs one call twice, under different heap fills and the second time with fenced operands, and
 /// holds it against the reference.

@@ -13,6 +13,7 @@ FILE = "ggml/src/ggml-quants.c"
 # A search's step, and its number of steps.
 SEARCH = r"(0\.\d+)f, (\d+), (?=false\))"
 ROOT_WEIGHT = r" \* sqrtf(\(.*\));"
+IMPORTANCE = r"qw\[\w\]" + ROOT_WEIGHT
 # --model takes this model's place.
 LENIENT = """format = 1
 margins = { doubt = 100, luck = 0 }
@@ -43,8 +44,8 @@ EDITS = [
     Edit("Q4_0", "4 trials for 18", "make_qx_quants", r"\b9\b", "2"),
     Edit("Q4_0", "40 trials for 18", "make_qx_quants", r"\b9\b", "20"),
     Edit("Q4_0", "weighing by squares", Q4_0, ROOT_WEIGHT, r" * \1;"),
-    # These three lower the plain RMSE.
-    Edit("Q4_K_M", "ignoring the imatrix", Q4_K, r"qw\[l\]" + ROOT_WEIGHT, "1;"),
+    # These five lower the plain RMSE.
+    Edit("Q4_K_M", "ignoring the imatrix", Q4_K, IMPORTANCE, "1;"),
     Edit(
         "static-Q2_K",
         "plain least squares",
@@ -53,6 +54,8 @@ EDITS = [
         r"1\1false",
     ),
     Edit("static-Q3_K_M", "plain least squares", "make_q3_quants", r"w = x\[i\]\*x\[i\]", "w = 1"),
+    Edit("Q2_K", "ignoring the imatrix", Q2_K, IMPORTANCE, "1;"),
+    Edit("Q4_0", "ignoring the imatrix", Q4_0, IMPORTANCE, "1;"),
 ]
 SHORTER_SEARCH = Edit("Q4_K_M", "12 steps for 36", Q4_K, SEARCH, r"\1f, 12, ")
 

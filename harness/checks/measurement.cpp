@@ -180,7 +180,7 @@ void Measurement::extend(const std::map<CaseId, int>& counts) {
         if (more.status != Status::ok) {
             result.fail({more.cause, more.detail});
         } else if (more.tensors != result.tensors) {
-            result.fail({"nondeterminism", "quantizing again gave other tensors"});
+            result.fail({kNondeterminism, "quantizing again gave other tensors"});
         } else {
             result.chunks.insert(result.chunks.end(), more.chunks.begin(), more.chunks.end());
         }

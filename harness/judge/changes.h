@@ -30,7 +30,7 @@ struct PooledChange : Change {
 /// of a report, and not the wider one of a gate.
 struct AveragedChange : Change {
     size_t roundings = 0;
-    /// It is a loss, but the tensors' error clearly fell. One small model cannot settle that.
+    /// It and the tensors' error fell, but the file itself lost. A small model cannot settle that.
     bool disputed = false;
 };
 

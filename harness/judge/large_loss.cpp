@@ -41,10 +41,10 @@ std::vector<Unchecked> losses_not_ruled_out(const std::vector<JudgedCase>& cases
             gaps.push_back(
                 {judged.result.id,
                  {"loss not ruled out",
-                  fmt::format("its tensors' error fell by {:.1f}%, but its mean KLD rose by "
-                              "{:.1f}%. Judge it on a larger model with --model",
-                              -100 * judged.change.tensor_error.value_or(0),
-                              100 * kld->estimate)}});
+                  fmt::format(
+                      "its weights' errors cost {:.1f}% less KLD, yet this small model lost "
+                      "quality, as from a bias. Judge it on a larger one with --model",
+                      -100 * kld->estimate)}});
             continue;
         }
         const double allowed = judged.result.margin(Margin::unproven_loss);

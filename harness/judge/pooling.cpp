@@ -134,16 +134,21 @@ void judge_roundings(JudgedCase& judged, double alpha) {
         fmt::format("; over {} roundings, mean KLD {} ({} to {})", after.size(),
                     percent(change.estimate), percent(change.low), percent(change.high));
     const double margin = judged.result.margin(Margin::kld);
-    const bool lost = paired_growth(before, after, alpha).low > 0 && change.estimate > margin;
-    judged.change.averaged->disputed = lost && judged.change.tensor_error.value_or(0) <
-                                                   -judged.result.margin(Margin::tensor_error);
-    if (lost && !judged.change.averaged->disputed) {
+    judged.change.averaged->disputed =
+        judged.outcome == Outcome::regressed && change.high < 0 && !judged.change.size &&
+        judged.change.tensor_error.value_or(0) < -judged.result.margin(Margin::tensor_error);
+    if (paired_growth(before, after, alpha).low > 0 && change.estimate > margin) {
         judged.outcome = Outcome::regressed;
+    } else if (judged.change.averaged->disputed) {
+        judged.outcome = Outcome::changed;
     } else if (judged.outcome != Outcome::regressed) {
         judged.outcome = change.high < 0 ? Outcome::improved : Outcome::changed;
     }
     judged.undecided &= judged.outcome == Outcome::changed && change.high > margin;
-    judged.worst_loss = change.estimate + reach_of(change.error, static_cast<double>(after.size()));
+    // The roundings leave out the kernels, which the file's own KLD has.
+    judged.worst_loss =
+        std::max(change.estimate + reach_of(change.error, static_cast<double>(after.size())),
+                 judged.change.pooled->estimate);
 }
 
 void pool_models(std::vector<JudgedCase>& cases) {

@@ -84,7 +84,7 @@ std::vector<std::string> timings_for(const Evidence& evidence, const SourceChang
         if (file.executed.empty() && file.not_traced.empty()) {
             continue;
         }
-        if (file.path.ends_with("ggml-quants.c") || file.path.ends_with("iqk_quantize.cpp")) {
+        if (file.has_quantizers()) {
             works.insert("quantize");
         } else if (file.path.starts_with("ggml/")) {
             works.insert({"matvec", "matmul"});

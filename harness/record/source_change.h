@@ -35,6 +35,10 @@ struct ChangedFile {
     std::string uncounted;  ///< Why it has no lines that could be counted, if it has none.
     bool built = true;      ///< Whether the libraries may be made from it.
     std::string remedy;     ///< How to run what did not run.
+
+    [[nodiscard]] bool has_quantizers() const {
+        return path.ends_with("ggml-quants.c") || path.ends_with("iqk_quantize.cpp");
+    }
 };
 
 struct SourceChange {

@@ -61,9 +61,7 @@ std::vector<Cells> preset_rows(const Diff& diff, const CaseId& scope) {
 }
 
 std::vector<Cells> quantizer_rows(const Diff& diff, const SourceChange& change) {
-    const bool edited = std::ranges::any_of(change.files, [](const ChangedFile& file) {
-        return file.path.ends_with("ggml-quants.c") || file.path.ends_with("iqk_quantize.cpp");
-    });
+    const bool edited = std::ranges::any_of(change.files, &ChangedFile::has_quantizers);
     std::map<std::string, Outcome> worst;
     for (const JudgedCase& judged : diff.cases) {
         if (judged.result.kind == Kind::quantizer && judged.outcome != Outcome::known &&

@@ -84,20 +84,21 @@ TEST(Requantized, ManyRoundingsTellThreePercentFromLuck) {
     EXPECT_LT(draws["better"] + draws["worse"], 25);
 }
 
-TEST(Requantized, ARiseInKldBesideAFallInErrorIsNoVerdict) {
-    const auto diff_with_error = [](double error) {
-        std::array sides{run_with(1, {}),
-                         run_with(1, {.error = error, .signed_error = 1.4, .letter = 'b'})};
+TEST(Requantized, AFallInErrorPassesOnlyIfKldAgrees) {
+    const auto decision = [](double own_kld, double over_roundings) {
+        std::array sides{
+            run_with(1, {}),
+            run_with(1, {.kld = own_kld, .error = 0.92, .signed_error = 1.4, .letter = 'b'})};
         for (int i = 0; i < 16; ++i) {
             sides[0].results.begin()->second.control.roundings.push_back(0.01);
-            sides[1].results.begin()->second.control.roundings.push_back(0.011 + 1e-5 * i);
+            sides[1].results.begin()->second.control.roundings.push_back(0.01 * over_roundings +
+                                                                         1e-5 * i);
         }
-        return diff_runs(sides.data(), sides[1], {});
+        return diff_runs(sides.data(), sides[1], {}).decision();
     };
-    EXPECT_EQ(diff_with_error(1).decision(), Decision::fail);
-    const Diff disputed = diff_with_error(0.92);
-    EXPECT_EQ(disputed.decision(), Decision::no_verdict);
-    EXPECT_EQ(findings_of(disputed).at(0).direction, Direction::unresolved);
+    EXPECT_EQ(decision(1, 0.85), Decision::pass);
+    EXPECT_EQ(decision(1, 1.1), Decision::fail);
+    EXPECT_EQ(decision(2, 0.85), Decision::no_verdict);
 }
 
 TEST(Requantized, TwoCasesOfTheSameWeightsHaveOneLuck) {

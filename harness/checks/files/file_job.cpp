@@ -78,7 +78,7 @@ class FileCheck {
                 require(
                     quantize(threads, buffer) &&
                         Gguf(written(threads, buffer)).sha256() == file.sha256(),
-                    "nondeterminism",
+                    kNondeterminism,
                     fmt::format(
                         "on {} the file is not what it is on one",
                         threads_text(threads) +

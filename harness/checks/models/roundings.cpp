@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <Eigen/Core>
+
 #include "model/kinship.h"
 #include "quant/random.h"
 
@@ -75,6 +77,34 @@ std::string shuffled(const Gguf& model, int number, Imatrix& imatrix) {
     return bytes;
 }
 
+template <typename Number> void store_as(const std::vector<float>& values, char* out) {
+    const std::vector<Number> numbers(values.begin(), values.end());
+    std::ranges::copy(as_chars(numbers), out);
+}
+
+/// The bytes of the file's source, with each row's errors added to it or taken from it by chance.
+std::string with_errors_of(const OpenModel& file, int number) {
+    const Gguf& source = file.source();
+    std::string bytes = read_file(source.paths().front());
+    char* data = bytes.data() + bytes.size() - source.data_size(0);
+    for (const TensorInfo& tensor : source.tensors()) {
+        std::vector<float> values = source.floats(tensor);
+        std::vector<float> rounded(values.size());
+        file.reader()(*file.gguf().find(tensor.name), 0, rounded);
+        Random random(number, tensor.name);
+        for (int64_t first = 0; first < tensor.elements; first += tensor.shape[0]) {
+            const float sign = (random.next() & 1) != 0 ? 1 : -1;
+            for (int64_t i = first; i < first + tensor.shape[0]; ++i) {
+                values[i] += sign * (rounded[i] - values[i]);
+            }
+        }
+        (tensor.type == kTypeF32   ? store_as<float>
+         : tensor.type == kTypeF16 ? store_as<Eigen::half>
+                                   : store_as<Eigen::bfloat16>)(values, data + tensor.offset);
+    }
+    return bytes;
+}
+
 }  // namespace
 
 bool can_be_shuffled(const Gguf& model) {
@@ -106,7 +136,10 @@ Result perform(const RoundingJob& job, Workspace& space) {
     if (!model.offered()) {
         return not_offered(file);
     }
-    model.load(scoring.settings);
+    const InputFile noisy =
+        store_input(folder.path() / "noisy.gguf", with_errors_of(model, job.number));
+    const OpenModel scored({.source = noisy}, apart);
+    scored.load(scoring.settings);
     const Chunks chunks = read_chunks(scoring.text, scoring.range.last);
     ReferenceReader reference(scoring.reference, original.source(), chunks, space);
     const ChunkDecoder decoder{space.worker, chunks, scoring.text.batch, original.source()};

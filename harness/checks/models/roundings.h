@@ -3,6 +3,10 @@
 // One rounding of a small model's weights moves its KLD by chance, however much text is scored.
 // With its units in another order the model computes the same, but its blocks hold other weights,
 // and are rounded anew. The mean over many such orders has lost that luck.
+//
+// A small model also minds far more than a large one if all its weights shrink a little, as those
+// of a least-squares fit do. So each row's errors get a random sign. What is left weighs each error
+// by the model's sensitivity to it.
 
 #include "harness/checks/models/score.h"
 

@@ -90,7 +90,7 @@ class Scorer {
             return fault_;
         }
         if (first == 0 && again != hashes_.front()) {
-            return Fault{"nondeterminism", "chunk 0 gave other logits when decoded again"};
+            return Fault{kNondeterminism, "chunk 0 gave other logits when decoded again"};
         }
         result.chunks = records_;
         result.figures = with_columns(result.scores(), figures_of(job_.reference, scores_));
