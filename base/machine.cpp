@@ -17,8 +17,8 @@ bool tells_of_no_memory(std::string_view output) {
         [words = lower(output)](const char* sign) { return contains(words, sign); });
 }
 
-std::string timestamp() {
-    return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)));
+std::string timestamp(std::time_t time) {
+    return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(time));
 }
 
 }  // namespace quantgate

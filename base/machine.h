@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,7 @@ double memory_bytes();
 bool tells_of_no_memory(std::string_view output);
 
 /// The time in ISO 8601, in UTC.
-std::string timestamp();
+std::string timestamp(std::time_t time = std::time(nullptr));
 
 /// From now on, this process reuses large blocks instead of faulting them in anew each time.
 void keep_freed_memory();

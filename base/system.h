@@ -25,6 +25,8 @@ bool is_terminal(std::FILE* stream);
 
 fs::path own_program();
 
+int64_t own_process_id();
+
 /// The library that has this process's exp and log.
 fs::path own_math_library();
 

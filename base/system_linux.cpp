@@ -25,6 +25,10 @@ bool is_terminal(std::FILE* stream) {
     return isatty(fileno(stream)) != 0;
 }
 
+int64_t own_process_id() {
+    return getpid();
+}
+
 fs::path own_program() {
     return "/proc/self/exe";
 }

@@ -58,6 +58,10 @@ bool is_terminal(std::FILE* stream) {
     return GetConsoleMode(stream_handle(stream), &mode) != 0;
 }
 
+int64_t own_process_id() {
+    return GetCurrentProcessId();
+}
+
 fs::path own_program() {
     return file_of(nullptr);
 }

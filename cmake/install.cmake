@@ -6,7 +6,7 @@ set(share share/quantgate)
 
 install(TARGETS quantgate DESTINATION bin)
 install(DIRECTORY baselines docs integrations scripts suites DESTINATION ${share}
-  USE_SOURCE_PERMISSIONS PATTERN setup EXCLUDE)
+  USE_SOURCE_PERMISSIONS PATTERN setup EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY harness/worker/program DESTINATION ${share}/harness/worker)
 install(FILES harness/worker/channel.h harness/worker/protocol.h DESTINATION ${share}/harness/worker)
 install(FILES base/wire.h DESTINATION ${share}/base)

@@ -19,7 +19,7 @@ function(quantgate_add_group name family type labels)
   add_test("${name}" "${program}" check ${selection} --group "${family}/${type}"
     --threads "${THREADS}" ${ARGN})
   set_tests_properties("${name}" PROPERTIES
-    LABELS "${PREFIX};${family};${type};${labels}" PROCESSORS "${THREADS}"
+    LABELS "${PREFIX};${family};${type};${LABELS};${labels}" PROCESSORS "${THREADS}"
     SKIP_REGULAR_EXPRESSION "quantgate: nothing was (measured, as this group cannot apply here|judged, as the baseline predates this group)")
 endfunction()
 

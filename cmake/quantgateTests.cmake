@@ -1,5 +1,5 @@
 # quantgate_add_tests([BUILD dir] [BASELINE dir] [SUITE name|file] [PREFIX name] [THREADS n]
-#                     [ARGS option...])
+#                     [LABELS label...] [ARGS option...])
 #
 # Registers a test for each suite and type, and a target PREFIX-accept that writes the baseline.
 # docs/ctest.md describes the arguments.
@@ -7,7 +7,7 @@
 set_property(GLOBAL PROPERTY QUANTGATE_DISCOVERY "${CMAKE_CURRENT_LIST_DIR}/quantgateDiscover.cmake")
 
 function(quantgate_add_tests)
-  cmake_parse_arguments(PARSE_ARGV 0 ARG "" "BUILD;BASELINE;SUITE;PREFIX;THREADS" "ARGS")
+  cmake_parse_arguments(PARSE_ARGV 0 ARG "" "BUILD;BASELINE;SUITE;PREFIX;THREADS" "LABELS;ARGS")
   if(ARG_UNPARSED_ARGUMENTS OR ARG_KEYWORDS_MISSING_VALUES)
     message(FATAL_ERROR "quantgate_add_tests: unknown or empty arguments: "
       "${ARG_UNPARSED_ARGUMENTS} ${ARG_KEYWORDS_MISSING_VALUES}")
@@ -17,7 +17,8 @@ function(quantgate_add_tests)
   set(default_SUITE quick)
   set(default_PREFIX quantgate)
   set(default_THREADS 1)
-  foreach(name BUILD BASELINE SUITE PREFIX THREADS)
+  set(default_LABELS main)
+  foreach(name BUILD BASELINE SUITE PREFIX THREADS LABELS)
     set(${name} "${default_${name}}")
     if(DEFINED ARG_${name})
       set(${name} "${ARG_${name}}")
@@ -35,16 +36,14 @@ function(quantgate_add_tests)
   # Types are known only once llama.cpp is built, so ctest asks for them each time that it starts.
   set(script "${CMAKE_CURRENT_BINARY_DIR}/${PREFIX}-tests.cmake")
   file(WRITE "${script}" "")
-  foreach(name program selection BASELINE ARG_BASELINE PREFIX THREADS)
+  foreach(name program selection BASELINE ARG_BASELINE PREFIX THREADS LABELS)
     file(APPEND "${script}" "set(${name} [==[${${name}}]==])\n")
   endforeach()
   file(APPEND "${script}" "include([==[${discovery}]==])\n")
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${script}")
 
-  set(run "${CMAKE_CURRENT_BINARY_DIR}/${PREFIX}-run")
   add_custom_target(${PREFIX}-accept
-    COMMAND "${program}" run ${selection} --full --out "${run}"
-    COMMAND "${program}" accept "${run}" --baseline "${BASELINE}"
+    COMMAND "${program}" accept ${selection} --baseline "${BASELINE}"
     USES_TERMINAL VERBATIM)
   if(TARGET llama)
     add_dependencies(${PREFIX}-accept llama)

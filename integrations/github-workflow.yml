@@ -1,106 +1,120 @@
-# A reusable workflow. Copy it to .github/workflows/quantgate.yml; docs/nightly.md shows the call.
+# Copy this to .github/workflows/quantgate.yml, and put in the place of your copy of quantgate.
+# docs/nightly.md describes it.
 name: quantgate
 
 on:
-  workflow_call:
+  pull_request:
+  push:
+    branches: [master]
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
     inputs:
-      artifact:
-        description: >-
-          An artifact of your own job. It holds quantgate's .deb, and llama.tar: what
-          `cmake --install` made of llama.cpp.
-        type: string
-        required: true
-      suite:
-        type: string
-        default: nightly
-      baseline:
-        description: A baseline in your repository. Empty means the shipped one.
-        type: string
-        default: ""
-      shards:
-        description: The shards' numbers, from 1, as a JSON list.
-        type: string
-        default: "[1, 2, 3, 4]"
-      runner:
-        type: string
-        default: ubuntu-latest
+      event:
+        description: The id of an event to accept. Without one, a night is measured.
+      reason:
+        description: Why it is accepted.
 
 permissions:
   contents: read
 
+concurrency:
+  group: quantgate-${{ (github.event_name == 'pull_request' || github.event_name == 'push') && github.ref || 'nightly' }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
 env:
-  SUITE: ${{ inputs.suite }}
-  BASELINE: ${{ inputs.baseline || '/usr/share/quantgate/baselines' }}
+  SUITE: nightly
+  BRANCH: quantgate
 
 jobs:
+  # A pull request can read only the caches of its own and of master, which is why a push runs too.
+  compare:
+    if: github.event_name == 'pull_request' || github.event_name == 'push'
+    continue-on-error: ${{ github.event_name == 'push' }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v6
+      - uses: OWNER/quantgate@main
+
+  build:
+    if: github.event_name == 'schedule' || (github.event_name == 'workflow_dispatch' && !inputs.event)
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+      - uses: OWNER/quantgate@main
+        with: {compare: false}
+      - uses: actions/cache/restore@v5
+        with:
+          path: ~/.cache/quantgate
+          key: quantgate-history-${{ github.run_id }}
+          restore-keys: quantgate-history-
+      - run: |
+          "$QUANTGATE_NIGHTLY" build "$RUNNER_TEMP/night"
+          tar -cf "$RUNNER_TEMP/given.tar" -C "$RUNNER_TEMP/night" given
+      - uses: actions/upload-artifact@v7
+        with:
+          name: given
+          path: ${{ runner.temp }}/given.tar
+          overwrite: true
+
   measure:
-    runs-on: ${{ inputs.runner }}
+    needs: build
+    runs-on: ubuntu-latest
     strategy:
       fail-fast: false
       matrix:
-        shard: ${{ fromJSON(inputs.shards) }}
+        shard: [1, 2, 3, 4]
     steps:
       - uses: actions/checkout@v6
+      - uses: OWNER/quantgate@main
+        with: {compare: false}
       - uses: actions/download-artifact@v8
         with:
-          name: ${{ inputs.artifact }}
-          path: ${{ runner.temp }}/given
-      - name: Install
-        run: |
-          sudo apt-get update
-          sudo apt-get install -y "$RUNNER_TEMP"/given/quantgate*.deb python3-venv
-          mkdir "$RUNNER_TEMP/llama"
-          tar -xf "$RUNNER_TEMP/given/llama.tar" -C "$RUNNER_TEMP/llama"
-      - name: Fetch the models and tasks
-        if: inputs.suite == 'nightly' || inputs.suite == 'hub'
-        run: |
-          for model in distilgpt2 gpt2 smollm2-135m; do
-            /usr/share/quantgate/scripts/fetch-model "$model"
-          done
-          /usr/share/quantgate/scripts/fetch-hellaswag
-      - name: Measure
-        env:
-          SHARD: ${{ matrix.shard }}
-          SHARDS: ${{ strategy.job-total }}
-        # A regression (status 1) is for the merged run to report.
-        run: |
-          quantgate check --build "$RUNNER_TEMP/llama" --suite "$SUITE" --baseline "$BASELINE" \
-            --seed "$((GITHUB_RUN_NUMBER * 1000000))" --shard "$SHARD/$SHARDS" \
-            --out "$RUNNER_TEMP/shard" || [ $? = 1 ]
+          name: given
+          path: ${{ runner.temp }}/night
+      - run: |
+          tar -xf "$RUNNER_TEMP/night/given.tar" -C "$RUNNER_TEMP/night"
+          "$QUANTGATE_NIGHTLY" measure "$RUNNER_TEMP/night" ${{ matrix.shard }}/${{ strategy.job-total }} --speed
       - uses: actions/upload-artifact@v7
         with:
-          name: quantgate-shard-${{ matrix.shard }}
-          path: ${{ runner.temp }}/shard
+          name: shard-${{ matrix.shard }}
+          path: ${{ runner.temp }}/night/shard-${{ matrix.shard }}
           overwrite: true
 
-  judge:
+  publish:
     needs: measure
-    if: ${{ !cancelled() }}
-    runs-on: ${{ inputs.runner }}
+    if: ${{ !cancelled() && (needs.measure.result == 'success' || inputs.event) }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      issues: write
+      pages: write
+      pull-requests: write
     steps:
       - uses: actions/checkout@v6
+        with: {fetch-depth: 0}
+      - uses: OWNER/quantgate@main
+        with: {compare: false}
+      - uses: actions/cache/restore@v5
+        with:
+          path: ~/.cache/quantgate
+          key: quantgate-history-${{ github.run_id }}
+          restore-keys: quantgate-history-
       - uses: actions/download-artifact@v8
         with:
-          name: ${{ inputs.artifact }}
-          path: ${{ runner.temp }}/given
-      - uses: actions/download-artifact@v8
-        with:
-          pattern: quantgate-shard-*
-          path: ${{ runner.temp }}/shards
-      - name: Merge and judge
-        run: |
-          sudo apt-get update
-          sudo apt-get install -y "$RUNNER_TEMP"/given/quantgate*.deb
-          report=$RUNNER_TEMP/report
-          mkdir "$report"
-          mapfile -t shards < <(find "$RUNNER_TEMP/shards" -name run.csv -printf '%h\n')
-          judge() { quantgate merge "${shards[@]}" --baseline "$BASELINE" "$@"; }
-          judge --format junit >"$report/junit.xml" || true
-          judge --format html >"$report/report.html" || true
-          judge --format md --out "$report/run" >>"$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v7
+          pattern: shard-*
+          path: ${{ runner.temp }}/night
+      - run: '"$QUANTGATE_NIGHTLY" publish "$RUNNER_TEMP/night"'
+        env:
+          GH_TOKEN: ${{ github.token }}
+          EVENT: ${{ inputs.event }}
+          REASON: ${{ inputs.reason }}
+          QUANTGATE_DISK_BUDGET: 2
+      - uses: actions/cache/save@v5
         if: ${{ !cancelled() }}
         with:
-          name: quantgate-report
-          path: ${{ runner.temp }}/report
-          overwrite: true
+          path: ~/.cache/quantgate
+          key: quantgate-history-${{ github.run_id }}

@@ -45,9 +45,9 @@ endforeach()
 gtest_discover_tests(cli_tests TEST_FILTER ${slow} PROPERTIES LABELS nightly TIMEOUT 900)
 gtest_discover_tests(cli_tests TEST_FILTER "*.QuantgateExe*" PROPERTIES LABELS cli TIMEOUT 2400 COST 1000)
 # These share one build tree, so they would only wait for each other.
-gtest_discover_tests(cli_tests TEST_FILTER "InRepository.*"
+gtest_discover_tests(cli_tests TEST_FILTER "InRepository.*-*.ThirtyNights*"
   PROPERTIES LABELS cli TIMEOUT 900 RESOURCE_LOCK build_tree COST 500)
-gtest_discover_tests(cli_tests TEST_FILTER "*OnOtherCpus*:OnWindows.*:InWholeRepository.*" NO_PRETTY_VALUES
+gtest_discover_tests(cli_tests TEST_FILTER "*OnOtherCpus*:OnWindows.*:InWholeRepository.*:*.ThirtyNights*" NO_PRETTY_VALUES
   PROPERTIES LABELS nightly TIMEOUT 7200 RESOURCE_LOCK build_tree)
 target_compile_definitions(cli_tests PRIVATE QUANTGATE_BINARY_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(cli_tests quantgate plants)

@@ -1,12 +1,18 @@
 #include "harness/cache/kept_folder.h"
 
 #include "base/error.h"
+#include "base/machine.h"
+#include "base/sha256.h"
+#include "base/text.h"
 
 namespace quantgate {
 namespace {
 
 /// Holds the folder's size.
 constexpr const char* kSizeFile = ".quantgate-size";
+
+/// Says who has the folder.
+constexpr const char* kHolderFile = ".quantgate-holder";
 
 void record_size(const fs::path& path) {
     uintmax_t bytes = 0;
@@ -21,7 +27,20 @@ void record_size(const fs::path& path) {
 
 }  // namespace
 
-KeptFolder::KeptFolder(fs::path path) : path_(std::move(path)) {
+KeptFolder::KeptFolder(fs::path path, const std::string& purpose) : path_(std::move(path)) {
+    take(/*waiting=*/true);
+    std::ofstream(path_ / kHolderFile)
+        << fmt::format("process {}, since {}, {}", own_process_id(), timestamp(), purpose);
+}
+
+KeptFolder::KeptFolder(const FirstFree& wanted) {
+    const fs::path& stem = wanted.series;
+    for (int number = 0; number == 0 || !take(/*waiting=*/false); ++number) {
+        path_ = stem.parent_path() / sha256(fmt::format("{} {}", stem.filename().string(), number));
+    }
+}
+
+bool KeptFolder::take(bool waiting) {
     // Whoever had the lock may have been removing the folder.
     do {
         fs::create_directories(path_);
@@ -31,7 +50,12 @@ KeptFolder::KeptFolder(fs::path path) : path_(std::move(path)) {
             throw Error("cannot open the folder {}", path_.string());
         }
         if (lock_->try_to_take() == FolderLock::Attempt::busy) {
-            fmt::print(stderr, "waiting for another quantgate to finish with its builds\n");
+            if (!waiting) {
+                return false;
+            }
+            std::string holder;
+            std::getline(std::ifstream(path_ / kHolderFile), holder);
+            fmt::print(stderr, "waiting for another quantgate: {}\n", one_line(holder));
             lock_->wait();
         }
     } while (!lock_->has_folder());
@@ -40,6 +64,7 @@ KeptFolder::KeptFolder(fs::path path) : path_(std::move(path)) {
     }
     std::error_code ignored;
     fs::last_write_time(path_, fs::file_time_type::clock::now(), ignored);
+    return true;
 }
 
 KeptFolder::~KeptFolder() {

@@ -10,7 +10,14 @@ namespace quantgate {
 /// a time, and others wait. It counts toward the budget with the size that it was left with.
 class KeptFolder {
   public:
-    explicit KeptFolder(fs::path path);
+    /// Others are told that this process has it for that `purpose`.
+    KeptFolder(fs::path path, const std::string& purpose);
+
+    /// Any of a series of like folders will do, so nobody waits for one.
+    struct FirstFree {
+        fs::path series;
+    };
+    explicit KeptFolder(const FirstFree& wanted);
     ~KeptFolder();
     KeptFolder(const KeptFolder&) = delete;
     KeptFolder& operator=(const KeptFolder&) = delete;
@@ -23,6 +30,8 @@ class KeptFolder {
     static void remove(const fs::path& path);
 
   private:
+    bool take(bool waiting);
+
     fs::path path_;
     std::optional<FolderLock> lock_;
 };

@@ -231,6 +231,10 @@ void add_build(CLI::App& command, Request& request) {
 void add_source(CLI::App& command, SourceOptions& source) {
     add_path(command, "--repo", source.repository, "DIR",
              "A git checkout of llama.cpp (default: the working folder)");
+    add_cmake(command, source);
+}
+
+void add_cmake(CLI::App& command, SourceOptions& source) {
     command
         .add_option("--cmake", source.cmake_arguments,
                     "Give CMake this argument, for every revision; may be repeated")

@@ -25,6 +25,7 @@ void add_disk_budget(CLI::App& command, MeasureOptions& options);
 void add_build(CLI::App& command, Request& request);
 /// --repo and --cmake.
 void add_source(CLI::App& command, SourceOptions& source);
+void add_cmake(CLI::App& command, SourceOptions& source);
 void add_cpus(CLI::App& command, SourceOptions& source);
 /// How to score and run, for `eval` too.
 void add_scoring(CLI::App& command, Request& request);

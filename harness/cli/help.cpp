@@ -25,14 +25,18 @@ const std::multimap<std::string, Example> kExamples = {
     {"explain", {"explain models/dense/Q4_0 --before master", "Find the tensors behind a change"}},
     {"eval", {"eval --reference f16.gguf -m *-Q*.gguf -f wiki.txt", "A model card's table"}},
     {"diff", {"diff last-night today", "Judge one stored run against another"}},
-    {"accept", {"accept today", "Make a run's results those of baselines/"}}};
+    {"accept", {"accept today", "Make a run's results those of baselines/"}},
+    {"accept", {"accept --build build", "The same for a build that was just checked"}},
+    {"accept", {"accept runs --event ID --reason 'More bits'", "Close an event of a history"}},
+    {"history", {"history runs", "Say which events are open"}},
+    {"history", {"history runs --repo . --pack --site public", "Bisect, pack and publish"}}};
 
 /// In the order in which they are shown. Any other option comes first.
 const std::vector<std::pair<const char*, std::string>> kGroups = {
     {"What to judge", "before after good bad build baseline repo cmake cpu headers before-headers"},
     {"Which cases", "suite types filter speed full seed search-seconds shard group"},
     {"The verdict", "expect strict max-kld speed-gate bisect"},
-    {"The report", "format verbose out scoreboard new-type timings valgrind"},
+    {"The report", "format verbose out site scoreboard new-type timings valgrind"},
     {"Your own model",
      "model reference corpus chunks ctx imatrix tensor-type output-tensor-type "
      "token-embedding-type pure encoding raw-bytes parse-special hellaswag hellaswag-tasks "

@@ -8,10 +8,13 @@
 #include "harness/cli/flags.h"
 #include "harness/cli/help.h"
 #include "harness/cli/pasted.h"
+#include "harness/report/history_report.h"
 #include "harness/report/report.h"
 #include "harness/worker/timesheet.h"
+#include "harness/workflow/accept.h"
 #include "harness/workflow/bisect.h"
 #include "harness/workflow/commands.h"
+#include "harness/workflow/history.h"
 #include "harness/workflow/inspection.h"
 #include "harness/workflow/privacy.h"
 #include "harness/workflow/steps.h"
@@ -75,6 +78,7 @@ class Program {
         add_measuring_commands();
         add_eval();
         add_storage_commands();
+        add_accept();
         add_history();
         add_inspections();
         arrange_help(app_);
@@ -245,33 +249,77 @@ class Program {
         add_path(merge, "--baseline", request_.baseline, "RUN",
                  "Also judge the whole against this");
         add_path(merge, "--out", request_.out, "RUN", "Store the run in this folder");
+    }
 
+    void add_accept() {
         CLI::App& accept =
-            inspecting("accept", "Put a run's cases into a baseline",
+            inspecting("accept", "Put a run or a build into a baseline, or accept an event",
                        [](const Request& request) { return Printed{accept_command(request)}; });
-        add_path(accept, "run", request_.run, "RUN", "The run to accept")->required();
-        add_path(accept, "--baseline", request_.baseline, "DIR",
-                 "The baseline to change (default: baselines/)");
+        CLI::Option* run =
+            add_path(accept, "run", request_.run, "RUN", "The run, or the folder of a history");
+        accept.add_option("--event", request_.event, "Accept this event of that history")
+            ->type_name("ID")
+            ->needs(run);
         accept
-            .add_option("--known", request_.known,
-                        "Accept the run's new faults too, for this reason")
-            ->type_name("REASON");
-        add_filter(accept, request_.options);
+            .add_option("--reason,--known", request_.known,
+                        "Why; an event and a new fault need one")
+            ->type_name("TEXT");
+        add_path(accept, "--baseline", request_.baseline, "DIR",
+                 "The baseline to change (default: baselines/, or none for an event)");
+        const size_t of_any = accept.get_options().size();
+        add_selection(accept, request_);
+        CLI::Option* build = add_path(accept, "--build", request_.build.folder, "DIR",
+                                      "Accept this build, measuring only what the cache lacks");
+        add_path(accept, "--headers", request_.build.headers, "DIR",
+                 "A checkout with the headers that it lacks");
+        accept.remove_option(accept.get_option("--out"));
+        const std::vector<CLI::Option*> all = accept.get_options();
+        for (CLI::Option* option : std::span(all).subspan(of_any)) {
+            if (option != build && !option->check_lname("filter")) {
+                option->needs(build);
+            }
+        }
     }
 
     void add_history() {
         CLI::App& command = *app_.add_subcommand(
-            "history", "Follow a folder of runs, and name where a figure moved");
+            "history", "Follow a folder of runs, and say which events are open");
         add_path(command, "folder", request_.run, "DIR", "Holds a folder for each run")->required();
+        command
+            .add_option("--since", request_.date,
+                        "Show no earlier runs, and of their events only the open ones")
+            ->type_name("RUN|DATE");
+        command.add_flag("--pack", request_.pack,
+                         "Store the lines that the earlier runs share only once");
+        add_path(command, "--site", request_.report.site, "DIR", "Also write a static site there");
+        add_path(command, "--repo", request_.source.repository, "DIR",
+                 "Bisect each new event in this checkout of llama.cpp");
+        add_cmake(command, request_.source);
+        CLI::Option* suite =
+            command
+                .add_option("--suite", request_.options.suite, "The runs' suite, if it is a file")
+                ->type_name("FILE");
         command.add_option("--format", request_.report.format, "The report on standard output")
             ->transform(one_of({"text", "md", "json", "html"}));
-        command.callback([this] {
-            const History history = read_history(request_.run);
+        command.callback([this, suite] {
+            request_.options.suite = suite->empty() ? "" : request_.options.suite;
+            const History history = history_command(request_);
             const std::string& format = request_.report.format;
-            print(format == "json"   ? history_json(history)
-                  : format == "html" ? history_html(history)
-                                     : history_text(history, format == "md"),
-                  history.passed() ? kPass : kFail);
+            const std::string shared = fs::canonical(request_.run).filename().string();
+            if (!request_.report.site.empty()) {
+                write_site(request_.report.site, history_site(history, shared), kSiteMark);
+            }
+            const Diff verdict = history.verdict();
+            print(format == "json"   ? history_json(history, shared)
+                  : format == "html" ? history_html(history, shared)
+                  : format == "md"   ? history_markdown(history, shared)
+                                     : history_text(history, request_.run.string(), wants_colour()),
+                  verdict.passed()                       ? kPass
+                  : verdict.decision() == Decision::fail ? kFail
+                                                         : kCannotJudge);
+            if (verdict.decision() == Decision::no_verdict) {
+                complain(verdict.inconclusive());
+            }
         });
     }
 

@@ -1,57 +1,61 @@
 #pragma once
 
-#include "harness/judge/verdict.h"
+#include "harness/judge/event.h"
 
 namespace quantgate {
 
 /// The first run in which a case was no longer as it had been.
 struct Move {
     CaseId id;
-    std::string run;
-    std::string since;  ///< The run that it is judged against.
-    Outcome outcome;
+    Night run;
+    Night since;  ///< The run that it is judged against.
+    Outcome outcome = Outcome::changed;
     bool drift = false;  ///< No single step was beyond the margin.
     std::string detail;
-    bool fails = is_loss(outcome);
-    std::string good;  ///< The commits of `since` and `run`, if both are known and they differ.
-    std::string bad;
-    std::string bisect;  ///< For a move that fails, the command that searches them.
+    bool fails = false;
 };
 
+/// By run, with NaN where the case was not measured.
 struct Trend {
     std::string figure;
-    std::vector<double> values;  ///< By run; NaN where it was not measured.
+    std::string type;
+    std::vector<double> values;
+    std::vector<double> bits_per_weight;
 };
 
-/// Follows cases through a series of runs. Each is judged against the run in which it last moved,
-/// not the one before, so that small steps add up.
-class History {
-  public:
+/// Results of earlier runs, and the run of each.
+struct Recalled {
+    Earlier earlier;
+    std::map<CaseId, size_t> nights;
+};
+
+/// Follows cases through a series of runs. Each is judged against the run before, and against the
+/// one in which it last moved, so that small steps add up. It is a plain value, so that the cache
+/// can keep it.
+struct History {
     /// Runs come oldest first.
-    void add(const std::string& name, const Run& run);
+    void add(const std::string& name, const std::string& date, const Run& run);
 
+    /// Accepts the open events that were accepted in the newest run.
+    void accept(const Remarks& remarks);
+
+    /// Leaves out the runs before that one, and the events that had ended by then. No run may be
+    /// added afterwards.
+    void start_at(size_t night);
+
+    /// It fails while an event is open.
     [[nodiscard]] Diff verdict() const;
-    [[nodiscard]] bool passed() const { return verdict().passed(); }
 
-    std::vector<std::string> runs;
+    std::vector<Night> nights;
+    std::vector<Event> events;       ///< Oldest first.
     std::map<CaseId, Trend> trends;  ///< Of scored models, benchmarks and speed.
     std::vector<Move> moves;
     std::vector<std::string> notes;
-    std::vector<Unchecked> unchecked;
-
-  private:
-    void restart_unlike_scopes(const std::string& name, const Run& run);
-    void add_own_verdict(const std::string& name, const Run& run);
-    void follow(const Result& result);
-    void add_commits(Move& move, const Run& run) const;
-
-    std::vector<Unchecked> obstacles_;
-    Fields commits_;  ///< By run.
-    Run anchors_;
-    Fields anchor_names_;  ///< By case.
-    Run latest_;
-    Fields latest_names_;
-    std::set<CaseId> failing_;  ///< The cases whose last run failed them.
+    std::map<CaseId, Unchecked> undecided;  ///< Since the case last changed.
+    std::vector<Unchecked> obstacles;       ///< Of the newest run.
+    Recalled anchors;
+    Recalled latest;
+    std::map<CaseId, Failure> failing;  ///< The cases whose last run failed them.
 };
 
 }  // namespace quantgate

@@ -1,6 +1,9 @@
 #include "harness/record/faults.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "base/table.h"
 
 namespace quantgate {
 namespace {
@@ -37,6 +40,12 @@ std::optional<CallFault> fault_beyond(const Result& known, const Result& result)
 bool same_kernels(const Run& before, const Run& after) {
     const std::string sets = field_of(before.provenance, "instruction_sets");
     return sets == field_of(after.provenance, "instruction_sets") && sets != kMixed;
+}
+
+bool passed_trial(const Run& run, const Result& search, int64_t trial) {
+    const double place =
+        static_cast<double>(trial) - parse_number(field_of(run.provenance, "seed")).value_or(NAN);
+    return search.status == Status::ok && place >= 0 && place < search.as<Counts>().trials;
 }
 
 std::vector<std::string> causes_of(const Result& result) {

@@ -12,6 +12,9 @@ inline const std::string kInherited = "the side before has it too";
 /// Whether two runs' builds had the same instruction sets, and so the same kernels to offer.
 bool same_kernels(const Run& before, const Run& after);
 
+/// Whether that search of the run got through the trial without a fault.
+bool passed_trial(const Run& run, const Result& search, int64_t trial);
+
 /// Every cause that the result has.
 std::vector<std::string> causes_of(const Result& result);
 

@@ -36,21 +36,11 @@ std::string section(const std::string& heading, const std::string& caption,
                : fmt::format("<h2>{}</h2>\n<p>{}</p>\n{}", xml(heading), xml(caption), content);
 }
 
-std::string items(const std::string& label, const Cells& lines) {
-    std::string text;
-    for (const std::string& line : lines) {
-        text += "<li>" + xml(label + line) + "</li>\n";
-    }
-    return text.empty() ? "" : "<ul>" + text + "</ul>\n";
-}
-
 std::string html_finding(const Diff& diff, const Finding& finding) {
     std::string text = fmt::format("<h3><span class={}>{}</span> {}</h3>\n<ul>", style_of(finding),
                                    finding.label(), xml(finding.title() + ": " + finding.text));
     for (const Fact& fact : finding.facts) {
-        text += fmt::format("<li>{1}<{0}>{2}</{0}> {3}</li>\n", fact.significant ? "b" : "span",
-                            xml(fact.name.empty() ? "" : fact.name + ": "), xml(fact.value),
-                            xml(fact.remark));
+        text += html_fact(fact);
     }
     for (const auto& [words, command] : advice_for(finding)) {
         text += fmt::format("<li>{}<code>{}</code></li>\n", words.empty() ? "Next, run" : words,
@@ -80,15 +70,16 @@ std::string leading_plot(const Diff& diff, const std::vector<Finding>& findings)
 }
 
 std::string html_findings(const Diff& diff, const std::vector<Finding>& findings) {
-    std::string text = items("", bisection_lines(diff)) + items("", diff.obstacles());
+    std::string text = html_items("", bisection_lines(diff)) + html_items("", diff.obstacles());
     for (const Finding& finding : findings) {
         text += html_finding(diff, finding);
     }
     return text + leading_plot(diff, findings) +
-           items("", diff.explanation ? explanation_lines(*diff.explanation) : Cells()) + "<p>" +
-           xml(provenance_line(diff, false)) + "</p>\n" + items("", change_lines(diff)) +
-           items("unchecked: ", unchecked_lines(notable_gaps(diff), true)) +
-           items("note: ", all_warnings(diff, true));
+           html_items("", diff.explanation ? explanation_lines(*diff.explanation) : Cells()) +
+           "<p>" + xml(provenance_line(diff, false)) + "</p>\n" +
+           html_items("", change_lines(diff)) +
+           html_items("unchecked: ", unchecked_lines(notable_gaps(diff), true)) +
+           html_items("note: ", all_warnings(diff, true));
 }
 
 std::string html_details(const Diff& diff) {
@@ -103,19 +94,33 @@ std::string html_details(const Diff& diff) {
                                     : "");
         }
     }
-    return items("", {verdict_line(diff) + "; signature " + diff.signature,
-                      "checked: " + checked_line(diff)}) +
-           "<ul>" + text + "</ul>\n" + items("", gap_lines(diff)) +
-           items("note: ", all_warnings(diff));
+    return html_items("", {verdict_line(diff) + "; signature " + diff.signature,
+                           "checked: " + checked_line(diff)}) +
+           "<ul>" + text + "</ul>\n" + html_items("", gap_lines(diff)) +
+           html_items("note: ", all_warnings(diff));
 }
 
-std::string fold(const std::string& title, const std::string& content) {
+}  // namespace
+
+std::string html_items(const std::string& label, const Cells& lines) {
+    std::string text;
+    for (const std::string& line : lines) {
+        text += "<li>" + xml(label + line) + "</li>\n";
+    }
+    return text.empty() ? "" : "<ul>" + text + "</ul>\n";
+}
+
+std::string html_fold(const std::string& title, const std::string& content) {
     return content.empty()
                ? ""
                : fmt::format("<details><summary>{}</summary>\n{}</details>\n", title, content);
 }
 
-}  // namespace
+std::string html_fact(const Fact& fact) {
+    return fmt::format("<li>{1}<{0}>{2}</{0}> {3}</li>\n", fact.significant ? "b" : "span",
+                       xml(fact.name.empty() ? "" : fact.name + ": "), xml(fact.value),
+                       xml(fact.remark));
+}
 
 std::string html_report(const Diff& diff) {
     std::string tables;
@@ -141,15 +146,15 @@ std::string html_report(const Diff& diff) {
     }
     const std::vector<Finding> findings = findings_of(diff);
     const std::string verdict = verdict_word(diff) + ": " + summary_of(diff, findings);
-    const std::string details = fold("How it was checked", html_details(diff));
+    const std::string details = html_fold("How it was checked", html_details(diff));
     if (is_card(diff) && !titles.empty()) {
         return html_page(*titles.begin(), tables + plots + html_findings(diff, findings) + details);
     }
     return html_page(
         "quantgate " + verdict,
         fmt::format("<h1 class={}>{}</h1>\n", diff.passed() ? "good" : "bad", xml(verdict)) +
-            html_findings(diff, findings) + fold("Tables", tables) + fold("Plots", plots) +
-            details);
+            html_findings(diff, findings) + html_fold("Tables", tables) +
+            html_fold("Plots", plots) + details);
 }
 
 std::string html_error(const std::string& message) {

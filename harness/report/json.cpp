@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "harness/report/digest.h"
+#include "harness/report/history_report.h"
 #include "harness/report/report.h"
 
 namespace quantgate {
@@ -64,6 +65,45 @@ Json case_json(const JudgedCase& judged) {
     return json;
 }
 
+Json facts_json(const std::vector<Fact>& facts) {
+    Json list = Json::array();
+    std::ranges::transform(facts, std::back_inserter(list), &Fact::text);
+    return list;
+}
+
+Json event_json(const Event& event, const std::string& folder) {
+    Json json{{"id", event.id},
+              {"state", name_of(event.state)},
+              {"about", name_of(event.about)},
+              {"direction", name_of(event.unresolved() ? Direction::unresolved : Direction::worse)},
+              {"subject", event.subjects.front()},
+              {"subjects", event.subjects},
+              {"text", event.title()},
+              {"evidence", facts_json(event.facts)},
+              {"cases", Json::array()},
+              {"expected", event.state == State::accepted},
+              {"run", event.began.name},
+              {"drift", event.drift},
+              {"markdown", event_markdown(event, folder)}};
+    for (const auto& [id, loss] : event.losses) {
+        json["cases"].push_back(id);
+    }
+    for (const auto& [name, text] : Fields{
+             {"since", event.since.name},
+             {"ended", event.ended.name},
+             {"commits", event.has_range() ? event.since.commit + ".." + event.began.commit : ""},
+             {"commit", event.remark.commit},
+             {"reason", event.remark.reason}}) {
+        if (!text.empty()) {
+            json[name] = text;
+        }
+    }
+    if (event.seed()) {
+        json["seed"] = *event.seed();
+    }
+    return json;
+}
+
 Json findings_json(const std::vector<Finding>& findings) {
     Json list = Json::array();
     for (const Finding& finding : findings) {
@@ -72,14 +112,10 @@ Json findings_json(const std::vector<Finding>& findings) {
                                            {"subject", finding.subjects.front()},
                                            {"subjects", finding.subjects},
                                            {"text", finding.title() + ": " + finding.text},
-                                           {"evidence", Json::array()},
+                                           {"evidence", facts_json(finding.facts)},
                                            {"cases", Json::array()},
                                            {"fails", finding.fails()},
                                            {"expected", finding.expected()}});
-        for (const Fact& fact : finding.facts) {
-            one["evidence"].push_back(
-                trim(fmt::format("{} {} {}", fact.name, fact.value, fact.remark)));
-        }
         for (const JudgedCase* judged : finding.cases) {
             one["cases"].push_back(judged->result.id);
         }
@@ -268,26 +304,42 @@ std::string json_error(const std::string& message) {
                  {"cases", Json::array()}});
 }
 
-std::string history_json(const History& history) {
+std::string history_json(const History& history, const std::string& folder) {
+    const Diff verdict = history.verdict();
+    std::vector<Unchecked> gaps = verdict.unchecked;
+    for (const auto& [id, gap] : history.undecided) {
+        gaps.push_back(gap);
+    }
     Json report{{"format", kReportFormat},
-                {"verdict", history.passed() ? "pass" : "fail"},
-                {"runs", history.runs},
+                {"verdict", name_of(verdict.decision())},
+                {"summary", history_summary(history)},
+                {"runs", Json::array()},
+                {"events", Json::array()},
                 {"moves", Json::array()},
                 {"trends", Json::object()},
                 {"notes", history.notes},
-                {"unchecked", unchecked_json(history.unchecked)}};
+                {"unchecked", unchecked_json(gaps)}};
+    if (!verdict.inconclusive().empty()) {
+        report["error"] = verdict.inconclusive();
+    }
+    for (const Night& night : history.nights) {
+        report["runs"].push_back(night.name);
+    }
+    for (const Event& event : history.events) {
+        report["events"].push_back(event_json(event, folder));
+    }
     for (const Move& move : history.moves) {
-        report["moves"].push_back({{"id", move.id},
-                                   {"run", move.run},
-                                   {"since", move.since},
-                                   {"outcome", name_of(move.outcome)},
-                                   {"drift", move.drift},
-                                   {"detail", move.detail}});
-        if (!move.good.empty()) {
-            report["moves"].back()["commits"] = move.good + ".." + move.bad;
-        }
-        if (!move.bisect.empty()) {
-            report["moves"].back()["bisect"] = move.bisect;
+        Json& one = report["moves"].emplace_back(Json{{"id", move.id},
+                                                      {"run", move.run.name},
+                                                      {"since", move.since.name},
+                                                      {"outcome", name_of(move.outcome)},
+                                                      {"drift", move.drift},
+                                                      {"detail", move.detail}});
+        if (spans_commits(move.since, move.run)) {
+            one["commits"] = move.since.commit + ".." + move.run.commit;
+            if (move.fails) {
+                one["bisect"] = bisect_line(move.since, move.run, {move.id});
+            }
         }
     }
     for (const auto& [id, trend] : history.trends) {

@@ -16,11 +16,6 @@ namespace {
 /// GitHub refuses a comment of over 65,536 characters.
 constexpr size_t kMostBytes = 64'000;
 
-std::string code(const std::string& text) {
-    const std::string fence(std::ranges::count(text, '`') + 1, '`');
-    return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 ? " " : "", one_line(text));
-}
-
 std::string markdown_row(const Cells& row, bool header) {
     const bool significant = row[1] == "regressed" || row[1] == "improved";
     std::string text;
@@ -52,13 +47,11 @@ std::string markdown_finding(const Diff& diff, const Finding& finding) {
     std::string text = fmt::format("{0}{1}{0} · {2}\n", loud ? "**" : "", finding.label(),
                                    markdown_escape(finding.title() + ": " + finding.text));
     for (const Fact& fact : finding.facts) {
-        text += fmt::format(
-            "- {1}{0}{2}{0}{3}\n", fact.significant ? "**" : "",
-            markdown_escape(fact.name.empty() ? "" : fact.name + ": "), markdown_escape(fact.value),
-            markdown_escape(fact.remark.empty() ? "" : " " + std::string(trim(fact.remark))));
+        text += markdown_fact(fact);
     }
     for (const auto& [words, command] : advice_for(finding)) {
-        text += fmt::format("- {} {}\n", words.empty() ? "Next, run" : words, code(command));
+        text +=
+            fmt::format("- {} {}\n", words.empty() ? "Next, run" : words, markdown_code(command));
     }
     const std::vector<Cells> rows = rows_for(diff, finding);
     for (const Cells& row : rows) {
@@ -95,7 +88,7 @@ void add_findings(const Diff& diff, const std::vector<Finding>& findings, Parts&
         parts.folded.push_back(
             fmt::format("- {} {}{}{}\n{}", name_of(judged.outcome), markdown_escape(group.title),
                         judged.detail.empty() ? "" : ": ", markdown_escape(judged.detail),
-                        judged.fails ? "  - replay: " + code(judged.replay) + "\n" : ""));
+                        judged.fails ? "  - replay: " + markdown_code(judged.replay) + "\n" : ""));
     }
     add_items("", gap_lines(diff), parts.folded);
     const Cells warnings = all_warnings(diff);
@@ -120,8 +113,8 @@ void add_rows(const Table& table, Folding folding, Parts& parts) {
             part->push_back(fmt::format("\n{}\n", markdown_escape(table.legend)));
         }
         if (heading.empty() && !table.command.empty()) {
-            part->push_back(
-                fmt::format("{} {}\n", markdown_escape(table.footer), code(table.command)));
+            part->push_back(fmt::format("{} {}\n", markdown_escape(table.footer),
+                                        markdown_code(table.command)));
         }
     }
 }
@@ -148,6 +141,18 @@ std::string markdown_escape(const std::string& text) {
         }
     }
     return escaped;
+}
+
+std::string markdown_code(const std::string& text) {
+    const std::string fence(std::ranges::count(text, '`') + 1, '`');
+    return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 ? " " : "", one_line(text));
+}
+
+std::string markdown_fact(const Fact& fact) {
+    return fmt::format(
+        "- {1}{0}{2}{0}{3}\n", fact.significant ? "**" : "",
+        markdown_escape(fact.name.empty() ? "" : fact.name + ": "), markdown_escape(fact.value),
+        markdown_escape(fact.remark.empty() ? "" : " " + std::string(trim(fact.remark))));
 }
 
 std::string markdown_report(const Diff& diff, const View& view) {

@@ -71,6 +71,18 @@ void Page::lines(const std::string& label, const std::vector<std::string>& all, 
     }
 }
 
+void Page::facts(const std::vector<Fact>& all) {
+    size_t width = 0;
+    for (const Fact& fact : all) {
+        width = std::max(width, fact.name.size() + 2);
+    }
+    for (const Fact& fact : all) {
+        line("",
+             std::string(trim(fmt::format("{:<{}}{} {}", fact.name, fact.name.empty() ? 0 : width,
+                                          fact.value, fact.remark))));
+    }
+}
+
 void Page::command(const std::string& label, const std::string& words) {
     text += fmt::format("{:>{}}  {}\n", label, kLabel - 2,
                         fmt::join(wrapped(one_line(words), kColumns - kLabel - 4, true),

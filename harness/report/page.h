@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "harness/judge/findings/finding.h"
+
 namespace quantgate {
 
 enum class Ink { plain, bad, good };
@@ -19,6 +21,8 @@ class Page {
     void line(const std::string& label, const std::string& words, Ink ink = Ink::plain);
     /// Up to `most` of them, and a count of the rest.
     void lines(const std::string& label, const std::vector<std::string>& all, size_t most);
+    /// With their values in one column.
+    void facts(const std::vector<Fact>& all);
     /// A shell can take it as it is wrapped.
     void command(const std::string& label, const std::string& words);
     /// An empty line, unless the page is empty or ends in one.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/judge/history.h"
+#include "harness/judge/findings/finding.h"
 #include "harness/report/tables.h"
 
 namespace quantgate {
@@ -36,9 +36,13 @@ std::string html_error(const std::string& message);
 std::string aligned(const std::vector<Cells>& rows);
 /// Keeps text from becoming markup, HTML, a mention or a table border.
 std::string markdown_escape(const std::string& text);
+std::string markdown_code(const std::string& text);
+/// Each as an item of a list.
+std::string markdown_fact(const Fact& fact);
+std::string html_fact(const Fact& fact);
 
-std::string history_text(const History& history, bool markdown);
-std::string history_json(const History& history);
-std::string history_html(const History& history);
+/// Each is empty if it has no content.
+std::string html_items(const std::string& label, const Cells& lines);
+std::string html_fold(const std::string& title, const std::string& content);
 
 }  // namespace quantgate

@@ -23,6 +23,7 @@ body{background:var(--paper);color:var(--ink);font:15px/1.5 system-ui,sans-serif
 p,li{overflow-wrap:anywhere}p{color:var(--faint)}li{margin:6px 0}.wide{overflow-x:auto}.maps{display:flex;flex-wrap:wrap;gap:4px 20px}
 code{display:block;overflow-wrap:anywhere;font-size:13px;padding:4px 8px;border-left:3px solid var(--rule);user-select:all}
 table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums;white-space:nowrap}
+a{color:var(--calm)}path{fill:none;stroke:currentColor;stroke-width:2;stroke-linecap:round;stroke-linejoin:round}.pale{opacity:.45}
 h1{font-size:24px;line-height:1.3}h3{margin:20px 0 0}h3+ul{margin-top:0}summary{cursor:pointer;margin:12px 0}
 td,th{padding:2px 10px;border-bottom:1px solid var(--rule);text-align:right}:is(td,th):nth-child(-n+2){text-align:left}
 )";
@@ -42,14 +43,14 @@ std::string xml(std::string_view text) {
     return plain;
 }
 
-std::string html_page(const std::string& title, const std::string& body) {
+std::string html_page(const std::string& title, const std::string& body, const std::string& head) {
     return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{}</title><style>{}{}</style></head><body>
+<title>{}</title>{}<style>{}{}</style></head><body>
 {}</body></html>
 )",
-                       xml(title), kPictureStyle, kPageStyle, body);
+                       xml(title), head, kPictureStyle, kPageStyle, body);
 }
 
 double Scale::operator()(double value) const {
@@ -108,6 +109,28 @@ void Svg::text(double x, double y, const std::string& words, std::string_view an
     text_ += fmt::format(
         R"svg(<text transform="translate({:.1f} {:.1f}) rotate({})" text-anchor="{}">{}</text>)svg",
         x, y, upright ? -90 : 0, anchor, xml(words));
+}
+
+void Svg::curve(std::span<const double> values, const Scale& x, const Scale& y,
+                std::string_view style, const std::string& tip) {
+    std::string steps;
+    for (size_t i = 0; i < values.size(); ++i) {
+        const double before = i > 0 ? values[i - 1] : NAN;
+        const double after = i + 1 < values.size() ? values[i + 1] : NAN;
+        if (!std::isnan(values[i]) && (before != values[i] || after != values[i])) {
+            steps += fmt::format("{}{:.1f} {:.1f}{}", std::isnan(before) ? 'M' : 'L',
+                                 x(static_cast<double>(i)), y(values[i]),
+                                 std::isnan(before) && std::isnan(after) ? "m-1 0h2" : "");
+        }
+    }
+    text_ +=
+        fmt::format(R"(<path d="{}" class="{}"><title>{}</title></path>)", steps, style, xml(tip));
+}
+
+void Svg::link(const std::string& address, const std::function<void()>& draw) {
+    text_ += fmt::format(R"(<a href="{}">)", xml(address));
+    draw();
+    text_ += "</a>";
 }
 
 void Svg::label(double x, double y, const std::string& words) {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,7 +13,8 @@ namespace quantgate {
 std::string xml(std::string_view text);
 
 /// A whole page with its styles, light and dark. It loads nothing and runs nothing.
-std::string html_page(const std::string& title, const std::string& body);
+std::string html_page(const std::string& title, const std::string& body,
+                      const std::string& head = "");
 
 /// Maps a range of values onto a range of pixels.
 struct Scale {
@@ -42,6 +44,11 @@ class Svg {
     void dot(double x, double y, std::string_view style, const std::string& tip);
     void text(double x, double y, const std::string& words, std::string_view anchor = "start",
               bool upright = false);
+    /// Value i lies at x(i). NaN leaves a gap.
+    void curve(std::span<const double> values, const Scale& x, const Scale& y,
+               std::string_view style, const std::string& tip);
+    /// Makes a link of what `draw` draws.
+    void link(const std::string& address, const std::function<void()>& draw);
     /// Text in a monospace font, so that its width is known.
     void label(double x, double y, const std::string& words);
 

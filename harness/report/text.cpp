@@ -42,15 +42,7 @@ void add_finding(const Diff& diff, const Finding& finding, Page& page) {
               finding.fails()                          ? Ink::bad
               : finding.direction == Direction::better ? Ink::good
                                                        : Ink::plain);
-    size_t width = 0;
-    for (const Fact& fact : finding.facts) {
-        width = std::max(width, fact.name.size() + 2);
-    }
-    for (const Fact& fact : finding.facts) {
-        page.line("", std::string(
-                          trim(fmt::format("{:<{}}{} {}", fact.name, fact.name.empty() ? 0 : width,
-                                           fact.value, fact.remark))));
-    }
+    page.facts(finding.facts);
     if (const std::vector<Cells> rows = rows_for(diff, finding); !rows.empty()) {
         page.text += aligned(rows);
     }

@@ -41,21 +41,17 @@ SourceBuilds::SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with
 }
 
 SourceBuilds::~SourceBuilds() {
-    folder_.reset();
+    installed_.reset();
     cache_.trim();
 }
 
-const fs::path& SourceBuilds::folder() {
-    if (!folder_) {
-        scratch_.require_space(500.0 * kMiB);
-        folder_.emplace(cache_.path_of(cache_key("build tree", toolchain_)));
-        tree_.emplace(folder_->path(), cmake_arguments_, target_, compiles_tools());
-    }
-    return folder_->path();
-}
-
 fs::path SourceBuilds::prefix(const std::string& role) {
-    return folder() / role;
+    if (!installed_) {
+        scratch_.require_space(500.0 * kMiB);
+        installed_.emplace(
+            KeptFolder::FirstFree{cache_.path_of(cache_key("installed", toolchain_))});
+    }
+    return installed_->path() / role;
 }
 
 Build SourceBuilds::installed(const std::string& role) {
@@ -85,14 +81,19 @@ std::string SourceBuilds::key_of(const Revision& revision) const {
     return cache_key(binary_key(revision), python_files(revision));
 }
 
-const BuildTree& SourceBuilds::tree_at(const Revision& revision) {
-    folder();
-    if (const std::string key = binary_key(revision); key != made_) {
-        made_.clear();
-        tree_->make(*repository_, revision);
-        made_ = key;
+HeldTree SourceBuilds::tree_at(const Revision& revision) {
+    const fs::path path = cache_.path_of(cache_key("build tree", toolchain_));
+    HeldTree held{
+        std::make_unique<KeptFolder>(path, fmt::format("builds {} of {}", revision.name(),
+                                                       repository_->root().filename().string())),
+        {path, cmake_arguments_, target_, compiles_tools()}};
+    const std::string key = binary_key(revision) + path.string();
+    if (const fs::path made = path / "made"; !fs::exists(made) || read_file(made) != key) {
+        fs::remove(made);
+        held.tree.make(*repository_, revision);
+        write_file(made, key);
     }
-    return *tree_;
+    return held;
 }
 
 Build SourceBuilds::build(const Revision& revision, const std::string& role) {
@@ -100,7 +101,7 @@ Build SourceBuilds::build(const Revision& revision, const std::string& role) {
     const std::string key = binary_key(revision);
     std::optional<std::string> files = cache_.get(key);
     if (!files) {
-        files = wire::encode(tree_at(revision).files());
+        files = wire::encode(tree_at(revision).tree.files());
         cache_.put(key, *files);
     }
     std::vector<InstalledFile> all = python_files(revision);

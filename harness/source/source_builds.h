@@ -14,6 +14,12 @@
 
 namespace quantgate {
 
+/// A build tree that no other process may touch while this lasts.
+struct HeldTree {
+    std::unique_ptr<KeptFolder> folder;
+    BuildTree tree;
+};
+
 /// Builds a repository's revisions, all with the same options, in the cache.
 class SourceBuilds {
   public:
@@ -37,16 +43,16 @@ class SourceBuilds {
     Build build(const Revision& revision, const std::string& role);
 
     /// Where a role's libraries lie. It stays the same, so one compiled worker serves them all.
+    /// Each of several processes has its own.
     fs::path prefix(const std::string& role);
 
     /// What lies there now.
     Build installed(const std::string& role);
 
-    /// The build tree, brought to the revision.
-    const BuildTree& tree_at(const Revision& revision);
+    /// The build tree, brought to the revision. Others wait for it, so measure nothing meanwhile.
+    HeldTree tree_at(const Revision& revision);
 
   private:
-    const fs::path& folder();
     [[nodiscard]] bool compiles_tools() const {
         return std::ranges::any_of(included_, is_compiled);
     }
@@ -62,9 +68,7 @@ class SourceBuilds {
     Tools included_;
     CrossTools tools_;
     std::string toolchain_;
-    std::optional<KeptFolder> folder_;
-    std::optional<BuildTree> tree_;
-    std::string made_;  ///< The key of the tree's revision.
+    std::optional<KeptFolder> installed_;
 };
 
 }  // namespace quantgate

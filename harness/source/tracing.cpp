@@ -20,10 +20,6 @@ constexpr const char* kTraceFlags = " -w -Og -g -fno-lto --coverage -fprofile-up
 /// x86's repacked kernels use aligned loads on unaligned data, which only -O3 gets away with.
 constexpr const char* kUnalignedMoves = " -Wa,-muse-unaligned-vector-move";
 
-std::string traced(size_t object, const char* extension) {
-    return fmt::format("traced/{}.{}", object, extension);
-}
-
 bool is_tool(const std::string& output) {
     return output.starts_with("bin/") && std::ranges::count(kCompiledTools, output.substr(4)) > 0;
 }
@@ -53,15 +49,16 @@ std::vector<std::string> gcov_for(const std::string& compiler, bool clang) {
 
 }  // namespace
 
-TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& paths)
-    : tree_(tree),
-      compiler_(cmake_value(tree.binary(), "CMAKE_C_COMPILER")),
+TracedBuild::TracedBuild(BuildTree tree, fs::path folder, const std::vector<std::string>& paths)
+    : tree_(std::move(tree)),
+      folder_(std::move(folder)),
+      compiler_(cmake_value(tree_.binary(), "CMAKE_C_COMPILER")),
       clang_(run_program({compiler_, "--version"}).output.find("clang") != std::string::npos) {
     for (const std::string& path : paths) {
         traces_[path] = {};
     }
     const std::set<std::string> objects = find_objects();
-    for (const auto& entry : nlohmann::json::parse(tree.ninja_tool("compdb"))) {
+    for (const auto& entry : nlohmann::json::parse(tree_.ninja_tool("compdb"))) {
         const Step step{entry.at("output"), entry.at("command")};
         if (objects.contains(step.output)) {
             compiles_.push_back(step);
@@ -69,8 +66,8 @@ TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& 
             links_.push_back(step);
         }
     }
-    fs::remove_all(tree.binary() / "traced");
-    fs::create_directories(tree.binary() / "traced");
+    fs::remove_all(folder_);
+    fs::create_directories(folder_);
     std::vector<std::string> commands;
     for (size_t i = 0; i < compiles_.size(); ++i) {
         commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "i")) +
@@ -78,8 +75,16 @@ TracedBuild::TracedBuild(const BuildTree& tree, const std::vector<std::string>& 
     }
     shell(commands);
     for (size_t i = 0; i < compiles_.size(); ++i) {
-        read_preprocessed(read_file(tree.binary() / traced(i, "i")));
+        read_preprocessed(read_file(own_file(i, "i")));
     }
+}
+
+fs::path TracedBuild::own_file(size_t object, const char* extension) const {
+    return folder_ / fmt::format("{}.{}", object, extension);
+}
+
+std::string TracedBuild::traced(size_t object, const char* extension) const {
+    return shell_word(own_file(object, extension).string());
 }
 
 std::string TracedBuild::relative(const std::string& path) const {
@@ -138,7 +143,7 @@ void TracedBuild::read_preprocessed(std::string_view text) {
 }
 
 void TracedBuild::shell(const std::vector<std::string>& commands) const {
-    const fs::path list = tree_.binary() / "traced/commands";
+    const fs::path list = folder_ / "commands";
     write_file(list, fmt::to_string(fmt::join(commands, std::string_view("\0", 1))));
     const CommandResult result =
         run_program({"env", "-C", tree_.binary().string(), "CCACHE_DISABLE=1", "xargs", "-0rn1",
@@ -155,15 +160,16 @@ void TracedBuild::install_to(const fs::path& prefix) const {
     // crashes Debian 12's linker, and its counts need none.
     const std::string target = clang_ ? cmake_value(tree_.binary(), "CMAKE_C_COMPILER_TARGET") : "";
     const bool has_runtime = target.empty();
-    write_file(tree_.binary() / "traced/writer.c", count_writer_source(!has_runtime));
-    std::vector<std::string> commands{shell_word(compiler_) +
-                                      " -fPIC -c traced/writer.c -o traced/writer.o"};
+    write_file(folder_ / "writer.c", count_writer_source(!has_runtime));
+    const std::string writer = shell_word((folder_ / "writer").string());
+    std::vector<std::string> commands{
+        fmt::format("{0} -fPIC -c {1}.c -o {1}.o", shell_word(compiler_), writer)};
     std::string further;
     if (!has_runtime) {
         commands.front() += " --target=" + shell_word(target);
         further = " -g0";
     } else if (run_program({compiler_, std::string(trim(kUnalignedMoves)), "-c", "-xc", "/dev/null",
-                            "-o", (tree_.binary() / "traced/probe.o").string()})
+                            "-o", (folder_ / "probe.o").string()})
                    .status == 0) {
         further = kUnalignedMoves;
     }
@@ -187,10 +193,10 @@ void TracedBuild::install_to(const fs::path& prefix) const {
         }
         if (const fs::path library = prefix / "lib" / fs::path(link.output).filename();
             command != link.command && fs::exists(library)) {
-            commands.push_back(replace_all(
-                command, " -o " + link.output,
-                fmt::format("{} traced/writer.o -o {}", has_runtime ? " --coverage" : "",
-                            shell_word(library.string()))));
+            commands.push_back(
+                replace_all(command, " -o " + link.output,
+                            fmt::format("{} {}.o -o {}", has_runtime ? " --coverage" : "", writer,
+                                        shell_word(library.string()))));
         }
     }
     shell(commands);
@@ -199,12 +205,12 @@ void TracedBuild::install_to(const fs::path& prefix) const {
 Traces TracedBuild::read() const {
     Traces traces = traces_;
     for (size_t i = 0; i < compiles_.size(); ++i) {
-        if (!fs::exists(tree_.binary() / traced(i, "gcno"))) {
+        if (!fs::exists(own_file(i, "gcno"))) {
             continue;
         }
         std::vector<std::string> command = gcov_for(compiler_, clang_);
         command.insert(command.begin(), {"env", "-C", tree_.binary().string()});
-        command.insert(command.end(), {"--stdout", traced(i, "gcda")});
+        command.insert(command.end(), {"--stdout", own_file(i, "gcda").string()});
         const CommandResult report = run_program(command, Errors::apart);
         if (report.status != 0) {
             throw Error("gcov cannot read the line counts: {}", report.errors);

@@ -21,8 +21,9 @@ using Traces = std::map<std::string, FileTrace>;
 /// that run. It is made with the tree's own commands, and leaves the tree's objects as they are.
 class TracedBuild {
   public:
-    /// Finds the objects and what the preprocessor keeps. Nothing is compiled yet.
-    TracedBuild(const BuildTree& tree, const std::vector<std::string>& paths);
+    /// Finds the objects and what the preprocessor keeps. Nothing is compiled yet. Its own files go
+    /// into `folder`. The tree must be held, and at this revision, during each call.
+    TracedBuild(BuildTree tree, fs::path folder, const std::vector<std::string>& paths);
 
     void install_to(const fs::path& prefix) const;
 
@@ -36,12 +37,16 @@ class TracedBuild {
         std::string command;
     };
 
+    [[nodiscard]] fs::path own_file(size_t object, const char* extension) const;
+    /// That, as a word of a command.
+    [[nodiscard]] std::string traced(size_t object, const char* extension) const;
     [[nodiscard]] std::string relative(const std::string& path) const;
     [[nodiscard]] std::set<std::string> find_objects();
     void read_preprocessed(std::string_view text);
     void shell(const std::vector<std::string>& commands) const;
 
-    const BuildTree& tree_;
+    BuildTree tree_;
+    fs::path folder_;
     std::vector<Step> compiles_;
     std::vector<Step> links_;
     std::string compiler_;

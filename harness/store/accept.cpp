@@ -52,11 +52,14 @@ Fields provenance_after(const Run& kept, const Run& run) {
     return fields;
 }
 
-/// A machine that skips a case cannot tell whether its fault is fixed, and two searches differ only
-/// in the number of their trials.
-bool adds_nothing(const Result& old, const Result& result) {
-    return (result.status == Status::skipped && old.status == Status::fault) ||
-           (result.kind == Kind::search && old.status == result.status);
+/// A machine that skips a case cannot tell whether its fault is fixed, nor can a search of other
+/// trials.
+bool adds_nothing(const Result& old, const Result& result, const Run& run) {
+    const bool was_fault = old.status == Status::fault;
+    return (result.status == Status::skipped && was_fault) ||
+           (result.kind == Kind::search &&
+            (was_fault ? !passed_trial(run, result, old.control.trial.value_or(-1))
+                       : old.status == result.status));
 }
 
 /// The types whose cases differ in more than the wording of a fault, and the number of all types.
@@ -121,7 +124,7 @@ Run accept(Run baseline, const Run& run, const std::string& reason) {
             if (result.reason.empty()) {
                 refused.push_back(id);
             }
-        } else if (old != baseline.results.end() && adds_nothing(old->second, result)) {
+        } else if (old != baseline.results.end() && adds_nothing(old->second, result, run)) {
             result = old->second;
         } else if (old != baseline.results.end() && old->second.hashes == result.hashes &&
                    old->second.chunks.size() > result.chunks.size() &&

@@ -55,9 +55,9 @@ Series find_series(const fs::path& folder) {
             dated.emplace_back(date_measured(entry), entry);
         }
     }
-    if (dated.size() < 2) {
-        throw Error("a history needs two runs or more, each in a folder of its own; {} has {}",
-                    folder.string(), dated.size());
+    if (dated.empty()) {
+        throw Error("{} holds no runs; a history needs each in a folder of its own",
+                    folder.string());
     }
     std::ranges::sort(dated, [](const auto& a, const auto& b) {
         return a.first != b.first ? a.first < b.first
@@ -66,7 +66,7 @@ Series find_series(const fs::path& folder) {
     Series series;
     std::ranges::transform(dated, std::back_inserter(series.runs),
                            [](const auto& run) { return run.second; });
-    if (!dated.front().first) {
+    if (!dated.front().first && dated.size() > 1) {
         if (dated.back().first || !std::ranges::all_of(series.runs, is_numbered)) {
             throw Error("{} does not say when it was measured, so its place in the history is "
                         "unknown; import it again with --date",

@@ -17,7 +17,7 @@ struct Series {
     std::string note;            ///< Set if that order rests on the folders' names.
 };
 
-/// The runs in a folder. Throws unless there are two or more, and their order is known.
+/// The runs in a folder. Throws if there are none, or if their order is unknown.
 Series find_series(const fs::path& folder);
 
 }  // namespace quantgate

@@ -244,7 +244,7 @@ Fields to_tables(const Run& run) {
 bool is_table_name(const std::string& name) {
     const auto is = [&](const std::string& table) { return name == table + ".csv"; };
     return std::ranges::any_of(kFamilies, is, &FamilyEntry::name) ||
-           std::ranges::any_of(Cells{"run", "protocols", "chunks", "tensors"}, is);
+           std::ranges::any_of(Cells{"run", "protocols", "chunks", "tensors", "packed"}, is);
 }
 
 }  // namespace quantgate

@@ -10,6 +10,8 @@ Fields to_tables(const Run& run);
 
 Fields provenance_from_tables(const fs::path& folder);
 
+Run without_cases_from_tables(const fs::path& folder);
+
 /// The run. Of its attachments it has only the names of those that it cannot do without.
 Run from_tables(const fs::path& folder);
 

@@ -151,6 +151,13 @@ class RunReader {
         return run_;
     }
 
+    Run read_without_cases() {
+        read_summary();
+        read_protocols();
+        tables_.upgrade.run(run_);
+        return run_;
+    }
+
     Run read() {
         read_summary();
         read_protocols();
@@ -325,6 +332,11 @@ class RunReader {
 Fields provenance_from_tables(const fs::path& folder) {
     Tables tables(folder);
     return RunReader(tables).read_summary_alone().provenance;
+}
+
+Run without_cases_from_tables(const fs::path& folder) {
+    Tables tables(folder);
+    return RunReader(tables).read_without_cases();
 }
 
 Run from_tables(const fs::path& folder) {

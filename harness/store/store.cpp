@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/ranges.h>
+
 #include "base/sha256.h"
 #include "base/system.h"
 #include "base/table.h"
@@ -40,8 +42,7 @@ Fields attachments_in(const fs::path& folder, const Run& run) {
     return files;
 }
 
-/// Reads it while the caller has the folder's lock.
-Run read_run(const fs::path& folder) {
+Run read_tables(const fs::path& folder) {
     Run run = from_tables(folder);
     const Fields listed = std::exchange(run.attachments, attachments_in(folder, run));
     for (const auto& [name, empty] : listed) {
@@ -54,9 +55,36 @@ Run read_run(const fs::path& folder) {
     return run;
 }
 
+/// Reads it while the caller has the folder's lock.
+Run read_run(const fs::path& folder) {
+    const fs::path where = where_the_run_is(folder);
+    if (!fs::exists(where / kPacked)) {
+        return read_tables(where);
+    }
+    const TemporaryFolder whole(fs::temp_directory_path() / "quantgate-");
+    fs::copy(where / "run.csv", whole.path());
+    for (const auto& [name, text] :
+         LinePool(fs::canonical(folder).parent_path()).unpack(where / kPacked)) {
+        fs::create_directories((whole.path() / name).parent_path());
+        std::ofstream(whole.path() / name, std::ios::binary) << text;
+    }
+    return read_tables(whole.path());
+}
+
 /// git then joins what two branches add at one place. A case that both changed is refused as
-/// repeated.
-constexpr const char* kAttributes = "*.csv text eol=lf merge=union\n*.dat -text\n";
+/// repeated. A diff leaves out the tables of figures and hashes, for which accepted.txt speaks.
+constexpr const char* kAttributes =
+    "*.csv text eol=lf merge=union\n*.dat -text\n*.csv -diff\nrun.csv diff\nprotocols.csv "
+    "diff\naccepted.txt merge=union\n";
+
+/// The user's own lines come last, and so overrule these.
+std::string attributes_beside(const std::string& own) {
+    std::string text;
+    for (const std::string& line : split(kAttributes, '\n')) {
+        text += contains(own, line) ? "" : line + "\n";
+    }
+    return text + own;
+}
 
 /// The sound part of a damaged baseline, if the run has all of the rest.
 Run repaired(const fs::path& folder, const Run& run, const Error& damage) {
@@ -90,8 +118,8 @@ void write_run(const Run& run, const RunFolder& folder, const Fields& old) {
         }
         files[name] = content;
     }
-    if (is_baseline(run) && !fs::exists(path / ".gitattributes")) {
-        files[".gitattributes"] = kAttributes;
+    if (const fs::path own = path / ".gitattributes"; is_baseline(run)) {
+        files[".gitattributes"] = attributes_beside(fs::exists(own) ? read_file(own) : "");
     }
     std::vector<std::string> stale;
     for (const auto& entry : fs::directory_iterator(path)) {
@@ -137,7 +165,7 @@ Run load_run(const fs::path& folder) {
     FolderLock lock(fs::weakly_canonical(fs::absolute(folder)));
     lock.wait();
     require_run(folder);
-    return read_run(where_the_run_is(folder));
+    return read_run(folder);
 }
 
 Fields load_provenance(const fs::path& folder) {
@@ -173,6 +201,44 @@ Run update_run(const fs::path& folder, const Run& source,
         write_run(run, held, old.attachments);
     }
     return run;
+}
+
+std::string digest_of_run(const fs::path& folder) {
+    FolderLock lock(fs::weakly_canonical(fs::absolute(folder)));
+    lock.wait();
+    const fs::path where = where_the_run_is(folder);
+    Fields hashes = fs::exists(where / kPacked) ? hashes_in(where / kPacked) : Fields();
+    std::erase_if(hashes, [](const auto& file) { return !is_table_name(file.first); });
+    for (const auto& entry : fs::directory_iterator(where)) {
+        if (const std::string name = entry.path().filename().string();
+            is_table_name(name) && name != kPacked) {
+            hashes[name] = sha256_of_file(entry);
+        }
+    }
+    return sha256(fmt::format("{}", hashes));
+}
+
+void pack_run(const fs::path& folder, LinePool& pool) {
+    if (fs::is_symlink(folder) || fs::exists(where_the_run_is(folder) / kPacked)) {
+        return;
+    }
+    const RunFolder held(folder);
+    const Run run = without_cases_from_tables(held.path());
+    if (is_baseline(run) || run.selection.shards > 0) {
+        return;
+    }
+    Fields files = attachments_in(held.path(), run);
+    for (const auto& entry : fs::directory_iterator(held.path())) {
+        if (const std::string name = entry.path().filename().string();
+            is_table_name(name) && name != "run.csv") {
+            files[name] = read_file(entry);
+        }
+    }
+    std::vector<std::string> stale;
+    std::ranges::transform(files, std::back_inserter(stale),
+                           [](const auto& file) { return file.first; });
+    held.replace({{"run.csv", read_file(held.path() / "run.csv")}, {kPacked, pool.pack(files)}},
+                 stale);
 }
 
 void attach_baseline(Run baseline, Run& shard) {

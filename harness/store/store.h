@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "harness/record/run.h"
+#include "harness/store/packing.h"
 
 namespace quantgate {
 
@@ -33,6 +34,12 @@ void save_run(const Run& run, const fs::path& folder);
 /// comes without its damaged cases, if `source` has them all.
 Run update_run(const fs::path& folder, const Run& source,
                const std::function<Run(const Run&)>& update);
+
+/// Of its tables. Packing does not change it.
+std::string digest_of_run(const fs::path& folder);
+
+/// Moves a run's files into the pool beside it. A baseline, a shard and a link stay as they are.
+void pack_run(const fs::path& folder, LinePool& pool);
 
 /// A shard keeps what it was judged against, for the tests that need all the shards.
 void attach_baseline(Run baseline, Run& shard);

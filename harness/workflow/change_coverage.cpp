@@ -151,11 +151,11 @@ class LineClassifier {
 std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector<Ids>& stages,
                                      SourceBuilds& builds, const Revision& revision,
                                      Measurement& measured, const Rerun& rerun) {
-    const BuildTree& tree = builds.tree_at(revision);
+    HeldTree held = builds.tree_at(revision);
     std::vector<std::string> paths;
     std::ranges::transform(change.files, std::back_inserter(paths), &EditedFile::path);
-    const TracedBuild traced(tree, paths);
-    LineClassifier classifier(change, tree.source(), exercised_by(measured));
+    const TracedBuild traced(held.tree, builds.prefix("counts"), paths);
+    LineClassifier classifier(change, held.tree.source(), exercised_by(measured));
     Traces traces = traced.read();
     std::vector<ChangedFile> sorted = classifier.sort(traces);
     const auto done = [&] {
@@ -168,6 +168,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector
     }
     fmt::print(stderr, "building the changed files with line counts\n");
     traced.install_to(builds.prefix("traced"));
+    held.folder.reset();
     WorkerOptions worker = rerun.worker;
     worker.timeout = std::max(worker.timeout, kTracedTimeLimit);
     const TestedBuild build(builds.installed("traced"), worker, rerun.cache,
@@ -176,6 +177,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector
                          measured.build().capabilities().names());
     for (auto stage = stages.begin(); stage != stages.end() && !done(); ++stage) {
         counting.visit(*stage, "finding the changed lines");
+        const HeldTree sources = builds.tree_at(revision);
         traces = traced.read();
         sorted = classifier.sort(traces);
     }

@@ -45,6 +45,7 @@ struct ReportOptions {
     std::string new_type;
     bool timings = false;
     bool verbose = false;
+    fs::path site;
 };
 
 /// A parsed command line. Only the commands see it whole.
@@ -63,6 +64,8 @@ struct Request {
     std::string date;
     std::vector<std::string> columns;
     bool kld_reading = false;
+    std::string event;
+    bool pack = false;
     Criteria criteria;
     ReportOptions report;
 };

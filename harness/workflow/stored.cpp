@@ -5,7 +5,6 @@
 #include "harness/judge/conclusive.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
-#include "harness/store/accept.h"
 #include "harness/store/chronology.h"
 #include "harness/store/import.h"
 #include "harness/store/merge.h"
@@ -174,30 +173,6 @@ Evidence merge_command(const Request& request) {
                      request.run, baseline ? &*baseline : nullptr, run, request.baseline.empty());
     std::ranges::copy(run.verdict.expected, std::back_inserter(evidence.expectations));
     return store_judged(request.out, std::move(evidence), run);
-}
-
-History read_history(const fs::path& folder) {
-    const Series series = find_series(folder);
-    History history;
-    for (const fs::path& path : series.runs) {
-        history.add(path.filename().string(), load_run(path));
-    }
-    if (!series.note.empty()) {
-        history.notes.push_back(series.note);
-    }
-    if (const std::string why = history.verdict().inconclusive(); !why.empty()) {
-        throw Error("{}", why);
-    }
-    return history;
-}
-
-std::string accept_command(const Request& request) {
-    const fs::path folder = request.baseline.empty() ? "baselines" : request.baseline;
-    const Run run = narrow(shareable(load_run(request.run)), request.options.selection.filters);
-    const Run baseline =
-        update_run(folder, run, [&](const Run& old) { return accept(old, run, request.known); });
-    return fmt::format("accepted {} cases; {} now has {}\n", run.results.size(), folder.string(),
-                       baseline.results.size());
 }
 
 }  // namespace quantgate

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "harness/judge/history.h"
+#include "harness/judge/verdict.h"
 #include "harness/workflow/request.h"
 
 namespace quantgate {
@@ -24,10 +24,5 @@ Evidence diff_command(const Request& request);
 Evidence report_command(const Request& request);
 Evidence import_command(const Request& request);
 Evidence merge_command(const Request& request);
-/// Reads every run in the folder, oldest first.
-History read_history(const fs::path& folder);
-
-/// Returns what it did, in words.
-std::string accept_command(const Request& request);
 
 }  // namespace quantgate

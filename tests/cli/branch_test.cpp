@@ -119,11 +119,37 @@ TEST_F(InRepository, TheActionJudgesAShallowMergeAndWritesTheSummary) {
     const Finished step =
         shell(R"(export RUNNER_TEMP=$PWD GITHUB_STEP_SUMMARY=$PWD/summary; cd checkout
         GITHUB_SHA=$(git rev-parse HEAD) GITHUB_REF=refs/pull/1/merge GITHUB_BASE_REF=master \
-        ARGUMENTS='--filter kernels/q4_1/matmul/exact' $ROOT/integrations/github-action compare)");
+        ARGUMENTS=$'--suite kernels \\\n  --filter "kernels/q4_1/matmul/exact"\n--cpu native' $ROOT/integrations/github-action compare)");
     EXPECT_EQ(step.status, 1) << step.err;
-    EXPECT_THAT(read_file(path("summary")),
-                testing::AllOf(testing::StartsWith("**quantgate FAIL"),
-                               HasSubstr(fmt::format("line {} executed", line))));
+    EXPECT_THAT(
+        read_file(path("summary")),
+        testing::AllOf(testing::StartsWith("**quantgate FAIL"),
+                       HasSubstr(fmt::format("line {} executed", line)), HasSubstr("1 fault;")));
+    for (const std::string before :
+         {"HEAD~1", "origin/branch^", "$(git -C ../repo rev-parse --short HEAD^)"}) {
+        const Finished named =
+            shell(fmt::format(R"(rm -rf checkout; git clone -q --depth 1 "file://$PWD/repo" checkout
+            export RUNNER_TEMP=$PWD GITHUB_STEP_SUMMARY=/dev/null; cd checkout
+            BEFORE={} ARGUMENTS='--filter kernels/q4_1/matmul/exact' $ROOT/integrations/github-action compare)",
+                              before));
+        EXPECT_EQ(named.status, 1) << named.err;
+    }
+}
+
+TEST_F(InRepository, ARunThatMeasuresDoesNotHoldTheBuildTree) {
+    edit(kKernels, kDot, "+ summs;", "- summs;");
+    // The first run stops at its first worker, until the second has ended.
+    write_file(
+        path("held"),
+        "touch \"$HERE/started\"; until [ -e \"$HERE/go\" ]; do sleep 0.2; done; exec \"$@\"");
+    const Finished second = shell(R"sh(export HERE=$PWD; cd repo
+        quantgate compare --filter kernels/q4_1/matmul/exact --runner 'sh ../held' --env "HERE=$HERE" >../first 2>&1 &
+        until [ -e ../started ] || ! kill -0 $!; do sleep 0.2; done
+        echo "// $RANDOM" >> ggml/src/ggml-threading.cpp
+        timeout 300 quantgate compare --filter kernels/q4_1/matmul/exact; second=$?
+        touch ../go; wait $!; echo "$? $second")sh");
+    EXPECT_THAT(second.out, testing::EndsWith("1 1\n")) << read_file(path("first"));
+    EXPECT_TRUE(fs::exists(path("started")));
 }
 
 TEST_F(InRepository, BisectFindsTheOneBadCommitAmongSixteenAndStepsOverABrokenOne) {

@@ -161,7 +161,7 @@ INSTANTIATE_TEST_SUITE_P(
                  "$REFERENCE/moe.gguf --winogrande t",
                  "t:1: expected a Winogrande task"},
         BadInput{"quantgate run --shard 0/3", "I from 1 to N"},
-        BadInput{"quantgate history .", "two runs or more"},
+        BadInput{"quantgate history .", "holds no runs"},
         BadInput{"QUANTGATE_DATA=. quantgate run --suite nightly --build $BUILDS/9222",
                  "fetch-model distilgpt2"},
         BadInput{"echo Too short. > t; quantgate run --corpus t", "too short"},

@@ -75,11 +75,14 @@ TEST_F(Cli, AnOutsideProjectsCtestFailsOn8224AndPassesOn9222) {
         cmake_minimum_required(VERSION 3.16)
         project(fork NONE)
         enable_testing()
-        find_package(quantgate REQUIRED)
-        quantgate_add_tests(BUILD ${LLAMA} SUITE quantizers ARGS --types iq4_nl,q8_0))");
+        find_package(quantgate QUIET)
+        if(quantgate_FOUND)
+            quantgate_add_tests(BUILD ${LLAMA} SUITE quantizers ARGS --types iq4_nl,q8_0)
+        endif())");
+    must("cmake -B without -DCMAKE_DISABLE_FIND_PACKAGE_quantgate=ON");
     must(R"(cmake --install $BINARY --prefix prefix
         for build in 8224 9222 nowhere; do cmake -B $build -DCMAKE_PREFIX_PATH="$PWD/prefix" -DLLAMA=$BUILDS/$build || exit; done)");
-    EXPECT_THAT(must("ctest --test-dir 9222 -j2 -L quantizers"),
+    EXPECT_THAT(must("ctest --test-dir 9222 -j2 -L main -L quantizers"),
                 HasSubstr("0 tests failed out of 2"));
     const Finished old = shell("ctest --test-dir 8224 -j2");
     EXPECT_NE(old.status, 0);

@@ -153,7 +153,7 @@ TEST(KeptFolder, CountsTowardTheBudgetAndIsSparedOnlyWhileInUse) {
     write_file(KeptFolder(own).path() / "object", std::string(2 * kMiB, 'x'));
     EXPECT_GE(cache.usage().bytes, 2 * kMiB);
     {
-        const KeptFolder in_use(own);
+        const KeptFolder in_use(own, "tests");
         cache.trim();
         EXPECT_TRUE(fs::exists(own / "object"));
     }

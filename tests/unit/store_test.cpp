@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/table.h"
+#include "harness/store/accept.h"
 #include "harness/store/format.h"
 #include "tests/unit/runs.h"
 
@@ -73,6 +74,23 @@ TEST_F(Store, NamesWhatBroke) {
     expect_refusal("s/31.25/nan/", "models.csv", "ppl is 'nan'");
     expect_refusal("s/,1,/,0,/", "chunks.csv", "missing or repeated");
     expect_refusal("s/^format,3/format,4/", "run.csv", "upgrade");
+}
+
+TEST(Accept, ASearchDropsAKnownFaultOnlyIfItRepeatedTheTrial) {
+    Result found{
+        .id = "search/q4_0/kernels", .type = "q4_0", .kind = Kind::search, .reason = "upstream"};
+    Result clean = found;
+    found.fail({kCrash});
+    found.control.trial = 316;
+    const auto status_after = [&](double trials) {
+        clean.edit<Counts>().trials = trials;
+        const auto with = [](const Result& result) {
+            return quantgate::Run{.provenance = {{"seed", "1"}}, .results = {{result.id, result}}};
+        };
+        return accept(with(found), with(clean), "").results.at(found.id).status;
+    };
+    EXPECT_EQ(status_after(315), Status::fault);
+    EXPECT_EQ(status_after(316), Status::ok);
 }
 
 TEST(Csv, DoublesAMillionQuotationMarks) {

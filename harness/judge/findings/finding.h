@@ -16,6 +16,9 @@ struct Fact {
     std::string remark;
     bool significant = false;
     std::optional<Change> change;  ///< As a fraction, where a rise is bad. It is for a plot.
+
+    /// All three parts, in one line.
+    [[nodiscard]] std::string text() const;
 };
 
 struct Finding {

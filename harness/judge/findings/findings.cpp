@@ -90,6 +90,10 @@ std::string what_else(const Diff& diff) {
 
 }  // namespace
 
+std::string Fact::text() const {
+    return std::string(trim(one_line(fmt::format("{} {} {}", name, value, remark))));
+}
+
 bool Finding::fails() const {
     return std::ranges::any_of(cases, &JudgedCase::fails);
 }
