@@ -150,7 +150,7 @@ TEST(KeptFolder, CountsTowardTheBudgetAndIsSparedOnlyWhileInUse) {
     const fs::path own = cache.path_of(cache_key("own"));
     const fs::path users = cache.path_of(cache_key("the user's"));
     fs::create_directories(users);
-    write_file(KeptFolder(own).path() / "object", std::string(2 * kMiB, 'x'));
+    write_file(KeptFolder(own, "tests").path() / "object", std::string(2 * kMiB, 'x'));
     EXPECT_GE(cache.usage().bytes, 2 * kMiB);
     {
         const KeptFolder in_use(own, "tests");
