@@ -6,6 +6,7 @@ next HISTORY      prints the newest run, and the seed that an open event needs s
 """
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -74,6 +75,9 @@ def issues(history: dict[str, Any]) -> None:
             if event["state"] != "open" or opened > MOST_NEW_ISSUES:
                 continue
         text = event["markdown"]
+        if event["state"] == "open" and os.environ.get("GITHUB_ACTIONS"):
+            inputs = f"-f event={event['id']} -f reason=REASON"
+            text += f"- Or, from anywhere: `gh workflow run quantgate.yml {inputs}`\n"
         text += f"\n[Its charts and cases]({site}/events/{event['id']}.html)\n" if site else ""
         if update_issue(event, known.get(mark), mark, text) and "commit" in event:
             for pull in json.loads(gh("api", f"{REPOSITORY}/commits/{event['commit']}/pulls")):

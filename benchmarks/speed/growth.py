@@ -1,4 +1,4 @@
-"""How time and memory grow with ten times the corpus, the presets and the history."""
+"""How time and memory grow with ten times the corpus and the presets."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from sides import CONTEXT, Bench
-from timing import Finished, in_turns, run
+from timing import Finished, in_turns
 from workloads import REFERENCE, Workloads
 
 
@@ -28,21 +28,12 @@ def with_mixes(bench: Bench, count: int, chunks: int, text: str) -> Finished:
     return bench.gate("run", *words, "--out", bench.folder / "run")
 
 
-def with_history(bench: Bench, count: int) -> Finished:
-    """Of copies of the shipped baseline, which is a whole quick suite."""
-    folder = bench.folder / f"history-{count}"
-    for number in range(0 if folder.exists() else count):
-        shutil.copytree(REFERENCE / "../../baselines/llama-cpp-python-0.3.38", folder / str(number))
-    return run([bench.quantgate, "history", folder], sampled=True)
-
-
 def growth(workloads: Workloads) -> Iterator[str]:
     bench = replace(workloads.bench, sampled=True)
     text = (workloads.data / "wiki.test.raw").read_text()
     jobs: dict[str, Callable[[int], Finished]] = {
         "Corpus: 32 chunks": lambda k: with_mixes(bench, 3, 32 * k, text[: 100_000 * k]),
         "Presets: 6 mixes": lambda k: with_mixes(bench, 6 * k, 8, text[:100_000]),
-        "History: 10 runs": lambda k: with_history(bench, 10 * k),
     }
     for name, job in jobs.items():
         one, ten = in_turns([partial(job, 1), partial(job, 10)], workloads.repeats)

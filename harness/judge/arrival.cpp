@@ -163,9 +163,10 @@ class Arrival {
         const Diff diff = decide(std::move(evidence));
         if (is_fixed(event)) {
             end(event, diff);
-        } else if (const auto still = losses_in(diff); !still.empty() &&
-                                                       still[0].text == event.text &&
-                                                       still[0].subjects == event.subjects) {
+        } else if (const auto still = losses_in(diff); still.size() == 1 && still[0].text == event.text &&
+                   std::ranges::all_of(event.losses, [&](const auto& loss) {
+                       return loss.second.mended || diff.find(loss.first) != nullptr;
+                   })) {
             event.describe(still.front());
         }
     }

@@ -123,9 +123,7 @@ Cells history_notes(const History& history) {
 
 std::vector<Fact> facts_about(const Event& event, bool brief) {
     std::vector<Fact> facts{{"began", event.began.name,
-                             event.since.name.empty() ? ""
-                             : event.drift            ? "as a slow drift since " + event.since.name
-                                                      : "after " + event.since.name}};
+                             event.since.name.empty() ? "" : fmt::format("({} {})", event.drift ? "a slow drift since" : "last good:", event.since.name)}};
     if (!event.remark.commit.empty()) {
         facts.push_back({"commit", event.remark.commit.substr(0, 12), event.remark.found});
     } else if (event.has_range()) {

@@ -169,11 +169,12 @@ TEST_F(InRepository, ThirtyNightsGiveThreeEventsWithTheirCommitsAndIssues) {
         } else if (day == 11) {
             edit(kQuantizers, "quantize_row_q5_0_ref", "max / -16;", "max / -15;");
         } else if (day >= 16 && day % 3 == 1) {
+            // Each step adds 0.032% to the error, so the fourth passes the margin of 0.1%.
             edit(kQuantizers, "quantize_row_q4_0_ref", "= max ", "= max * 1.0004f ");
         }
         must(fmt::format("cd repo; echo {} >> README.md", day));
         const std::string id = commit(fmt::format("Day {}", day));
-        causes.insert(causes.end(), day == 4 || day == 11 || day == 22 ? 1 : 0, id);
+        causes.insert(causes.end(), day == 4 || day == 11 || day == 25 ? 1 : 0, id);
         must("cd repo; echo '// more' >> ggml/src/ggml-threading.cpp");
         commit("Change nothing again");
         const Finished finished = shell(night);
@@ -186,7 +187,7 @@ TEST_F(InRepository, ThirtyNightsGiveThreeEventsWithTheirCommitsAndIssues) {
                              history.at("events").back().value("id", "")));
         }
     }
-    EXPECT_EQ(statuses, "000111000011000000000111111111");
+    EXPECT_EQ(statuses, "000111000011000000000000111111");
     const auto events = nlohmann::json::parse(read_file(path("night/history.json"))).at("events");
     EXPECT_THAT(fields_of(events, "state"), ElementsAre("fixed", "accepted", "open"));
     EXPECT_EQ(fields_of(events, "commit"), causes);
@@ -202,7 +203,6 @@ TEST_F(InRepository, ThirtyNightsGiveThreeEventsWithTheirCommitsAndIssues) {
         "$ROOT/integrations/slurm-array 2 ../slurm --nightly --filter 'kernels/q4_1/matmul/*'");
     EXPECT_EQ(last.status, 1) << last.err;
     EXPECT_THAT(last.out, HasSubstr("in 31 runs"));
-    must("rm -rf /tmp/s/sim; cp -r night /tmp/s/sim; cp gh.json /tmp/s/sim");
 }
 
 }  // namespace

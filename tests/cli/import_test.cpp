@@ -91,7 +91,7 @@ TEST_F(Cli, HistoryReadsAFolderAndNamesTheDrift) {
          "runs/night$n; done; touch runs/README");
     const Finished result = shell("quantgate history runs");
     EXPECT_EQ(result.status, 1);
-    EXPECT_THAT(result.out, testing::ContainsRegex("night[23] as a slow drift since night0"));
+    EXPECT_THAT(result.out, testing::ContainsRegex("night[23] .a slow drift since night0"));
     EXPECT_THAT(shell("quantgate history runs --format html").out,
                 HasSubstr("Q4_0: 0.1 to 0.103</title>"));
     EXPECT_THAT(shell("quantgate history runs --format json").out, HasSubstr(R"("drift": true)"));
