@@ -25,6 +25,9 @@ enum class Mode {
     split_tensors,    ///< The two share each tensor.
 };
 
+/// How the file is read. A build without direct I/O reads through buffers.
+enum class Reading { mapped, buffered, direct };
+
 struct Settings {
     int context = 0;
     int threads = 0;
@@ -41,7 +44,7 @@ struct Settings {
     int sequences = 1;      ///< Each has a context of its own.
     bool unified = false;   ///< They share one cache, of all their contexts.
     bool windowed = false;  ///< A sliding window's cache keeps little more than the window.
-    bool mapped = true;     ///< The file is read through mmap.
+    Reading reading = Reading::mapped;
     Mode mode = Mode::usual;
 };
 

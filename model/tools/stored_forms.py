@@ -80,8 +80,17 @@ def mxfp4(name: str, weight: Any) -> Tensors:
     }
 
 
+def joined(name: str, weight: Any) -> Tensors:
+    """As InternLM2 has it: Q, K and V are one matrix, with two heads of 16 for each of the latter."""
+    if name.endswith("q_proj"):
+        rows, columns = weight.shape
+        own = name.replace("self_attn.q_proj", "attention.wqkv")
+        return {f"{own}.weight": torch.randn(rows + 2 * 2 * 16, columns) / 8}
+    return {} if name.endswith(("k_proj", "v_proj")) else {f"{name}.weight": weight}
+
+
 FORMS: dict[str, Callable[[str, Any], Tensors]] = {
-    form.__name__: form for form in (fp8, fp8_by_row, gptq, int4, nvfp4, lora, mxfp4)
+    form.__name__: form for form in (fp8, fp8_by_row, gptq, int4, nvfp4, lora, mxfp4, joined)
 }
 
 

@@ -61,7 +61,7 @@ def fast_tokenizer(kind: str) -> Tokenizer:
     return tokenizer
 
 
-def sentencepiece_model(unigram: bool) -> bytes:
+def sentencepiece_model(unigram: bool, size: int) -> bytes:
     model = sentencepiece_model_pb2.ModelProto()
     model.trainer_spec.model_type = 1 if unigram else 2
     model.trainer_spec.byte_fallback = not unigram
@@ -77,6 +77,8 @@ def sentencepiece_model(unigram: bool) -> bytes:
     ):
         for text in texts:
             model.pieces.add(piece=text, score=-len(model.pieces) / 8, type=kind)
+    while len(model.pieces) < size:
+        model.pieces.add(piece=f"[UNUSED_TOKEN_{len(model.pieces)}]")
     return bytes(model.SerializeToString())
 
 
@@ -106,9 +108,14 @@ def write(kind: str, folder: Path, odd: bool) -> None:
         number: {"content": token.content, "special": token.special}
         for number, token in tokenizer.get_added_tokens_decoder().items()
     }
-    if kind in ("sentencepiece", "unigram"):
+    if kind in ("padded", "sentencepiece", "unigram"):
+        model = sentencepiece_model(kind == "unigram", 512 if kind == "padded" else 0)
         for name in ["spiece", "sentencepiece.bpe"] if kind == "unigram" else ["tokenizer"]:
-            (folder / f"{name}.model").write_bytes(sentencepiece_model(kind == "unigram"))
+            (folder / f"{name}.model").write_bytes(model)
         # Not in the order of their ids, and with a gap.
         write_json(folder / "added_tokens.json", {"<late>": 420, "<early>": 410})
+    if kind == "rwkv":
+        pieces: list[Any] = [*(bytes([byte]) for byte in range(256)), *WORDS, "\n\n"]
+        lines = [f"{number} {piece!r} {len(piece)}\n" for number, piece in enumerate(pieces, 1)]
+        (folder / "rwkv_vocab_v20230424.txt").write_text("".join(lines))
     write_json(folder / "tokenizer_config.json", config | {"added_tokens_decoder": added})

@@ -118,7 +118,10 @@ Result perform(const LoadingJob& job, Workspace& space) {
     const Logits expected = ways.logits();
 
     Settings settings = usual;
-    settings.mapped = false;
+    settings.reading = Reading::direct;
+    llama.load(file, settings);
+    ways.hold("with direct I/O", expected);
+    settings.reading = Reading::buffered;
     llama.load(file, settings);
     ways.hold("without mmap", expected);
 

@@ -66,11 +66,16 @@ template <typename Params> void set_cache_layout(Params& params, const Settings&
     }
 }
 
-template <typename Params> void do_without_mmap(Params& params) {
+template <typename Params> void do_without_mmap(Params& params, bool direct) {
     if constexpr (requires { params.load_mode; }) {
-        params.load_mode = decltype(params.load_mode)::LLAMA_LOAD_MODE_NONE;
+        using LoadMode = decltype(params.load_mode);
+        params.load_mode =
+            direct ? LoadMode::LLAMA_LOAD_MODE_DIRECT_IO : LoadMode::LLAMA_LOAD_MODE_NONE;
     } else {
         params.use_mmap = false;
+    }
+    if constexpr (requires { params.use_direct_io; }) {
+        params.use_direct_io = direct;
     }
 }
 
@@ -328,8 +333,8 @@ Done serve(const LoadModel& request) {
     set_devices(model_params, offload ? device() : nullptr);
     model_params.n_gpu_layers = offload ? settings.device_layers : 0;
     set_repack(model_params, settings.repack);
-    if (!settings.mapped) {
-        do_without_mmap(model_params);
+    if (settings.reading != Reading::mapped) {
+        do_without_mmap(model_params, settings.reading == Reading::direct);
     }
     load_prediction_layers(model_params, mode == Mode::drafting);
     model_params.vocab_only = settings.vocabulary_only;
