@@ -163,7 +163,8 @@ class Arrival {
         const Diff diff = decide(std::move(evidence));
         if (is_fixed(event)) {
             end(event, diff);
-        } else if (const auto still = losses_in(diff); still.size() == 1 && still[0].text == event.text &&
+        } else if (const auto still = losses_in(diff);
+                   still.size() == 1 && still[0].text == event.text &&
                    std::ranges::all_of(event.losses, [&](const auto& loss) {
                        return loss.second.mended || diff.find(loss.first) != nullptr;
                    })) {
@@ -238,6 +239,7 @@ class Arrival {
                 drifted_.insert(id);
                 judged = *whole;
             }
+            judged.undecided &= whole == nullptr || whole->outcome != Outcome::identical;
             note(judged, moved(judged));
             all.cases.push_back(std::move(judged));
         }

@@ -33,6 +33,9 @@ Cells commands_for(const Event& event, const std::string& folder);
 std::string event_markdown(const Event& event, const std::string& folder);
 std::string bisect_line(const Night& good, const Night& bad, const std::vector<CaseId>& cases);
 
+/// How far its lowest figure lies under its highest, as a fraction.
+double spread_of(const std::vector<double>& values);
+
 /// From its first figure to its last, as a fraction.
 double growth_over(const std::vector<double>& values);
 

@@ -38,9 +38,9 @@ Cells trend_lines(const History& history) {
     std::multimap<double, std::string, std::greater<>> ranked;
     for (const auto& [id, trend] : history.trends) {
         const std::vector<double> values = without_gaps(trend.values);
-        const auto [low, high] = std::ranges::minmax(values);
-        if (high > low && high > kLeastKld && id.family() != Family::speed) {
-            ranked.emplace(1 - low / high,
+        if (spread_of(values) > 0 && std::ranges::max(values) > kLeastKld &&
+            id.family() != Family::speed) {
+            ranked.emplace(spread_of(values),
                            fmt::format("{} {}, {}: {:.4g} → {:.4g}", sparkline(trend.values), id,
                                        trend.figure, values.front(), values.back()));
         }
@@ -65,6 +65,11 @@ std::vector<const Event*> shown_events(const History& history, Cells& notes) {
 }
 
 }  // namespace
+
+double spread_of(const std::vector<double>& values) {
+    const auto [low, high] = std::ranges::minmax(without_gaps(values));
+    return high > 0 ? 1 - low / high : 0;
+}
 
 double growth_over(const std::vector<double>& values) {
     const std::vector<double> known = without_gaps(values);
@@ -122,8 +127,12 @@ Cells history_notes(const History& history) {
 }
 
 std::vector<Fact> facts_about(const Event& event, bool brief) {
-    std::vector<Fact> facts{{"began", event.began.name,
-                             event.since.name.empty() ? "" : fmt::format("({} {})", event.drift ? "a slow drift since" : "last good:", event.since.name)}};
+    std::vector<Fact> facts{
+        {"began", event.began.name,
+         event.since.name.empty()
+             ? ""
+             : fmt::format("({} {})",
+                           event.drift ? "a slow drift since" : "last good:", event.since.name)}};
     if (!event.remark.commit.empty()) {
         facts.push_back({"commit", event.remark.commit.substr(0, 12), event.remark.found});
     } else if (event.has_range()) {

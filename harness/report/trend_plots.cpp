@@ -120,7 +120,7 @@ std::string trend_plots(const History& history, const std::string& preset, const
             continue;
         }
         const auto leading = std::ranges::max_element(curves, {}, [](const auto& curve) {
-            return std::pair(std::abs(growth_over(curve.second)), !curve.first.is_variation());
+            return std::pair(spread_of(curve.second), !curve.first.is_variation());
         });
         const std::string title = fmt::format("{}: {} is at {:.4g} ({})",
                                               std::array{"Loss", "Bits a weight", "Speed"}.at(i),
