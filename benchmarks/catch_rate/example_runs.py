@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gate import ROOT, arguments, quantgate
-from quantizer_edits import EDITS, FILE, SHORTER_SEARCH, edited
-from variant import Tree, Variant
+from quantizer_edits import EDITS, FILE, SHORTER_SEARCH, built_with, edited
+from variant import Tree
 
 KERNELS = "ggml/src/ggml-cpu/arch/x86/quants.c"
 Q5_1_DOT = r"(?s)(void ggml_vec_dot_q5_1_q8_1\(.*?\{\n)"
@@ -51,23 +51,18 @@ EXAMPLES = {
 
 
 def variant_for(name: str, tree: Tree, work: Path) -> Path:
-    example, variant = EXAMPLES[name], Variant(tree, work / name)
-    if not (ready := variant.prefix / "ready").exists():
-        if example.file:
-            text = (tree.source / example.file).read_text()
-            text = (
-                re.sub(example.pattern, example.replacement, text, count=1)
-                if example.pattern
-                else edited(text, SHORTER_SEARCH if example.undone else EDITS[3])
-            )
-            if not variant.compile(example.file, text) or variant.is_unchanged(example.file):
-                raise SystemExit(f"the edit for {name} does not fit this source")
-        variant.link()
-        ready.touch()
+    example = EXAMPLES[name]
+
+    def change(text: str) -> str:
+        if example.pattern:
+            return re.sub(example.pattern, example.replacement, text, count=1)
+        return edited(text, SHORTER_SEARCH if example.undone else EDITS[3])
+
+    prefix = built_with(tree, work / name, example.file, change)
     if name == "new-type":
-        header = variant.prefix / "include/llama.h"
+        header = prefix / "include/llama.h"
         header.write_text(re.sub(r".*FTYPE_MOSTLY_Q5_1.*", "", header.read_text()))
-    return variant.prefix
+    return prefix
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,14 +69,22 @@ def edited(text: str, edit: Edit) -> str:
     return text[: found.start()] + body + text[found.end() :]
 
 
-def variant_with(tree: Tree, folder: Path, edit: Edit) -> Path:
+def built_with(tree: Tree, folder: Path, file: str, change: Callable[[str], str]) -> Path:
+    """A build in which that file is changed. With no file, it is a copy."""
     variant = Variant(tree, folder)
     if not (ready := variant.prefix / "ready").exists():
-        if not variant.compile(FILE, edited((tree.source / FILE).read_text(), edit)):
-            raise SystemExit(f"'{edit.what}' does not compile")
+        if file and (
+            not variant.compile(file, change((tree.source / file).read_text()))
+            or variant.is_unchanged(file)
+        ):
+            raise SystemExit(f"the edit for {folder.name} does not fit this source")
         variant.link()
         ready.touch()
     return variant.prefix
+
+
+def variant_with(tree: Tree, folder: Path, edit: Edit) -> Path:
+    return built_with(tree, folder, FILE, lambda text: edited(text, edit))
 
 
 def compare(work: Path, case: str, *options: str | Path) -> tuple[str, dict[str, float]]:

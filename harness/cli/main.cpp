@@ -272,6 +272,7 @@ class Program {
                                       "Accept this build, measuring only what the cache lacks");
         add_path(accept, "--headers", request_.build.headers, "DIR",
                  "A checkout with the headers that it lacks");
+        accept.get_option("--event")->excludes("--filter");
         accept.remove_option(accept.get_option("--out"));
         const std::vector<CLI::Option*> all = accept.get_options();
         for (CLI::Option* option : std::span(all).subspan(of_any)) {
