@@ -82,7 +82,9 @@ def issues(history: dict[str, Any]) -> None:
         if update_issue(event, known.get(mark), mark, text) and "commit" in event:
             for pull in json.loads(gh("api", f"{REPOSITORY}/commits/{event['commit']}/pulls")):
                 if pull["merged_at"]:
-                    comment(str(pull["number"]), mark, f"The nightly gate traced this here:\n\n{text}")
+                    comment(
+                        str(pull["number"]), mark, f"The nightly gate traced this here:\n\n{text}"
+                    )
 
 
 def read_history(file: str) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def mxfp4(name: str, weight: Any) -> Tensors:
 
 
 def joined(name: str, weight: Any) -> Tensors:
-    """As InternLM2 has it: Q, K and V are one matrix, with two heads of 16 for each of the latter."""
+    """As in InternLM2, Q, K and V are one matrix. K and V each have two heads of 16."""
     if name.endswith("q_proj"):
         rows, columns = weight.shape
         own = name.replace("self_attn.q_proj", "attention.wqkv")
