@@ -56,7 +56,7 @@ def update_issue(event: dict[str, Any], issue: dict[str, Any] | None, mark: str,
         gh("issue", "reopen", number, "--comment", "This is neither fixed nor accepted.")
     elif event["state"] != "open" and issue["state"] == "OPEN":
         gh("issue", "close", number, "--comment", f"This is {event['state']}.")
-    return outdated
+    return bool(outdated)
 
 
 def issues(history: dict[str, Any]) -> None:

@@ -36,11 +36,10 @@ std::string event_html(const Event& event, const std::string& folder) {
 }
 
 std::string charts_html(const History& history, const std::vector<std::string>& presets,
-                        const std::string& link, const std::string& ending) {
+                        const EventLinks& links) {
     std::string text = presets.empty() ? "" : kChartsLegend;
     for (const std::string& preset : presets) {
-        text +=
-            fmt::format("<h3>{}</h3>\n{}", xml(preset), trend_plots(history, preset, link, ending));
+        text += fmt::format("<h3>{}</h3>\n{}", xml(preset), trend_plots(history, preset, links));
     }
     return text;
 }
@@ -48,8 +47,7 @@ std::string charts_html(const History& history, const std::vector<std::string>& 
 /// Without pages of their own, the events come last.
 std::string front_page(const History& history, const std::string& folder, bool has_pages) {
     constexpr size_t kMostListed = 5;
-    const std::string link = has_pages ? "events/" : "#";
-    const std::string ending = has_pages ? ".html" : "";
+    const EventLinks links = has_pages ? EventLinks{"events/", ".html"} : EventLinks{"#"};
     const Diff verdict = history.verdict();
     std::string body =
         fmt::format("<h1 class={}>{}</h1>\n<p>{}.{}</p>\n", verdict.passed() ? "good" : "bad",
@@ -61,7 +59,7 @@ std::string front_page(const History& history, const std::string& folder, bool h
         const std::string& commit = event->remark.commit;
         rows.at(++count <= kMostListed || event->is_open() ? 0 : 1) += fmt::format(
             "<tr><td>{}<td><a href=\"{}\">{}</a><td>{}<td>{}</tr>\n", state_html(*event),
-            link + event->id + ending, xml(event->title()),
+            links.to(*event), xml(event->title()),
             xml(event->began.name + (event->is_open() ? "" : " to " + event->ended.name)),
             xml(commit.substr(0, 12)));
         sections += fmt::format("<h3 id=\"{}\">{} {}</h3>\n{}", event->id, state_html(*event),
@@ -72,7 +70,7 @@ std::string front_page(const History& history, const std::string& folder, bool h
     };
     body += table(rows[0]) + html_fold("Earlier events", table(rows[1])) +
             html_fold("Notes", html_items("", history_notes(history))) +
-            charts_html(history, charted_presets(history), link, ending);
+            charts_html(history, charted_presets(history), links);
     return html_page(
         kSiteMark, body + (has_pages ? "" : sections),
         has_pages ? R"(<link rel=alternate type="application/atom+xml" href=feed.xml>)" : "");
@@ -92,7 +90,7 @@ std::string event_page(const History& history, const Event& event, const std::st
     return html_page(kSiteMark + ": " + event.title(),
                      fmt::format("<a href=../index.html>All events</a>\n<h1>{} {}</h1>\n",
                                  state_html(event), xml(event.title())) +
-                         event_html(event, folder) + charts_html(history, presets, "", ".html") +
+                         event_html(event, folder) + charts_html(history, presets, {"", ".html"}) +
                          html_fold(fmt::format("Failing cases: {}", event.losses.size()),
                                    html_items("", cases)));
 }

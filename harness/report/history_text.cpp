@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "base/text.h"
 #include "harness/report/digest.h"
@@ -80,7 +81,7 @@ std::vector<const Event*> by_urgency(const History& history) {
     std::vector<const Event*> events;
     std::transform(history.events.rbegin(), history.events.rend(), std::back_inserter(events),
                    [](const Event& event) { return &event; });
-    std::ranges::stable_partition(events, &Event::is_open);
+    std::stable_partition(events.begin(), events.end(), std::mem_fn(&Event::is_open));
     return events;
 }
 

@@ -14,7 +14,7 @@ namespace quantgate {
 namespace {
 
 /// A case's figures, by run.
-using Curves = std::map<CaseId, std::vector<double>>;
+using CaseFigures = std::map<CaseId, std::vector<double>>;
 
 bool times_a_type(const CaseId& id) {
     return id.family() == Family::speed && id.part().empty();
@@ -35,7 +35,7 @@ double last_of(const std::vector<double>& values) {
 }
 
 void mark_events(const History& history, const std::string& preset, const Scale& x, const Scale& y,
-                 const std::string& link, const std::string& ending, Svg& svg) {
+                 const EventLinks& links, Svg& svg) {
     // One that began before the first night that is shown starts at the edge.
     const auto place = [&](const Night& night) {
         const auto found = std::ranges::find(history.nights, night.name, &Night::name);
@@ -48,7 +48,7 @@ void mark_events(const History& history, const std::string& preset, const Scale&
             const double from = place(event.began);
             const std::string tip =
                 fmt::format("{}, {}: {}", event.began.name, name_of(event.state), event.title());
-            svg.link(link + event.id + ending, [&] {
+            svg.link(links.to(event), [&] {
                 svg.box(from, y.to, (event.is_open() ? x.to : place(event.ended)) - from,
                         y.from - y.to, style_of(event.state), 0.12, tip);
                 svg.line(from, y.to, from, y.from, style_of(event.state));
@@ -98,9 +98,9 @@ std::vector<std::string> charted_presets(const History& history) {
     return presets;
 }
 
-std::string trend_plots(const History& history, const std::string& preset, const std::string& link,
-                        const std::string& ending) {
-    std::array<Curves, 3> charts;
+std::string trend_plots(const History& history, const std::string& preset,
+                        const EventLinks& links) {
+    std::array<CaseFigures, 3> charts;
     for (const auto& [id, trend] : history.trends) {
         if (times_a_type(id) ? is_named_for(preset, trend.type) : trend.type == preset) {
             std::vector<double>& values = charts.at(id.family() == Family::speed ? 2 : 0)[id] =
@@ -115,7 +115,7 @@ std::string trend_plots(const History& history, const std::string& preset, const
     }
     std::string text;
     for (size_t i = 0; i < charts.size(); ++i) {
-        Curves& curves = charts.at(i);
+        CaseFigures& curves = charts.at(i);
         if (curves.empty()) {
             continue;
         }
@@ -146,7 +146,7 @@ std::string trend_plots(const History& history, const std::string& preset, const
         }
         svg.text(x.from, 141, history.nights.front().name);
         svg.text(x.to, 141, history.nights.size() > 1 ? history.nights.back().name : "", "end");
-        mark_events(history, preset, x, y, link, ending, svg);
+        mark_events(history, preset, x, y, links, svg);
         for (const auto& [id, values] : curves) {
             if (id != leading->first) {
                 svg.curve(values, x, y, "faint pale", tips[id]);

@@ -10,9 +10,16 @@ std::vector<std::string> charted_presets(const History& history);
 
 bool touches(const Event& event, const std::string& preset);
 
-/// Its loss, size and speed, with the events marked. An event links to `link` + its id + `ending`.
-std::string trend_plots(const History& history, const std::string& preset, const std::string& link,
-                        const std::string& ending);
+/// What stands around an event's id in its address.
+struct EventLinks {
+    std::string start;
+    std::string ending;
+
+    [[nodiscard]] std::string to(const Event& event) const { return start + event.id + ending; }
+};
+
+/// Its loss, size and speed, with the events marked.
+std::string trend_plots(const History& history, const std::string& preset, const EventLinks& links);
 
 std::string_view style_of(State state);
 

@@ -6,7 +6,7 @@
 namespace quantgate {
 
 /// Judges every run in the folder, oldest first. The cache has those that were judged before.
-History read_history(const fs::path& folder, const CacheOptions& cache);
+History read_history(const fs::path& folder, const CacheOptions& options);
 
 /// Overwrites only files that have the mark.
 void write_site(const fs::path& folder, const Fields& files, const std::string& mark);

@@ -8,14 +8,14 @@
 namespace quantgate {
 namespace {
 
-using Lines = std::vector<std::string>;
+using Texts = std::vector<std::string>;
 using testing::ElementsAre;
 
 const std::string kWithGh = "export PATH=$ROOT/tests/cli:$PATH GH_STATE=$PWD/gh.json; ";
 
 /// One field of each entry.
-Lines fields_of(const nlohmann::json& list, const char* field) {
-    Lines values;
+Texts fields_of(const nlohmann::json& list, const char* field) {
+    Texts values;
     for (const auto& entry : list) {
         values.push_back(entry.value(field, ""));
     }
@@ -133,7 +133,7 @@ TEST_F(Nights, AnEventHasOneIssueAndAPullRequestOneComment) {
     must(kWithGh + R"(mkdir quantgate; for text in first second; do echo $text > quantgate/report.md
         RUNNER_TEMP=$PWD PULL=7 $ROOT/integrations/github-action comment; done)");
     const auto seen = nlohmann::json::parse(read_file(path("gh.json")));
-    Lines writes = seen.at("calls");
+    Texts writes = seen.at("calls");
     std::erase_if(writes, [](const std::string& call) {
         return !call.starts_with("issue") || call == "issue list";
     });
@@ -158,7 +158,7 @@ TEST_F(InRepository, ThirtyNightsGiveThreeEventsWithTheirCommitsAndIssues) {
         for shard in 1 2; do $ROOT/integrations/nightly measure ../night $shard/2 -t 1 --filter 'kernels/q4_1/matmul/*' \
             --filter 'models/dense/*Q[45]_[01]' --filter 'quantizers/q[45]_0/bulk/*' >&2 & done; wait
         $ROOT/integrations/nightly publish ../night)";
-    Lines causes;
+    Texts causes;
     std::string statuses;
     for (int day = 1; day <= 30; ++day) {
         must(fmt::format("cd repo; echo '// {}' >> ggml/src/ggml-threading.cpp", day));
