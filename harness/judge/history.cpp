@@ -15,7 +15,9 @@ void follow(const Result& result, size_t night, std::map<CaseId, Trend>& trends)
                                        {"accuracy", result.as<TaskScores>().accuracy},
                                        {"per_second", result.as<Rates>().per_second}}) {
         if (result.status == Status::ok && figure &&
-            trends.try_emplace(result.id, Trend{name, result.type}).first->second.figure == name) {
+            trends.try_emplace(result.id, Trend{name, result.id.is_cache_case() ? result.id.name()
+                                                                                : result.type})
+                    .first->second.figure == name) {
             Trend& trend = trends.at(result.id);
             trend.values.resize(night, NAN);
             trend.values.push_back(*figure);

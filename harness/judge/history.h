@@ -18,7 +18,7 @@ struct Move {
 /// By run, with NaN where the case was not measured.
 struct Trend {
     std::string figure;
-    std::string type;
+    std::string type;  ///< Or a preset, or the name of a case with a quantized cache.
     std::vector<double> values;
     std::vector<double> bits_per_weight;
 };

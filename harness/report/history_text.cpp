@@ -24,7 +24,6 @@ std::vector<double> without_gaps(std::vector<double> values) {
 
 std::string sparkline(std::span<const double> values) {
     constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    values = values.last(std::min<size_t>(values.size(), 30));
     const Scale scale = scale_of(values, 0, kBars.size() - 0.01);
     std::string text;
     for (const double number : values) {
@@ -33,16 +32,19 @@ std::string sparkline(std::span<const double> values) {
     return text;
 }
 
-/// The figures that moved most. Speeds always move, and so do the tiny losses of F16.
+/// The figures that moved most in the last month. Speeds always move, and so do the tiny losses of
+/// F16.
 Cells trend_lines(const History& history) {
     constexpr double kLeastKld = 1e-5;
+    constexpr double kLeastSpread = 0.005;
     std::multimap<double, std::string, std::greater<>> ranked;
     for (const auto& [id, trend] : history.trends) {
-        const std::vector<double> values = without_gaps(trend.values);
-        if (spread_of(values) > 0 && std::ranges::max(values) > kLeastKld &&
-            id.family() != Family::speed) {
+        const auto month = std::span(trend.values).last(std::min<size_t>(trend.values.size(), 30));
+        const std::vector<double> values = without_gaps({month.begin(), month.end()});
+        if (!values.empty() && spread_of(values) > kLeastSpread &&
+            std::ranges::max(values) > kLeastKld && id.family() != Family::speed) {
             ranked.emplace(spread_of(values),
-                           fmt::format("{} {}, {}: {:.4g} → {:.4g}", sparkline(trend.values), id,
+                           fmt::format("{} {}, {}: {:.4g} → {:.4g}", sparkline(month), id,
                                        trend.figure, values.front(), values.back()));
         }
     }

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "harness/judge/findings/causes.h"
+#include "harness/report/cells.h"
 #include "harness/report/history_report.h"
 #include "harness/report/svg.h"
 
@@ -20,8 +21,10 @@ bool times_a_type(const CaseId& id) {
     return id.family() == Family::speed && id.part().empty();
 }
 
-bool is_named_for(const std::string& preset, const std::string& type) {
-    return (lower(preset) + "_").starts_with(lower(type) + "_");
+/// A type's name starts in lower case. Q2_K_S is named for q2_K, but not for the preset Q2_K.
+bool is_named_for(const std::string& preset, const std::string& name) {
+    return preset == name || preset == kCacheCase + name ||
+           (type_name(name) != name && (preset + "_").starts_with(type_name(name) + "_"));
 }
 
 std::string curve_name(const CaseId& id) {
@@ -102,7 +105,11 @@ std::string trend_plots(const History& history, const std::string& preset,
                         const EventLinks& links) {
     std::array<CaseFigures, 3> charts;
     for (const auto& [id, trend] : history.trends) {
-        if (times_a_type(id) ? is_named_for(preset, trend.type) : trend.type == preset) {
+        // Timings are noisy, so one model stands for all.
+        const bool crowds = id.family() == Family::speed && !times_a_type(id) &&
+                            (!id.part().ends_with("prompt") || !charts[2].empty());
+        if (!crowds &&
+            (times_a_type(id) ? is_named_for(preset, trend.type) : trend.type == preset)) {
             std::vector<double>& values = charts.at(id.family() == Family::speed ? 2 : 0)[id] =
                 trend.values;
             for (double& value : values) {
@@ -122,10 +129,12 @@ std::string trend_plots(const History& history, const std::string& preset,
         const auto leading = std::ranges::max_element(curves, {}, [](const auto& curve) {
             return std::pair(spread_of(curve.second), !curve.first.is_variation());
         });
-        const std::string title = fmt::format("{}: {} is at {:.4g} ({})",
-                                              std::array{"Loss", "Bits a weight", "Speed"}.at(i),
-                                              curve_name(leading->first), last_of(leading->second),
-                                              percent_text(growth_over(leading->second)));
+        const std::string title =
+            fmt::format("{}: {} is at {} ({})", std::array{"Loss", "Bits a weight", "Speed"}.at(i),
+                        curve_name(leading->first),
+                        i == 2 ? rate(last_of(leading->second)) + "/s"
+                               : shown(last_of(leading->second), "{:.4g}"),
+                        percent_text(growth_over(leading->second)));
         Fields tips;
         std::vector<double> extent{-1, 1};
         for (auto& [id, values] : curves) {

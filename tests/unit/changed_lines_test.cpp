@@ -1,4 +1,7 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <thread>
 
 #include "base/text.h"
 #include "harness/cache/cache.h"
@@ -142,6 +145,24 @@ TEST(ChangedLines, MovedResultsVouchForAChangeOnlyIfNoOtherFileCouldHaveMovedThe
     EXPECT_TRUE(verdict({off}).passed());
     EXPECT_THAT(verdict({off, {.path = "src/llama.cpp", .executed = {1}}}).inconclusive(),
                 testing::HasSubstr("ggml-quants.c: none of its change ran: needs 0"));
+}
+
+TEST(KeptFolder, OneWhoWaitsIsToldWhoHasItAndASeriesHasNoWait) {
+    const TemporaryFolder home(fs::temp_directory_path() / "quantgate-");
+    const KeptFolder first(KeptFolder::FirstFree{home.path() / "series"});
+    EXPECT_NE(KeptFolder(KeptFolder::FirstFree{home.path() / "series"}).path(), first.path());
+
+    auto held = std::make_unique<KeptFolder>(home.path() / "tree", "builds master");
+    testing::internal::CaptureStderr();
+    std::thread waiting([&] { const KeptFolder next(home.path() / "tree", "builds a branch"); });
+    while (lseek(STDERR_FILENO, 0, SEEK_CUR) == 0) {
+        std::this_thread::yield();
+    }
+    held.reset();
+    waiting.join();
+    EXPECT_THAT(
+        testing::internal::GetCapturedStderr(),
+        testing::ContainsRegex(fmt::format("process {}, since .*, builds master", getpid())));
 }
 
 TEST(KeptFolder, CountsTowardTheBudgetAndIsSparedOnlyWhileInUse) {

@@ -92,13 +92,21 @@ double ModelSetup::most_workers() const {
     return most_copies(*files_.gguf, settings_);
 }
 
+namespace {
+
+/// Costs of decoding are stated for a build without SIMD kernels.
+double pace_of(const TestedBuild& build) {
+    return build.slowness().empty() ? 0.125 : 1;
+}
+
+}  // namespace
+
 double seconds_to_quantize(const Gguf& model, const std::string& preset) {
     return megaweights_of(model) * (preset.starts_with("IQ") ? 0.6 : 0.1);
 }
 
 double ModelSetup::seconds_to_score(int chunks) const {
-    return (build_.slowness().empty() ? 5e-5 : 4e-4) * megaweights_of(*files_.gguf) *
-           prepared_.text.context * chunks;
+    return 4e-4 * pace_of(build_) * megaweights_of(*files_.gguf) * prepared_.text.context * chunks;
 }
 
 Task ModelSetup::ready(const Case& planned, int workers) {
@@ -121,8 +129,10 @@ Task ModelSetup::ready(const Case& planned, int workers) {
             task.grids = build_.capabilities().grids_for(job->file.recipe->preset);
             task.cost += seconds_to_quantize(*files_.gguf, type);
         }
-        task.cost /= build_.threads_each(workers);
+    } else {
+        task.cost *= pace_of(build_);
     }
+    task.cost /= build_.threads_each(workers);
     return task;
 }
 
