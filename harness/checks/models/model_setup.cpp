@@ -94,7 +94,7 @@ double ModelSetup::most_workers() const {
 
 namespace {
 
-/// Costs of decoding are stated for a build without SIMD kernels.
+/// Costs of decoding batches are stated for a build without SIMD kernels.
 double pace_of(const TestedBuild& build) {
     return build.slowness().empty() ? 0.125 : 1;
 }
@@ -129,7 +129,7 @@ Task ModelSetup::ready(const Case& planned, int workers) {
             task.grids = build_.capabilities().grids_for(job->file.recipe->preset);
             task.cost += seconds_to_quantize(*files_.gguf, type);
         }
-    } else {
+    } else if (planned.kind == Kind::benchmark) {
         task.cost *= pace_of(build_);
     }
     task.cost /= build_.threads_each(workers);
