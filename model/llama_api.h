@@ -26,7 +26,7 @@ enum class Mode {
 };
 
 /// How the file is read. A build without direct I/O reads through buffers.
-enum class Reading { mapped, buffered, direct };
+enum class FileReading { mapped, buffered, direct };
 
 struct Settings {
     int context = 0;
@@ -44,7 +44,7 @@ struct Settings {
     int sequences = 1;      ///< Each has a context of its own.
     bool unified = false;   ///< They share one cache, of all their contexts.
     bool windowed = false;  ///< A sliding window's cache keeps little more than the window.
-    Reading reading = Reading::mapped;
+    FileReading reading = FileReading::mapped;
     Mode mode = Mode::usual;
 };
 

@@ -147,7 +147,7 @@ std::string trend_plots(const History& history, const std::string& preset,
         const Scale y = scale_of(extent, 126, 24);
         const Scale x{0, std::max<double>(1, static_cast<double>(history.nights.size()) - 1), 50,
                       404};
-        Svg svg(412, 146, preset + ". " + title);
+        Svg svg(412, 146, fmt::format("{}. {}", preset, title));
         svg.text(0, 12, title);
         for (const double tick : y.ticks()) {
             svg.line(x.from, y(tick), x.to, y(tick), "rule thin");

@@ -118,10 +118,10 @@ Result perform(const LoadingJob& job, Workspace& space) {
     const Logits expected = ways.logits();
 
     Settings settings = usual;
-    settings.reading = Reading::direct;
+    settings.reading = FileReading::direct;
     llama.load(file, settings);
     ways.hold("with direct I/O", expected);
-    settings.reading = Reading::buffered;
+    settings.reading = FileReading::buffered;
     llama.load(file, settings);
     ways.hold("without mmap", expected);
 

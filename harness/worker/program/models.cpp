@@ -333,8 +333,8 @@ Done serve(const LoadModel& request) {
     set_devices(model_params, offload ? device() : nullptr);
     model_params.n_gpu_layers = offload ? settings.device_layers : 0;
     set_repack(model_params, settings.repack);
-    if (settings.reading != Reading::mapped) {
-        do_without_mmap(model_params, settings.reading == Reading::direct);
+    if (settings.reading != FileReading::mapped) {
+        do_without_mmap(model_params, settings.reading == FileReading::direct);
     }
     load_prediction_layers(model_params, mode == Mode::drafting);
     model_params.vocab_only = settings.vocabulary_only;
