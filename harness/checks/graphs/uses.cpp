@@ -186,7 +186,10 @@ class Uses {
         for (const auto& [name, mode] : {std::pair{"stretched-rope", Mode::stretched},
                                          {"not-causal", Mode::not_causal},
                                          {"from-embeddings", Mode::from_embeddings}}) {
-            add(name, [&, &mode = mode] { return load(file_, in_mode(mode)), prompt(); });
+            // Without tokens, llama.cpp would look these up by whatever lies in memory.
+            if (mode != Mode::from_embeddings || Gguf(file_).find("value_embd.weight") == nullptr) {
+                add(name, [&, &mode = mode] { return load(file_, in_mode(mode)), prompt(); });
+            }
         }
         Settings settings = kExact;
         settings.threads = 5;  // more than there are heads
