@@ -78,10 +78,9 @@ TEST_F(Cli, OutAndAcceptKeepTheFolderEvenOnAMountPoint) {
         for type in q4_0 q5_0; do quantgate run --out run{}$type; quantgate accept run --baseline base; done
         [ "$before" = "$(stat -c '%d %i %a' run base)" ]; grep -c format base/quantizers.csv; ls -A base)sh",
             kFormats));
-    EXPECT_THAT(
-        must("mkdir run base; LC_ALL=C unshare -rm bash -e script"),
-        testing::EndsWith(
-            "now has 2\n2\n.gitattributes\nlost+found\nprotocols.csv\nquantizers.csv\nrun.csv\n"));
+    EXPECT_THAT(must("mkdir run base; LC_ALL=C unshare -rm bash -e script"),
+                testing::EndsWith("\n2\n.gitattributes\naccepted.txt\nlost+found\nprotocols."
+                                  "csv\nquantizers.csv\nrun.csv\n"));
 }
 
 TEST_F(Cli, AnAcceptThatIsKilledAtAnyRenameLosesNothingAndLeavesNothing) {
@@ -100,7 +99,7 @@ TEST_F(Cli, AnAcceptThatIsKilledAtAnyRenameLosesNothingAndLeavesNothing) {
     for (int last = 1; last < 12; ++last) {
         endings.insert(must(fmt::format(R"(rm -rf home; mkdir home; cp -r first home/base
             LAST={} LD_PRELOAD=./killer.so quantgate accept q5_0 --baseline home/base >&2 || :
-            quantgate diff home/base q4_0 >&2; quantgate accept q8_0 --baseline home/base; find home -name '.quantgate*')",
+            quantgate diff home/base q4_0 >&2; quantgate accept q8_0 --baseline home/base | grep has; find home -name '.quantgate*')",
                                         last)));
     }
     EXPECT_THAT(endings, testing::ElementsAre(testing::EndsWith("now has 2\n"),

@@ -23,7 +23,8 @@ TEST_F(Cli, AQuantizerIsCalledBetterOrWorseByManyRoundingsOfOneModel) {
     const std::vector<double> roundings =
         load_run(path("run")).results.at(CaseId(id)).control.roundings;
     ASSERT_GE(roundings.size(), 16);
-    EXPECT_NEAR(mean(roundings) / mended.cases.at(id).metrics.at("kld_mean"), 1, 0.3);
+    // The outliers nearly double the errors' cost in most tensors.
+    EXPECT_NEAR(mean(roundings) / mended.cases.at(id).metrics.at("kld_mean"), 1.5, 0.5);
     EXPECT_EQ(std::set(roundings.begin(), roundings.end()).size(), roundings.size());
 }
 

@@ -66,12 +66,25 @@ TEST_P(Examples, HaveTheFindingThatTheChangeWasMadeToShow) {
               page.find("<details"));
 }
 
+TEST(ChangedMix, IsBetterOrWorseByItsGainBesideItsNeighbours) {
+    const fs::path folder = resource_folder() / "tests/examples/changed-mix";
+    const quantgate::Run before = load_run(folder / "before");
+    for (const auto& [factor, direction] : {std::pair{0.95, "better"}, {1.05, "worse"}}) {
+        quantgate::Run after = load_run(folder / "after");
+        for (double& kld : after.results.at("models/dense/Q4_K_M").control.roundings) {
+            kld *= factor;
+        }
+        const Diff diff = diff_runs(&before, after, {});
+        EXPECT_EQ(name_of(findings_of(diff).at(0).direction), direction);
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(Of, Examples,
                          testing::Values(Example{"better-quantizer", "quality", "better", true},
                                          Example{"worse-quantizer", "quality", "worse", false},
                                          Example{"faster-kernel", "speed", "better", true},
                                          Example{"broken-kernel", "correctness", "worse", false},
-                                         Example{"changed-mix", "size", "worse", false},
+                                         Example{"changed-mix", "size", "unresolved", false},
                                          Example{"new-type", "quality", "unresolved", true},
                                          Example{"clean-pass", "", "", true}),
                          [](const auto& info) { return replace_all(info.param.name, "-", "_"); });
