@@ -67,7 +67,7 @@ TEST_P(Examples, HaveTheFindingThatTheChangeWasMadeToShow) {
 }
 
 TEST(ChangedMix, IsBetterOrWorseByItsGainBesideItsNeighbours) {
-    const fs::path folder = resource_folder() / "tests/examples/changed-mix";
+    const fs::path folder = kRoot / "tests/examples/changed-mix";
     const quantgate::Run before = load_run(folder / "before");
     for (const auto& [factor, direction] : {std::pair{0.95, "better"}, {1.05, "worse"}}) {
         quantgate::Run after = load_run(folder / "after");
