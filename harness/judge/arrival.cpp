@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "harness/judge/cases.h"
+#include "harness/judge/findings/causes.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 
@@ -276,9 +277,8 @@ class Arrival {
 
     /// The same kind of loss is one event if it begins in one run, or goes on in the same subject.
     void record(const Finding& finding, const Diff& diff) {
-        const auto lost = [](const JudgedCase* c) { return c->fails || c->expected; };
         const bool drift = std::ranges::all_of(finding.cases, [&](const JudgedCase* c) {
-            return !lost(c) || drifted_.contains(c->result.id);
+            return !is_lost(*c) || drifted_.contains(c->result.id);
         });
         const State state = finding.fails() ? State::open : State::accepted;
         const auto known = std::ranges::find_if(history_.events, [&](const Event& e) {
@@ -316,8 +316,7 @@ class Arrival {
         std::optional<size_t> since;
         for (const JudgedCase* judged : finding.cases) {
             since =
-                std::max(since, judged->fails || judged->expected ? night_before(judged->result.id)
-                                                                  : std::nullopt);
+                std::max(since, is_lost(*judged) ? night_before(judged->result.id) : std::nullopt);
         }
         event.since = since ? night(*since) : now_ > 0 ? night(now_ - 1) : Night();
         const Earlier& latest = history_.latest.earlier;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "harness/judge/cases.h"
 #include "harness/judge/conclusive.h"
+#include "harness/judge/findings/causes.h"
 #include "harness/judge/large_loss.h"
 
 namespace quantgate {
@@ -68,7 +69,7 @@ void Event::take(const Finding& finding) {
         if (judged->before && !losses.contains(result.id)) {
             before.results[result.id] = *judged->before;
         }
-        if (!judged->fails && !judged->expected) {
+        if (!is_lost(*judged)) {
             continue;
         }
         // A preset's verdict may rest on all the models.
@@ -117,7 +118,7 @@ std::vector<Finding> losses_in(const Diff& diff) {
                   [](const Finding& finding) { return !finding.fails() && !finding.expected(); });
     for (Finding& finding : found) {
         if (std::ranges::all_of(finding.cases, [](const JudgedCase* c) {
-                return (!c->fails && !c->expected) || c->unchecked.topic == kDoubt;
+                return !is_lost(*c) || c->unchecked.topic == kDoubt;
             })) {
             finding.about = About::quality;
             finding.text = kDoubt;
