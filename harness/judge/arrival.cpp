@@ -128,7 +128,9 @@ class Arrival {
     /// `judged` holds the case to what it was before the event.
     [[nodiscard]] bool is_mended(const Loss& loss, const JudgedCase& judged) const {
         const Result& result = judged.result;
-        if (judged.fails || !result.measured()) {
+        const bool had_a_fault = judged.before && judged.before->status == Status::fault;
+        if (judged.fails || !result.measured() ||
+            (result.status == Status::fault && !had_a_fault)) {
             return false;
         }
         if (loss.trial) {

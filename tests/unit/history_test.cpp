@@ -135,6 +135,18 @@ TEST(History, OnlyTheNewestRunWithoutAVerdictBlocks) {
     EXPECT_TRUE(history.verdict().passed());
 }
 
+TEST(History, AFaultThatGainsAReasonIsNotFixed) {
+    History history = history_of({1});
+    quantgate::Run broken = run_of(std::vector<double>(8, 0.001), 'b');
+    Result& result = broken.results.at(kId);
+    result.fail({kCrash});
+    history.add("broken", "", broken);
+    result.reason = "the side before has it too";
+    result.hashes["logits"] = std::string(64, 'c');
+    history.add("still broken", "", broken);
+    EXPECT_THAT(states_of(history), ElementsAre("broken open"));
+}
+
 TEST(History, ASearchIsFixedOnlyByARunThatRepeatsItsTrial) {
     History history;
     const auto search = [&](int seed, bool fails) {
