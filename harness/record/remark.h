@@ -11,6 +11,7 @@ struct Remark {
     std::string found;        ///< What the bisection came to, in words. Empty before there is one.
     std::string accepted_in;  ///< The newest run at that time.
     std::string reason;
+    std::string run_sha256;  ///< Of that run. Another one under its name is not accepted.
 };
 
 /// By the event's id.

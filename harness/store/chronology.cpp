@@ -11,14 +11,6 @@
 namespace quantgate {
 namespace {
 
-/// An import's own date is the day of importing, which says nothing of the figures.
-std::optional<int64_t> date_measured(const fs::path& run) {
-    Fields fields = load_provenance(run);
-    const std::string& date = fields[fields["suite"] == "import" ? "measured" : "date"];
-    return date.empty() ? std::nullopt
-                        : std::optional(parse_date(date, (run / "run.csv").string()));
-}
-
 bool is_numbered(const fs::path& run) {
     return run.filename().string().find_first_of("0123456789") != std::string::npos;
 }
@@ -44,6 +36,13 @@ int64_t parse_date(const std::string& text, const std::string& place) {
             number(5) - zone) *
                60 +
            number(6);
+}
+
+std::optional<int64_t> date_measured(const fs::path& run) {
+    Fields fields = load_provenance(run);
+    const std::string& date = fields[fields["suite"] == "import" ? "measured" : "date"];
+    return date.empty() ? std::nullopt
+                        : std::optional(parse_date(date, (run / "run.csv").string()));
 }
 
 Series find_series(const fs::path& folder) {

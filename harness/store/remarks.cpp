@@ -9,12 +9,12 @@ namespace {
 
 constexpr int kRemarksFormat = 1;
 constexpr const char* kRemarksFile = "events.csv";
-const std::vector<std::string> kRemarkColumns = {"format", "event",       "commit",
-                                                 "found",  "accepted in", "reason"};
+const std::vector<std::string> kRemarkColumns = {"format",      "event",  "commit",    "found",
+                                                 "accepted in", "reason", "run sha256"};
 
 void fill(Remark& remark, const Remark& more) {
-    for (const auto field :
-         {&Remark::commit, &Remark::found, &Remark::accepted_in, &Remark::reason}) {
+    for (const auto field : {&Remark::commit, &Remark::found, &Remark::accepted_in, &Remark::reason,
+                             &Remark::run_sha256}) {
         remark.*field = (more.*field).empty() ? remark.*field : more.*field;
     }
 }
@@ -30,8 +30,9 @@ Remarks load_remarks(const fs::path& runs) {
         if (row.number("format") != kRemarksFormat) {
             throw Error("{} is of format {}; upgrade quantgate", row.place, row.text("format"));
         }
-        fill(remarks[lower(row.text("event"))], {lower(row.text("commit")), row.text("found"),
-                                                 row.text("accepted in"), row.text("reason")});
+        fill(remarks[lower(row.text("event"))],
+             {lower(row.text("commit")), row.text("found"), row.text("accepted in"),
+              row.text("reason"), lower(row.text("run sha256"))});
     }
     return remarks;
 }
@@ -44,7 +45,7 @@ void add_remark(const fs::path& runs, const std::string& event, const Remark& re
     std::string text = csv_line(kRemarkColumns);
     for (const auto& [id, own] : remarks) {
         text += csv_line({std::to_string(kRemarksFormat), id, own.commit, own.found,
-                          own.accepted_in, own.reason});
+                          own.accepted_in, own.reason, own.run_sha256});
     }
     write_file(runs / kRemarksFile, text);
 }

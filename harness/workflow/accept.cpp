@@ -131,7 +131,10 @@ std::string accept_event(const Request& request) {
         });
         text += put_into(request.baseline, run, request.known);
     }
-    add_remark(request.run, event->id, {.accepted_in = newest, .reason = request.known});
+    add_remark(request.run, event->id,
+               {.accepted_in = newest,
+                .reason = request.known,
+                .run_sha256 = digest_of_run(request.run / newest)});
     return text;
 }
 

@@ -16,23 +16,23 @@ namespace quantgate {
 namespace {
 
 /// For each run, a key of all that the history depends on when that run has just been added.
-std::vector<std::string> keys_of(const Series& series, const Remarks& remarks) {
+/// Withdraws each acceptance whose run has been made again since, as that may be worse.
+std::vector<std::string> keys_of(const Series& series, Remarks& remarks) {
     std::vector<std::string> keys;
     std::string past = sha256_of_file(own_program());
     for (const fs::path& run : series.runs) {
         const std::string name = run.filename().string();
-        past = keys.emplace_back(cache_key("history", past, name, digest_of_run(run)));
-        for (const auto& [event, remark] : remarks) {
-            past = remark.accepted_in == name ? cache_key(past, event, remark.reason) : past;
+        const std::string digest = digest_of_run(run);
+        past = keys.emplace_back(cache_key("history", past, name, digest));
+        for (auto& [event, remark] : remarks) {
+            if (remark.accepted_in == name && remark.run_sha256 != digest) {
+                remark.accepted_in.clear();
+            } else if (remark.accepted_in == name) {
+                past = cache_key(past, event, remark.reason);
+            }
         }
     }
     return keys;
-}
-
-std::string date_of(const Run& run, const std::string& name) {
-    const std::string date =
-        field_of(run.provenance, run.provenance.contains("measured") ? "measured" : "date");
-    return timestamp(date.empty() ? 0 : parse_date(date, name));
 }
 
 size_t first_night(const History& history, const std::string& since) {
@@ -96,7 +96,7 @@ void bisect_events(const Request& request, History& history) {
 
 History read_history(const fs::path& folder, const CacheOptions& options) {
     const Series series = find_series(folder);
-    const Remarks remarks = load_remarks(folder);
+    Remarks remarks = load_remarks(folder);
     const std::vector<std::string> keys = keys_of(series, remarks);
     const Cache cache = user_cache(options.disk_budget);
     History history;
@@ -113,7 +113,7 @@ History read_history(const fs::path& folder, const CacheOptions& options) {
         progress.update(i - known, static_cast<double>(keys.size() - i) / 2, name);
         history.accept(remarks);
         const Run run = load_run(series.runs[i]);
-        history.add(name, date_of(run, name), run);
+        history.add(name, timestamp(date_measured(series.runs[i]).value_or(0)), run);
         // The one before serves if the newest run is made again.
         if (i + 2 >= keys.size()) {
             cache.put(keys[i], wire::encode(history));
@@ -125,6 +125,10 @@ History read_history(const fs::path& folder, const CacheOptions& options) {
         if (const auto remark = remarks.find(event.id); remark != remarks.end()) {
             event.remark.commit = remark->second.commit;
             event.remark.found = remark->second.found;
+            if (event.is_open() && !remark->second.reason.empty()) {
+                history.notes.push_back(
+                    event.id + " was accepted in a run that has been replaced; accept it again");
+            }
         }
     }
     history.notes.insert(history.notes.end(), series.note.empty() ? 0 : 1, series.note);

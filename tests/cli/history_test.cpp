@@ -81,6 +81,20 @@ TEST_F(Nights, AnEventIsAcceptedOnlyByItsIdAndWithAReason) {
     EXPECT_EQ(events("--since night2", 1).size(), 2);
 }
 
+TEST_F(Nights, AnAcceptanceDoesNotCoverAnotherRunOfThatName) {
+    import(1, "0.1");
+    import(2, "0.2");
+    must("quantgate accept runs --event night2-q4_0 --reason faster");
+    EXPECT_THAT(fields_of(events("", 0), "state"), ElementsAre("accepted"));
+    import(2, "0.9");
+    EXPECT_THAT(fields_of(events("", 1), "state"), ElementsAre("open"));
+    EXPECT_THAT(shell("quantgate history runs").out, HasSubstr("has been replaced"));
+    must("quantgate accept runs --event night2-q4_0 --reason 'faster still'");
+    import(3, "0.9");
+    EXPECT_THAT(fields_of(events("--pack", 0), "state"), ElementsAre("accepted"));
+    EXPECT_THAT(fields_of(events("", 0), "state"), ElementsAre("accepted"));
+}
+
 TEST_F(Nights, ARunThatIsMadeAgainIsJudgedAgain) {
     for (const int day : {1, 2, 3, 4}) {
         import(day, "0.1");
