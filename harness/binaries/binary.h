@@ -44,6 +44,8 @@ struct LibraryLayout {
     std::vector<Symbol> symbols;    ///< Local ones too.
     std::map<std::string, uint64_t> exported;
     std::map<uint64_t, Relocation> relocations;
+    /// By a function's address, its table of what is caught and cleaned up where.
+    std::map<uint64_t, Section> handlers;
 };
 
 class Binary {

@@ -55,7 +55,7 @@ class CodeMapper {
             for (const CodeReference& reference : function.code.references) {
                 hash.add(describe(reference, address, function)).add("\n");
             }
-            function.hash = hash.finish();
+            function.hash = hash.add(describe_handlers(address)).finish();
         }
         std::multimap<std::string, uint64_t> families;
         for (const auto& [address, function] : functions_) {
@@ -69,7 +69,10 @@ class CodeMapper {
             rest.add(function.sized ? "" : hash);
         }
         for (const auto& [name, address] : layout_.exported) {
-            rest.add(fmt::format("{} {}\n", name, describe_place(address)));
+            // A C++ function is found only by code or a table that names it.
+            if (!name.starts_with("_Z") || !functions_.contains(address)) {
+                rest.add(fmt::format("{} {}\n", name, describe_place(address)));
+            }
         }
         made.rest = rest.finish();
         return made;
@@ -197,21 +200,58 @@ class CodeMapper {
         return targets;
     }
 
-    /// A literal that an instruction reads by its address, or a jump table, belongs to the
-    /// functions that use it.
+    /// The bytes of a literal from there to the next 0.
+    [[nodiscard]] std::string_view string_at(uint64_t address) const {
+        const std::string_view bytes = is_literal(address) ? bytes_at(address, UINT32_MAX) : "";
+        return bytes.substr(0, bytes.find('\0'));
+    }
+
+    /// 0 unless it is surely a text, and no table that goes on after that.
+    [[nodiscard]] size_t length_of_text(uint64_t address) const {
+        const std::string_view text = string_at(address);
+        const auto is_plain = [](char c) { return (c >= ' ' && c <= '~') || c == '\n'; };
+        return text.size() >= 3 && std::ranges::all_of(text, is_plain) ? text.size() : 0;
+    }
+
+    /// A literal that an instruction reads by its address, a jump table or a text belongs to those
+    /// that use it.
     void find_private_data() {
+        const auto add = [&](uint64_t start, uint64_t count) {
+            for (uint64_t i = 0; i < count && is_literal(start + i); ++i) {
+                private_.insert(start + i);
+            }
+        };
         for (const auto& [address, function] : functions_) {
             for (const auto& [use, target, size] : function.code.references) {
-                const uint64_t count = !is_literal(target)  ? 0
-                                       : use == Use::access ? size
-                                       : use == Use::pointer
-                                           ? sizeof(int32_t) * jump_table(target, function).size()
-                                           : 0;
-                for (uint64_t i = 0; i < count && is_literal(target + i); ++i) {
-                    private_.insert(target + i);
+                if (use == Use::access) {
+                    add(target, size);
+                } else if (use == Use::pointer) {
+                    const size_t entries = jump_table(target, function).size();
+                    add(target, entries > 0 ? sizeof(int32_t) * entries : length_of_text(target));
                 }
             }
         }
+    }
+
+    /// With what lies at each place that it names, which is the type that a clause catches.
+    [[nodiscard]] std::string describe_handlers(uint64_t function) const {
+        const auto found = layout_.handlers.find(function);
+        if (found == layout_.handlers.end()) {
+            return "";
+        }
+        std::string bytes = found->second.bytes;
+        std::string types;
+        const uint64_t start = found->second.address;
+        for (uint64_t at = (4 - start % 4) % 4; at + 4 <= bytes.size(); at += 4) {
+            int32_t distance = 0;
+            std::memcpy(&distance, &bytes[at], sizeof distance);
+            if (const auto slot = layout_.relocations.find(start + at + distance);
+                slot != layout_.relocations.end() && section_at(slot->first)->name == ".data") {
+                types += describe(slot->second);
+                std::fill_n(&bytes[at], sizeof distance, 0);
+            }
+        }
+        return std::string(without_zeros(bytes)) + types;
     }
 
     /// A piece's bytes, with zeros for the addresses in them.
@@ -289,7 +329,8 @@ class CodeMapper {
         }
         const auto& [start, piece] = *std::prev(pieces_.upper_bound(address));
         const std::string literal = is_literal(address) ? content_of(start) : "";
-        return fmt::format("piece {}+{} {}", piece.number, address - start, without_zeros(literal));
+        return fmt::format("piece {}+{} {} {}", piece.number, address - start,
+                           without_zeros(literal), string_at(address));
     }
 
     /// A stub is a jump through a slot, perhaps after a landing mark.

@@ -10,8 +10,9 @@ namespace quantgate {
 struct CodeMap {
     /// Of the data, which any function may reach through a pointer, and of what is exported.
     std::string rest;
-    /// By each one's address. A digest covers the function's name and instructions, its constants
-    /// and jump tables, and the names of what it calls: those have digests of their own.
+    /// By each one's address. A digest covers the function's name and instructions, its constants,
+    /// texts, jump tables and catch clauses, and the names of what it calls: those have digests of
+    /// their own.
     std::map<uint64_t, uint64_t> functions;
 };
 

@@ -51,6 +51,40 @@ struct ElfDynamic {
     uint64_t tag, value;
 };
 
+constexpr const char* kHandlers = ".gcc_except_table";
+
+/// Each function's stretch of that section. The unwinder's record of the function points at it.
+std::map<uint64_t, LibraryLayout::Section> handlers_in(
+    const std::vector<LibraryLayout::Section>& sections) {
+    const auto frames = std::ranges::find(sections, ".eh_frame", &LibraryLayout::Section::name);
+    const auto tables = std::ranges::find(sections, kHandlers, &LibraryLayout::Section::name);
+    if (frames == sections.end() || tables == sections.end()) {
+        return {};
+    }
+    const std::string& bytes = frames->bytes;
+    const auto word = [&](size_t at) {
+        int32_t value = 0;
+        bytes.copy(reinterpret_cast<char*>(&value), sizeof value, std::min(at, bytes.size()));
+        return value;
+    };
+    const auto place = [&](size_t at) { return frames->address + at + word(at); };
+    // A record has its length, its kind, the function, its size, and the size of a table's place.
+    std::map<uint64_t, uint64_t, std::greater<>> functions;
+    for (size_t at = 0; word(at) > 0; at += 4 + word(at)) {
+        if (word(at + 4) != 0 && word(at + 16) % 256 != 0 &&
+            place(at + 17) - tables->address < tables->size) {
+            functions[place(at + 17)] = place(at + 8);
+        }
+    }
+    std::map<uint64_t, LibraryLayout::Section> handlers;
+    for (uint64_t end = tables->address + tables->size; const auto& [start, function] : functions) {
+        handlers[function] = {.address = start,
+                              .bytes = tables->bytes.substr(start - tables->address, end - start)};
+        end = start;
+    }
+    return handlers;
+}
+
 class Elf final : public Binary {
   public:
     explicit Elf(const fs::path& path) : path_(path.string()), file_(path), bytes_(file_.bytes()) {
@@ -123,6 +157,10 @@ class Elf final : public Binary {
             return {};
         }
         LibraryLayout found{loaded_sections()};
+        found.handlers = handlers_in(found.sections);
+        std::erase_if(found.sections, [](const LibraryLayout::Section& one) {
+            return one.name.starts_with(".eh_frame") || one.name == kHandlers;
+        });
         for_each_entry<ElfSymbol>(kAllSymbols, [&](const auto& symbol, const auto& text_at) {
             if (is_placed(symbol)) {
                 found.symbols.push_back({text_at(symbol.name), symbol.value, symbol.size,
@@ -163,8 +201,8 @@ class Elf final : public Binary {
     [[nodiscard]] std::vector<LibraryLayout::Section> loaded_sections() const {
         constexpr uint64_t kWritable = 1, kAllocated = 2, kExecutable = 4, kPerThread = 0x400;
         constexpr uint32_t kZeros = 8;
-        // Plain contents, zeros, and the lists of constructors and destructors.
-        const std::set<uint32_t> kinds{1, kZeros, 14, 15, 16};
+        // Plain contents, zeros, the lists of constructors and destructors, and the unwinder's.
+        const std::set<uint32_t> kinds{1, kZeros, 14, 15, 16, 0x70000001};
         std::vector<LibraryLayout::Section> sections;
         for (size_t i = 0; i < header_.section_count; ++i) {
             const ElfSection one = section(i);
@@ -172,8 +210,7 @@ class Elf final : public Binary {
             const std::string name(text.substr(0, text.find('\0')));
             const bool zeros = one.type == kZeros;
             if ((one.flags & kAllocated) != 0 && kinds.contains(one.type) &&
-                !(zeros && (one.flags & kPerThread) != 0) && !name.starts_with(".eh_frame") &&
-                name != ".gcc_except_table") {
+                !(zeros && (one.flags & kPerThread) != 0)) {
                 sections.push_back({name, one.address, one.size, one.offset,
                                     std::string(zeros ? "" : at(one.offset).take(one.size)),
                                     (one.flags & kExecutable) != 0, (one.flags & kWritable) != 0});

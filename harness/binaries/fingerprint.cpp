@@ -138,7 +138,9 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) 
             fmt::format("{:?} {}\n", word, fs::is_regular_file(word) ? stamp_of(word) : "");
     }
     std::string backends = worker.device;
-    Fingerprints made{.own = own, .quantizing_parts = {quantizing}, .computing_parts = {backends}};
+    Fingerprints made{.own = own,
+                      .quantizing_parts = {quantizing + worker.types},
+                      .computing_parts = {backends + worker.features}};
     for (const LoadedCode& code : worker.code) {
         if (code.path.empty() && !build.is_static()) {
             continue;  // its bytes would tie the key to the build's folder
@@ -149,16 +151,22 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) 
                              !build.is_static() && !called_by_quantizers(build, path);
         const std::string whole = sha256(hash_code(path, code, worker.environment));
         (backend ? backends : quantizing) += whole;
+        const auto watched = std::ranges::find_if(worker.watched, [&](const auto& entry) {
+            std::error_code ignored;
+            return fs::equivalent(entry.first, path, ignored);  // the loader knows it by a link
+        });
         const std::optional<CodeMap> map =
-            worker.is_watched && (name == "ggml-base" || name == "ggml-cpu")
-                ? map_of(code, worker.environment)
-                : std::nullopt;
+            watched != worker.watched.end() ? map_of(code, worker.environment) : std::nullopt;
         Fingerprints::Parts& parts = backend ? made.computing_parts : made.quantizing_parts;
         parts.rest += map ? map->rest : whole;
+        // Libraries have functions of one name and body, which call different others.
+        const uint64_t salt = std::hash<std::string>()(name);
         for (const auto& [address, digest] : map.value_or(CodeMap()).functions) {
-            // Both libraries have functions of one name and body, which call different others.
-            made.mapped[path.string()][address] =
-                parts.functions.emplace_back(digest + (name == "ggml-cpu" ? 1 : 0));
+            if (std::ranges::binary_search(watched->second, address)) {
+                made.mapped[watched->first][address] = parts.functions.emplace_back(digest + salt);
+            } else {
+                parts.rest += std::to_string(digest);
+            }
         }
     }
     made.quantizing = sha256(quantizing);

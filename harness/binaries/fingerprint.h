@@ -18,7 +18,7 @@ struct Fingerprints {
     };
     Parts quantizing_parts;
     Parts computing_parts;
-    /// By the library's path, each function's digest by its address.
+    /// By the library's path as the worker has it, each function's digest by its address.
     std::map<std::string, std::map<uint64_t, uint64_t>> mapped;
 };
 
@@ -39,7 +39,11 @@ struct WorkerProcess {
     std::vector<LoadedCode> code;
     std::vector<std::string> environment;  ///< NAME=VALUE
     bool is_remote = false;                ///< Its code is not known, so no answer is reused.
-    bool is_watched = false;               ///< It can tell which functions have run.
+    /// By the library's path, the functions of which it can tell whether they have run.
+    std::map<std::string, std::vector<uint32_t>> watched;
+    /// Hashes of what the build says of itself, which jobs read without running that code.
+    std::string types;
+    std::string features;
 };
 
 /// Whether a native worker of the build could tell which functions have run, to any purpose.

@@ -15,7 +15,8 @@ namespace {
 constexpr int64_t kChecksumSize = 64;
 constexpr std::string_view kPartial = "partial-";
 
-/// Some 15 runs of every case. Trimming takes longer the more there are.
+/// Some three runs of every case, each with the code that it ran. Trimming takes longer the more
+/// there are.
 constexpr size_t kMostEntries = 50'000;
 
 struct Entry {

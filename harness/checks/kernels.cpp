@@ -51,8 +51,8 @@ Case sweep_case(const CaseId& id, const Type& type, const std::vector<KernelSpec
 /// A change to a kernel leaves the pools as they were, and so needs none of the slow grids.
 OperandMaker operand_maker(Workspace& space, const Type& type) {
     const auto keep = [&space](const PoolSpec& spec, const std::function<Pool()>& make) {
-        const std::string key = cache_key("pool", spec, space.build.fingerprints.quantizing);
-        if (const auto kept = space.cache.get(key)) {
+        const Subject subject{Subject::Code::quantizing, cache_key("pool", spec)};
+        if (const auto kept = space.reuse().get(subject, space.inherited)) {
             return Pool(kept->begin(), kept->end());
         }
         if (spec.operands != Operands::exact) {
@@ -60,7 +60,7 @@ OperandMaker operand_maker(Workspace& space, const Type& type) {
         }
         Pool pool = make();
         space.worker.end_session();  // the calls find the heap as they would have with a kept pool
-        space.cache.put(key, as_chars(pool));
+        space.reuse().put(subject, as_chars(pool), space.functions_run());
         return pool;
     };
     return {space.worker, type, keep};

@@ -13,12 +13,24 @@
 namespace quantgate {
 namespace {
 
-void excuse_emulator(Result& result) {
+/// Adds what the plan knows to what the job answered.
+Result completed(Result result, const Case& planned) {
     if (result.status == Status::fault && causes_of(result) == std::vector{kEmulatorCrash}) {
         result = {.status = Status::skipped,
                   .cause = kEmulatorCrash,
                   .detail = "qemu itself crashed on this case's instructions"};
     }
+    result.id = planned.task.id;
+    result.type = planned.type;
+    result.kind = planned.kind;
+    result.margins = planned.margins;
+    if (const std::optional<Fault>& defect = planned.defect;
+        defect && result.status == Status::ok) {
+        const double ppl = result.scores().ppl.value_or(0);
+        result.fail(
+            {defect->cause, defect->detail + (ppl > 0 ? fmt::format("; PPL {:#.6g}", ppl) : "")});
+    }
+    return result;
 }
 
 }  // namespace
@@ -38,10 +50,12 @@ int Measurement::most_workers() const {
     return std::max(1, static_cast<int>(most));
 }
 
-std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const std::string& title) {
-    // A case's share of the threads must not depend on what the cache happens to hold.
-    const int workers = std::clamp(static_cast<int>(cases.size()), 1, most_workers());
-    const ResultCache cache(build_, build_.threads_each(workers));
+std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const std::string& title,
+                                         const Run& known, size_t peers, const Listener& listener) {
+    // A case's share of the threads must not depend on what the cache or an earlier stage holds.
+    const int workers =
+        std::clamp(static_cast<int>(std::max(cases.size(), peers)), 1, most_workers());
+    const ResultCache cache(build_, build_.threads_each(workers), known);
 
     std::vector<Result> results(cases.size());
     std::vector<Task> tasks;
@@ -49,7 +63,8 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
     size_t reused = 0;
     for (size_t i = 0; i < cases.size(); ++i) {
         if (auto found = cache.find(cases[i])) {
-            results[i] = std::move(*found);
+            results[i] = std::move(found->result);
+            entries_.emplace(cases[i].task.id, found->key);
             ++reused;
             continue;
         }
@@ -70,16 +85,20 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
         // Each is stored as it ends, so that an interrupted run loses only what was under way.
         build_.run(tasks, workers, title, [&](size_t task, const Reply& reply) {
             require_unchanged();
+            const Case& planned = cases[pending[task]];
             Result& result = results[pending[task]];
             if (reply.fault) {
                 result.fail(*reply.fault);
             } else {
-                const Case& planned = cases[pending[task]];
-                FunctionsRun functions_run = reply.functions_run;
-                if (planned.task.watched) {
-                    functions_run.add(model(planned.task.id).reference_functions());
-                }
-                cache.store(planned, result = wire::decode<Result>(reply.answer), functions_run);
+                result = wire::decode<Result>(reply.answer);
+            }
+            FunctionsRun functions_run = reply.functions_run;
+            if (models_.contains(planned.task.id.scope())) {
+                functions_run.add(model(planned.task.id).reference_functions());
+            }
+            entries_.emplace(planned.task.id, cache.store(planned, result, functions_run));
+            if (listener) {
+                listener(completed(result, planned));
             }
         });
     } catch (const Error&) {
@@ -87,30 +106,40 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
         throw;
     }
     for (size_t i = 0; i < cases.size(); ++i) {
-        excuse_emulator(results[i]);
-        results[i].id = cases[i].task.id;
-        results[i].type = cases[i].type;
-        results[i].kind = cases[i].kind;
-        results[i].margins = cases[i].margins;
-        if (const std::optional<Fault>& defect = cases[i].defect;
-            defect && results[i].status == Status::ok) {
-            const double ppl = results[i].scores().ppl.value_or(0);
-            results[i].fail({defect->cause,
-                             defect->detail + (ppl > 0 ? fmt::format("; PPL {:#.6g}", ppl) : "")});
-        }
+        results[i] = completed(std::move(results[i]), cases[i]);
     }
     return results;
 }
 
-void Measurement::measure(const Run& known) {
+void Measurement::measure(const Run& known, const std::optional<std::set<CaseId>>& among,
+                          const Listener& listener) {
+    std::vector<Case> due;
     for (Case& planned : cases_) {
-        const Result* accepted = known_fault(known, planned.task.id);
+        const CaseId& id = planned.task.id;
+        if (run_.results.contains(id) || (among && !among->contains(id))) {
+            continue;
+        }
+        const Result* accepted = known_fault(known, id);
         if (auto search = planned.task.job.as<SearchJob>(); search && accepted != nullptr) {
             search->known_causes = causes_of(*accepted);
             planned.task.job = Job(*search);
         }
+        due.push_back(planned);
     }
-    record(execute(cases_, "measuring"), known);
+    record(execute(due, among ? "measuring the likeliest to fail" : "measuring", known,
+                   cases_.size(), listener),
+           known);
+}
+
+std::set<CaseId> Measurement::reached_by_change_from(const Measurement& other) const {
+    std::set<CaseId> reached;
+    for (const auto& [id, result] : run_.results) {
+        if (const std::string key = field_of(entries_, id);
+            key.empty() || key != field_of(other.entries_, id)) {
+            reached.insert(id);
+        }
+    }
+    return reached;
 }
 
 void Measurement::repeat(const std::set<CaseId>& ids, const Run& known) {
@@ -167,10 +196,12 @@ void Measurement::add_roundings(const CaseId& id, int count) {
 void Measurement::extend(const std::map<CaseId, int>& counts) {
     std::vector<Case> cases;
     for (const Case& planned : cases_) {
-        const auto have = static_cast<int>(run_.results.at(planned.task.id).chunks.size());
         const auto wanted = counts.find(planned.task.id);
-        if (auto job = planned.task.job.as<ScoreJob>();
-            job && wanted != counts.end() && have < wanted->second) {
+        if (wanted == counts.end()) {
+            continue;
+        }
+        const auto have = static_cast<int>(run_.results.at(planned.task.id).chunks.size());
+        if (auto job = planned.task.job.as<ScoreJob>(); job && have < wanted->second) {
             job->range = {have, wanted->second};
             cases.emplace_back(planned).task.job = Job(*job);
         }

@@ -24,8 +24,19 @@ class Measurement {
     /// Throws if a filter or a type selects no case of this build, of the baseline or of `other`.
     void require_each_selects(const Measurement* other = nullptr) const;
 
-    /// Measures every case. Faults that `known` accepts get its reasons.
-    void measure(const Run& known);
+    /// Gets each result that is not from the cache, as soon as there is one.
+    using Listener = std::function<void(const Result&)>;
+
+    /// Measures the cases that have no result yet, or those of them that are `among` these. Faults
+    /// that `known` accepts get its reasons.
+    void measure(const Run& known, const std::optional<std::set<CaseId>>& among = {},
+                 const Listener& listener = {});
+
+    /// Plans the architectures of that suite too. It must have none of those so far.
+    void add_architectures(const Suite& suite);
+
+    /// The measured cases that may have run code in which the two builds differ.
+    [[nodiscard]] std::set<CaseId> reached_by_change_from(const Measurement& other) const;
 
     /// Measures these again, in place of their results.
     void repeat(const std::set<CaseId>& ids, const Run& known);
@@ -45,14 +56,16 @@ class Measurement {
     [[nodiscard]] ModelSetup& model(const CaseId& id) { return models_.at(id.scope()); }
 
   private:
-    void add(Family family, Plan plan);
+    void add(Family family, const Suite& suite);
     void add(const ModelInputs& model, const Suite& suite, const Run* baseline);
     [[nodiscard]] int most_workers() const;
     bool selects(const CaseId& id, const std::string& type);
     void require_unchanged() const;
     [[nodiscard]] std::vector<Case> cases_among(const std::set<CaseId>& ids) const;
     void record(std::vector<Result> results, const Run& known);
-    std::vector<Result> execute(const std::vector<Case>& cases, const std::string& title);
+    std::vector<Result> execute(const std::vector<Case>& cases, const std::string& title,
+                                const Run& known = {}, size_t peers = 0,
+                                const Listener& listener = {});
 
     const TestedBuild& build_;
     Depth depth_;
@@ -63,7 +76,8 @@ class Measurement {
     std::map<CaseId, ModelSetup> models_;  ///< By scope.
     std::vector<Case> cases_;
     Run run_;
-    Sha256 plan_;  ///< Of what every shard must agree on.
+    Fields entries_;  ///< By a case's id, the key of its first result in the cache.
+    Sha256 plan_;     ///< Of what every shard must agree on.
 };
 
 }  // namespace quantgate

@@ -79,15 +79,8 @@ Measurement::Measurement(const TestedBuild& build, const Suite& suite,
         run_.warnings.push_back(scope.str() +
                                 " is left out, as the build predates its architecture");
     }
-    const Planning planning{suite,
-                            offered,
-                            build.target(),
-                            std::bind_front(&Measurement::selects, this),
-                            depth == Depth::full,
-                            most_workers()};
     for (const Family family : suite.families) {
-        run_.selection.scopes.emplace_back(family);
-        add(family, kPlanners.at(static_cast<size_t>(family))(planning));
+        add(family, suite);
     }
     if (selection.shards > 0) {
         run_.provenance["plan"] = plan_.add(std::array{depth}).finish();
@@ -134,8 +127,16 @@ void Measurement::require_each_selects(const Measurement* other) const {
     quantgate::require_each_selects(options_, names_, cases);
 }
 
-void Measurement::add(Family family, Plan plan) {
+void Measurement::add_architectures(const Suite& suite) {
+    add(Family::architectures, suite);
+}
+
+void Measurement::add(Family family, const Suite& suite) {
     const CaseId scope(family);
+    run_.selection.scopes.push_back(scope);
+    Plan plan = kPlanners.at(static_cast<size_t>(family))(
+        {suite, build_.capabilities(), build_.target(),
+         std::bind_front(&Measurement::selects, this), depth_ == Depth::full, most_workers()});
     run_.selection.scopes.resize(run_.selection.scopes.size() - (plan.subjects.empty() ? 0 : 1));
     for (const std::string& subject : plan.subjects) {
         run_.selection.scopes.push_back(scope / subject);
@@ -143,7 +144,7 @@ void Measurement::add(Family family, Plan plan) {
     run_.provenance.merge(plan.provenance);
     plan_.add(cache_key(scope, plan.protocol));
     if (!plan.cases.empty()) {
-        run_.protocols[scope] = plan.protocol;
+        run_.protocols.emplace(scope, plan.protocol);
     }
     std::ranges::move(plan.cases, std::back_inserter(cases_));
 }

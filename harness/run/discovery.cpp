@@ -72,7 +72,10 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
     for (const auto& [path, offset, size] : space.worker.loaded_files()) {
         process.code.push_back({path, offset, size});
     }
-    process.is_watched = target.watched;
+    process.watched = space.worker.call(protocol::ListEntered{.or_not = true});
+    process.types = cache_key(description.types);
+    process.features =
+        cache_key(description.cpu_features, description.architectures, description.flash_attention);
     if (target.remote) {
         process.code.clear();  // a file of the same name here is another file
         process.is_remote = true;

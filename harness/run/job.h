@@ -65,7 +65,7 @@ struct Task {
     double cost = 1;             ///< Estimated seconds, for the order of work and the ETA.
     unsigned time_limit = 60;    ///< Seconds for each call into the build.
     bool sets_up_grids = false;  ///< The job does so itself, if it comes to need them.
-    bool watched = false;        ///< Its reply says which functions it rests on.
+    bool watched = true;         ///< Its workspace learns of all the build's code that it runs.
 };
 
 /// What a job works with. All of it is covered by the fingerprints and the thread counts, which are
@@ -84,15 +84,16 @@ struct Workspace {
 
     [[nodiscard]] Reuse reuse() const { return {cache, build}; }
 
-    /// What has run in its session, or before any.
-    [[nodiscard]] FunctionsRun entered_in(Worker& any) const {
-        return functions_run_of(build.fingerprints,
-                                any.connection().call(protocol::ListUnentered()));
+    /// What it has run in this job, and outside any session.
+    [[nodiscard]] FunctionsRun entered_in(Worker& any, bool forget = false) const {
+        return build.fingerprints.mapped.empty()
+                   ? FunctionsRun()
+                   : functions_run_of(build.fingerprints, any.connection().entered(forget));
     }
 
     /// All that the job rests on so far.
-    [[nodiscard]] FunctionsRun functions_run() const {
-        FunctionsRun all = entered_in(worker);
+    [[nodiscard]] FunctionsRun functions_run(bool forget = false) const {
+        FunctionsRun all = entered_in(worker, forget);
         all.add(inherited);
         return all;
     }

@@ -1,5 +1,7 @@
 #include "harness/run/result_cache.h"
 
+#include "harness/record/faults.h"
+
 namespace quantgate {
 namespace {
 
@@ -8,6 +10,12 @@ bool only_quantizes(Kind kind) {
 }
 
 }  // namespace
+
+bool ResultCache::is_new_fault(const Case& planned, Result result) const {
+    result.id = planned.task.id;
+    mark_listed(known_, result);
+    return result.status == Status::fault && result.reason.empty();
+}
 
 Subject ResultCache::subject_of(const Case& planned) const {
     const Kind kind = planned.kind;
@@ -22,30 +30,37 @@ Subject ResultCache::subject_of(const Case& planned) const {
                   own_threads ? std::pair(0, 0) : std::pair(threads_, build_.target().threads))};
 }
 
-std::optional<Result> ResultCache::find(const Case& planned) const {
+std::optional<ResultCache::Found> ResultCache::find(const Case& planned) const {
     const bool repeatable =
         only_quantizes(planned.kind) || (build_.target().on_cpu() && planned.kind != Kind::search);
     if (!repeatable && !build_.resumes()) {
         return std::nullopt;
     }
     const Subject subject = subject_of(planned);
-    std::optional<std::string> bytes = build_.cache().get(build_.reuse().key(subject));
-    if (FunctionsRun unused; !bytes && planned.task.watched) {
-        bytes = build_.reuse().get(subject, unused);
+    std::string key = build_.reuse().key(subject);
+    if (FunctionsRun unused; !build_.cache().has(key) && planned.task.watched) {
+        key = build_.reuse().find(subject, unused).value_or(key);
     }
-    return bytes ? std::optional(wire::decode<Result>(*bytes)) : std::nullopt;
+    const std::optional<std::string> bytes = build_.cache().get(key);
+    if (!bytes) {
+        return std::nullopt;
+    }
+    Found found{wire::decode<Result>(*bytes), key};
+    return is_new_fault(planned, found.result) ? std::nullopt : std::optional(std::move(found));
 }
 
-void ResultCache::store(const Case& planned, const Result& result,
-                        const FunctionsRun& functions_run) const {
-    if (result.status == Status::fault) {
-        return;
+std::string ResultCache::store(const Case& planned, const Result& result,
+                               const FunctionsRun& functions_run) const {
+    if (is_new_fault(planned, result)) {
+        return "";
     }
+    const Subject subject = subject_of(planned);
     if (planned.task.watched) {
-        build_.reuse().put(subject_of(planned), wire::encode(result), functions_run);
+        build_.reuse().put(subject, wire::encode(result), functions_run);
     } else {
-        build_.cache().put(build_.reuse().key(subject_of(planned)), wire::encode(result));
+        build_.cache().put(build_.reuse().key(subject), wire::encode(result));
     }
+    return build_.reuse().key(subject);
 }
 
 }  // namespace quantgate

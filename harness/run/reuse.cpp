@@ -31,17 +31,20 @@ void FunctionsRun::add(const FunctionsRun& other) {
 }
 
 FunctionsRun functions_run_of(const Fingerprints& code,
-                              const protocol::ListUnentered::Reply& unentered) {
+                              const protocol::ListEntered::Reply& entered) {
     FunctionsRun functions_run;
     for (const auto& [library, functions] : code.mapped) {
-        // The loader knows a library by a link to it.
-        const auto idle = std::ranges::find_if(unentered, [&, &path = library](const auto& entry) {
-            std::error_code ignored;
-            return fs::equivalent(entry.first, path, ignored);
-        });
-        for (const auto& [address, digest] : functions) {
-            if (idle == unentered.end() || !std::ranges::binary_search(idle->second, address)) {
+        const auto seen = entered.find(library);
+        if (seen == entered.end()) {
+            for (const auto& [address, digest] : functions) {
                 functions_run.digests.push_back(digest);
+            }
+            continue;
+        }
+        for (const uint32_t address : seen->second) {
+            // The linker's stubs are watched too.
+            if (const auto function = functions.find(address); function != functions.end()) {
+                functions_run.digests.push_back(function->second);
             }
         }
     }
@@ -63,9 +66,8 @@ bool Reuse::is_mapped(const Subject& subject) const {
 
 std::string Reuse::index_key(const Subject& subject) const {
     const Fingerprints& code = build_.fingerprints;
-    // Jobs read the table of types, which functions of the build made for another job.
     return cache_key(
-        "versions", subject, build_.types,
+        "versions", subject,
         (subject.code == Subject::Code::computing ? code.computing_parts : code.quantizing_parts)
             .rest);
 }

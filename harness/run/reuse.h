@@ -16,9 +16,9 @@ struct FunctionsRun {
     void add(const FunctionsRun& other);
 };
 
-/// All of the build's functions but those that a worker saw never to run.
+/// Of a library that the worker says nothing of, all count.
 FunctionsRun functions_run_of(const Fingerprints& code,
-                              const protocol::ListUnentered::Reply& unentered);
+                              const protocol::ListEntered::Reply& entered);
 
 /// What an entry is made from.
 struct Subject {

@@ -16,7 +16,6 @@ struct JobRequest {
     std::string_view bytes;
     std::vector<Type> grids;
     unsigned time_limit = 0;
-    bool watched = false;
 };
 
 /// The name of the task's slowest grids, if any are slow to set up, and their seconds. The IQ1
@@ -48,7 +47,7 @@ WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path&
 std::string request_for(const Task& task) {
     return wire::encode(JobRequest{task.job.name(), task.job.bytes(),
                                    task.sets_up_grids ? std::vector<Type>() : task.grids,
-                                   task.time_limit, task.watched});
+                                   task.time_limit});
 }
 
 TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
@@ -198,16 +197,13 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
                 }
                 worker->connection().set_time_limit(target.time_limit_for(request.time_limit));
                 worker->step("starting");
-                if (request.watched) {
-                    worker->connection().call(protocol::WatchEntries());
-                }
                 reply.answer = performers().at(request.name)(request.bytes, space);
-                reply.functions_run = request.watched ? space.functions_run() : FunctionsRun();
                 worker->end_session();
             } catch (const BuildFailure& failure) {
                 reply.fault = failure.fault;
                 worker->end_session();
             }
+            reply.functions_run = space.functions_run(/*forget=*/true);
             return wire::encode(reply);
         };
     };

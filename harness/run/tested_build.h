@@ -12,7 +12,7 @@ namespace quantgate {
 struct Reply {
     std::string answer;
     std::optional<Fault> fault;  ///< The build crashed, hung or gave up.
-    FunctionsRun functions_run;  ///< Of a watched task.
+    FunctionsRun functions_run;
 };
 
 /// A build with its worker compiled, ready for jobs.

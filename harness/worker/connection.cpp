@@ -54,6 +54,7 @@ Connection::Connection(Launch launch, unsigned time_limit)
 void Connection::start() {
     const unsigned time_limit = std::exchange(time_limit_, start_time_limit_);
     const std::vector<std::string>& command = launch_.command;
+    restarted_ = child_ != nullptr;
     child_ = std::make_unique<Child>(launch_);
     channel_.share({});
     await_greeting(command.size() > 1 ? fmt::format("the worker, through '{}',", command[0])
@@ -166,6 +167,15 @@ void Connection::prepare(int type) {
         start();
     }
     exchange(protocol::Prepare{type});
+}
+
+protocol::ListEntered::Reply Connection::entered(bool forget) {
+    if (fault_ || !alive()) {
+        return {};
+    }
+    const auto entered = exchange(protocol::ListEntered{.forget = forget});
+    return std::exchange(restarted_, restarted_ && !forget) ? protocol::ListEntered::Reply()
+                                                            : entered;
 }
 
 void Connection::end_session() {

@@ -30,6 +30,9 @@ class Connection {
     /// after the last call.
     void end_session();
 
+    /// In a session or outside one. Nothing if the worker has died since it last forgot them.
+    protocol::ListEntered::Reply entered(bool forget = false);
+
     /// What the worker has printed so far is no part of a later fault's report.
     void forget_words() { child_->forget_words(); }
 
@@ -75,6 +78,7 @@ class Connection {
     bool shares_memory_ = false;
     bool in_session_ = false;
     bool unanswered_ = false;
+    bool restarted_ = false;
     std::optional<Fault> fault_;
     std::string stage_ = "loading the build";
     unsigned time_limit_;

@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 12;
+constexpr int kVersion = 13;
 
 struct Done {};
 
@@ -37,19 +37,14 @@ struct Prepare {
     int type = 0;
 };
 
-/// A worker that has this in its environment notes which of ggml's functions run, while it loads
-/// and prepares.
+/// A worker that has this in its environment notes which of llama.cpp's functions run.
 constexpr std::string_view kWatchVariable = "QUANTGATE_WATCH";
 
-/// Goes on with that. It must be a session's first request.
-struct WatchEntries {
-    using Reply = Done;
-};
-
-/// The addresses of the functions that have not run, in order, by the library's path. None if any
-/// may have run unseen.
-struct ListUnentered {
-    using Reply = std::map<std::string, std::vector<uint64_t>>;
+/// The addresses of the functions that have run, by the path of each library that is watched.
+struct ListEntered {
+    using Reply = std::map<std::string, std::vector<uint32_t>>;
+    bool or_not = false;  ///< All that are watched.
+    bool forget = false;  ///< Afterwards, those that only sessions ran.
 };
 
 struct Description {
@@ -379,8 +374,8 @@ template <typename... Messages> struct List {
 using Requests =
     List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
          QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, AppendToFile,
-         ReadFromFile, ListFolder, RemoveFile, WatchEntries, ListUnentered, QuantizeModel, Tokenize,
-         Spell, ListEndings, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun, ListTensors,
+         ReadFromFile, ListFolder, RemoveFile, ListEntered, QuantizeModel, Tokenize, Spell,
+         ListEndings, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun, ListTensors,
          RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize,
          SetControlVector, DescribeVocabulary, CloseModel>;
 
@@ -409,7 +404,7 @@ struct TensorBytes {
     using Reply = Done;
     std::string key;
     std::span<const char> bytes;
-    ListUnentered::Reply unentered;
+    ListEntered::Reply entered;
 };
 
 /// What a worker may ask of the driver while it serves a request.

@@ -20,7 +20,7 @@ struct Target {
     bool sums_f16_in_half = false;  ///< As Arm's CPUs with FP16 vector arithmetic do.
     bool has_kleidiai = false;
     bool has_fp4_cores = false;
-    bool watched = false;  ///< Its workers can tell which of ggml's functions have run.
+    bool watched = false;                        ///< Its workers can tell which functions have run.
     std::shared_ptr<const RemoteFolder> remote;  ///< If the runner is ssh.
 
     [[nodiscard]] bool on_cpu() const { return device == "cpu" || device == "blas"; }

@@ -115,11 +115,12 @@ Evidence compare_revisions_command(Request request) {
 
     const Build old_libraries = builds.build(before, "before");
     const Build new_libraries = builds.build(after, "after");
-    Comparison comparison(options, request.baseline, old_libraries, new_libraries);
+    Comparison comparison(options, request.baseline, old_libraries, new_libraries,
+                          {.criteria = &request.criteria, .change = &text});
     const std::string sides =
         source_flags(request.source) + fmt::format(" --before {:.12}", before.commit.id) +
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
-    SourceChange change = trace_change(text, builds, after, comparison.after(),
+    SourceChange change = trace_change(text, builds, after, comparison,
                                        {suite, options.selection, options.worker, options.cache});
     // The comment for a pull request has the presets' speeds too. A failure waits for no timing.
     if (text.touches_libraries && !asks_for_speed(options)) {
@@ -141,6 +142,16 @@ Evidence compare_revisions_command(Request request) {
             !obstacle.empty() && !file.not_compiled.empty() &&
             (optional_backend_of(file.path) == nullptr || contains(file.path, "/arch/"));
         file.remedy = for_a_cpu ? obstacle : remedy_for(file, options, "quantgate compare" + sides);
+    }
+    const std::set<CaseId> reached = comparison.reached();
+    if (const auto spared = std::ranges::count_if(comparison.after().run().results,
+                                                  [&](const auto& entry) {
+                                                      return entry.second.measured() &&
+                                                             !reached.contains(entry.first);
+                                                  });
+        spared > 0) {
+        evidence.local_notes.push_back(fmt::format(
+            "{} cases run no code that changed, so one result stands for both sides", spared));
     }
     evidence.source_change = std::move(change);
     evidence.baseline_provenance.merge(base_fields);

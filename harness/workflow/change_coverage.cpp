@@ -7,6 +7,7 @@
 #include "harness/source/line_status.h"
 #include "harness/source/paths.h"
 #include "harness/source/python_lines.h"
+#include "harness/workflow/likeliest.h"
 
 namespace quantgate {
 namespace {
@@ -15,34 +16,6 @@ using Ids = std::set<CaseId>;
 
 /// Counting makes the build several times slower.
 constexpr unsigned kTracedTimeLimit = 900;
-
-/// The types in the names of the changed functions, or else in the changed lines.
-std::vector<std::string> named_types(const ChangeText& change, const std::vector<Type>& types) {
-    std::set<std::string> found;
-    const auto add_first = [&](const std::string& name) {
-        const std::string words = "_" + lower(name) + "_";
-        std::optional<std::pair<size_t, std::string>> first;
-        for (const Type& type : types) {
-            const std::pair place(words.find("_" + lower(type.name) + "_"), type.name);
-            if (place.first != std::string::npos && type.id != kF32 && (!first || place < *first)) {
-                first = place;
-            }
-        }
-        if (first) {
-            found.insert(first->second);
-        }
-        return first.has_value();
-    };
-    for (const EditedFile& file : change.files) {
-        for (const int line : file.lines) {
-            if (const Definition* owner = file.outline.definition(line);
-                owner == nullptr || !add_first(owner->name)) {
-                std::ranges::for_each(identifiers(file.outline.code(line)), add_first);
-            }
-        }
-    }
-    return {found.begin(), found.end()};
-}
 
 /// The survey's calls are checked by nothing. A hang, in any call, would only cost time.
 bool judges(const Result& result) {
@@ -81,41 +54,30 @@ Exercised exercised_by(Measurement& measured) {
     return found;
 }
 
-/// First the named types' cases, a suite at a time, and then the others.
-std::vector<Ids> stages_of(const ChangeText& change, std::vector<std::string> types,
-                           Measurement& measured) {
-    if (types.empty()) {
-        types = {"q4_0", "q4_K", "q8_0"};
-    }
-    const std::string& path = change.files.front().path;
-    using enum Family;
-    const std::vector<Family> families =
-        !is_library_source(path)              ? std::vector{tools}
-        : path.starts_with("src/llama-quant") ? std::vector{files, models}
-        : path.starts_with("src/")
-            ? std::vector{sessions, vocabularies, graphs, architectures, models, files}
-        : path.starts_with("ggml/src/ggml-quants.")
-            ? std::vector{quantizers, kernels, files, models}
-            : std::vector{kernels, graphs, models, quantizers, files};
-    std::vector<Ids> stages(2 * (families.size() + 1));
-    for (const auto& [id, result] : measured.run().results) {
-        const bool may_reach =
-            std::ranges::any_of(change.files, [&id = id](const EditedFile& file) {
-                return !is_library_source(file.path)
-                           ? id.family() == Family::tools
-                           : needs_llama(id.family()) || !file.path.starts_with("src/");
-            });
-        if (judges(result) && may_reach) {
-            const bool named = std::ranges::any_of(types, [&, &result = result](const auto& type) {
-                return lower(result.type).starts_with(lower(type));
-            });
-            stages[(named ? 0 : stages.size() / 2) +
-                   (std::ranges::find(families, id.family()) - families.begin())]
-                .insert(id);
+/// The cases to run with line counts, in the order of stages.
+struct Candidates {
+    std::vector<Ids> reached;  ///< Of small models.
+    /// These run only for a file of which nothing has run yet. Its lines may compile as before.
+    std::vector<Ids> others;
+};
+
+Candidates candidates_for(const ChangeText& change, Measurement& measured, const Ids& reached) {
+    constexpr double kSmallMegaweights = 10;
+    Candidates found;
+    for (const Ids& stage : likeliest_first(change, measured)) {
+        Ids near;
+        Ids far;
+        for (const CaseId& id : stage) {
+            const bool small = id.family() != Family::models ||
+                               measured.model(id).megaweights() < kSmallMegaweights;
+            if (judges(measured.run().results.at(id))) {
+                (small && reached.contains(id) ? near : far).insert(id);
+            }
         }
+        found.reached.insert(found.reached.end(), near.empty() ? 0 : 1, near);
+        found.others.insert(found.others.end(), far.empty() ? 0 : 1, far);
     }
-    std::erase(stages, Ids());
-    return stages;
+    return found;
 }
 
 /// Sorts the change's lines by the counts so far.
@@ -148,7 +110,7 @@ class LineClassifier {
     std::map<std::string, Outline> outlines_;
 };
 
-std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector<Ids>& stages,
+std::vector<ChangedFile> count_lines(const ChangeText& change, const Candidates& candidates,
                                      SourceBuilds& builds, const Revision& revision,
                                      Measurement& measured, const Rerun& rerun) {
     HeldTree held = builds.tree_at(revision);
@@ -158,12 +120,13 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector
     LineClassifier classifier(change, held.tree.source(), exercised_by(measured));
     Traces traces = traced.read();
     std::vector<ChangedFile> sorted = classifier.sort(traces);
-    const auto done = [&] {
+    const auto done = [&](bool wholly) {
         return std::ranges::all_of(sorted, [&](const ChangedFile& file) {
-            return file.not_executed.empty() || !traces.at(file.path).traceable;
+            return file.not_executed.empty() || !traces.at(file.path).traceable ||
+                   (!wholly && !file.executed.empty());
         });
     };
-    if (done()) {
+    if (done(true)) {
         return sorted;
     }
     fmt::print(stderr, "building the changed files with line counts\n");
@@ -175,71 +138,23 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const std::vector
                             !measured.build().target().on_cpu());
     Measurement counting(build, rerun.suite, rerun.selection, Depth::protocol, &measured.run(),
                          measured.build().capabilities().names());
-    for (auto stage = stages.begin(); stage != stages.end() && !done(); ++stage) {
-        counting.visit(*stage, "finding the changed lines");
-        const HeldTree sources = builds.tree_at(revision);
-        traces = traced.read();
-        sorted = classifier.sort(traces);
+    for (const std::vector<Ids>* stages : {&candidates.reached, &candidates.others}) {
+        const bool wholly = stages == &candidates.reached;
+        for (auto stage = stages->begin(); stage != stages->end() && !done(wholly); ++stage) {
+            counting.visit(*stage, "finding the changed lines");
+            const HeldTree sources = builds.tree_at(revision);
+            traces = traced.read();
+            sorted = classifier.sort(traces);
+        }
     }
     return sorted;
 }
 
 }  // namespace
 
-ChangeText read_change(const Repository& repository, const Revision& before,
-                       const Revision& after) {
-    ChangeText change;
-    for (const FileEdit& edit : repository.edits(before, after)) {
-        const bool stays = !edit.path.empty() && !is_unrelated(edit.path);
-        const std::string& path = stays || edit.old_path.empty() ? edit.path : edit.old_path;
-        const bool built =
-            is_library_source(path) || (!edit.old_path.empty() && is_library_source(edit.old_path));
-        change.touches_libraries |= built;
-        const auto uncounted = [&](const char* why) {
-            change.uncounted.push_back({.path = path, .uncounted = why, .built = built});
-        };
-        if (is_unrelated(path)) {
-            change.unrelated.push_back(path);
-            continue;
-        }
-        const Tools tools = tools_made_from(path);
-        const bool compiled = built || std::ranges::any_of(tools, is_compiled);
-        const size_t unrelated = change.unrelated.size();
-        if (!stays) {
-            uncounted("it was deleted");
-        } else if (!tools.empty() && path.ends_with(".py") && !compiled) {
-            const Lines lines = changed_python_lines(repository.text(before, edit.old_path),
-                                                     repository.text(after, path),
-                                                     repository.hunks(before, after, edit));
-            if (!lines.empty()) {
-                change.python[path] = lines;
-            } else if (path == edit.old_path) {
-                change.unrelated.push_back(path);
-            } else {
-                uncounted("it was moved, emptied or added with no code");
-            }
-        } else if (!compiled || !has_lines(path)) {
-            uncounted(compiled ? "it has no lines that a case could run"
-                               : "no case builds or runs it");
-        } else if (EditedFile file = read_edits(path, repository.text(before, edit.old_path),
-                                                repository.text(after, path),
-                                                repository.hunks(before, after, edit));
-                   !file.lines.empty()) {
-            change.files.push_back(std::move(file));
-        } else if (file.same_code && path == edit.old_path) {
-            change.unrelated.push_back(path);
-        } else {
-            uncounted("it was moved, emptied or added with no code");
-        }
-        if (change.unrelated.size() == unrelated) {
-            change.tools.insert(tools.begin(), tools.end());
-        }
-    }
-    return change;
-}
-
 SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const Revision& revision,
-                          Measurement& measured, const Rerun& rerun) {
+                          Comparison& comparison, const Rerun& rerun) {
+    Measurement& measured = comparison.after();
     const Capabilities& offered = measured.build().capabilities();
     SourceChange traced{.files = change.uncounted,
                         .unrelated = change.unrelated,
@@ -256,21 +171,21 @@ SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const 
     if (change.files.empty()) {
         return traced;
     }
-    const std::vector<Ids> stages = stages_of(change, traced.types, measured);
+    const Candidates candidates = candidates_for(change, measured, comparison.reached());
     Sha256 key;
     key.add(cache_key("changed lines", builds.key_of(revision), offered.fingerprints.computing,
                       measured.build().target().threads));
     for (const EditedFile& file : change.files) {
         key.add(cache_key(file.path, file.lines, file.deleted_branches));
     }
-    key.add(cache_key(stages));
+    key.add(cache_key(candidates));
     for (const Case& planned : measured.cases()) {
         key.add(planned.task.job.hash());
     }
     const std::string name = key.finish();
     std::optional<std::string> counted = builds.cache().get(name);
     if (!counted) {
-        counted = wire::encode(count_lines(change, stages, builds, revision, measured, rerun));
+        counted = wire::encode(count_lines(change, candidates, builds, revision, measured, rerun));
         builds.cache().put(name, *counted);
     }
     const auto files = wire::decode<std::vector<ChangedFile>>(*counted);

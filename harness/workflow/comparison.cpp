@@ -10,8 +10,10 @@
 #include "harness/record/faults.h"
 #include "harness/workflow/baselines.h"
 #include "harness/workflow/explanation.h"
+#include "harness/workflow/first_failure.h"
 #include "harness/workflow/further_chunks.h"
 #include "harness/workflow/further_roundings.h"
+#include "harness/workflow/likeliest.h"
 #include "harness/workflow/steps.h"
 
 namespace quantgate {
@@ -53,7 +55,7 @@ SelectionOptions with_neighbours(SelectionOptions selection, const Capabilities&
 
 // A type that only one side has is still a type.
 Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, const Build& before,
-                       const Build& after, bool shrink)
+                       const Build& after, const Conduct& conduct)
     : options_(options),
       old_build_(open_build(before, options)),
       new_build_(open_build(after, options)),
@@ -71,21 +73,9 @@ Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, 
     if (options.families.empty()) {
         after_.require_each_selects(&before_);
     }
-    const Run known_before = known_faults(baseline, old_build_);
-    before_.measure(known_before);
-    after_.measure(known_faults(baseline, new_build_));
-    // A fault that came by chance would pass for a fixed one, and leave its case uncompared.
-    std::set<CaseId> fixed;
-    for (const auto& [id, result] : after_.run().results) {
-        const auto old = before_.run().results.find(id);
-        if (old != before_.run().results.end() && old->second.status == Status::fault &&
-            old->second.reason.empty() && result.status == Status::ok) {
-            fixed.insert(id);
-        }
-    }
-    before_.repeat(fixed, known_before);
+    measure(baseline, conduct);
     mark_inherited(before_.run(), after_.run());
-    if (shrink) {
+    if (conduct.shrink) {
         write_reproducers(after_, options.valgrind);
     }
     add_chunks_until_decided(before_.run(), &before_, after_);
@@ -96,6 +86,59 @@ Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, 
         !of_new_presets.empty() && !new_build_.target().emulated()) {
         measure_speed(&before_, after_, std::nullopt, of_new_presets);
     }
+}
+
+void Comparison::measure(const fs::path& baseline, const Conduct& conduct) {
+    const Run known_before = known_faults(baseline, old_build_);
+    const Run known_after = known_faults(baseline, new_build_);
+    std::optional<FirstFailure> first;
+    if (conduct.criteria != nullptr) {
+        first.emplace(before_.run(), after_.run(), known_after,
+                      options_for(*conduct.criteria, new_build_, "compare", ""));
+    }
+    const auto measure_both = [&](const std::optional<std::set<CaseId>>& among) {
+        before_.measure(known_before, among);
+        after_.measure(known_after, among,
+                       first ? Measurement::Listener(std::ref(*first)) : nullptr);
+    };
+    if (conduct.change != nullptr) {
+        if (const auto stages = likeliest_first(*conduct.change, after_); stages.size() > 1) {
+            measure_both(stages.front());
+        }
+    }
+    measure_both({});
+    if (const Suite further = further_architectures();
+        conduct.change != nullptr && !further.architectures.empty()) {
+        before_.add_architectures(further);
+        after_.add_architectures(further);
+        measure_both({});
+    }
+    // A fault that came by chance would pass for a fixed one, and leave its case uncompared.
+    std::set<CaseId> fixed;
+    for (const auto& [id, result] : after_.run().results) {
+        const auto old = before_.run().results.find(id);
+        if (old != before_.run().results.end() && old->second.status == Status::fault &&
+            old->second.reason.empty() && result.status == Status::ok) {
+            fixed.insert(id);
+        }
+    }
+    before_.repeat(fixed, known_before);
+}
+
+/// Where a change reaches the graphs of only a few, those that the suite does not quantize.
+Suite Comparison::further_architectures() const {
+    const std::vector<std::string>& listed = suite_.architectures;
+    const std::vector<std::string>& all = new_build_.capabilities().architectures;
+    const std::set<CaseId> cases = reached();
+    Suite further;
+    for (const std::string& name : all) {
+        if (cases.contains(CaseId(Family::graphs, id_word(name), "plain")) &&
+            std::ranges::count(listed, lower(name)) == 0) {
+            further.architectures.push_back(lower(name));
+        }
+    }
+    return options_.suite == "quick" && 4 * further.architectures.size() < all.size() ? further
+                                                                                      : Suite();
 }
 
 Evidence Comparison::judge(const Criteria& criteria, const std::string& sides,

@@ -2,19 +2,32 @@
 
 #include "harness/checks/measurement.h"
 #include "harness/judge/verdict.h"
+#include "harness/source/change_text.h"
 #include "harness/workflow/request.h"
 
 namespace quantgate {
 
+/// How a comparison goes about its work. None of it changes a case's result.
+struct Conduct {
+    bool shrink = true;                  ///< Makes a reproducer for each fault.
+    const Criteria* criteria = nullptr;  ///< By which to tell of the first failure at once.
+    const ChangeText* change = nullptr;  ///< Its likeliest cases come first.
+};
+
 /// Two builds, measured alike until every case is decided or has no more chunks.
 class Comparison {
   public:
-    /// `shrink` makes a reproducer for each fault. `baseline` lists known ones.
+    /// `baseline` lists known faults.
     Comparison(const MeasureOptions& options, const fs::path& baseline, const Build& before,
-               const Build& after, bool shrink = true);
+               const Build& after, const Conduct& conduct = {});
 
     [[nodiscard]] Measurement& before() { return before_; }
     [[nodiscard]] Measurement& after() { return after_; }
+
+    /// The cases that may have run code in which the builds differ. The others ran on only one.
+    [[nodiscard]] std::set<CaseId> reached() const {
+        return after_.reached_by_change_from(before_);
+    }
 
     /// `sides` holds the flags that name the two builds, for replay commands.
     [[nodiscard]] Evidence judge(const Criteria& criteria, const std::string& sides,
@@ -24,6 +37,9 @@ class Comparison {
     [[nodiscard]] Evidence explained(Evidence evidence, const std::string& id);
 
   private:
+    void measure(const fs::path& baseline, const Conduct& conduct);
+    [[nodiscard]] Suite further_architectures() const;
+
     MeasureOptions options_;
     TestedBuild old_build_;
     TestedBuild new_build_;

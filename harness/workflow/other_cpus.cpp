@@ -157,8 +157,7 @@ class OtherCpus {
                               builds.build(branch_.after, "after"));
         if (const ChangeText open = not_yet_run(own, change_); !open.files.empty()) {
             const Rerun rerun{suite_of(options), options.selection, options.worker, options.cache};
-            add_lines(cpu.name,
-                      trace_change(open, builds, branch_.after, comparison.after(), rerun).files,
+            add_lines(cpu.name, trace_change(open, builds, branch_.after, comparison, rerun).files,
                       change_);
         }
         Evidence judged = comparison.judge(branch_.criteria, branch_.flags + " --cpu " + cpu.name);

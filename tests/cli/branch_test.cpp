@@ -25,6 +25,7 @@ TEST_F(InRepository, AKernelFaultFailsAndTheUsersCheckoutStaysAsItWas) {
     EXPECT_EQ(replayed.status, 1);
     EXPECT_THAT(replayed.out, HasSubstr(fmt::format("{}: line {} executed", kKernels, line)));
     EXPECT_THAT(replayed.err, Not(HasSubstr("building")));
+    EXPECT_THAT(replayed.err, HasSubstr("kernels/q4_1/matmul/exact fails, and the other"));
 }
 
 TEST_F(InRepository, AReorderedSumPassesWithACommentThatHoldsTheEvidence) {

@@ -65,6 +65,50 @@ TEST_F(Reused, OnlyTheCasesThatRanAChangedFunctionAreMeasuredAgain) {
     }
 }
 
+TEST_F(Reused, EverySuiteIsReusedUnlessItRanAChangedFunctionOfAnyLibrary) {
+    const std::string run =
+        "run --build build --filter 'kernels/q4_[01]/matmul/ordinary' --filter "
+        "'quantizers/q4_[01]/normal/none' --filter graphs/falcon/plain --filter graphs/olmo/plain";
+    ASSERT_EQ(gate(run).cases.size(), 6U);
+    for (const auto& [library, function, reused] :
+         {std::tuple{"libggml-cpu", "ggml_vec_dot_q4_1_q8_1", 5},
+          {"libggml-base", "quantize_q4_1", 4},  // which made the kernel's operands too
+          {"libllama", "_ZN18llama_model_falcon17load_arch_hparamsER18llama_model_loader", 5}}) {
+        set_crash(library, function, true);
+        const Finished changed = gate(run);
+        EXPECT_THAT(changed.err, HasSubstr(fmt::format("{} of 6 cases are in", reused)))
+            << function;
+        EXPECT_EQ(
+            std::ranges::count_if(changed.cases,
+                                  [](const auto& entry) { return entry.second.outcome == "new"; }),
+            reused)
+            << function;
+        set_crash(library, function, false);
+    }
+}
+
+TEST_F(Reused, WhatRanBeforeACrashCountsToo) {
+    // A use that crashes is a result like any other, and the job goes on in a new session.
+    const std::string run = "run --build build --filter graphs/llama/uses";
+    const auto sum = [&] { return gate(run).cases.at("graphs/llama/uses").sha256; };
+    set_crash("libllama", "llama_adapter_lora_init", true);
+    const auto crashed = sum();
+    EXPECT_THAT(gate(run).err, HasSubstr("1 of 1 cases are in the cache"));
+    set_crash("libllama", "llama_adapter_lora_init", false);
+    EXPECT_NE(sum(), crashed);
+}
+
+TEST_F(Reused, AKnownFaultIsKeptAndAnyOtherIsFoundAfresh) {
+    const std::string run = "run --build build --filter kernels/q4_1/matmul/";
+    set_crash("libggml-cpu", "ggml_vec_dot_q4_1_q8_1", true);
+    ASSERT_EQ(gate(run + "exact --out faulty").status, 1);
+    EXPECT_THAT(gate(run + "exact").err, Not(HasSubstr("in the cache")));
+    must("quantgate accept faulty --baseline known --known planted");
+    ASSERT_EQ(gate(run + "exact --baseline known").status, 0);
+    EXPECT_THAT(gate(run + "exact --baseline known").err, HasSubstr("1 of 1 cases are in"));
+    EXPECT_EQ(gate(run + "exact").status, 1);
+}
+
 TEST_F(Reused, AResultRestsOnWhatMadeTheEntriesThatItUsed) {
     // The second run takes its file and its tensors' errors from the first.
     ASSERT_EQ(run("Q4_1", 2).status + run("Q4_1", 3).status, 0);

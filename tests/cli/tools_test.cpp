@@ -103,6 +103,15 @@ TEST_F(InWholeRepository, AChangeToOneModelRunsThatModel) {
     const std::string file = "src/models/minicpm.cpp";
     compare(file, "s/rope_finetuned = true/rope_finetuned = !false/", "graphs/minicpm/*", 0);
     compare(file, "s/rope_finetuned = true/rope_finetuned = !false/", "graphs/qwen2/*", 2);
+
+    // The quick suite does not quantize it, and so the comparison adds that.
+    must("cd repo; sed -i 's/1.4f/1.5f/' " + file);
+    const std::string reached =
+        report("compare --filter '*/minicpm/*' --filter '*/qwen2/*' --expect '*/minicpm/*'", 0)
+            .dump();
+    EXPECT_THAT(reached, testing::AllOf(HasSubstr("architectures/minicpm/Q8_0"),
+                                        Not(HasSubstr("architectures/qwen2/"))));
+    report("compare --filter architectures/minicpm/Q8_0", 0);
 }
 
 TEST_F(InWholeRepository, LlamaImatrixIsBuiltAndRunWhenItChanges) {

@@ -19,6 +19,7 @@ float other(float x) { return shift(x) * 3.5f; }
 static const int table[] = {3, 1, 4, 1, 5, 9, 2, 6};
 int look_up(int i) { return table[i]; }
 void say(void) { puts("hello"); }
+const char *const names[] = {"third", "fourth"};
 float (*const steps[])(float) = {scale, shift};
 int choose(int i, int x) {
     switch (i) {
@@ -93,8 +94,27 @@ TEST_F(CodeMaps, AnEditMovesOnlyItsOwnFunctionThoughAllElseShifts) {
 
 TEST_F(CodeMaps, DataThatAPointerCanReachCountsForEveryFunction) {
     EXPECT_TRUE(moved_by("9, 2, 6", "9, 2, 0").contains("rest"));
-    EXPECT_TRUE(moved_by("hello", "hullo").contains("rest"));
     EXPECT_TRUE(moved_by("{scale, shift}", "{shift, scale}").contains("rest"));
+}
+
+TEST_F(CodeMaps, ATextCountsForThoseThatNameIt) {
+    EXPECT_EQ(moved_by("hello", "hullo"), Names{"say"});
+    EXPECT_EQ(moved_by("puts(", "puts(\"one more\"), puts("), Names{"say"});
+    EXPECT_TRUE(moved_by("fourth", "forth").contains("rest"));
+}
+
+TEST_F(CodeMaps, WhatAFunctionCatchesIsPartOfIt) {
+    const auto digest = [&](const std::string& first, const std::string& caught) {
+        const LibraryLayout layout = compiled(
+            fmt::format("void risk(); int a(int x) {{ try {{ risk(); }} catch (int) {{}} catch "
+                        "(long) {{}} return {}; }}"
+                        "extern \"C\" void guarded() {{ try {{ risk(); }} catch ({}) {{}} }}",
+                        first, caught),
+            "-xc++");
+        return map_code(layout).value_or(CodeMap()).functions.at(layout.exported.at("guarded"));
+    };
+    EXPECT_NE(digest("x", "int"), digest("x", "long"));
+    EXPECT_EQ(digest("x", "int"), digest("x * 1.5 / (x + 2.5) + (risk(), 1)", "int"));
 }
 
 TEST_F(CodeMaps, NoByteOfAFunctionOrOfConstantDataChangesUnseen) {

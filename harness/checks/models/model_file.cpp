@@ -14,9 +14,9 @@ class TensorCache {
 
     std::string answer(uint32_t message, std::string_view body) {
         if (message == protocol::Callbacks::number_of<protocol::TensorBytes>()) {
-            const auto [key, bytes, unentered] = wire::decode<protocol::TensorBytes>(body);
+            const auto [key, bytes, entered] = wire::decode<protocol::TensorBytes>(body);
             space_.reuse().put({Subject::Code::quantizing, key}, as_chars(bytes),
-                               functions_run_of(space_.build.fingerprints, unentered));
+                               functions_run_of(space_.build.fingerprints, entered));
             return wire::encode(protocol::Done());
         }
         const auto piece = wire::decode<protocol::TensorPiece>(body);

@@ -168,7 +168,7 @@ void ModelSetup::compute_reference(const ReferenceJob& job) {
         for (size_t i = worker; i < job.chunks.size(); i += workers) {
             share.chunks.push_back(job.chunks[i]);
         }
-        tasks.emplace_back(steps_.task_for(Job(share))).watched = true;
+        tasks.push_back(steps_.task_for(Job(share)));
     }
     build_.run(tasks, workers, "reference logits", [&](size_t /*task*/, const Reply& reply) {
         steps_.fail(reply.fault);

@@ -36,6 +36,8 @@ class ModelSetup {
     /// Makes sure that the reference of the first `count` chunks is in the scratch folder.
     void extend_reference(int count);
 
+    [[nodiscard]] double megaweights() const { return megaweights_of(*files_.gguf); }
+
     /// The functions that those chunks rest on.
     [[nodiscard]] const FunctionsRun& reference_functions() const { return reference_functions_; }
 

@@ -208,8 +208,7 @@ class ModelPlanner {
         return cases_.emplace_back(Case{{.id = model_.scope / name,
                                          .job = job,
                                          .cost = cost * megaweights_,
-                                         .time_limit = time_limit_for(model_),
-                                         .watched = true},
+                                         .time_limit = time_limit_for(model_)},
                                         type,
                                         kind});
     }

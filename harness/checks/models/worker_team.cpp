@@ -40,9 +40,9 @@ int copies_for(double most, int threads) {
 
 WorkerTeam::WorkerTeam(int count, Workspace& space) : space_(space) {
     while (space.target.runner.empty() && std::ssize(others_) + 1 < count) {
-        Connection& connection = others_.emplace_back(space.target).connection();
-        connection.set_time_limit(space.worker.connection().time_limit());
-        connection.call(protocol::WatchEntries());
+        others_.emplace_back(space.target)
+            .connection()
+            .set_time_limit(space.worker.connection().time_limit());
     }
 }
 

@@ -63,8 +63,12 @@ Case* ToolPlanner::add(const std::string& name, const std::string& type, const J
     if (!planning.selects(id(name), type)) {
         return nullptr;
     }
-    return &plan.cases.emplace_back(Case{
-        {id(name), absence.empty() ? job : Job(SkipJob{absence}), {}, cost}, type, Kind::tool});
+    return &plan.cases.emplace_back(Case{{.id = id(name),
+                                          .job = absence.empty() ? job : Job(SkipJob{absence}),
+                                          .cost = cost,
+                                          .watched = false},
+                                         type,
+                                         Kind::tool});
 }
 
 InputFile reference_file(const std::string& name) {

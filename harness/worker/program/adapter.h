@@ -34,8 +34,7 @@ constexpr bool kHasLlama = true;
 
 bool serve(const Share& request);
 Done serve(const Prepare& request);
-Done serve(const WatchEntries& request);
-ListUnentered::Reply serve(const ListUnentered& request);
+ListEntered::Reply serve(const ListEntered& request);
 Description serve(const Describe& request);
 std::vector<LoadedFile> serve(const ListLoadedFiles& request);
 std::vector<Device> serve(const StartBackends& request);

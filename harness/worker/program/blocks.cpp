@@ -4,13 +4,11 @@
 #include <thread>
 
 #include "harness/worker/program/adapter.h"
-#include "harness/worker/program/entries.h"
 #include "harness/worker/program/poison.h"
 
 namespace quantgate::adapter {
 
 Done serve(const Prepare& request) {
-    watch_entries(true);
     ggml_quantize_init(native(request.type));
     return {};
 }

@@ -1,6 +1,7 @@
 #include "harness/worker/program/entries.h"
 
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/platform.h"
 
 #if defined(__linux__) && defined(__x86_64__) && defined(__GLIBC__)
 
@@ -9,7 +10,6 @@
 
 #include <csignal>
 #include <cstring>
-#include <utility>
 
 namespace quantgate::adapter {
 namespace {
@@ -21,13 +21,15 @@ struct Entry {
     const char* library;
     uint32_t address;  ///< In the library.
     uint8_t first_byte;
-    bool entered;
+    bool entered;  ///< In this process, or in its parent before the fork.
 };
 
-// These are filled before any constructor runs. A function without room here counts as entered.
-std::array<Entry, 16384> entry_room;
+// These are filled before any constructor runs.
+constexpr size_t kMostEntries = size_t{1} << 17;
+std::array<Entry, kMostEntries> entry_room;
 size_t entry_count = 0;
-bool watching = false;
+/// For each entry. The sessions share it, so it outlasts their crashes.
+bool* entered_lately = nullptr;
 
 std::span<Entry> entries() {
     return std::span(entry_room).first(entry_count);
@@ -43,7 +45,7 @@ void on_breakpoint(int /*signal*/, siginfo_t* /*info*/, void* context) {
         std::raise(SIGTRAP);
         return;
     }
-    entry->entered = true;
+    entry->entered = entered_lately[entry - entries().begin()] = true;
     *entry->code = entry->first_byte;
     --next;
 }
@@ -82,11 +84,13 @@ void watch_from_the_start(int /*count*/, char** /*arguments*/, char** environmen
     if (*environment == nullptr) {
         return;
     }
+    entered_lately = static_cast<bool*>(platform::map_shared_memory(kMostEntries));
     dl_iterate_phdr(
         [](dl_phdr_info* library, size_t, void*) {
-            if (std::strstr(library->dlpi_name, "/libggml-base.") != nullptr ||
-                std::strstr(library->dlpi_name, "/libggml-cpu.") != nullptr) {
-                list_entries(*library);
+            for (const char* name : {"/libggml-base.", "/libggml-cpu.", "/libllama."}) {
+                if (std::strstr(library->dlpi_name, name) != nullptr) {
+                    list_entries(*library);
+                }
             }
             return 0;
         },
@@ -96,21 +100,15 @@ void watch_from_the_start(int /*count*/, char** /*arguments*/, char** environmen
     action.sa_sigaction = on_breakpoint;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
     sigaction(SIGTRAP, &action, nullptr);
-    watch_entries(true);
+    for (const Entry& entry : entries()) {
+        *entry.code = kBreakpoint;
+    }
 }
 
 /// The loader calls this before the libraries' constructors.
 [[gnu::used, gnu::section(".preinit_array")]] auto* const earliest = watch_from_the_start;
 
 }  // namespace
-
-void watch_entries(bool on) {
-    if (std::exchange(watching, on) != on) {
-        for (const Entry& entry : entries()) {
-            *entry.code = on && !entry.entered ? kBreakpoint : entry.first_byte;
-        }
-    }
-}
 
 void keep_watch_off_stack() {
     struct Room {
@@ -124,18 +122,24 @@ void keep_watch_off_stack() {
             sigaltstack(&none, nullptr);
         }
     };
-    if (watching) {
+    if (entry_count > 0) {
         static thread_local const Room room;
     }
 }
 
-ListUnentered::Reply serve(const ListUnentered& /*request*/) {
-    ListUnentered::Reply libraries;
-    for (const Entry& entry : entries().first(watching ? entry_count : 0)) {
-        if (!entry.entered) {
-            libraries[entry.library].push_back(entry.address);
+ListEntered::Reply serve(const ListEntered& request) {
+    ListEntered::Reply libraries;
+    std::vector<uint32_t>* addresses = nullptr;
+    for (size_t i = 0; i < entry_count; ++i) {
+        const Entry& entry = entry_room[i];
+        if (i == 0 || entry.library != entry_room[i - 1].library) {
+            addresses = &libraries[entry.library];
+        }
+        if (request.or_not || entry.entered || entered_lately[i]) {
+            addresses->push_back(entry.address);
         }
     }
+    std::fill_n(entered_lately, request.forget ? entry_count : 0, false);
     return libraries;
 }
 
@@ -145,19 +149,12 @@ ListUnentered::Reply serve(const ListUnentered& /*request*/) {
 
 namespace quantgate::adapter {
 
-void watch_entries(bool /*on*/) {}
-
 void keep_watch_off_stack() {}
 
-ListUnentered::Reply serve(const ListUnentered& /*request*/) {
+ListEntered::Reply serve(const ListEntered& /*request*/) {
     return {};
 }
 
 }  // namespace quantgate::adapter
 
 #endif
-
-quantgate::protocol::Done quantgate::adapter::serve(const WatchEntries& /*request*/) {
-    watch_entries(true);
-    return {};
-}

@@ -9,7 +9,6 @@
 #include <ctime>
 
 #include "harness/worker/program/adapter.h"
-#include "harness/worker/program/entries.h"
 #include "harness/worker/program/platform.h"
 
 namespace quantgate::adapter {
@@ -95,7 +94,6 @@ template <typename... Request> void dispatch(List<Request...> /*all*/, const Rec
 /// Returns in the child at once, and in the parent when the session is over.
 void begin_session() {
     session->left = false;
-    watch_entries(false);
     const std::optional<Ending> ending = platform::fork_and_wait();
     if (!ending) {
         is_forked = platform::can_fork();

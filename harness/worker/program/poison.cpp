@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "harness/worker/program/entries.h"
 #include "harness/worker/program/platform.h"
 
 namespace quantgate {
@@ -17,6 +18,7 @@ void escape(const void* memory) {
 }  // namespace
 
 [[gnu::noinline]] void poison_stack(uint8_t byte) {
+    adapter::keep_watch_off_stack();
     std::array<uint8_t, size_t{128} * 1024> area;  // far more than a quantizer's frames
     area.fill(byte);
     escape(area.data());

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
-#include "harness/worker/program/entries.h"
 #include "harness/worker/program/platform.h"
 #include "harness/worker/program/poison.h"
 #include "llama.h"
@@ -79,7 +78,6 @@ size_t quantize_rows(TensorPiece rows, std::span<char> out, UserData... user_dat
         std::memcpy(out.data(), cached.bytes->data(), out.size());
         return out.size();
     }
-    keep_watch_off_stack();
     // An uninitialised read then goes the same way on every machine. A small value keeps the
     // index that it becomes inside the quantizer's tables, where ggml notices it.
     poison_stack(8);
@@ -88,7 +86,7 @@ size_t quantize_rows(TensorPiece rows, std::span<char> out, UserData... user_dat
                                        rows.importance.data(), user_data...);
     if (shared && size == out.size()) {
         const std::lock_guard lock(one_at_a_time);
-        call_back(TensorBytes{cached.key, out, serve(ListUnentered())});
+        call_back(TensorBytes{cached.key, out, serve(ListEntered())});
     }
     return size;
 }

@@ -1,0 +1,82 @@
+#include "harness/workflow/likeliest.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "harness/source/paths.h"
+
+namespace quantgate {
+namespace {
+
+std::vector<Family> families_near(const std::string& path) {
+    using enum Family;
+    return !is_library_source(path)              ? std::vector{tools}
+           : path.starts_with("src/llama-quant") ? std::vector{files, models}
+           : path.starts_with("src/")
+               ? std::vector{sessions, vocabularies, graphs, architectures, models, files}
+           : path.starts_with("ggml/src/ggml-quants.")
+               ? std::vector{quantizers, kernels, files, models}
+               : std::vector{kernels, graphs, models, quantizers, files};
+}
+
+}  // namespace
+
+std::vector<std::string> named_types(const ChangeText& change, const std::vector<Type>& types) {
+    std::set<std::string> found;
+    const auto add_first = [&](const std::string& name) {
+        const std::string words = "_" + lower(name) + "_";
+        std::optional<std::pair<size_t, std::string>> first;
+        for (const Type& type : types) {
+            const std::pair place(words.find("_" + lower(type.name) + "_"), type.name);
+            if (place.first != std::string::npos && type.id != kF32 && (!first || place < *first)) {
+                first = place;
+            }
+        }
+        if (first) {
+            found.insert(first->second);
+        }
+        return first.has_value();
+    };
+    for (const EditedFile& file : change.files) {
+        for (const int line : file.lines) {
+            if (const Definition* owner = file.outline.definition(line);
+                owner == nullptr || !add_first(owner->name)) {
+                std::ranges::for_each(identifiers(file.outline.code(line)), add_first);
+            }
+        }
+    }
+    return {found.begin(), found.end()};
+}
+
+std::vector<std::set<CaseId>> likeliest_first(const ChangeText& change,
+                                              const Measurement& planned) {
+    if (change.files.empty()) {
+        return {};
+    }
+    std::vector<std::string> types = named_types(change, planned.build().capabilities().types);
+    if (types.empty()) {
+        types = {"q4_0", "q4_K", "q8_0"};
+    }
+    const std::vector<Family> families = families_near(change.files.front().path);
+    std::vector<std::set<CaseId>> stages(2 * (families.size() + 1));
+    for (const Case& one : planned.cases()) {
+        const Family family = one.task.id.family();
+        const auto may_run = [&](const EditedFile& file) {
+            return !is_library_source(file.path)
+                       ? family == Family::tools
+                       : needs_llama(family) || !file.path.starts_with("src/");
+        };
+        const auto is_its = [&](const std::string& type) {
+            return lower(one.type).starts_with(lower(type));
+        };
+        if (std::ranges::any_of(change.files, may_run)) {
+            stages[(std::ranges::any_of(types, is_its) ? 0 : stages.size() / 2) +
+                   (std::ranges::find(families, family) - families.begin())]
+                .insert(one.task.id);
+        }
+    }
+    std::erase(stages, std::set<CaseId>());
+    return stages;
+}
+
+}  // namespace quantgate
