@@ -8,6 +8,7 @@
 #include "base/sha256.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/wire.h"
 #include "harness/binaries/code_map.h"
 #include "harness/binaries/instructions.h"
 
@@ -129,7 +130,8 @@ bool is_watchable(const Build& build) {
                                 [](const std::string& name) { return contains(name, "san_"); });
 }
 
-Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) {
+Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker,
+                               const Keeper& keep) {
     const std::string own = own_fingerprint();
     std::string quantizing = fmt::format("{} {} {}", own, worker.program.sha256, worker.variables);
     quantizing += worker.is_remote ? random_name() : "";
@@ -155,8 +157,12 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker) 
             std::error_code ignored;
             return fs::equivalent(entry.first, path, ignored);  // the loader knows it by a link
         });
-        const std::optional<CodeMap> map =
-            watched != worker.watched.end() ? map_of(code, worker.environment) : std::nullopt;
+        std::optional<CodeMap> map;
+        if (watched != worker.watched.end()) {
+            map = wire::decode<std::optional<CodeMap>>(
+                keep(sha256(own + whole + sha256_of_file(path)),
+                     [&] { return wire::encode(map_of(code, worker.environment)); }));
+        }
         Fingerprints::Parts& parts = backend ? made.computing_parts : made.quantizing_parts;
         parts.rest += map ? map->rest : whole;
         // Libraries have functions of one name and body, which call different others.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "harness/binaries/compile.h"
 
 namespace quantgate {
@@ -49,6 +51,10 @@ struct WorkerProcess {
 /// Whether a native worker of the build could tell which functions have run, to any purpose.
 bool is_watchable(const Build& build);
 
-Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker);
+/// Gives what was made for that key before, or else makes it.
+using Keeper =
+    std::function<std::string(const std::string& key, const std::function<std::string()>& make)>;
+
+Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker, const Keeper& keep);
 
 }  // namespace quantgate

@@ -80,9 +80,16 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
         process.code.clear();  // a file of the same name here is another file
         process.is_remote = true;
     }
+    const Keeper keep = [&](const std::string& key, const std::function<std::string()>& make) {
+        std::optional<std::string> kept = space.cache.get(key);
+        if (!kept) {
+            space.cache.put(key, kept.emplace(make()));
+        }
+        return *kept;
+    };
     return {description.types,
             description.presets,
-            take_fingerprints(target.build, process),
+            take_fingerprints(target.build, process, keep),
             provenance_of(description, process),
             space.worker.connection().shares_memory(),
             description.architectures,

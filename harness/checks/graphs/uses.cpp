@@ -15,7 +15,7 @@ using Action = protocol::ChangeMemory::Action;
 const Settings kExact{
     .context = 128, .threads = 1, .batch = 64, .key_type = kF32, .value_type = kF32};
 /// Raise it with any change to what a use does. A baseline's results then count as of other inputs.
-constexpr int kDefinition = 2;
+constexpr int kDefinition = 3;
 /// Of the logits' spread.
 constexpr double kQ80Bound = 0.15;
 /// llama.h's flags for a saved state.
@@ -209,6 +209,15 @@ class Uses {
                 add(name, [&] { return load(file_, settings), pooled(); });
             }
         }
+        // The build then tries a graph to decide on flash attention.
+        settings = {.context = 128, .threads = 1, .batch = 64};
+        settings.flash_attention.reset();
+        settings.sequences = 2;
+        settings.pooling = job_.model.embeddings ? 1 : settings.pooling;
+        add(
+            "defaults",
+            [&] { return load(file_, settings), job_.model.embeddings ? pooled() : prompt(); },
+            &LogitSums::flash);
         if (!job_.model.causal) {
             try_use("state", worker_, result_, [&] {
                 load(file_);
