@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from branch import branch
 from growth import growth
 from sides import Bench
 from workloads import ROOT, Workloads, script
@@ -18,6 +19,7 @@ PARTS: dict[str, tuple[str, Callable[[Workloads], Iterator[str]]]] = {
     "tiny-file": (RACE, Workloads.tiny_file),
     "files": (RACE, Workloads.files),
     "tasks": (RACE, Workloads.tasks),
+    "branch": ("| Command | Time | Against the cold check |", branch),
     "memory": ("| Model | quantgate | The tools |", Workloads.memory),
     "growth": ("| Job | Time | At ten times | Memory | At ten times |", growth),
 }

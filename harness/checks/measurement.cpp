@@ -167,7 +167,11 @@ std::vector<Case> Measurement::cases_among(const std::set<CaseId>& ids) const {
 }
 
 void Measurement::visit(const std::set<CaseId>& ids, const std::string& title) {
-    execute(cases_among(ids), title);
+    std::vector<Case> cases = cases_among(ids);
+    for (Case& planned : cases) {
+        planned.task.watched = false;  // another build's result would not do
+    }
+    execute(cases, title);
 }
 
 void Measurement::add_roundings(const CaseId& id, int count) {

@@ -98,6 +98,7 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
     }
     target_.watched = target_.on_cpu() && target_.runner.empty() && is_watchable(build);
     capabilities_ = wire::decode<Capabilities>(ask(target_, Job(CapabilitiesJob())));
+    target_.watched = !capabilities_.fingerprints.mapped.empty();
     target_.has_fp4_cores = capabilities_.has_fp4_cores;
     target_.has_kleidiai = capabilities_.has_kleidiai;
     target_.sums_f16_in_half =
