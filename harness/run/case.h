@@ -15,6 +15,23 @@ struct Case {
     Job scoring;  ///< Of a case that runs a model's file: the job that scores that file.
 };
 
+/// A step of a job, from the cache if possible. Its entry rests on what its workers ran, and not on
+/// what the job took or set aside before.
+inline Result kept_result(const Subject& subject, Workspace& space,
+                          const std::function<Result(Workspace&)>& step) {
+    if (const auto cached = space.reuse().get(subject, space.inherited)) {
+        return wire::decode<Result>(*cached);
+    }
+    Workspace own = space;
+    own.inherited = {};
+    Result result = step(own);
+    space.inherited.add(own.inherited);
+    if (result.status == Status::ok) {
+        space.reuse().put(subject, wire::encode(result), own.functions_run());
+    }
+    return result;
+}
+
 /// Stands for a case that cannot apply here.
 struct SkipJob {
     using Answer = Result;

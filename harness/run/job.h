@@ -91,6 +91,12 @@ struct Workspace {
                    : functions_run_of(build.fingerprints, any.connection().entered(forget));
     }
 
+    /// Ends the session, so that entries that are made later need not rest on what ran so far.
+    void set_aside_what_ran() {
+        worker.end_session();
+        inherited.add(entered_in(worker, /*forget=*/true));
+    }
+
     /// All that the job rests on so far.
     [[nodiscard]] FunctionsRun functions_run(bool forget = false) const {
         FunctionsRun all = entered_in(worker, forget);

@@ -127,6 +127,22 @@ TEST_F(Reused, AResultRestsOnWhatMadeTheEntriesThatItUsed) {
     }
 }
 
+TEST_F(Reused, AScoreOutlastsAChangeOfTheCodeThatWroteItsFile) {
+    const auto scores = [&] {
+        return must("grep -rlZ logits cache/entries | xargs -0 grep -l blk.0 | wc -l");
+    };
+    const Finished first = run("Q4_1");
+    const int before = std::stoi(scores());
+    const fs::path library = fs::canonical(path("build/lib/libllama.so"));
+    write_file(library, replace_all(read_file(library), "model size  =", "model bytes ="));
+    const Finished again = run("Q4_1");
+    EXPECT_THAT(again.err, HasSubstr("1 of 2 cases are in the cache"));
+    EXPECT_EQ(again.signature, first.signature);
+    EXPECT_EQ(std::stoi(scores()), before + 1) << "only the case itself is stored anew";
+    set_crash("libggml-cpu", "ggml_vec_dot_q4_1_q8_1", true);
+    EXPECT_EQ(run("Q4_1").status, 1);
+}
+
 TEST_F(Reused, TensorsThatSeveralWorkersReadHaveTheSameErrorsAndRestOnEachDecoder) {
     // With the reference, there are two cases of two threads.
     const Finished shared = run("Q4_1", 2, 4);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "harness/binaries/binary.h"
 
 namespace quantgate {
 namespace {
@@ -14,7 +15,11 @@ class TensorCache {
 
     std::string answer(uint32_t message, std::string_view body) {
         if (message == protocol::Callbacks::number_of<protocol::TensorBytes>()) {
-            const auto [key, bytes, entered] = wire::decode<protocol::TensorBytes>(body);
+            auto [key, bytes, entered] = wire::decode<protocol::TensorBytes>(body);
+            // The key holds all that libllama gave the quantizer.
+            for (auto& [library, addresses] : entered) {
+                addresses.resize(library_name(library) == "llama" ? 0 : addresses.size());
+            }
             space_.reuse().put({Subject::Code::quantizing, key}, as_chars(bytes),
                                functions_run_of(space_.build.fingerprints, entered));
             return wire::encode(protocol::Done());
@@ -82,10 +87,15 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
         require_sound(path, &source_, space.build);
         require_obeyed(*file.recipe, source_, Gguf(path).tensors(), space.build);
         identity_ = space.reuse().adopt(subject, path, space.functions_run());
+        space.set_aside_what_ran();
         if (fs::file_size(path) >
             space.cache.budget() / 1000) {  // smaller ones wait for the run's end
             space.cache.trim();
         }
+    }
+    // The checksum is of this build's entry. Hashing again lets builds share what follows.
+    if (identity_ && fs::file_size(path) < 256 * kMiB) {
+        identity_ = sha256_of_file(path, "", fs::file_size(path) - identity_->size());
     }
     gguf_.emplace(path);
 }

@@ -7,6 +7,7 @@
 
 #include "harness/checks/models/tensors.h"
 #include "harness/checks/models/worker_team.h"
+#include "harness/run/case.h"
 
 namespace quantgate {
 namespace {
@@ -153,17 +154,7 @@ class Scorer {
     std::optional<Fault> fault_;
 };
 
-}  // namespace
-
-Result perform(const ScoreJob& job, Workspace& space) {
-    const OpenModel file(job.file, space);
-    if (!file.offered()) {
-        return not_offered(job.file);
-    }
-    Result result = measure_tensors(file, job.preset, job.reference.is_computed(), space);
-    if (result.status != Status::ok) {
-        return result;
-    }
+Result scored(Result result, const ScoreJob& job, const OpenModel& file, Workspace& space) {
     if (const auto fault = Scorer(job, file, space).score(result)) {
         result.fail(*fault);
     } else if (job.most_kld && result.scores().kld_mean.value() > *job.most_kld) {
@@ -173,6 +164,28 @@ Result perform(const ScoreJob& job, Workspace& space) {
                                          result.scores().kld_mean.value(), *job.most_kld)});
     }
     return result;
+}
+
+}  // namespace
+
+Result perform(const ScoreJob& job, Workspace& space) {
+    const OpenModel file(job.file, space);
+    if (!file.offered()) {
+        return not_offered(job.file);
+    }
+    Result tensors = measure_tensors(file, job.preset, job.reference.is_computed(), space);
+    if (tensors.status != Status::ok) {
+        return tensors;
+    }
+    // Other code may have written the same bytes. The build must have no part in the reference.
+    if (!job.file.recipe || !file.identity() || !space.target.watched ||
+        job.reference.from != Reference::From::independent || job.reference.quantized) {
+        return scored(tensors, job, file, space);
+    }
+    return kept_result(
+        {Subject::Code::computing,
+         cache_key("score", job, file.identity(), tensors, space.threads, space.target.time_limit)},
+        space, [&](Workspace& own) { return scored(tensors, job, file, own); });
 }
 
 }  // namespace quantgate

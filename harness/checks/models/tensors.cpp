@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "harness/checks/models/worker_team.h"
+#include "harness/run/case.h"
 #include "model/kinship.h"
 #include "quant/random.h"
 
@@ -166,21 +167,13 @@ Result count_tensors(const OpenModel& file, const std::string& preset, bool has_
 
 Result measure_tensors(const OpenModel& file, const std::string& preset, bool has_source,
                        Workspace& space) {
-    const Subject subject{Subject::Code::quantizing, cache_key("tensors", file.identity(),
-                                                               file.imatrix(), preset, has_source)};
-    if (const auto cached =
-            file.identity() ? space.reuse().get(subject, space.inherited) : std::nullopt) {
-        return wire::decode<Result>(*cached);
-    }
-    // The entry rests on what its workers ran, and not on what made the file.
-    Workspace reading = space;
-    reading.inherited = {};
-    Result result = count_tensors(file, preset, has_source, reading);
-    space.inherited.add(reading.inherited);
-    if (file.identity() && result.status == Status::ok) {
-        space.reuse().put(subject, wire::encode(result), reading.functions_run());
-    }
-    return result;
+    const auto count = [&](Workspace& own) { return count_tensors(file, preset, has_source, own); };
+    return !file.identity()
+               ? count(space)
+               : kept_result(
+                     {Subject::Code::quantizing,
+                      cache_key("tensors", file.identity(), file.imatrix(), preset, has_source)},
+                     space, count);
 }
 
 }  // namespace quantgate
