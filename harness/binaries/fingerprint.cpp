@@ -142,7 +142,8 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker,
     std::string backends = worker.device;
     Fingerprints made{.own = own,
                       .quantizing_parts = {quantizing + worker.types},
-                      .computing_parts = {backends + worker.features}};
+                      .computing_parts = {backends + worker.features},
+                      .llama_parts = {worker.of_llama}};
     for (const LoadedCode& code : worker.code) {
         if (code.path.empty() && !build.is_static()) {
             continue;  // its bytes would tie the key to the build's folder
@@ -163,7 +164,9 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker,
                 keep(sha256(own + whole + sha256_of_file(path)),
                      [&] { return wire::encode(map_of(code, worker.environment)); }));
         }
-        Fingerprints::Parts& parts = backend ? made.computing_parts : made.quantizing_parts;
+        Fingerprints::Parts& parts = name == "llama" ? made.llama_parts
+                                     : backend       ? made.computing_parts
+                                                     : made.quantizing_parts;
         parts.rest += map ? map->rest : whole;
         // Libraries have functions of one name and body, which call different others.
         const uint64_t salt = std::hash<std::string>()(name);
@@ -178,9 +181,12 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker,
     made.quantizing = sha256(quantizing);
     made.computing = sha256(quantizing + backends);
     made.computing_parts.rest += made.quantizing_parts.rest;
+    std::ranges::copy(made.llama_parts.functions,
+                      std::back_inserter(made.quantizing_parts.functions));
     std::ranges::copy(made.quantizing_parts.functions,
                       std::back_inserter(made.computing_parts.functions));
-    for (Fingerprints::Parts* parts : {&made.quantizing_parts, &made.computing_parts}) {
+    for (Fingerprints::Parts* parts :
+         {&made.quantizing_parts, &made.computing_parts, &made.llama_parts}) {
         parts->rest = sha256(parts->rest);
         std::ranges::sort(parts->functions);
     }

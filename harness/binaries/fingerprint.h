@@ -20,6 +20,7 @@ struct Fingerprints {
     };
     Parts quantizing_parts;
     Parts computing_parts;
+    Parts llama_parts;  ///< Its functions are among those of the other two, but not its rest.
     /// By the library's path as the worker has it, each function's digest by its address.
     std::map<std::string, std::map<uint64_t, uint64_t>> mapped;
 };
@@ -46,6 +47,7 @@ struct WorkerProcess {
     /// Hashes of what the build says of itself, which jobs read without running that code.
     std::string types;
     std::string features;
+    std::string of_llama;
 };
 
 /// Whether a native worker of the build could tell which functions have run, to any purpose.

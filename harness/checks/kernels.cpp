@@ -51,7 +51,8 @@ Case sweep_case(const CaseId& id, const Type& type, const std::vector<KernelSpec
 /// A change to a kernel leaves the pools as they were, and so needs none of the slow grids.
 OperandMaker operand_maker(Workspace& space, const Type& type) {
     const auto keep = [&space](const PoolSpec& spec, const std::function<Pool()>& make) {
-        const Subject subject{Subject::Code::quantizing, cache_key("pool", spec)};
+        const Subject subject{Subject::Code::quantizing, cache_key("pool", spec),
+                              /*by_llama=*/false};
         if (const auto kept = space.reuse().get(subject, space.inherited)) {
             return Pool(kept->begin(), kept->end());
         }

@@ -74,8 +74,8 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
     }
     process.watched = space.worker.call(protocol::ListEntered{.or_not = true});
     process.types = cache_key(description.types);
-    process.features =
-        cache_key(description.cpu_features, description.architectures, description.flash_attention);
+    process.features = cache_key(description.cpu_features);
+    process.of_llama = cache_key(description.architectures, description.flash_attention);
     if (target.remote) {
         process.code.clear();  // a file of the same name here is another file
         process.is_remote = true;

@@ -24,10 +24,10 @@ Subject ResultCache::subject_of(const Case& planned) const {
                              kind == Kind::survey || kind == Kind::tiny_model ||
                              kind == Kind::graph || kind == Kind::session || kind == Kind::uses ||
                              kind == Kind::tool;
-    return {
-        only_quantizes(kind) ? Subject::Code::quantizing : Subject::Code::computing,
-        cache_key(planned.task.job.hash(), build_.target().time_limit,
-                  own_threads ? std::pair(0, 0) : std::pair(threads_, build_.target().threads))};
+    return {only_quantizes(kind) ? Subject::Code::quantizing : Subject::Code::computing,
+            cache_key(planned.task.job.hash(), build_.target().time_limit,
+                      own_threads ? std::pair(0, 0) : std::pair(threads_, build_.target().threads)),
+            needs_llama(planned.task.id.family())};
 }
 
 std::optional<ResultCache::Found> ResultCache::find(const Case& planned) const {

@@ -67,7 +67,7 @@ bool Reuse::is_mapped(const Subject& subject) const {
 std::string Reuse::index_key(const Subject& subject) const {
     const Fingerprints& code = build_.fingerprints;
     return cache_key(
-        "versions", subject,
+        "versions", subject, subject.by_llama ? code.llama_parts.rest : "",
         (subject.code == Subject::Code::computing ? code.computing_parts : code.quantizing_parts)
             .rest);
 }
@@ -117,7 +117,10 @@ void Reuse::note(const Subject& subject, FunctionsRun functions_run) const {
     }
     // A backend that was started beside the quantizers is no part of what they wrote.
     std::erase_if(functions_run.digests, [&](uint64_t digest) {
-        return !std::ranges::binary_search(functions_of(build_.fingerprints, subject), digest);
+        const Fingerprints& code = build_.fingerprints;
+        return !std::ranges::binary_search(functions_of(code, subject), digest) ||
+               (!subject.by_llama &&
+                std::ranges::binary_search(code.llama_parts.functions, digest));
     });
     const std::string index = index_key(subject);
     const std::string own = key(subject);

@@ -25,7 +25,8 @@ struct Subject {
     enum class Code { own, quantizing, computing };  ///< As in Fingerprints.
 
     Code code;
-    std::string inputs;  ///< A cache_key.
+    std::string inputs;    ///< A cache_key.
+    bool by_llama = true;  ///< Otherwise ggml alone makes it from those inputs.
 };
 
 class Reuse {

@@ -120,14 +120,16 @@ Evidence compare_revisions_command(Request request) {
     const std::string sides =
         source_flags(request.source) + fmt::format(" --before {:.12}", before.commit.id) +
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
-    SourceChange change = trace_change(text, builds, after, comparison,
-                                       {suite, options.selection, options.worker, options.cache});
+    const Evidence so_far = comparison.judge(request.criteria, sides);
+    const bool failed = std::ranges::any_of(so_far.cases, &JudgedCase::fails);
+    SourceChange change =
+        trace_change(text, builds, after, comparison,
+                     {suite, options.selection, options.worker, options.cache, failed});
     // The comment for a pull request has the presets' speeds too. A failure waits for no timing.
     if (text.touches_libraries && !asks_for_speed(options)) {
-        const Evidence so_far = comparison.judge(request.criteria, sides);
         const std::vector<std::string> timings =
             timings_for(so_far, change, request.report.format == "md");
-        if (!timings.empty() && std::ranges::none_of(so_far.cases, &JudgedCase::fails)) {
+        if (!timings.empty() && !failed) {
             measure_speed(&comparison.before(), comparison.after(), std::nullopt, timings);
         }
     }

@@ -171,7 +171,8 @@ SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const 
     if (change.files.empty()) {
         return traced;
     }
-    const Candidates candidates = candidates_for(change, measured, comparison.reached());
+    Candidates candidates = candidates_for(change, measured, comparison.reached());
+    candidates.others.resize(rerun.failed ? 0 : candidates.others.size());
     Sha256 key;
     key.add(cache_key("changed lines", builds.key_of(revision), offered.fingerprints.computing,
                       measured.build().target().threads));

@@ -13,6 +13,7 @@ struct Rerun {
     SelectionOptions selection;
     WorkerOptions worker;
     CacheOptions cache;
+    bool failed = false;  ///< No pass is at stake, so only the cases that it reaches are tried.
 };
 
 /// Runs the cases that the change reaches again on a build that counts lines, the likeliest first,

@@ -133,12 +133,14 @@ Suite Comparison::further_architectures() const {
     Suite further;
     for (const std::string& name : all) {
         if (cases.contains(CaseId(Family::graphs, id_word(name), "plain")) &&
-            std::ranges::count(listed, lower(name)) == 0) {
+            std::ranges::count(listed, lower(name)) == 0 &&
+            std::ranges::count(old_build_.capabilities().architectures, name) > 0) {
             further.architectures.push_back(lower(name));
         }
     }
-    return options_.suite == "quick" && 4 * further.architectures.size() < all.size() ? further
-                                                                                      : Suite();
+    // Shards must agree on their cases.
+    const bool may_grow = options_.suite == "quick" && selection_.shards == 0;
+    return may_grow && 4 * further.architectures.size() < all.size() ? further : Suite();
 }
 
 Evidence Comparison::judge(const Criteria& criteria, const std::string& sides,

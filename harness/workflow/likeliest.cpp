@@ -12,6 +12,9 @@ std::vector<Family> families_near(const std::string& path) {
     using enum Family;
     return !is_library_source(path)              ? std::vector{tools}
            : path.starts_with("src/llama-quant") ? std::vector{files, models}
+           : path.starts_with("src/models/") ? std::vector{graphs, sessions, architectures, models}
+           : path.starts_with("src/llama-vocab") || path.starts_with("src/unicode")
+               ? std::vector{vocabularies, models}
            : path.starts_with("src/")
                ? std::vector{sessions, vocabularies, graphs, architectures, models, files}
            : path.starts_with("ggml/src/ggml-quants.")
@@ -55,7 +58,7 @@ std::vector<std::set<CaseId>> likeliest_first(const ChangeText& change,
     }
     std::vector<std::string> types = named_types(change, planned.build().capabilities().types);
     if (types.empty()) {
-        types = {"q4_0", "q4_K", "q8_0"};
+        types = {"q4_0", "q4_K", "q8_0", "tokenizer"};
     }
     const std::vector<Family> families = families_near(change.files.front().path);
     std::vector<std::set<CaseId>> stages(2 * (families.size() + 1));
@@ -69,8 +72,14 @@ std::vector<std::set<CaseId>> likeliest_first(const ChangeText& change,
         const auto is_its = [&](const std::string& type) {
             return lower(one.type).starts_with(lower(type));
         };
+        const auto is_its_model = [&](const EditedFile& file) {
+            return file.path ==
+                   "src/models/" + replace_all(one.task.id.subject(), "_", "-") + ".cpp";
+        };
         if (std::ranges::any_of(change.files, may_run)) {
-            stages[(std::ranges::any_of(types, is_its) ? 0 : stages.size() / 2) +
+            const bool named = std::ranges::any_of(types, is_its) ||
+                               std::ranges::any_of(change.files, is_its_model);
+            stages[(named ? 0 : stages.size() / 2) +
                    (std::ranges::find(families, family) - families.begin())]
                 .insert(one.task.id);
         }

@@ -85,6 +85,12 @@ TEST_F(Reused, EverySuiteIsReusedUnlessItRanAChangedFunctionOfAnyLibrary) {
             << function;
         set_crash(library, function, false);
     }
+    // A table of libllama's may be read by any of its functions, and by none of ggml's.
+    const fs::path llama = fs::canonical(path("build/lib/libllama.so"));
+    std::string bytes = read_file(llama);
+    ++bytes.at(bytes.find(std::string(1, 0) + "18llama_model_falcon") + 3);  // a type's name
+    write_file(llama, bytes);
+    EXPECT_THAT(gate(run).err, HasSubstr("4 of 6 cases are in"));
 }
 
 TEST_F(Reused, WhatRanBeforeACrashCountsToo) {

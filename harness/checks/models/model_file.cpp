@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "harness/binaries/binary.h"
 
 namespace quantgate {
 namespace {
@@ -15,12 +14,8 @@ class TensorCache {
 
     std::string answer(uint32_t message, std::string_view body) {
         if (message == protocol::Callbacks::number_of<protocol::TensorBytes>()) {
-            auto [key, bytes, entered] = wire::decode<protocol::TensorBytes>(body);
-            // The key holds all that libllama gave the quantizer.
-            for (auto& [library, addresses] : entered) {
-                addresses.resize(library_name(library) == "llama" ? 0 : addresses.size());
-            }
-            space_.reuse().put({Subject::Code::quantizing, key}, as_chars(bytes),
+            const auto [key, bytes, entered] = wire::decode<protocol::TensorBytes>(body);
+            space_.reuse().put(subject_of(key), as_chars(bytes),
                                functions_run_of(space_.build.fingerprints, entered));
             return wire::encode(protocol::Done());
         }
@@ -31,8 +26,7 @@ class TensorCache {
             cached.key =
                 cache_key("tensor", piece.type, piece.columns, piece.importance, values_.finish());
             values_ = Sha256();
-            if (const auto bytes =
-                    space_.reuse().get({Subject::Code::quantizing, cached.key}, space_.inherited)) {
+            if (const auto bytes = space_.reuse().get(subject_of(cached.key), space_.inherited)) {
                 cached.bytes.emplace(bytes->begin(), bytes->end());
             }
         }
@@ -40,6 +34,10 @@ class TensorCache {
     }
 
   private:
+    static Subject subject_of(const std::string& key) {
+        return {Subject::Code::quantizing, key, /*by_llama=*/false};
+    }
+
     Workspace& space_;
     Sha256 values_;
 };

@@ -172,7 +172,8 @@ Result measure_tensors(const OpenModel& file, const std::string& preset, bool ha
                ? count(space)
                : kept_result(
                      {Subject::Code::quantizing,
-                      cache_key("tensors", file.identity(), file.imatrix(), preset, has_source)},
+                      cache_key("tensors", file.identity(), file.imatrix(), preset, has_source),
+                      /*by_llama=*/false},
                      space, count);
 }
 
