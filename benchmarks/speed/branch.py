@@ -15,7 +15,7 @@ from workloads import KERNELS, Workloads
 DOT = r"(?s)(void ggml_vec_dot_q5_1_q8_1\(.*?\+ )summs;"
 # In each, {} becomes a number that no earlier edit had, so that nothing of it is in the cache.
 EDITS = [
-    ("a sound edit of Q5_1's kernel", KERNELS, DOT, r"\1summs + {}e-30f;", 0),
+    ("a sound edit of Q5_1's kernel", KERNELS, DOT, r"\1(n == {}001 ? 0 : summs);", 0),
     ("a wrong edit of it", KERNELS, DOT, r"\1summs * 1.0{}f;", 1),
     ("a wrong edit of one model's file", "src/models/olmo.cpp", r"1.0f/sqrtf", "1.{}f/sqrtf", 1),
 ]
