@@ -114,6 +114,15 @@ void Cache::put(const std::string& key, std::string_view content) const {
     fs::remove(partial, ignored);
 }
 
+std::string Cache::get_or_make(const std::string& key,
+                               const std::function<std::string()>& make) const {
+    std::optional<std::string> content = get(key);
+    if (!content) {
+        put(key, content.emplace(make()));
+    }
+    return std::move(*content);
+}
+
 std::optional<std::string> Cache::fetch(const std::string& key, const fs::path& link) const {
     if (!link_or_copy(folder_ / key, link)) {
         return std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 
 #include "base/files.h"
@@ -31,6 +32,8 @@ class Cache {
 
     [[nodiscard]] std::optional<std::string> get(const std::string& key) const;
     void put(const std::string& key, std::string_view content) const;
+    [[nodiscard]] std::string get_or_make(const std::string& key,
+                                          const std::function<std::string()>& make) const;
 
     /// Makes `link` a name of the entry, which then outlasts eviction. Returns its checksum, or
     /// nothing if there is no sound entry. Readers must ignore the checksum at the file's end.

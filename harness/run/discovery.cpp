@@ -80,13 +80,7 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
         process.code.clear();  // a file of the same name here is another file
         process.is_remote = true;
     }
-    const Keeper keep = [&](const std::string& key, const std::function<std::string()>& make) {
-        std::optional<std::string> kept = space.cache.get(key);
-        if (!kept) {
-            space.cache.put(key, kept.emplace(make()));
-        }
-        return *kept;
-    };
+    const Keeper keep = std::bind_front(&Cache::get_or_make, &space.cache);
     return {description.types,
             description.presets,
             take_fingerprints(target.build, process, keep),

@@ -11,10 +11,14 @@ bool only_quantizes(Kind kind) {
 
 }  // namespace
 
-bool ResultCache::is_new_fault(const Case& planned, Result result) const {
-    result.id = planned.task.id;
-    mark_listed(known_, result);
-    return result.status == Status::fault && result.reason.empty();
+bool ResultCache::is_new_fault(const Case& planned, const Result& result) const {
+    if (result.status != Status::fault) {
+        return false;
+    }
+    Result fault = result;
+    fault.id = planned.task.id;
+    mark_listed(known_, fault);
+    return fault.reason.empty();
 }
 
 Subject ResultCache::subject_of(const Case& planned) const {

@@ -28,7 +28,7 @@ class ResultCache {
                       const FunctionsRun& functions_run) const;
 
   private:
-    [[nodiscard]] bool is_new_fault(const Case& planned, Result result) const;
+    [[nodiscard]] bool is_new_fault(const Case& planned, const Result& result) const;
     [[nodiscard]] Subject subject_of(const Case& planned) const;
 
     const TestedBuild& build_;

@@ -98,14 +98,10 @@ HeldTree SourceBuilds::tree_at(const Revision& revision) {
 
 Build SourceBuilds::build(const Revision& revision, const std::string& role) {
     const fs::path place = prefix(role);
-    const std::string key = binary_key(revision);
-    std::optional<std::string> files = cache_.get(key);
-    if (!files) {
-        files = wire::encode(tree_at(revision).tree.files());
-        cache_.put(key, *files);
-    }
+    const std::string files = cache_.get_or_make(
+        binary_key(revision), [&] { return wire::encode(tree_at(revision).tree.files()); });
     std::vector<InstalledFile> all = python_files(revision);
-    std::ranges::move(wire::decode<std::vector<InstalledFile>>(*files), std::back_inserter(all));
+    std::ranges::move(wire::decode<std::vector<InstalledFile>>(files), std::back_inserter(all));
     install(all, place);
     Build build = installed(role);
     build.origin = {{"commit", revision.commit.id + (revision.edited ? "-dirty" : "")},

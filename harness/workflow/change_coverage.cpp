@@ -183,13 +183,10 @@ SourceChange trace_change(const ChangeText& change, SourceBuilds& builds, const 
     for (const Case& planned : measured.cases()) {
         key.add(planned.task.job.hash());
     }
-    const std::string name = key.finish();
-    std::optional<std::string> counted = builds.cache().get(name);
-    if (!counted) {
-        counted = wire::encode(count_lines(change, candidates, builds, revision, measured, rerun));
-        builds.cache().put(name, *counted);
-    }
-    const auto files = wire::decode<std::vector<ChangedFile>>(*counted);
+    const std::string counted = builds.cache().get_or_make(key.finish(), [&] {
+        return wire::encode(count_lines(change, candidates, builds, revision, measured, rerun));
+    });
+    const auto files = wire::decode<std::vector<ChangedFile>>(counted);
     traced.files.insert(traced.files.begin(), files.begin(), files.end());
     return traced;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a change's text suggests. It orders the cases, and never spares one.
+// What a change's text suggests. It orders the cases, and keeps none from being measured.
 
 #include "harness/checks/measurement.h"
 #include "harness/source/change_text.h"
