@@ -1,41 +1,41 @@
 """Makes the seeded miniature checkpoints of model/catalog/checkpoints.toml."""
 
 import json
+import shlex
 import tomllib
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import local_hub
 import torch
 import transformers
 import vocabularies
-from safetensors.torch import load_file, save_file
+import weights
+from config_forms import older, unusual
+from safetensors.torch import load_file
 from stored_forms import stored_as
 from transformers import AutoConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 from vocabularies import write_json
 
-CATALOG = tomllib.loads((Path(__file__).parents[1] / "catalog/checkpoints.toml").read_text())
+CATALOG = tomllib.loads(
+    (Path(__file__).parents[1] / "catalog/checkpoints.toml").read_text(encoding="utf-8"),
+    parse_float=lambda text: None if text == "nan" else float(text),
+)
 LAYER_COUNTS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 MOST_WEIGHTS = 30_000_000
-CARD = """---
-license: [apache-2.0, mit]
-language: [en, de]
-tags: [miniature]
-base_model: [some-one/Base-Model-1.5B-v0.2]
-datasets: [some-one/words]
----
-"""
 
 Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Made:
-    script: str
-    arguments: list[str]
+    command: list[str]
+    then: list[list[str]]
     words: list[str]
+    is_large: bool
 
 
 def shrunk(config: Table, values: Table, own: Table) -> Table:
@@ -63,7 +63,7 @@ def shrunk(config: Table, values: Table, own: Table) -> Table:
 def seeded_model(entry: Table, odd: bool) -> PreTrainedModel:
     kind = entry["model"]
     usual = AutoConfig.for_model(kind)
-    values = CATALOG["sizes"]["config"] | (CATALOG["odd"]["config"] if odd else {})
+    values = CATALOG["sizes"]["config"] | entry.get("sizes", {})
     if odd:
         values["tie_word_embeddings"] = not getattr(usual, "tie_word_embeddings", False)
     values = {key: value for key, value in values.items() if key not in entry.get("keep", [])}
@@ -71,83 +71,119 @@ def seeded_model(entry: Table, odd: bool) -> PreTrainedModel:
     with torch.device("meta"):
         name = entry.get("class") or MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[kind]
         model = getattr(transformers, name)(config)
-    if (count := sum(weights.numel() for weights in model.parameters())) > MOST_WEIGHTS:
+    if (count := sum(tensor.numel() for tensor in model.parameters())) > MOST_WEIGHTS:
         raise ValueError(f"{kind} has {count} weights")
-    model.to_empty(device="cpu").to(torch.float32 if odd else torch.bfloat16).tie_weights()
+    model.to_empty(device="cpu").to(getattr(torch, entry["type"])).tie_weights()
     for name, tensor in model.state_dict().items():
-        torch.manual_seed(zlib.crc32(name.encode()))
-        if tensor.is_floating_point():
-            tensor.copy_(torch.randn(tensor.shape) / 8)
-            tensor.view(-1)[1:3] *= 1e-38  # subnormal
-        else:
-            tensor.copy_(torch.randint(0, 2, tensor.shape))
+        tensor.copy_(weights.seeded(name, tensor.shape, tensor.dtype))
     return model
 
 
-def prediction_layer(style: str, tensors: Table) -> Table:
-    """transformers makes none. It is a copy of the last layer, in DeepSeek's style or Qwen's."""
-    if not style:
-        return {}
-    width = CATALOG["sizes"]["config"]["hidden_size"]
-    last = CATALOG["sizes"]["config"]["num_hidden_layers"] - 1
-    layer, own, names = {
-        "deepseek": (f"model.layers.{last + 1}.",) * 2 + ("eh_proj enorm hnorm shared_head.norm",),
-        "qwen": ("mtp.layers.0.", "mtp.", "fc pre_fc_norm_embedding pre_fc_norm_hidden norm"),
-    }[style]
-    added = {
-        layer + name.partition(f".layers.{last}.")[2]: tensor.clone()
-        for name, tensor in tensors.items()
-        if f".layers.{last}." in name
+def merged(first: Table, second: Table) -> Table:
+    return first | {
+        key: merged(first[key], value)
+        if isinstance(value, dict) and isinstance(first.get(key), dict)
+        else value
+        for key, value in second.items()
     }
-    torch.manual_seed(0)
-    for number, name in enumerate(names.split()):
-        added[f"{own}{name}.weight"] = torch.randn((width,) if number else (width, 2 * width))
-    return added
 
 
-def add_extras(folder: Path) -> None:
-    (folder / "README.md").write_text(CARD)
-    write_json(folder / "generation_config.json", {"temperature": 0.6, "eos_token_id": [2, 3]})
-    pooling = {"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}
-    write_json(folder / "modules.json", [pooling])
-    modes = {"mean_tokens": False, "cls_token": False, "lasttoken": True}
-    write_json(folder / "1_Pooling/config.json", {f"pooling_mode_{k}": v for k, v in modes.items()})
+def inherited(name: str) -> Table:
+    entry: Table = CATALOG["checkpoints"][name]
+    if "like" not in entry:
+        return ({} if "tensors" in entry else {"model": name}) | entry
+    other = inherited(entry["like"])
+    tensors = f"{other.get('tensors', '')};{entry.get('tensors', '')}"
+    return merged(other, entry) | {"tensors": tensors}
 
 
-def make(name: str, scratch: Path) -> Made:
-    odd = name.endswith("-odd")
-    base = name.removesuffix("-odd")
-    entry = {"model": base} | CATALOG["checkpoints"][base]
+def entry_of(name: str) -> Table:
+    base, _, twin = name.rpartition("-")
+    if twin not in CATALOG["twins"]:
+        base, twin = name, ""
+    entry = merged(CATALOG["usual"], CATALOG["twins"].get(twin, {}))
+    if choices := entry.get("one_of"):
+        for offset, group in enumerate(choices.values()):
+            entry = merged(entry, group[zlib.crc32(f"{offset}{base}".encode()) % len(group)])
+    own = inherited(base)
+    entry = merged(entry | (CATALOG["adapter"] if "lora" in own else {}), own) | {"twin": twin}
     if "is" in entry:
-        own = {"model_type": base, "architectures": [entry["is"]]}
-        entry["written"] = own | entry.get("written", {})
-    folder = scratch / ("Mini--Model-Small-8x0.1B-Chat-v0.2-2407" if odd else "Mini-1B")
-    model = seeded_model(entry, odd)
-    model.save_pretrained(folder, max_shard_size="200KB" if odd else "1GB")
-    vocabularies.write(entry.get("tokenizer", "bytes"), folder, odd)
-    config = json.loads((folder / "config.json").read_text()) | entry.get("written", {})
-    write_json(folder / "config.json", config | dict.fromkeys(entry.get("nulls", [])))
-    if odd:
-        add_extras(folder)
+        names = {"model_type": base, "architectures": [entry["is"]]}
+        entry["written"] = names | entry["written"]
+    return entry
 
-    files = sorted(folder.glob("*.safetensors"))
-    tensors = {key: value for file in files for key, value in load_file(file).items()}
-    if added := prediction_layer(entry.get("mtp", ""), tensors):
-        tensors |= added
-        save_file(load_file(files[0]) | added, files[0])
-        if (index := folder / "model.safetensors.index.json").exists():
-            places = json.loads(index.read_text())["weight_map"]
-            write_json(index, {"weight_map": places | dict.fromkeys(added, files[0].name)})
-    script, source = "convert_hf_to_gguf.py", [str(folder)]
-    if (form := entry.get("stored")) == "pickle":
-        torch.save(tensors, folder / "pytorch_model.bin")
-        files[0].unlink()
-    elif form == "lora":
-        adapter = scratch / "Mini-Adapter"
-        script, source = "convert_lora_to_gguf.py", [str(adapter), "--base", str(folder)]
-        write_json(adapter / "adapter_config.json", {"lora_alpha": 16, "r": 8})
-        save_file(stored_as(form, tensors), adapter / "adapter_model.safetensors")
-    elif form:
-        save_file(tensors := stored_as(form, tensors), files[0])
-    options = entry.get("options", "--outtype q8_0" if odd else "--outtype f16")
-    return Made(script, [*source, *options.split()], [*tensors, *config["architectures"]])
+
+def model_of(entry: Table, folder: Path) -> tuple[Table, weights.Tensors]:
+    """Its config and tensors, before they take another form."""
+    config, tensors = {}, {}
+    if "model" in entry:
+        seeded_model(entry, entry["twin"] == "odd").save_pretrained(folder)
+        config = json.loads((folder / "config.json").read_text())
+        tensors = {k: v.clone() for k, v in sorted(load_file(folder / "model.safetensors").items())}
+        (folder / "model.safetensors").unlink()
+    if style := entry.get("mtp"):
+        sizes = CATALOG["sizes"]["config"]
+        last = sizes["num_hidden_layers"] - 1
+        tensors |= weights.prediction_layer(style, tensors, sizes["hidden_size"], last)
+    tensors = weights.renamed(tensors, entry["renamed"])
+    tensors |= weights.listed(entry["tensors"], getattr(torch, entry["type"]))
+    if "nested" in entry:
+        del config["architectures"]
+        for key in reversed(entry["nested"].split(".")):
+            config = {key: config}
+    config = merged(config, entry["written"])
+    if entry.get("tied") in tensors and config.get("tie_word_embeddings"):
+        tensors.setdefault("lm_head.weight", tensors[entry["tied"]].clone())
+    if entry["twin"]:
+        config = unusual(config, CATALOG["unusual"], entry["stays"])
+    if entry["twin"] == "old":
+        config = older(config, entry["form"], entry["stays"])
+    for part in (config, config.get("text_config", {})):
+        part |= dict.fromkeys(entry["nulls"])
+        for key in entry["absent"]:
+            part.pop(key, None)
+    return config, tensors
+
+
+def write_file(path: Path, content: Any) -> None:
+    """False removes it, a table is merged into its JSON, and weights are given as a list."""
+    path.parent.mkdir(exist_ok=True)
+    if content is False:
+        path.unlink(missing_ok=True)
+    elif path.suffix == ".safetensors":
+        weights.store(weights.listed(content, torch.float32), path)
+    elif isinstance(content, str):
+        path.write_text(content, encoding="utf-8")
+    elif isinstance(content, dict) and path.exists():
+        write_json(path, merged(json.loads(path.read_bytes()), content))
+    else:
+        write_json(path, content)
+
+
+def make(name: str, scratch: Path, title: str = "") -> Made:
+    entry = entry_of(name)
+    folder = scratch / (title or entry["folder"])
+    folder.mkdir()
+    config, tensors = model_of(entry, folder)
+    write_json(folder / entry["config_file"], config)
+    vocabularies.write(entry["tokenizer"], folder, entry["twin"])
+    vocabularies.KnownHash.text = entry.get("known_as", vocabularies.KnownHash.text)
+    if form := entry.get("stored"):
+        stored = stored_as(form, tensors, entry["chosen"])
+        tensors = weights.renamed(stored, entry.get("stored_names", {}))
+    weights.store(tensors, folder / entry["weights"], entry["shards"])
+    if "lora" in entry:
+        tensors = stored_as("lora", tensors, entry["lora"])
+        weights.store(tensors, scratch / "Mini-Adapter" / entry["adapter_file"])
+        write_json(scratch / "Mini-Adapter/adapter_config.json", entry["adapter_config"])
+    for path, content in entry["files"].items():
+        write_file(folder / path, content)
+    if "target" in entry:
+        make(entry["target"], scratch, "Target")
+    if "hub" in entry:
+        local_hub.publish(folder, entry["hub"])
+    lines = [f"{entry['command']} {entry['options']}", *entry["then"]]
+    command, *then = (
+        [word.replace("$MODEL", str(folder)) for word in shlex.split(line)] for line in lines
+    )
+    return Made(command, then, [*tensors, *config.get("architectures", [])], "large" in entry)

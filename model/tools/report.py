@@ -29,6 +29,7 @@ class Tracer:
         """Nothing of the source may have been imported yet."""
         sys.path[:0] = [str(source), str(source / "gguf-py")]
         self.source = source
+        self.lines: dict[str, set[int]] = {}  # the counter forgets them in a forked process
         self.counter = Coverage(data_file=None, config_file=False, include=f"{source}/*")
 
     def run(self, work: Callable[[Report], object]) -> Report:
@@ -48,5 +49,7 @@ class Tracer:
         self.counter.stop()
         data = self.counter.get_data()
         for file in data.measured_files():
-            report.lines[Path(file).relative_to(self.source).as_posix()] = data.lines(file) or []
+            path = Path(file).relative_to(self.source).as_posix()
+            self.lines.setdefault(path, set()).update(data.lines(file) or [])
+        report.lines = {path: sorted(lines) for path, lines in self.lines.items()}
         return report
