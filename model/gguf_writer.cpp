@@ -28,6 +28,8 @@ void put(std::string& out, const GgufNumbers& value) {
             put(out, static_cast<float>(number));
         } else if (value.kind == ValueKind::boolean) {
             put(out, number != 0);
+        } else if (value.kind == ValueKind::u8) {
+            put(out, static_cast<uint8_t>(number));
         } else if (value.kind == ValueKind::u64) {
             put(out, static_cast<uint64_t>(number));
         } else {

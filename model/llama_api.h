@@ -21,6 +21,10 @@ enum class Mode {
     snapshots,        ///< A recurrent state can go back a few tokens.
     from_embeddings,  ///< Made-up ones take the place of the tokens, as an image's do.
     drafting,         ///< Its prediction layer is run, on made-up hidden states.
+    odd_sizes,        ///< The trained context, in batches of 33 and micro-batches of 7.
+    overridden,       ///< With a key and the tensors' places overridden, and the tensors checked.
+    unallocated,      ///< Nothing is read, as when a model is fitted to the memory.
+    saved_again,      ///< The build writes the model, and that file is loaded.
     split_layers,     ///< The device shares the layers with another of its backend.
     split_tensors,    ///< The two share each tensor.
 };
@@ -46,6 +50,8 @@ struct Settings {
     bool windowed = false;  ///< A sliding window's cache keeps little more than the window.
     FileReading reading = FileReading::mapped;
     Mode mode = Mode::usual;
+    /// If the last model is this file, read in the same way, only its context is made anew.
+    bool keeps_weights = false;
 };
 
 struct Tokenized {

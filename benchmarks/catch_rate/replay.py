@@ -8,8 +8,9 @@ import re
 import subprocess
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryFile
 
-from changes import FOLDER, Change, read
+from changes import FOLDER, read
 from gate import QUANTGATE
 from own_tests import OwnTests
 from trial import FAILURES
@@ -17,47 +18,30 @@ from trial import FAILURES
 Row = dict[str, str]
 COLUMNS = ["source", "area", "compare", "case", "check", "own tests"]
 VERDICTS = {0: "passes", 1: "fails", 2: "no verdict"}
-
-# A case is judged alike in any selection, so a failure among the likeliest ones is that of the bare
-# command, and saves its time. Anything else is asked of the bare command itself.
-LIKELIEST = {
-    "adapter": ["graphs/*/uses", "sessions/*"],
-    "cache": ["graphs/*/uses", "sessions/*"],
-    "converter": ["tools/converter/llama*", "tools/converter/bert*"],
-    "gguf-py": ["tools/converter/llama*", "tools/gguf-py/*"],
-    "graph": ["graphs/*"],
-    "kernel": ["kernels/*"],
-    "loader": ["graphs/*"],
-    "mix": ["files/*", "graphs/*/uses"],
-    "operation": ["graphs/*"],
-    "quantizer": ["quantizers/*"],
-    "tokenizer": ["vocabularies/*"],
-}
+FIRST_FAILURE = " fails, and the other cases go on:\n"
 
 
 def judged(checkout: Path, *words: str | Path) -> tuple[str, str]:
     """The verdict, and the first case that fails or the first thing that blocks."""
-    run = subprocess.run(
-        [QUANTGATE, *words, "--format", "json"], cwd=checkout, capture_output=True, text=True
-    )
-    report = json.loads(run.stdout)
+    command = [QUANTGATE, *words, "--format", "json"]
+    with TemporaryFile("w+") as output:
+        with subprocess.Popen(
+            command, cwd=checkout, stdout=output, stderr=subprocess.PIPE, text=True
+        ) as process:
+            said = ""
+            for line in process.stderr or []:
+                said += line
+                if line.endswith(FIRST_FAILURE):  # no later case can undo it
+                    process.terminate()
+                    process.communicate()
+                    return "fails", line.removesuffix(FIRST_FAILURE)
+        output.seek(0)
+        report = json.load(output)
     reasons = [case["id"] for case in report.get("cases", []) if case["outcome"] in FAILURES]
     reasons += [gap["id"] for gap in report.get("unchecked", []) if gap["effect"] == "blocking"]
-    if run.returncode == 2 and not reasons:
-        raise SystemExit(run.stderr)
-    return VERDICTS[run.returncode], "".join(reasons[:1])
-
-
-def compare(change: Change, checkout: Path, harmless: bool) -> Row:
-    if not harmless and change.area in LIKELIEST:
-        files = [Path(edit.file) for edit in change.edits]
-        models = [file.stem for file in files if file.parent.name == "conversion"]
-        globs = LIKELIEST[change.area] + [f"tools/converter/{name}*" for name in models]
-        filters = [word for glob in globs for word in ("--filter", glob)]
-        verdict, case = judged(checkout, "compare", "--cpu", "native", *filters)
-        if verdict == "fails":
-            return {"compare": verdict, "case": case}
-    return dict(zip(("compare", "case"), judged(checkout, "compare"), strict=True))
+    if process.returncode == 2 and not reasons:
+        raise SystemExit(said)
+    return VERDICTS[process.returncode], "".join(reasons[:1])
 
 
 def beside_it(row: Row, changed: list[str], tests: OwnTests) -> Row:
@@ -113,7 +97,7 @@ def main() -> None:
             for file, text in texts.items():
                 (checkout / file).write_text(text)
             if not row.get("compare"):
-                row |= compare(change, checkout, options.changes == "harmless")
+                row["compare"], row["case"] = judged(checkout, "compare")
             if tests:
                 row |= beside_it(row, list(texts), tests)
         finally:

@@ -40,6 +40,19 @@ std::string operations_macro(const Build& build) {
     return macro + "\n";
 }
 
+/// A macro that lists the functions of ggml.h that make a tensor in a context.
+std::string functions_macro(const Build& build) {
+    const std::regex declaration(
+        R"(^GGML_API struct ggml_tensor ?\* ?(ggml_\w+) ?\(($|struct ggml_context))");
+    std::string macro = "#define QUANTGATE_FUNCTIONS";
+    for (const std::string& line : split(read_file(build.header("ggml.h")), '\n')) {
+        if (std::smatch match; std::regex_search(line, match, declaration)) {
+            macro += fmt::format(" QUANTGATE_FUNCTION({})", match.str(1));
+        }
+    }
+    return macro + "\n";
+}
+
 std::vector<std::string> compiler_for(const Build& build) {
     const CrossTools& cross = build.cross;
     const bool for_wine = build.is_for_windows() && !kOnWindows;
@@ -66,7 +79,7 @@ WorkerRecipe worker_recipe(const Build& build) {
                         .compiler = compiler_for(build),
                         .flags = {"-std=c++20", "-O1", "-w", "-pthread", "-I" + root.string()},
                         .libraries = build.is_static() ? build.sha256 : ""};
-    recipe.source += build.is_ik_llama ? "#define QUANTGATE_IK_LLAMA\n" : "";
+    recipe.source += build.is_ik_llama ? "#define QUANTGATE_IK_LLAMA\n" : functions_macro(build);
     if (!build.has_llama()) {
         recipe.source += "#define QUANTGATE_WITHOUT_LLAMA\n";
     } else if (read_file(build.header("llama.h")).find("llama_model_init_from_user") !=

@@ -95,7 +95,7 @@ double add_sums(Logits logits, const std::string& name, Random& signs, Metrics& 
         }
     }
     if (!(squares > 0 && std::isfinite(squares))) {
-        throw BuildFailure({"non-finite value", "the logits are all 0, or not finite"});
+        throw BuildFailure({"non-finite value", "the values are all 0, or not finite"});
     }
     hash.add(logits.values);
     for (int i = 0; i < kSumsOfAText; ++i) {

@@ -172,11 +172,25 @@ std::vector<std::string> checkpoints() {
     std::vector<std::string> names;
     for (const auto& [name, entry] : *file["checkpoints"].as_table()) {
         names.emplace_back(name.str());
-        if (entry.at_path("odd").value_or(true)) {
-            names.push_back(names.back() + "-odd");
+        for (const auto& [twin, usual] : {std::pair{"odd", true}, {"old", false}}) {
+            if (entry.at_path(twin).value_or(usual)) {
+                names.push_back(fmt::format("{}-{}", name.str(), twin));
+            }
         }
     }
     return names;
+}
+
+std::map<std::pair<std::string, std::string>, std::string> operation_calls() {
+    std::map<std::pair<std::string, std::string>, std::string> calls;
+    for (const auto& [name, entry] :
+         toml::parse(read_file(resource_folder() / "model/catalog/operations.toml"))) {
+        for (const auto& [variant, text] :
+             entry.is_table() ? *entry.as_table() : toml::table{{"plain", entry}}) {
+            calls[{std::string(name), std::string(variant)}] = text.value_or(std::string());
+        }
+    }
+    return calls;
 }
 
 std::map<std::string, GgufValue> metadata_for(const std::string& architecture,

@@ -65,8 +65,9 @@ Judgement judge_uses(const Result& before, const Result& after) {
             const double move =
                 movement(before, after, rough ? &LogitSums::flash : &LogitSums::exact, use);
             if (!(move <= after.margin(Margin::logits) * (rough ? kQuantizedMargins : 1))) {
-                losses.push_back(fmt::format("'{}' moves the logits by {:.1f}% of their spread",
-                                             use, 100 * move));
+                losses.push_back(fmt::format(
+                    "'{}' moves the {} by {:.1f}% of their spread", use,
+                    after.id.family() == Family::graphs ? "logits" : "values", 100 * move));
             }
         }
     }

@@ -8,6 +8,7 @@
 #define QUANTGATE_FAMILIES(ENTRY) \
     ENTRY(quantizers, ggml)       \
     ENTRY(kernels, ggml)          \
+    ENTRY(operations, ggml)       \
     ENTRY(files, llama)           \
     ENTRY(architectures, llama)   \
     ENTRY(graphs, llama)          \

@@ -229,6 +229,7 @@ std::string checked_line(const Diff& diff) {
     add("kernels", "kernel sweep", "kernel sweeps",
         counts["calls"] > 0 ? fmt::format(" of {} calls", counts["calls"]) : "");
     add("files", "weightless file", "weightless files");
+    add("operations", "float operation", "float operations");
     add("architectures", "tiny model", "tiny models");
     add("graphs", "model graph", "model graphs");
     add("sessions", "session case", "session cases");

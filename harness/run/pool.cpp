@@ -119,8 +119,10 @@ class Scheduler {
 
     void collect(Slot& slot, size_t item) {
         slot.item.reset();
-        work_.finish(item, slot.host.collect());
+        const std::string reply = slot.host.collect();
         estimate_.finish(slot.kind, slot.cost, slot.seconds());
+        assign(slot);  // the host works on while the reply is stored
+        work_.finish(item, reply);
         ++finished_;
     }
 

@@ -140,6 +140,8 @@ struct CasesOfAType {
 };
 
 class RunReader {
+    using Rows = std::vector<std::reference_wrapper<const Row>>;
+
   public:
     /// With `only`, it reads no other cases.
     explicit RunReader(Tables& tables, const CasesOfAType* only = nullptr)
@@ -207,10 +209,11 @@ class RunReader {
     }
 
     void read_protocols() {
-        for (const Row& row :
-             (!is_baseline(run_) || counts_.contains("protocols")) && only_ == nullptr
-                 ? table("protocols", kProtocolColumns)
-                 : tables_.rows("protocols", kProtocolColumns)) {
+        if ((!is_baseline(run_) || counts_.contains("protocols")) && only_ == nullptr &&
+            table("protocols", kProtocolColumns).empty()) {
+            return;
+        }
+        for (const Row& row : tables_.rows("protocols", kProtocolColumns)) {
             const CaseId scope(row.text("scope"));
             const std::string value = row.text("value");
             if (run_.protocols[scope].emplace(row.text("field"), value).first->second != value) {
@@ -279,13 +282,13 @@ class RunReader {
     }
 
     /// A lost row would turn its case into a harmless `new` one, so rows are counted.
-    std::vector<Row> table(const std::string& name, const Cells& columns) {
+    Rows table(const std::string& name, const Cells& columns) {
         const std::string family = name == "chunks" || name == "tensors" ? "models" : name;
         if ((!counts_.contains(name) && !fs::exists(tables_.file(name))) ||
             (only_ != nullptr && only_->family != family)) {
             return {};
         }
-        std::vector<Row> rows;
+        Rows rows;
         std::ranges::copy_if(tables_.rows(name, columns), std::back_inserter(rows),
                              [&](const Row& row) { return wants(row); });
         if (static_cast<double>(rows.size()) != counts_[name]) {
@@ -304,12 +307,14 @@ class RunReader {
     }
 
     void read_chunks() {
-        std::vector<Row> rows = table("chunks", kChunkColumns);
-        std::ranges::for_each(rows, [&](const Row& row) { note_order("chunks", row); });
-        std::ranges::stable_sort(rows, {}, [](const Row& row) { return row.number("chunk"); });
-        for (const Row& row : rows) {
+        std::multimap<double, const Row&> by_number;
+        for (const Row& row : table("chunks", kChunkColumns)) {
+            note_order("chunks", row);
+            by_number.emplace(row.number("chunk"), row);
+        }
+        for (const auto& [number, row] : by_number) {
             std::vector<ChunkRecord>& chunks = owner(row).chunks;
-            if (row.number("chunk") != static_cast<double>(chunks.size())) {
+            if (number != static_cast<double>(chunks.size())) {
                 throw Error("{}: chunk {} of {} is missing or repeated", row.place, chunks.size(),
                             row.text("id"));
             }

@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 13;
+constexpr int kVersion = 14;
 
 struct Done {};
 
@@ -140,6 +140,30 @@ struct Validate {
 struct Compute {
     using Reply = Computed;
     Graph graph;
+};
+
+/// Calls functions of ggml.h, and computes the last one's result on the CPU.
+struct Evaluate {
+    struct Reply {
+        std::array<int64_t, 4> shape{};
+        std::vector<float> values;
+        std::string refusal;  ///< The assertion that failed, if the session has outlived it.
+    };
+    /// An earlier term, or numbers, or with neither a null pointer.
+    struct Argument {
+        int term = -1;
+        std::vector<double> numbers;
+    };
+    struct Term {
+        std::string function;  ///< Without "ggml_". An operand has none, and has what follows.
+        std::vector<Argument> arguments;
+        int type = 0;
+        std::array<int64_t, 4> shape{};
+        std::vector<float> values;
+        bool is_variable = false;  ///< If any is, the reply is the result's gradient by those.
+    };
+    std::vector<Term> terms;
+    int threads = 1;  ///< With several, the graph's allocator reuses memory.
 };
 
 // The next four move files to and from a worker on another machine.
@@ -288,6 +312,32 @@ struct DecodeTogether {
     bool from_empty = true;
 };
 
+/// Any batch, valid or not. The reply is llama_decode's status.
+struct RunBatch {
+    using Reply = int;
+    struct Entry {
+        Token token = 0;
+        int position = 0;
+        std::vector<int> sequences;
+        bool output = false;
+    };
+    enum class Form {
+        whole,
+        bare,       ///< Tokens alone, as from llama_batch_get_one.
+        embeddings  ///< Made-up ones take the place of the tokens.
+    };
+    std::vector<Entry> entries;
+    Form form = Form::whole;
+    int abort_after = 0;  ///< The abort callback says yes when it is asked for that time.
+};
+
+/// Sets the context's "embeddings", "causal" or "threads". "clear" empties its memory.
+struct SetSwitch {
+    using Reply = Done;
+    std::string name;
+    int value = 0;
+};
+
 struct MemoryState {
     bool done = true;  ///< False if the build refused.
     int first = -1;    ///< The sequence's positions afterwards.
@@ -373,11 +423,11 @@ template <typename... Messages> struct List {
 /// Those from QuantizeModel on need libllama.
 using Requests =
     List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
-         QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, AppendToFile,
+         QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, Evaluate, AppendToFile,
          ReadFromFile, ListFolder, RemoveFile, ListEntered, QuantizeModel, Tokenize, Spell,
          ListEndings, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun, ListTensors,
          RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize,
-         SetControlVector, DescribeVocabulary, CloseModel>;
+         SetControlVector, DescribeVocabulary, RunBatch, SetSwitch, CloseModel>;
 
 struct Products {
     using Reply = Done;

@@ -31,6 +31,12 @@ size_t distance(const fs::path& baseline, const TestedBuild& build) {
                                        });
 }
 
+/// Several steps of a command ask for it, and it takes half a second to read.
+const Run& load_shipped(const fs::path& folder) {
+    static std::map<fs::path, Run> loaded;
+    return loaded.contains(folder) ? loaded[folder] : loaded[folder] = load_run(folder);
+}
+
 void add_results(const fs::path& folder, Run& run) {
     for (auto& [id, result] : load_run(folder).results) {
         run.results[id] = std::move(result);
@@ -85,11 +91,11 @@ ChosenBaseline choose_baseline(const fs::path& given, const TestedBuild& build) 
 
 ChosenBaseline nearest_shipped(const TestedBuild& build) {
     if (const auto fitting = shipped_for(build)) {
-        return {*fitting, with_faults_of_cpu(load_run(*fitting), build)};
+        return {*fitting, with_faults_of_cpu(load_shipped(*fitting), build)};
     }
     const fs::path nearest = std::ranges::min(
         shipped_baselines(), {}, [&](const fs::path& folder) { return distance(folder, build); });
-    return {nearest, with_faults_of_cpu(load_run(nearest), build), false};
+    return {nearest, with_faults_of_cpu(load_shipped(nearest), build), false};
 }
 
 void fill_from_shipped(Run& baseline, const TestedBuild& build, const std::vector<CaseId>& planned,
@@ -99,7 +105,7 @@ void fill_from_shipped(Run& baseline, const TestedBuild& build, const std::vecto
     if (!folder) {
         return;
     }
-    const Run shipped = load_run(*folder);
+    const Run& shipped = load_shipped(*folder);
     size_t count = 0;
     for (const CaseId& id : planned) {
         const CaseId scope = id.scope();

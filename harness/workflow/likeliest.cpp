@@ -19,7 +19,18 @@ std::vector<Family> families_near(const std::string& path) {
                ? std::vector{sessions, vocabularies, graphs, architectures, models, files}
            : path.starts_with("ggml/src/ggml-quants.")
                ? std::vector{quantizers, kernels, files, models}
-               : std::vector{kernels, graphs, models, quantizers, files};
+               : std::vector{operations, kernels, graphs, models, quantizers, files};
+}
+
+/// Those of the file's model, or Llama's for a file that serves them all, and then the other cases.
+std::vector<std::set<CaseId>> checkpoints_first(const fs::path& file, const Measurement& planned) {
+    const bool of_a_model = file.parent_path() == "conversion" && file.stem() != "base";
+    const std::string start = "tools/converter/" + (of_a_model ? file.stem().string() : "llama");
+    std::vector<std::set<CaseId>> stages(2);
+    for (const Case& one : planned.cases()) {
+        stages[one.task.id.str().starts_with(start) ? 0 : 1].insert(one.task.id);
+    }
+    return stages;
 }
 
 }  // namespace
@@ -54,7 +65,8 @@ std::vector<std::string> named_types(const ChangeText& change, const std::vector
 std::vector<std::set<CaseId>> likeliest_first(const ChangeText& change,
                                               const Measurement& planned) {
     if (change.files.empty()) {
-        return {};
+        return change.python.empty() ? std::vector<std::set<CaseId>>()
+                                     : checkpoints_first(change.python.begin()->first, planned);
     }
     std::vector<std::string> types = named_types(change, planned.build().capabilities().types);
     if (types.empty()) {

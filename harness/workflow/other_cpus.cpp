@@ -78,9 +78,13 @@ std::set<Family> families_for(const std::set<Family>& selected, bool picked, con
     if (picked && selected.contains(Family::kernels)) {
         const bool swept = std::ranges::all_of(
             text.files, [](const EditedFile& file) { return contains(file.path, "/arch/"); });
-        return swept || !cpu.tools.compiler.empty() || !selected.contains(Family::graphs)
-                   ? std::set{Family::kernels}
-                   : std::set{Family::kernels, Family::graphs};
+        std::set<Family> near = selected;
+        std::erase_if(near, [&](Family family) {
+            return family != Family::kernels &&
+                   (swept || (family != Family::operations &&
+                              (family != Family::graphs || !cpu.tools.compiler.empty())));
+        });
+        return near;
     }
     std::set<Family> of_ggml = selected;
     std::erase_if(of_ggml, needs_llama);

@@ -4,6 +4,7 @@
 #include "harness/checks/families.h"
 #include "harness/checks/graphs/uses.h"
 #include "harness/checks/tiny_model.h"
+#include "harness/checks/trials.h"
 
 namespace quantgate {
 namespace {
@@ -18,11 +19,19 @@ struct GraphJob {
     TinyModel model;
 };
 
-/// Adds the sums of three texts, and returns the spread of each one's logits.
+/// Whether rounding may send a token to another expert.
+bool chooses_experts(const Hyperparameters& keys) {
+    const auto count = [&](const char* key) {
+        return keys.contains(key) ? std::get<GgufNumbers>(keys.at(key)).numbers.at(0) : 0;
+    };
+    return count("expert_used_count") < count("expert_count");
+}
+
+/// Adds the sums of a text, or of three if one may move by chance. Returns the spread of each.
 Metrics add_texts(const GraphJob& job, Worker& worker, const std::vector<int>& batches,
                   Metrics& sums, Sha256& hash) {
     Metrics spreads;
-    for (const std::string text : {"a", "b", "c"}) {
+    for (const std::string& text : split(chooses_experts(job.model.keys) ? "a b c" : "a", ' ')) {
         Random random(0, text);
         const std::vector<Token> tokens = random_tokens(random, kTextLength);
         if (job.model.encoder) {
@@ -43,7 +52,8 @@ Result perform(const GraphJob& job, Workspace& space) {
                       .threads = 1,
                       .key_type = kF32,
                       .value_type = kF32,
-                      .embeddings = job.model.embeddings};
+                      .embeddings = job.model.embeddings,
+                      .keeps_weights = true};
     LogitSums sums;
     Sha256 names;
     Sha256 logits;
@@ -66,7 +76,7 @@ Result perform(const GraphJob& job, Workspace& space) {
     worker.step("decoding under flash attention, on 3 threads");
     add_texts(job, worker, {46, 1, 1}, sums.flash, logits);
     return {.figures = sums,
-            .hashes = {{"inputs", sha256(wire::encode(job))},
+            .hashes = {{"inputs", cache_key(chooses_experts(job.model.keys), job)},
                        {"tensors", names.finish()},
                        {"logits", logits.finish()}}};
 }
@@ -77,8 +87,8 @@ Plan plan_graphs(const Planning& planning) {
     Plan plan{.protocol = {{"device", planning.target.device}}};
     const double margin =
         rule_of(Margin::logits).usual * (planning.target.on_cpu() ? 1 : kMarginsOnAGpu);
-    const std::map<std::string, TinyModel> usual = tiny_models("plain");
-    for (const std::string variant : {"plain", "odd", "large", "dense", "moe", "uses"}) {
+    const std::map<std::string, TinyModel> usual = tiny_models();
+    for (const std::string variant : {"plain", "odd", "large", "dense", "moe", "uses", "calls"}) {
         const std::map<std::string, TinyModel> known = tiny_models(variant);
         for (const std::string& name : planning.build.architectures) {
             const TinyModel& model = known.at(known.contains(name) ? name : "");
@@ -89,11 +99,13 @@ Plan plan_graphs(const Planning& planning) {
                 (for_all || varies) && planning.selects(id, "f32")) {
                 const Job job = !model.unchecked.empty() ? Job(SkipJob{model.unchecked})
                                 : variant == "uses"      ? Job(UsesJob{name, model})
+                                : variant == "calls"     ? Job(CallsJob{name, model})
                                                          : Job(GraphJob{name, model});
-                plan.cases.push_back({{id, job, {}, 0.1},
-                                      "f32",
-                                      variant == "uses" ? Kind::uses : Kind::graph,
-                                      {{Margin::logits, margin * model.noise}}});
+                plan.cases.push_back(
+                    {{id, job, {}, variant == "calls" ? 0.5 : 0.1, kTinyTimeLimit},
+                     "f32",
+                     variant == "uses" || variant == "calls" ? Kind::uses : Kind::graph,
+                     {{Margin::logits, margin * model.noise}}});
             }
         }
     }

@@ -6,16 +6,15 @@
 #include "harness/checks/models/recipe.h"
 #include "harness/checks/sessions/loading.h"
 #include "harness/checks/tiny_model.h"
+#include "harness/checks/trials.h"
 
 namespace quantgate {
 namespace {
 
 using Action = protocol::ChangeMemory::Action;
 
-const Settings kExact{
-    .context = 128, .threads = 1, .batch = 64, .key_type = kF32, .value_type = kF32};
 /// Raise it with any change to what a use does. A baseline's results then count as of other inputs.
-constexpr int kDefinition = 3;
+constexpr int kDefinition = 4;
 /// Of the logits' spread.
 constexpr double kQ80Bound = 0.15;
 /// llama.h's flags for a saved state.
@@ -34,6 +33,16 @@ constexpr const char* kShiftsOfTwo =
     "add 0 36 1 28; shift 0 2 7; shift 1 1 4; shift 0 1 3; add 0 1 1 2; add 1 1";
 /// The batch after the shift has the shape of the one before, whose graph it might reuse.
 constexpr const char* kShiftInGeneration = "add 0 36; add 0 1; shift 0 2 7; add 0 1";
+
+/// Those that have defaults in some architectures, and give no tensor its size.
+constexpr const char* kOptionalKeys =
+    "*sliding_window* *alibi* *clamp* expert_gating_func expert_weights_* logit_scale "
+    "residual_scale use_parallel_residual rope.freq_base* rope.scaling.*";
+
+bool matches_any(const std::string& globs, const std::string& name) {
+    return std::ranges::any_of(split(globs, ' '),
+                               [&](const std::string& glob) { return matches_glob(glob, name); });
+}
 
 Settings in_mode(Mode mode) {
     Settings settings = kExact;
@@ -61,6 +70,7 @@ class Uses {
           space_(space),
           worker_(space.worker),
           llama_(worker_),
+          trials_(worker_),
           folder_(space.scratch / "tiny-"),
           file_(folder_.path() / "model.gguf"),
           tensors_(make_tiny_model(job.architecture, job.model, worker_, file_)) {}
@@ -68,10 +78,11 @@ class Uses {
     Result all() {
         load(file_);
         add("prompt", [&] { return unquantized_ = prompt(); });
-        if (const std::string& first = result_.contents.at("prompt"); first.starts_with(kFails)) {
-            return does_not_run(first.substr(kFails.size()));
+        if (const std::string failure = trials_.failure_of("prompt"); !failure.empty()) {
+            return does_not_run(failure);
         }
         other_files();
+        fewest_keys();
         other_settings();
         long_rope();
         prediction_layer();
@@ -82,10 +93,7 @@ class Uses {
         if (job_.model.causal && !job_.model.encoder) {
             sessions();
         }
-        result_.figures = sums_;
-        result_.hashes = {{"inputs", cache_key(kDefinition, job_)},
-                          {"logits", hash_.add(wire::encode(result_.contents)).finish()}};
-        return result_;
+        return trials_.finish(cache_key(kDefinition, job_));
     }
 
   private:
@@ -106,30 +114,52 @@ class Uses {
     }
 
     void add(const std::string& name, const std::function<Logits()>& use,
-             Metrics LogitSums::*sums = &LogitSums::exact) {
-        try_use(name, worker_, result_, [&] {
-            steps_taken_ = 0;
-            Random signs(0, name);
-            const double spread = add_sums(use(), name, signs, sums_.*sums, hash_);
-            sums_.spread[name] = spread;
-            return steps_taken_ > 0 ? fmt::format("{} steps", steps_taken_) : "logits";
-        });
+             Rounding rounding = Rounding::fine) {
+        trials_.add(
+            name, [&](std::string& /*words*/) { return use(); }, rounding);
+    }
+
+    fs::path written(const Hyperparameters& keys, const std::vector<GgufTensor>& tensors) {
+        fs::path path = folder_.path() / fmt::format("{}.gguf", ++files_);
+        write_gguf(path, metadata_for(job_.architecture, keys), tensors);
+        return path;
     }
 
     /// Without the tensors that match any of the globs. Empty if it would be the same file.
     fs::path rewritten(const std::string& globs, Hyperparameters keys = {}) {
         std::vector<GgufTensor> kept = tensors_;
-        std::erase_if(kept, [patterns = split(globs, ' ')](const GgufTensor& tensor) {
-            return std::ranges::any_of(
-                patterns, [&](const std::string& glob) { return matches_glob(glob, tensor.name); });
-        });
+        std::erase_if(kept,
+                      [&](const GgufTensor& tensor) { return matches_any(globs, tensor.name); });
         if (kept.size() == tensors_.size() && keys.empty()) {
             return {};
         }
         keys.insert(job_.model.keys.begin(), job_.model.keys.end());
-        fs::path path = folder_.path() / fmt::format("{}.gguf", ++files_);
-        write_gguf(path, metadata_for(job_.architecture, keys), kept);
-        return path;
+        return written(keys, kept);
+    }
+
+    /// As in older files. A key comes back when the build names it in refusing the model.
+    void fewest_keys() {
+        Hyperparameters keys = job_.model.keys;
+        Hyperparameters dropped = keys;
+        std::erase_if(dropped,
+                      [](const auto& key) { return !matches_any(kOptionalKeys, key.first); });
+        std::erase_if(keys, [&](const auto& key) { return dropped.contains(key.first); });
+        add("fewest-keys", [&] {
+            while (true) {
+                try {
+                    return load(written(keys, tensors_)), prompt();
+                } catch (const BuildFailure& failure) {
+                    const auto named = std::ranges::find_if(dropped, [&](const auto& key) {
+                        return contains(failure.fault.detail + " ", "." + key.first + " ");
+                    });
+                    if (named == dropped.end()) {
+                        throw;
+                    }
+                    keys.insert(dropped.extract(named));
+                    worker_.end_session();
+                }
+            }
+        });
     }
 
     void other_files() {
@@ -152,7 +182,7 @@ class Uses {
     bool made_with(const char* use, const char* tensor_name, const TinyModel& model,
                    const fs::path& file) {
         bool has_it = false;
-        try_use(use, worker_, result_, [&] {
+        trials_.note(use, [&] {
             has_it = std::ranges::any_of(
                 list_tensors(job_.architecture, model, worker_, file),
                 [&](const auto& tensor) { return contains(tensor.name, tensor_name); });
@@ -194,7 +224,7 @@ class Uses {
         Settings settings = kExact;
         settings.threads = 5;  // more than there are heads
         add("threads", [&] { return load(file_, settings), prompt(); });
-        try_use("vocabulary-only", worker_, result_, [&] {
+        trials_.note("vocabulary-only", [&] {
             llama_.load(file_, {.vocabulary_only = true});
             return "no failure";
         });
@@ -210,16 +240,16 @@ class Uses {
             }
         }
         // The build then tries a graph to decide on flash attention.
-        settings = {.context = 128, .threads = 1, .batch = 64};
+        settings = {.context = 128, .threads = 1, .batch = 64, .keeps_weights = true};
         settings.flash_attention.reset();
         settings.sequences = 2;
         settings.pooling = job_.model.embeddings ? 1 : settings.pooling;
         add(
             "defaults",
             [&] { return load(file_, settings), job_.model.embeddings ? pooled() : prompt(); },
-            &LogitSums::flash);
+            Rounding::rough);
         if (!job_.model.causal) {
-            try_use("state", worker_, result_, [&] {
+            trials_.note("state", [&] {
                 load(file_);
                 prompt();
                 return worker_.call(protocol::ChangeMemory{Action::save, -1}).done ? "a state"
@@ -274,7 +304,7 @@ class Uses {
     /// Other cases judge the types and the loss. This says what is quantized at all, and that it
     /// is still the model.
     void quantize(const std::string& name, const fs::path& file, const std::string& preset) {
-        try_use(name, worker_, result_, [&]() -> std::string {
+        trials_.note(name, [&]() -> std::string {
             protocol::QuantizeModel request = request_for({.preset = preset}, space_.build);
             request.source = file.string();
             request.target = (folder_.path() / name).string();
@@ -285,7 +315,7 @@ class Uses {
             if (!request.options.blank) {
                 load(request.target);
                 const Logits logits = prompt();
-                hash_.add(logits.values);
+                trials_.hash().add(logits.values);
                 const double bound = preset == "Q8_0" ? kQ80Bound * job_.model.noise : INFINITY;
                 if (const double off = disagreement(unquantized_, logits); !(off < bound)) {
                     return fmt::format("{}its logits are off by {:.3g} of their spread", kFails,
@@ -301,10 +331,15 @@ class Uses {
     void sessions() {
         const auto run = [&](const std::string& name, const char* steps, SessionSetting setting) {
             setting.settings.sequences = kSequences;
-            add(
+            trials_.add(
                 name,
-                [&] { return logits_of_session(steps_of(steps), setting, worker_, steps_taken_); },
-                setting.settings.key_type == kF32 ? &LogitSums::exact : &LogitSums::flash);
+                [&](std::string& words) {
+                    int taken = 0;
+                    Logits logits = logits_of_session(steps_of(steps), setting, worker_, taken);
+                    words = fmt::format("{} steps", taken);
+                    return logits;
+                },
+                setting.settings.key_type == kF32 ? Rounding::fine : Rounding::rough);
         };
         Settings unified = kExact;
         unified.unified = unified.windowed = true;
@@ -368,34 +403,15 @@ class Uses {
     Workspace& space_;
     Worker& worker_;
     Llama llama_;
+    Trials trials_;
     TemporaryFolder folder_;
     fs::path file_;
     std::vector<GgufTensor> tensors_;
     Logits unquantized_;
     int files_ = 0;
-    int steps_taken_ = 0;
-    LogitSums sums_;
-    Sha256 hash_;
-    Result result_;
 };
 
 }  // namespace
-
-void try_use(const std::string& name, Worker& worker, Result& result,
-             const std::function<std::string()>& use) {
-    try {
-        worker.step(fmt::format("trying '{}'", name));
-        result.contents[name] = use();
-    } catch (const BuildFailure& failure) {
-        worker.end_session();
-        const Fault& fault = failure.fault;
-        // Its last words say the most.
-        const size_t last = fault.detail.rfind(" | ");
-        result.contents[name] =
-            fmt::format("{}{}, {:.120}", kFails, fault.cause,
-                        fault.detail.substr(last == std::string::npos ? 0 : last + 3));
-    }
-}
 
 Result perform(const UsesJob& job, Workspace& space) try {
     return Uses(job, space).all();

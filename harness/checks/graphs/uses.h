@@ -1,7 +1,6 @@
 #pragma once
 
-// What programs do with a model of any architecture, held to what came of it before. A use that
-// failed before is no fault, as many architectures do not allow it.
+// What programs do with a model, held to what came of it before.
 
 #include "harness/config/catalog.h"
 #include "harness/record/result.h"
@@ -9,16 +8,29 @@
 
 namespace quantgate {
 
+/// The uses in which architectures differ.
 struct UsesJob {
     using Answer = Result;
     std::string architecture;
     TinyModel model;
 };
 
-Result perform(const UsesJob& job, Workspace& space);
+/// The rarer calls of llama.h, which an architecture stands for its kind of memory in.
+struct CallsJob {
+    using Answer = Result;
+    std::string architecture;
+    TinyModel model;
+};
 
-/// Enters in the result's contents what the use says of itself, or else how it failed.
-void try_use(const std::string& name, Worker& worker, Result& result,
-             const std::function<std::string()>& use);
+Result perform(const UsesJob& job, Workspace& space);
+Result perform(const CallsJob& job, Workspace& space);
+
+/// For both: nothing is rounded to half precision.
+constexpr Settings kExact{.context = 128,
+                          .threads = 1,
+                          .batch = 64,
+                          .key_type = kF32,
+                          .value_type = kF32,
+                          .keeps_weights = true};
 
 }  // namespace quantgate

@@ -32,6 +32,7 @@ struct SessionsJob {
     Serving serving;
     std::vector<std::string> sessions;
     Mode mode = Mode::usual;
+    bool shrinks = true;  ///< For a fault that is known, that would only cost time.
 };
 
 /// Over two devices, against one.
@@ -56,9 +57,9 @@ Result perform(const SessionsJob& job, Workspace& space) {
             setting.settings.windowed = (call / 2 % 2 == 0) == unified;
             const SessionOutcome outcome = run_session(steps, setting, space.worker, hash);
             if (outcome.fault) {
-                faulty.add_fault(call, faulty.faults.empty() ? shrink_session(steps, *outcome.fault,
-                                                                              setting, space.worker)
-                                                             : *outcome.fault);
+                const bool shrinks = job.shrinks && faulty.faults.empty();
+                faulty.add_fault(call, shrink_session(steps, *outcome.fault, setting, space.worker,
+                                                      kShrinkingTime * (shrinks ? 1 : 0)));
                 faulty.control.trial = faulty.faults.front().call;
             }
             *counts.calls += outcome.taken;
@@ -122,15 +123,18 @@ Plan plan_sessions(const Planning& planning) {
                 add("split-tensors", SplitJob{{serving, kUsualSessions, Mode::split_tensors}}, 5);
             }
         }
+        const auto add_known = [&](const char* part, const Serving& own, const std::string& steps) {
+            add(part, SessionsJob{.serving = own, .sessions = {steps}, .shrinks = false}, 0.2);
+        };
         if (serving.preset == "F32" && serving.architecture == "gemma3") {
-            add("copy-in-a-window", SessionsJob{serving, {kCopyInAWindow}}, 0.2);
+            add_known("copy-in-a-window", serving, kCopyInAWindow);
         }
         if (serving.preset == "F32" && serving.architecture == "llama") {
-            add("shift-then-save", SessionsJob{serving, {kShiftThenSave}}, 0.2);
-            add("copy-then-save", SessionsJob{serving, {kCopyThenSave}}, 0.2);
+            add_known("shift-then-save", serving, kShiftThenSave);
+            add_known("copy-then-save", serving, kCopyThenSave);
             Serving with_yarn = serving;
             with_yarn.model.keys["rope.scaling.type"] = "yarn";
-            add("shifts-with-yarn", SessionsJob{with_yarn, {kShifts}}, 0.3);
+            add_known("shifts-with-yarn", with_yarn, kShifts);
         }
         add("loading", LoadingJob{serving}, 0.2);
     }

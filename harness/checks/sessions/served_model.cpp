@@ -38,7 +38,8 @@ ServedModel::ServedModel(const Serving& serving, Workspace& space)
                 .key_type = space.build.type(serving.key_type).id,
                 .value_type = space.build.type(serving.value_type).id,
                 .flash_attention = serving.flash_attention,
-                .sequences = kSequences},
+                .sequences = kSequences,
+                .keeps_weights = true},
                serving.bound} {
     protocol::QuantizeModel request = request_for({.preset = serving.preset}, space.build);
     request.source = (folder() / "source.gguf").string();

@@ -1,6 +1,5 @@
 #include "harness/checks/sessions/session.h"
 
-#include <chrono>
 #include <cmath>
 
 #include "harness/checks/tiny_model.h"
@@ -315,8 +314,9 @@ Logits logits_of_session(const Steps& steps, const SessionSetting& setting, Work
     return all;
 }
 
-Fault shrink_session(Steps steps, Fault fault, const SessionSetting& setting, Worker& worker) {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+Fault shrink_session(Steps steps, Fault fault, const SessionSetting& setting, Worker& worker,
+                     std::chrono::seconds patience) {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
     for (bool shrunk = fault.cause != kHang; shrunk;) {
         shrunk = std::ranges::any_of(simpler_sessions(steps), [&](const Steps& simpler) {
             Sha256 unused;

@@ -2,6 +2,8 @@
 
 // Runs a session, and holds every token's logits to those of its sequence alone.
 
+#include <chrono>
+
 #include "base/sha256.h"
 #include "harness/checks/sessions/steps.h"
 #include "harness/worker/llama.h"
@@ -29,7 +31,10 @@ SessionOutcome run_session(const Steps& steps, const SessionSetting& setting, Wo
 Logits logits_of_session(const Steps& steps, const SessionSetting& setting, Worker& worker,
                          int& taken);
 
+constexpr std::chrono::seconds kShrinkingTime(20);
+
 /// The fault of the shortest session found that has the same cause, with that session's steps.
-Fault shrink_session(Steps steps, Fault fault, const SessionSetting& setting, Worker& worker);
+Fault shrink_session(Steps steps, Fault fault, const SessionSetting& setting, Worker& worker,
+                     std::chrono::seconds patience = kShrinkingTime);
 
 }  // namespace quantgate

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "harness/checks/graphs/uses.h"
+#include "harness/checks/trials.h"
 #include "harness/worker/llama.h"
 #include "model/gguf_writer.h"
 #include "quant/random.h"
@@ -28,6 +28,9 @@ constexpr const char* kPreTokenizers =
     "smaug-bpe smollm solar-open soprano spark2_5 stablelm2 starcoder superbpe talkie tekken "
     "tekken-num3 tiny_aya trillion ufakzeka viking youtu zonos3 ";
 
+/// Raise it with any change to what a digest covers. A baseline's results are then of other inputs.
+constexpr int kDigest = 2;
+
 /// GGUF's token types.
 enum TokenType { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
 
@@ -37,6 +40,20 @@ const Texts kControls =
           "<|end|> <|return|> <|call|> <|fim_prefix|> <|fim_suffix|> <|fim_middle|> <PRE> <EOT> "
           "<|channel|>",
           ' ');
+/// So it does these, alone or in such company. They are tried without the others.
+constexpr const char* kNamedTokens =
+    "<|start|> <|message|> <|constrain|> <|channel|> <|end|> <|return|> <|call|>, <|end|> "
+    "<|calls|> "
+    "<|flush|>, <|end|>, </s> <|tool_response>, </s>, <eos> <turn|>, <end_of_turn>, "
+    "<end_of_utterance>, <|im_end|>, <|ifm|im_end|>, <|eot_id|> <|eom_id|>, <|eot|>, "
+    "<|end_of_text|>, <|endoftext|> <|user|> <|observation|>, [EOS] [EOT] [PAD], [e~[, _<EOT>, "
+    "<PRE> <SUF> <MID> <EOT> <PAD> <REPO>, ▁<PRE> ▁<SUF> ▁<MID>, <fim-prefix> <fim-suffix> "
+    "<fim-middle> <fim-pad> <fim-repo>, <fim_prefix> <fim_suffix> <fim_middle> <fim_pad> "
+    "<reponame>, "
+    "<|fim_pad|> <|fim_repo|> <|file_sep|>, <|repo_name|>, <|prefix|> <|suffix|> <|middle|>, "
+    "<|code_prefix|> <|code_suffix|> <|code_middle|>, <|plamo:eos|> <|plamo:fim_prefix|> "
+    "<|plamo:fim_suffix|> <|plamo:fim_middle|> <|plamo:file_separator|>, <｜end▁of▁sentence｜> "
+    "<｜fim▁begin｜> <｜fim▁hole｜> <｜fim▁end｜>";
 const Texts kUserTokens = {"<think>", "   ", "\n\n\n"};
 
 /// The text's characters, as that kind of vocabulary spells them.
@@ -65,7 +82,8 @@ Texts symbols_of(const std::string& text, const std::string& kind) {
 }
 
 /// Every pair of the text's symbols is a token, so that any other cut gives other tokens.
-Metadata vocabulary_for(const std::string& text, const std::string& kind) {
+Metadata vocabulary_for(const std::string& text, const std::string& kind,
+                        const Texts& controls = kControls) {
     Texts tokens;
     Texts merges;
     std::set<std::string> known;
@@ -82,7 +100,7 @@ Metadata vocabulary_for(const std::string& text, const std::string& kind) {
         return fresh;
     };
     add("<unk>", kUnknown);
-    std::ranges::for_each(kControls, [&](const std::string& token) { add(token, kControl); });
+    std::ranges::for_each(controls, [&](const std::string& token) { add(token, kControl); });
     std::ranges::for_each(kUserTokens, [&](const std::string& token) { add(token, kUserDefined); });
     add("<unused>", kUnused);
     for (int byte = 0; byte < 256; ++byte) {
@@ -121,6 +139,38 @@ Metadata vocabulary_for(const std::string& text, const std::string& kind) {
     return metadata;
 }
 
+/// SentencePiece's table of normalisation: a trie's size in bytes, its nodes, and the new texts.
+GgufNumbers replacements() {
+    constexpr uint32_t kBlock = 256;  // each node has one for its children
+    std::vector<uint32_t> nodes(2 * kBlock);
+    nodes[0] = kBlock << 10;
+    std::string texts;
+    for (const auto& [old, now] : Fields{{"\t", " "},
+                                         {"\x01", ""},
+                                         {"\ufb01", "fi"},
+                                         {"T", "t"},
+                                         {"TH", "x"},
+                                         {"\u3000", " "}}) {
+        uint32_t node = 0;
+        for (const uint8_t byte : old) {
+            node ^= (nodes[node] >> 10) ^ byte;
+            if (nodes[node] == 0) {
+                nodes[node] = (node ^ static_cast<uint32_t>(nodes.size())) << 10 | byte;
+                nodes.resize(nodes.size() + kBlock);
+            }
+        }
+        nodes[node] |= 1U << 8;  // a text ends here
+        nodes[node ^ (nodes[node] >> 10)] = 1U << 31 | static_cast<uint32_t>(texts.size());
+        texts += now + '\0';
+    }
+    nodes.insert(nodes.begin(), static_cast<uint32_t>(sizeof(uint32_t) * nodes.size()));
+    GgufNumbers bytes{ValueKind::u8, true};
+    for (const uint8_t byte : std::string(as_chars(nodes)) + texts) {
+        bytes.numbers.push_back(byte);
+    }
+    return bytes;
+}
+
 /// By the name of each use, the keys that it sets.
 std::map<std::string, Metadata> settings_for(const std::string& kind) {
     std::map<std::string, Metadata> all = {{"plain", {}},
@@ -131,6 +181,9 @@ std::map<std::string, Metadata> settings_for(const std::string& kind) {
         for (const bool on : {false, true}) {
             all[fmt::format("{}-{}", flag, on)] = {{fmt::format("tokenizer.ggml.{}", flag), on}};
         }
+    }
+    if (kind == "t5") {
+        all["normalised"] = {{"tokenizer.ggml.precompiled_charsmap", replacements()}};
     }
     for (const std::string& name : split(kind == "gpt2" ? kPreTokenizers : "", ' ')) {
         all[name] = {{"tokenizer.ggml.pre", name}};
@@ -144,9 +197,12 @@ std::string digest_of_tokens(Worker& worker, const Texts& texts) {
         for (const bool special : {false, true}) {
             const std::vector<Token> tokens =
                 worker.call(protocol::Tokenize{"", text, special, special}).tokens;
-            hash.add(wire::encode(tokens)).add(worker.call(protocol::Detokenize{tokens}));
+            hash.add(wire::encode(tokens))
+                .add(worker.call(protocol::Detokenize{tokens}))
+                .add(worker.call(protocol::Spell{tokens}));
         }
     }
+    hash.add(wire::encode(worker.call(protocol::ListEndings())));
     return "the tokens #" + hash.add(worker.call(protocol::DescribeVocabulary()))
                                 .add(worker.call(protocol::ListEndings()))
                                 .finish()
@@ -167,31 +223,36 @@ Result perform(const MadeVocabularyJob& job, Workspace& space) {
     const std::string text = fmt::to_string(fmt::join(std::span(mixed).first(120), ""));
     const Texts texts = {text, " a <mask> b<s> c </s>\n<think> d<|end|>  e\n\n\n    f "};
     const Metadata vocabulary = vocabulary_for(text + texts.back(), job.kind);
-    Result result;
+    Trials trials(worker);
     Sha256 inputs;
+    const auto add = [&](const std::string& use, const fs::path& file, const Texts& own) {
+        inputs.add(cache_key(kDigest, use, own, sha256_of_file(file)));
+        trials.note(use, [&] {
+            Llama(worker).tokenize(file, "");
+            return digest_of_tokens(worker, own);
+        });
+    };
+    for (const std::string& names : split(job.kind == "llama" ? kNamedTokens : "", ',')) {
+        const fs::path file = folder.path() / "named.gguf";
+        write_gguf(file, vocabulary_for("a b", job.kind, split("<b> <e> <m> " + names, ' ')), {});
+        add(names, file, {names});
+    }
     for (auto& [name, metadata] : settings_for(job.kind)) {
         metadata.insert(vocabulary.begin(), vocabulary.end());
         const fs::path file = folder.path() / (name + ".gguf");
         write_gguf(file, metadata, {});
-        const auto add = [&](const std::string& use, const Texts& own) {
-            inputs.add(cache_key(use, own, sha256_of_file(file)));
-            try_use(use, worker, result, [&] {
-                Llama(worker).tokenize(file, "");
-                return digest_of_tokens(worker, own);
-            });
-        };
-        add(name, texts);
+        add(name, file, texts);
         // A regular expression may use up the stack on a long run of one character.
         if (name == "plain" || name == "qwen2" || name == "llama3" || name == "gpt-2") {
-            add(name + "-long",
+            add(name + "-long", file,
                 {std::string(50000, 'a'), std::string(12000, '0'), std::string(12000, ' ')});
-            add(name + "-cut", {std::string("a\0b", 3), "caf\xc3", "a\xe4\xb8 b\xff"});
+            add(name + "-cut", file, {std::string("a\0b", 3), "caf\xc3", "a\xe4\xb8 b\xff"});
         }
     }
-    if (const std::string& plain = result.contents.at("plain"); plain.starts_with(kFails)) {
-        return {.status = Status::absent, .detail = "the plain vocabulary " + plain};
+    if (const std::string failure = trials.failure_of("plain"); !failure.empty()) {
+        return {.status = Status::absent, .detail = "the plain vocabulary fails: " + failure};
     }
-    try_use("pieces", worker, result, [&] {
+    trials.note("pieces", [&] {
         Llama(worker).tokenize(folder.path() / "plain.gguf", "");
         std::vector<Token> all(std::get<Texts>(vocabulary.at("tokenizer.ggml.tokens")).size());
         std::iota(all.begin(), all.end(), 0);
@@ -199,9 +260,7 @@ Result perform(const MadeVocabularyJob& job, Workspace& space) {
                                       worker.call(protocol::Spell{all, true}))
                                    .substr(0, 8);
     });
-    result.hashes = {{"inputs", inputs.finish()},
-                     {"output", sha256(wire::encode(result.contents))}};
-    return result;
+    return trials.finish(inputs.finish());
 }
 
 }  // namespace quantgate

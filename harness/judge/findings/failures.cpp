@@ -17,6 +17,8 @@ std::string actor_of(const Result& result) {
         case Family::kernels:
         case Family::search:
             return result.id.name().starts_with("quantize") ? "the quantizer" : "a kernel";
+        case Family::operations:
+            return "the operation";
         case Family::files:
             return "the making of a file";
         case Family::graphs:
@@ -54,8 +56,8 @@ std::string deed_of(const JudgedCase& judged) {
         {Kind::paths, "depends more on how it is run"},
         {Kind::benchmark, "answers fewer tasks rightly"},
         {Kind::graph, "computes something else"},
-        {Kind::uses,
-         result.id.family() == Family::graphs ? "computes something else" : "gives other tokens"},
+        {Kind::uses, result.id.family() == Family::vocabularies ? "gives other tokens"
+                                                                : "computes something else"},
         {Kind::tool, "writes other files"}};
     return losses.contains(result.kind) ? losses.at(result.kind) : "loses quality";
 }
@@ -154,6 +156,11 @@ Findings other_failures(Cases& cases, Findings& earlier) {
                  judged.result.kind != Kind::imported && has_same_weights(judged)) ||
                 (family == Family::graphs && judged.result.kind == Kind::uses));
     };
+    Findings operations = by_subject(cases, of(Family::operations));
+    add_consequences(operations, cases, [](const Finding& cause, const JudgedCase& judged) {
+        return cause.fails() && judged.result.id.family() == Family::graphs;
+    });
+    std::ranges::move(operations, std::back_inserter(earlier));
     add_consequences(earlier, cases, runs_a_model);
     Findings found = by_subject(cases, of(Family::graphs));
     add_consequences(found, cases, [&](const Finding& cause, const JudgedCase& judged) {

@@ -46,6 +46,7 @@ std::vector<char> serve(const Encode& request);
 Decoded serve(const Dequantize& request);
 std::vector<char> serve(const Validate& request);
 Computed serve(const Compute& request);
+Evaluate::Reply serve(const Evaluate& request);
 Done serve(const AppendToFile& request);
 std::string serve(const ReadFromFile& request);
 std::vector<std::string> serve(const ListFolder& request);
@@ -61,6 +62,8 @@ std::vector<Token> serve(const ListEndings& request);
 Done serve(const LoadModel& request);
 Done serve(const Decode& request);
 bool serve(const DecodeTogether& request);
+int serve(const RunBatch& request);
+Done serve(const SetSwitch& request);
 MemoryState serve(const ChangeMemory& request);
 Done serve(const SetAdapter& request);
 Done serve(const SetControlVector& request);
@@ -97,6 +100,11 @@ ggml_backend_dev_t second_device();
 
 inline ggml_type native(int id) {
     return static_cast<ggml_type>(id);
+}
+
+template <typename Function> Function extension(ggml_backend_dev_t owner, const char* name) {
+    return reinterpret_cast<Function>(
+        ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(owner), name));
 }
 
 /// Turns a tensor's bytes from the protocol's order to the build's, or back, where they lie.

@@ -8,11 +8,6 @@
 
 namespace quantgate::adapter {
 
-Done serve(const Prepare& request) {
-    ggml_quantize_init(native(request.type));
-    return {};
-}
-
 Quantized serve(const QuantizeRows& request) {
     const QuantizerCall& call = request.call;
     const int64_t rows = std::ssize(call.values) / call.columns;

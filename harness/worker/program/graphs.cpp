@@ -12,11 +12,6 @@
 namespace quantgate::adapter {
 namespace {
 
-template <typename Function> Function extension(ggml_backend_dev_t owner, const char* name) {
-    return reinterpret_cast<Function>(
-        ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(owner), name));
-}
-
 /// As llama.cpp has attention do.
 template <typename Tensor> Tensor* accumulate_in_f32(Tensor* attention) {
     if constexpr (requires { ggml_prec_set_acc(attention, GGML_PREC_F32); }) {

@@ -122,6 +122,9 @@ void leave_session() {
     platform::take_streams();
     session = static_cast<SessionState*>(platform::map_shared_memory(sizeof(SessionState)));
     ggml_free(ggml_init({0, nullptr, true}));  // older builds fill their fp16 table here
+    if (void* fill_tables = platform::find_function("ggml_cpu_init")) {
+        reinterpret_cast<void (*)()>(fill_tables)();  // once for all sessions
+    }
     const std::string greeting = std::string(kGreeting) + std::to_string(kVersion) + "\n";
     platform::write_all(greeting.data(), greeting.size());
     while (true) {

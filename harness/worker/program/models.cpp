@@ -17,15 +17,16 @@ namespace {
 llama_model* model = nullptr;
 llama_context* loaded = nullptr;
 std::string model_path;
+std::string way_read;  ///< Of a model whose weights may be kept.
 Mode mode = Mode::usual;
 Watch watch;
 bool gives_embeddings = false;
 int pooling = 0;
 constexpr int kRanking = 4;  // the pooling that gives one score
 
-template <typename Context> void clear_cache(Context* context) {
+template <typename Context> void clear_cache(Context* context, bool with_data = true) {
     if constexpr (requires { llama_get_memory(context); }) {
-        llama_memory_clear(llama_get_memory(context), true);
+        llama_memory_clear(llama_get_memory(context), with_data);
     } else if constexpr (requires { llama_kv_self_clear(context); }) {
         llama_kv_self_clear(context);
     } else {
@@ -271,6 +272,7 @@ llama_context* loaded_context() {
 void close_model() {
     llama_free(std::exchange(loaded, nullptr));
     llama_model_free(std::exchange(model, nullptr));
+    way_read.clear();
 }
 
 Done serve(const CloseModel& /*request*/) {
@@ -333,12 +335,27 @@ Done serve(const LoadModel& request) {
     set_devices(model_params, offload ? device() : nullptr);
     model_params.n_gpu_layers = offload ? settings.device_layers : 0;
     set_repack(model_params, settings.repack);
-    if (settings.reading != FileReading::mapped) {
+    if (settings.reading != FileReading::mapped || mode == Mode::unallocated) {
         do_without_mmap(model_params, settings.reading == FileReading::direct);
     }
-    load_prediction_layers(model_params, mode == Mode::drafting);
     model_params.vocab_only = settings.vocabulary_only;
-    open_model(request.model, model_params);
+    set_mode_of_model(model_params, mode);
+    const std::string way =
+        settings.keeps_weights
+            ? wire::encode(std::array{model_params.n_gpu_layers, int{settings.repack},
+                                      static_cast<int>(settings.reading),
+                                      is_of_model(mode) ? static_cast<int>(mode) : 0})
+            : "";
+    if (!way.empty() && way == way_read && request.model == model_path) {
+        llama_free(std::exchange(loaded, nullptr));
+    } else {
+        open_model(request.model, model_params);
+        way_read = way;
+    }
+    if (mode == Mode::saved_again) {
+        save_model(model, request.model + ".again");
+        open_model(request.model + ".again", model_params);
+    }
     if (settings.vocabulary_only) {
         return {};
     }
@@ -389,6 +406,42 @@ bool serve(const DecodeTogether& request) {
         add_tokens(batch, tokens, sequence, start, first);
     }
     return run_batch(batch, false, /*may_be_full=*/!request.from_empty);
+}
+
+int serve(const RunBatch& request) {
+    static int polls = 0;
+    polls = request.abort_after;
+    llama_set_abort_callback(
+        loaded, [](void*) { return polls > 0 && --polls == 0; }, nullptr);
+    const llama_batch batch =
+        llama_batch_init(static_cast<int32_t>(request.entries.size()) + 1, 0, 32);
+    llama_batch given = batch;
+    for (const auto& [token, position, sequences, output] : request.entries) {
+        add_tokens(given, {&token, 1}, 0, position, output ? 0 : 1);
+        given.n_seq_id[given.n_tokens - 1] = static_cast<int32_t>(sequences.size());
+        std::ranges::copy(sequences, given.seq_id[given.n_tokens - 1]);
+    }
+    if (request.form == RunBatch::Form::bare) {
+        given = {.n_tokens = given.n_tokens, .token = given.token};
+    } else if (request.form == RunBatch::Form::embeddings) {
+        given = with_embeddings(given, Mode::from_embeddings, embedding_size(model));
+    }
+    const int status = llama_decode(loaded, given);
+    llama_batch_free(batch);
+    return status;
+}
+
+Done serve(const SetSwitch& request) {
+    if (request.name == "embeddings") {
+        llama_set_embeddings(loaded, gives_embeddings = request.value != 0);
+    } else if (request.name == "causal") {
+        llama_set_causal_attn(loaded, request.value != 0);
+    } else if (request.name == "threads") {
+        llama_set_n_threads(loaded, request.value, request.value);
+    } else {
+        clear_cache(loaded, request.value != 0);
+    }
+    return {};
 }
 
 Done serve(const RunEncoder& request) {
