@@ -21,7 +21,7 @@ struct JobRequest {
 /// The name of the task's slowest grids, if any are slow to set up, and their seconds. The IQ1
 /// types share one grid, and a preset needs those of all its relatives.
 std::pair<std::string, double> grids_of(const Task& task) {
-    for (const auto& [stem, seconds] : {std::pair{"iq1", 14.0}, {"iq2", 8.0}}) {
+    for (const auto& [stem, seconds] : {std::pair{"iq1", 3.0}, {"iq2", 2.0}}) {
         const auto has_stem = [prefix = stem](const Type& t) { return t.name.starts_with(prefix); };
         if (std::ranges::any_of(task.grids, has_stem)) {
             return {stem, seconds};

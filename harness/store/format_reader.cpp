@@ -209,9 +209,8 @@ class RunReader {
     }
 
     void read_protocols() {
-        if ((!is_baseline(run_) || counts_.contains("protocols")) && only_ == nullptr &&
-            table("protocols", kProtocolColumns).empty()) {
-            return;
+        if ((!is_baseline(run_) || counts_.contains("protocols")) && only_ == nullptr) {
+            table("protocols", kProtocolColumns);  // counts its rows
         }
         for (const Row& row : tables_.rows("protocols", kProtocolColumns)) {
             const CaseId scope(row.text("scope"));

@@ -12,7 +12,7 @@
 namespace quantgate {
 namespace {
 
-/// For starting, and for a type's grids. IQ1's take about 15 s.
+/// For starting, and for a type's grids. IQ1's take up to 15 s.
 unsigned set_up_time_limit(const Target& target) {
     constexpr unsigned kSeconds = 120;
     return std::max(kSeconds, target.time_limit_for(kSeconds));

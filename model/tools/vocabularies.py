@@ -25,6 +25,8 @@ ADDED = ["<think>", "<|tool|>", "    ", "\n\n", "▁▁▁", "<|channel>", "<｜
 # What is put around one text, and around two.
 TEMPLATES = {
     "odd": ("<s> $A <|endoftext|>", "<s> $A [SEP] $B:1 <|endoftext|>:1"),
+    "pieces": ("<s> $A", "<s> $A </s> $B:1"),
+    "full": ("$A </s>", "$A </s> $B:1 </s>:1"),
     "unigram": ("<s> $A </s>", "<s> $A </s> </s> $B </s>"),
     "wordpiece": ("[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1"),
 }

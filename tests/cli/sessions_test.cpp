@@ -1,4 +1,5 @@
-// Model graphs, sessions, vocabularies and activations, each with a fault planted in a real build.
+// Operations, graphs, sessions, vocabularies and activations, each with a fault planted in a real
+// build.
 
 #include "base/text.h"
 #include "tests/cli/fixture.h"
@@ -40,6 +41,34 @@ TEST_F(Cli, EachUseOfAnArchitectureIsHeldToWhatCameOfItBefore) {
         EXPECT_EQ(result.status, 1) << plant;
         EXPECT_THAT(result.cases.at(id).detail, HasSubstr(words));
     }
+}
+
+TEST_F(Cli, TheRarerCallsOfAModelAreHeldToWhatCameOfThemBefore) {
+    NEEDS("builds/current");
+    const std::string id = "graphs/llama/calls";
+    const std::string check = "check --filter " + id + kCurrent;
+    EXPECT_EQ(gate(check).status, 0);
+    const Finished wrong = gate(check, "all-is-first");
+    EXPECT_EQ(wrong.status, 1);
+    EXPECT_THAT(wrong.cases.at(id).detail, HasSubstr("'remove-from-all' gives the statuses"));
+}
+
+TEST_F(Cli, AnOperationThatNoModelUsesIsHeldToItsValuesAndToTheOperandsThatItTook) {
+    NEEDS("builds/current");
+    const std::string check = "check --suite operations" + kCurrent;
+    const Finished sound = gate(check, "other-rounding");
+    EXPECT_EQ(sound.status, 0);
+    for (const auto& [id, reported] : sound.cases) {
+        EXPECT_THAT(reported.outcome, testing::AnyOf("identical", "changed")) << id;
+    }
+    EXPECT_EQ(sound.cases.at("operations/rms_norm/plain").outcome, "changed");
+
+    const Finished wrong = gate(check, "padding-sides,no-views");
+    EXPECT_THAT(wrong.failing(),
+                ElementsAre("operations/cumsum/plain", "operations/pad/reflected"));
+    EXPECT_THAT(wrong.cases.at("operations/pad/reflected").detail,
+                HasSubstr("moves the values by"));
+    EXPECT_THAT(wrong.cases.at("operations/cumsum/plain").detail, HasSubstr("'odd-padded' fails"));
 }
 
 TEST_F(Cli, EachKindOfTokenizerIsHeldToTheBaselineWithoutASource) {

@@ -19,6 +19,25 @@ void* ggml_rms_norm(void* context, void* values, float epsilon) {
     return REAL(ggml_rms_norm)(context, values, epsilon * (PLANTED("other-rounding") ? 1.001F : 1));
 }
 
+void* ggml_pad_reflect_1d(void* context, void* values, int before, int after) {
+    const int shift = PLANTED("padding-sides") ? after - before : 0;
+    return REAL(ggml_pad_reflect_1d)(context, values, before + shift, after - shift);
+}
+
+void* ggml_cumsum(void* context, void* values) {
+    const auto is_contiguous =
+        reinterpret_cast<bool (*)(void*)>(dlsym(RTLD_NEXT, "ggml_is_contiguous"));
+    if (PLANTED("no-views") && !is_contiguous(values)) {
+        std::abort();
+    }
+    return REAL(ggml_cumsum)(context, values);
+}
+
+bool llama_memory_seq_rm(void* memory, int32_t sequence, int32_t from, int32_t to) {
+    return REAL(llama_memory_seq_rm)(memory, PLANTED("all-is-first") && sequence < 0 ? 0 : sequence,
+                                     from, to);
+}
+
 void llama_memory_seq_add(void* memory, int32_t sequence, int32_t from, int32_t to,
                           int32_t distance) {
     REAL(llama_memory_seq_add)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "harness/checks/graphs/uses.h"
+#include "harness/checks/sessions/loading.h"
 #include "harness/checks/tiny_model.h"
 #include "harness/checks/trials.h"
 
@@ -20,7 +21,8 @@ using Change = protocol::ChangeMemory;
 //   mute         none get logits             bare   without positions, sequences or flags
 //   abort        it is aborted on the way    wrong  its tokens are not in the vocabulary
 //
-// The other steps have the numbers of a ChangeMemory or a SetSwitch. `cut` halves the saved state.
+// The other steps have the numbers of a ChangeMemory or a SetSwitch. `cut` halves the saved state,
+// `adapter` sets one on every matrix, and `sequences` makes a new context for so many.
 const Fields kScripts = {
     {"empty", "add; bare; add 1 0 3; bare; add 1 -1 1"},
     {"bare", "bare 1 0 9; bare 1 0 1; bare 1 0 70; bare 1 0 1"},
@@ -47,6 +49,10 @@ const Fields kScripts = {
                         "-1; add 2 -1 1 4 -1 1"},
     {"cut-states", "add 1 0 9 2 0 5; save 0; cut; restore 2; add 2 -1 1 4 -1 2; save -1; cut; "
                    "restore -1; add 1 -1 2"},
+    {"other-context",
+     "add 1 0 5 4 0 7; save -1; sequences 2; restore -1; add 1 -1 1; save 0; sequences 1; restore "
+     "0; add 1 -1 1; save -1; sequences 3; restore -1; add 1 -1 1"},
+    {"adapter", "adapter; add 1 0 5"},
     {"full", "mix 1 0 120 2 0 120; save 0; remove 0; mute 4 0 16; restore 0; mute 2 -1 136; add 2 "
              "-1 1; remove 2; add 1 -1 1"},
     {"aborted", "threads 4; add 1 0 9; abort 1 -1 3; abort 1 -1 70; abort 1 -1 1; abort 2 -1 5; "
@@ -62,7 +68,10 @@ const std::map<std::string, Change::Action> kChanges = {
 
 class Script {
   public:
-    explicit Script(Worker& worker) : worker_(worker) {}
+    Script(Worker& worker, fs::path file, const Settings& settings)
+        : worker_(worker), file_(std::move(file)), settings_(settings) {
+        Llama(worker).load(file_, settings_);
+    }
 
     /// The words get each step's status, and then each sequence's last position.
     Logits run(const std::string& steps, std::string& words) {
@@ -75,7 +84,10 @@ class Script {
             worker_.step("taking the step '" + step + "'");
             words += fmt::format(" {}", take(parts[0], numbers));
         }
-        words += fmt::format(" and the ends {} {} {}", last_of(0), last_of(1), last_of(2));
+        words += " and the ends";
+        for (int sequence = 0; sequence < settings_.sequences; ++sequence) {
+            words += fmt::format(" {}", last_of(sequence));
+        }
         return std::move(logits_);
     }
 
@@ -93,6 +105,11 @@ class Script {
         }
         if (verb == "cut") {
             saved_.resize(saved_.size() / 2);
+        } else if (verb == "adapter") {
+            worker_.call(protocol::SetAdapter{(file_.parent_path() / "adapter.gguf").string()});
+        } else if (verb == "sequences") {
+            settings_.sequences = numbers[0];
+            Llama(worker_).load(file_, settings_);
         } else if (numbers.size() == 1) {
             worker_.call(protocol::SetSwitch{verb, numbers[0]});
         } else {
@@ -131,43 +148,86 @@ class Script {
     }
 
     Worker& worker_;
+    fs::path file_;
+    Settings settings_;
     Random random_{0};
     std::string saved_;
     Logits logits_;
 };
+
+/// The build must refuse each of them, and live.
+void try_damaged_files(const std::map<std::string, GgufValue>& metadata,
+                       const std::vector<GgufTensor>& sound, const fs::path& folder, Worker& worker,
+                       Trials& trials) {
+    using Tensors = std::vector<GgufTensor>;
+    const fs::path file = folder / "damaged.gguf";
+    const auto add = [&](const char* name, void (*damage)(Tensors&), double share = 1) {
+        Tensors tensors = sound;
+        damage(tensors);
+        write_gguf(file, metadata, tensors);
+        fs::resize_file(file,
+                        static_cast<uintmax_t>(share * static_cast<double>(fs::file_size(file))));
+        trials.note(name, [&] {
+            try {
+                Llama(worker).load(file, {.context = 64, .threads = 1, .cpu_only = true});
+            } catch (const BuildFailure& failure) {
+                if (!contains(failure.fault.detail, "llama_model_load_from_file failed")) {
+                    throw;
+                }
+                worker.end_session();
+                return "a refusal";
+            }
+            return "a model";
+        });
+    };
+    add("retired-type", [](Tensors& all) { all.back().type = 4; });
+    add("unknown-type", [](Tensors& all) { all.back().type = 999; });
+    add("no-rows", [](Tensors& all) { all.back().shape = {0}; });
+    add("repeated-tensor", [](Tensors& all) { all.push_back(all.back()); });
+    add("no-tensors", [](Tensors& all) { all.clear(); });
+    add(
+        "cut-file", [](Tensors& /*all*/) {}, 0.9);
+    add(
+        "cut-header", [](Tensors& all) { all.clear(); }, 0.5);
+}
 
 }  // namespace
 
 Result perform(const CallsJob& job, Workspace& space) try {
     const TemporaryFolder folder(space.scratch / "tiny-");
     const fs::path file = folder.path() / "model.gguf";
-    Worker& worker = space.worker;
-    make_tiny_model(job.architecture, job.model, worker, file);
-    Trials trials(worker);
-    const auto add = [&](const std::string& name, const std::string& steps, Settings settings) {
-        settings.embeddings = job.model.embeddings;
-        settings.sequences = 3;
-        settings.context = 85;  // a unified cache then has 256 cells, as each of the others has
+    const std::vector<GgufTensor> tensors =
+        make_tiny_model(job.architecture, job.model, space.worker, file);
+    write_whole_adapter(folder.path() / "adapter.gguf", Gguf(file));
+    Trials trials(space.worker);
+    Settings usual = kExact;
+    usual.embeddings = job.model.embeddings;
+    usual.cpu_only = true;  // other devices cannot be aborted
+    usual.sequences = 3;
+    usual.context = 85;  // a unified cache then has 256 cells, as each of the others has
+    const auto add = [&](const std::string& name, const std::string& steps,
+                         const Settings& settings) {
         trials.add(name, [&](std::string& words) {
-            Llama(worker).load(file, settings);
-            return Script(worker).run(steps, words);
+            return Script(space.worker, file, settings).run(steps, words);
         });
     };
-    Settings unified = kExact;
+    Settings unified = usual;
     unified.unified = unified.windowed = true;
     for (const auto& [name, steps] : kScripts) {
-        add(name, steps, kExact);
+        add(name, steps, usual);
         add("unified-" + name, steps, unified);
     }
     for (const auto& [name, mode] : {std::pair{"odd-sizes", Mode::odd_sizes},
                                      {"overridden", Mode::overridden},
                                      {"unallocated", Mode::unallocated},
                                      {"saved-again", Mode::saved_again}}) {
-        Settings settings = kExact;
+        Settings settings = usual;
         settings.mode = mode;
         add(name, mode == Mode::unallocated ? "" : "add 1 0 6; mix 1 -1 20 2 0 9; add 2 -1 1",
             settings);
     }
+    try_damaged_files(metadata_for(job.architecture, job.model.keys), tensors, folder.path(),
+                      space.worker, trials);
     return trials.finish(cache_key(kScripts, job));
 } catch (const BuildFailure& failure) {
     space.worker.end_session();

@@ -87,6 +87,8 @@ Plan plan_graphs(const Planning& planning) {
     Plan plan{.protocol = {{"device", planning.target.device}}};
     const double margin =
         rule_of(Margin::logits).usual * (planning.target.on_cpu() ? 1 : kMarginsOnAGpu);
+    // A GPU compiles its kernels on first use.
+    const unsigned time_limit = planning.target.on_cpu() ? kTinyTimeLimit : Task().time_limit;
     const std::map<std::string, TinyModel> usual = tiny_models();
     for (const std::string variant : {"plain", "odd", "large", "dense", "moe", "uses", "calls"}) {
         const std::map<std::string, TinyModel> known = tiny_models(variant);
@@ -102,7 +104,7 @@ Plan plan_graphs(const Planning& planning) {
                                 : variant == "calls"     ? Job(CallsJob{name, model})
                                                          : Job(GraphJob{name, model});
                 plan.cases.push_back(
-                    {{id, job, {}, variant == "calls" ? 0.5 : 0.1, kTinyTimeLimit},
+                    {{id, job, {}, variant == "calls" ? 0.5 : 0.1, time_limit},
                      "f32",
                      variant == "uses" || variant == "calls" ? Kind::uses : Kind::graph,
                      {{Margin::logits, margin * model.noise}}});

@@ -282,18 +282,8 @@ class Uses {
             worker_.call(request);
             return prompt();
         };
-        const Gguf model(file_);
-        std::map<std::string, std::vector<float>> adapted;
-        for (const TensorInfo& tensor : model.tensors()) {
-            if (tensor.name.ends_with(".weight") && tensor.shape[0] >= 32 &&
-                tensor.shape[1] >= 32 &&
-                // llama.cpp cannot adapt an embedding that is also the output matrix.
-                (tensor.name != "token_embd.weight" || model.find("output.weight") != nullptr)) {
-                adapted[tensor.name];
-            }
-        }
         const fs::path path = folder_.path() / "adapter.gguf";
-        write_adapter(path, model, adapted);
+        write_whole_adapter(path, Gguf(file_));
         add("adapter", [&] { return after_a_token(protocol::SetAdapter{path.string(), 0.5F}); });
         Random random(0, "control");
         std::vector<float> values(2048);

@@ -50,17 +50,16 @@ Result perform(const OperationJob& job, Workspace& space) {
     const auto add = [&](const std::string& name, const std::string& expression,
                          const OperandForm& operands, bool like_plain, int threads = 1) {
         const protocol::Evaluate request{terms_of(expression, operands), threads};
-        const auto is_rough = [](const auto& term) {
-            return term.type != kF32 && term.type < kI32;
-        };
+        const bool rough = std::ranges::any_of(request.terms, [](const auto& term) {
+            return term.type != kF32 && term.type != kI32 && term.type != kI64;
+        });
         trials.add(
             name,
             [&](std::string& words) {
                 protocol::Evaluate::Reply reply = space.worker.call(request);
                 if (!reply.refusal.empty()) {
-                    words = kFails + "it aborts at " +
-                            reply.refusal.substr(
-                                reply.refusal.rfind('/', reply.refusal.find(": ")) + 1);
+                    const size_t folder = reply.refusal.rfind('/', reply.refusal.find(": "));
+                    words = kFails + "it aborts at " + reply.refusal.substr(folder + 1);
                     return Logits();
                 }
                 if (like_plain && !are_alike(plain, reply.values)) {
@@ -72,8 +71,7 @@ Result perform(const OperationJob& job, Workspace& space) {
                 values.values.assign(reply.values.begin(), reply.values.end());
                 return values;
             },
-            operands.type != kF32 || std::ranges::any_of(request.terms, is_rough) ? Rounding::rough
-                                                                                  : Rounding::fine);
+            rough || operands.type != kF32 ? Rounding::rough : Rounding::fine);
         return trials.failure_of(name).empty();
     };
     const auto add_layouts = [&](const std::string& size) {

@@ -93,8 +93,8 @@ std::vector<GgufTensor> adapt(const TensorInfo& tensor, std::vector<float>& weig
             tensor_of(name + ".lora_b", {kRank, out, experts}, b)};
 }
 
-}  // namespace
-
+/// Writes an adapter of those tensors of the model, and adds its products to any `weights` that are
+/// given.
 void write_adapter(const fs::path& path, const Gguf& model,
                    std::map<std::string, std::vector<float>>& weights) {
     std::vector<GgufTensor> factors;
@@ -107,6 +107,20 @@ void write_adapter(const fs::path& path, const Gguf& model,
                 {"adapter.type", "lora"},
                 {"adapter.lora.alpha", kAlpha}},
                factors);
+}
+
+}  // namespace
+
+void write_whole_adapter(const fs::path& path, const Gguf& model) {
+    std::map<std::string, std::vector<float>> adapted;
+    for (const TensorInfo& tensor : model.tensors()) {
+        if (tensor.name.ends_with(".weight") && tensor.shape[0] >= 32 && tensor.shape[1] >= 32 &&
+            // llama.cpp cannot adapt an embedding that is also the output matrix.
+            (tensor.name != "token_embd.weight" || model.find("output.weight") != nullptr)) {
+            adapted[tensor.name];
+        }
+    }
+    write_adapter(path, model, adapted);
 }
 
 Result perform(const LoadingJob& job, Workspace& space) {

@@ -19,10 +19,8 @@ struct AdapterJob {
     std::vector<std::string> adapted;  ///< Tensors, by their names within a layer.
 };
 
-/// Writes an adapter of those tensors of the model, and adds its products to any `weights` that are
-/// given.
-void write_adapter(const fs::path& path, const Gguf& model,
-                   std::map<std::string, std::vector<float>>& weights);
+/// Writes an adapter of all the model's matrices.
+void write_whole_adapter(const fs::path& path, const Gguf& model);
 
 Result perform(const LoadingJob& job, Workspace& space);
 Result perform(const AdapterJob& job, Workspace& space);
