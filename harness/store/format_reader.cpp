@@ -209,8 +209,10 @@ class RunReader {
     }
 
     void read_protocols() {
-        if ((!is_baseline(run_) || counts_.contains("protocols")) && only_ == nullptr) {
-            table("protocols", kProtocolColumns);  // counts its rows
+        const bool counted =
+            (!is_baseline(run_) || counts_.contains("protocols")) && only_ == nullptr;
+        if (counted && table("protocols", kProtocolColumns).empty()) {
+            return;  // a run with no cases has no such file
         }
         for (const Row& row : tables_.rows("protocols", kProtocolColumns)) {
             const CaseId scope(row.text("scope"));
