@@ -12,7 +12,7 @@ namespace quantgate {
 namespace {
 
 using Batch = protocol::RunBatch;
-using Change = protocol::ChangeMemory;
+using MemoryCall = protocol::ChangeMemory;
 
 // A batch's step has pieces of three numbers: the sequences as bits, the first position or -1 for
 // the next, and the count of tokens. The last two tokens of each get logits.
@@ -61,10 +61,10 @@ const Fields kScripts = {
                  "-1 4; causal 1; add 1 -1 4"},
     {"images", "add 1 0 3; image 1 3 1; image 1 3 1; image 1 -1 4; add 1 -1 2; add 1 20 1"}};
 
-const std::map<std::string, Change::Action> kChanges = {
-    {"remove", Change::Action::remove}, {"copy", Change::Action::copy},
-    {"keep", Change::Action::keep},     {"shift", Change::Action::shift},
-    {"save", Change::Action::save},     {"restore", Change::Action::restore}};
+const std::map<std::string, MemoryCall::Action> kChanges = {
+    {"remove", MemoryCall::Action::remove}, {"copy", MemoryCall::Action::copy},
+    {"keep", MemoryCall::Action::keep},     {"shift", MemoryCall::Action::shift},
+    {"save", MemoryCall::Action::save},     {"restore", MemoryCall::Action::restore}};
 
 class Script {
   public:
@@ -92,14 +92,16 @@ class Script {
     }
 
   private:
-    int last_of(int sequence) { return worker_.call(Change{Change::Action::none, sequence}).last; }
+    int last_of(int sequence) {
+        return worker_.call(MemoryCall{MemoryCall::Action::none, sequence}).last;
+    }
 
     int take(const std::string& verb, std::vector<int> numbers) {
         if (kChanges.contains(verb)) {
             numbers.resize(std::max<size_t>(numbers.size(), 3), -1);
             numbers.resize(4);
-            const protocol::MemoryState state = worker_.call(
-                Change{kChanges.at(verb), numbers[0], numbers[1], numbers[2], numbers[3], saved_});
+            const protocol::MemoryState state = worker_.call(MemoryCall{
+                kChanges.at(verb), numbers[0], numbers[1], numbers[2], numbers[3], saved_});
             saved_ = verb == "save" ? state.saved : saved_;
             return state.done ? 0 : -1;
         }

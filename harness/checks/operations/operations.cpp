@@ -76,7 +76,8 @@ Result perform(const OperationJob& job, Workspace& space) {
     };
     const auto add_layouts = [&](const std::string& size) {
         for (const auto& [name, layout] : kLayouts) {
-            add(size + "-" + name, text, {.sizes = kOperandSizes.at(size), .layout = layout}, true);
+            add(fmt::format("{}-{}", size, name), text,
+                {.sizes = kOperandSizes.at(size), .layout = layout}, true);
         }
     };
 

@@ -142,7 +142,7 @@ Metadata vocabulary_for(const std::string& text, const std::string& kind,
 /// SentencePiece's table of normalisation: a trie's size in bytes, its nodes, and the new texts.
 GgufNumbers replacements() {
     constexpr uint32_t kBlock = 256;  // each node has one for its children
-    std::vector<uint32_t> nodes(2 * kBlock);
+    std::vector<uint32_t> nodes(size_t{2} * kBlock);
     nodes[0] = kBlock << 10;
     std::string texts;
     for (const auto& [old, now] : Fields{{"\t", " "},

@@ -140,7 +140,9 @@ Evaluate::Reply evaluate(const Evaluate& request) {
     ggml_graph_cpy(std::exchange(graph, copy), copy);
     ggml_new_tensor_1d(ctx, GGML_TYPE_F32, 1);  // empty tensors alone would get no buffer
     const ggml_backend_ptr backend(ggml_backend_dev_init(device(), nullptr));
-    const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_dev_buffer_type(device())));
+    // The headers of February 2025 define ggml_gallocr_ptr wrongly.
+    const std::unique_ptr<ggml_gallocr, ggml_gallocr_deleter> allocator(
+        ggml_gallocr_new(ggml_backend_dev_buffer_type(device())));
     const ggml_backend_buffer_ptr buffer(
         request.threads == 1 ? ggml_backend_alloc_ctx_tensors(ctx, backend.get()) : nullptr);
     if (buffer) {
