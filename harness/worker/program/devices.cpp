@@ -27,8 +27,7 @@ template <typename Traits> Type type_of(int id, const Traits& traits) {
 
 std::vector<std::string> features_of(ggml_backend_dev_t owner) {
     ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(owner);
-    const auto list = reinterpret_cast<ggml_backend_get_features_t>(
-        ggml_backend_reg_get_proc_address(backend, "ggml_backend_get_features"));
+    const auto list = extension<ggml_backend_get_features_t>(owner, "ggml_backend_get_features");
     std::vector<std::string> features;
     for (const auto* feature = list != nullptr ? list(backend) : nullptr;
          feature != nullptr && feature->name != nullptr; ++feature) {
