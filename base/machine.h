@@ -21,6 +21,10 @@ bool tells_of_no_memory(std::string_view output);
 /// The time in ISO 8601, in UTC.
 std::string timestamp(std::time_t time = std::time(nullptr));
 
+/// If there are `count` cores, this process keeps to the one of that number, and its children may
+/// use all. Two processes that take turns then never wait for another core to wake.
+void keep_to_core(int number, int count);
+
 /// From now on, this process reuses large blocks instead of faulting them in anew each time.
 void keep_freed_memory();
 

@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -41,6 +42,23 @@ int usable_cores() {
 double memory_bytes() {
     return std::min(cgroup_limits().bytes, static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
                                                static_cast<double>(sysconf(_SC_PAGESIZE)));
+}
+
+void keep_to_core(int number, int count) {
+    static cpu_set_t all;
+    if (sched_getaffinity(0, sizeof all, &all) != 0 || CPU_COUNT(&all) != count) {
+        return;
+    }
+    cpu_set_t own{};
+    for (int core = 0; core < CPU_SETSIZE; ++core) {
+        if (CPU_ISSET(core, &all) && number-- == 0) {
+            CPU_SET(core, &own);
+        }
+    }
+    sched_setaffinity(0, sizeof own, &own);
+    pthread_atfork(nullptr, nullptr, [] { sched_setaffinity(0, sizeof all, &all); });
+    const sched_param priority{};
+    sched_setscheduler(0, SCHED_BATCH, &priority);  // the one that is woken waits for its turn
 }
 
 void keep_freed_memory() {

@@ -36,6 +36,8 @@ double memory_bytes() {
     return static_cast<double>(memory.ullTotalPhys);
 }
 
+void keep_to_core(int /*number*/, int /*count*/) {}
+
 void keep_freed_memory() {}
 
 }  // namespace quantgate

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/machine.h"
 #include "harness/run/progress.h"
 
 namespace quantgate {
@@ -28,8 +29,12 @@ class Scheduler {
 
     void run(size_t hosts, const std::string& title) {
         Progress progress(title, items_.size());
-        while (slots_.size() < std::min(hosts, items_.size())) {
-            slots_.emplace_back(work_.start_host);
+        const auto count = static_cast<int>(std::min(hosts, items_.size()));
+        for (int i = 0; i < count; ++i) {
+            slots_.emplace_back([this, i, count] {
+                keep_to_core(i, count);
+                return work_.start_host();
+            });
         }
         while (finished_ < items_.size()) {
             std::vector<Host*> busy;

@@ -25,8 +25,11 @@ bool has_room_for_holes(const fs::path& folder) {
     return facts.on_disk < facts.size / 2;
 }
 
-void write_hollow(const RealModel& model, const Capabilities& build, const fs::path& path) {
+/// llama.cpp takes time by the square of the tensors' count. So a vector, which is never quantized,
+/// is written for its first layer alone. Returns the bytes that are left out.
+double write_hollow(const RealModel& model, const Capabilities& build, const fs::path& path) {
     std::vector<GgufTensor> tensors;
+    double left_out = 0;
     for (const auto& [layers, name, shape, type_name] : model.tensors) {
         const Type& type = build.type(type_name);
         const int64_t values =
@@ -34,10 +37,15 @@ void write_hollow(const RealModel& model, const Capabilities& build, const fs::p
         GgufTensor tensor{name, static_cast<uint32_t>(type.id), shape, {}, type.size_of(values)};
         tensors.insert(tensors.end(), layers.empty() ? 1 : 0, tensor);
         for (const int layer : layers) {
-            tensors.emplace_back(tensor).name = fmt::format("blk.{}.{}", layer, name);
+            if (shape.size() == 1 && type.id == kF32 && layer != layers.front()) {
+                left_out += static_cast<double>(tensor.hole);
+            } else {
+                tensors.emplace_back(tensor).name = fmt::format("blk.{}.{}", layer, name);
+            }
         }
     }
     write_gguf(path, metadata_for(model.architecture, model.keys), tensors);
+    return left_out;
 }
 
 /// As publishers make their "L" and "XL" files.
@@ -93,7 +101,7 @@ Result perform(const RealMixJob& job, Workspace& space) {
             .status = Status::skipped,
             .detail = "it needs sparse files in the cache, and no ulimit on files or addresses"};
     }
-    write_hollow(job.model, space.build, folder.path() / "source");
+    const double left_out = write_hollow(job.model, space.build, folder.path() / "source");
     const Gguf source(folder.path() / "source");
     Result result;
     Sha256 logs;
@@ -122,7 +130,7 @@ Result perform(const RealMixJob& job, Workspace& space) {
         }
         require_obeyed(recipe, source, planned->tensors, space.build);
         result.mix.add(way, mix_of(planned->tensors, space.build));
-        result.edit<FileSizes>().*way.size = planned->bytes;
+        result.edit<FileSizes>().*way.size = planned->bytes + left_out;
     }
     if (columns_of(result.figures).empty()) {
         return {.status = Status::absent,

@@ -14,7 +14,7 @@ namespace {
 using Action = protocol::ChangeMemory::Action;
 
 /// Raise it with any change to what a use does. A baseline's results then count as of other inputs.
-constexpr int kDefinition = 4;
+constexpr int kDefinition = 5;
 /// Of the logits' spread.
 constexpr double kQ80Bound = 0.15;
 /// llama.h's flags for a saved state.
@@ -344,7 +344,7 @@ class Uses {
         run("shifts", kShiftsOfTwo, {file_, kExact});
         run("shift-in-generation", kShiftInGeneration, {file_, kExact});
         run("shifts-of-part", kShiftsOfTwo,
-            {rewritten("", {{"rope.dimension_count", uint32_t{32}}}), unified});
+            {rewritten("", {{"rope.dimension_count", uint32_t{16}}}), unified});
         Settings cached = kExact;
         cached.key_type = cached.value_type = kQ80;
         cached.flash_attention = true;

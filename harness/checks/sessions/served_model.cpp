@@ -41,6 +41,11 @@ ServedModel::ServedModel(const Serving& serving, Workspace& space)
                 .sequences = kSequences,
                 .keeps_weights = true},
                serving.bound} {
+    const Subject subject{Subject::Code::quantizing,
+                          cache_key("served", serving.architecture, serving.model, serving.preset)};
+    if (space.reuse().fetch(subject, setting_.file, space.inherited)) {
+        return;
+    }
     protocol::QuantizeModel request = request_for({.preset = serving.preset}, space.build);
     request.source = (folder() / "source.gguf").string();
     request.target = setting_.file.string();
@@ -49,6 +54,8 @@ ServedModel::ServedModel(const Serving& serving, Workspace& space)
     if (!space.worker.call(request)) {
         throw BuildFailure({"refusal", "the build refused to make " + serving.preset});
     }
+    space.reuse().adopt(subject, setting_.file, space.functions_run());
+    space.worker.end_session();  // what follows finds the heap as it would with a kept file
 }
 
 std::vector<Fault> try_session(const std::vector<Serving>& choices, int64_t trial,

@@ -29,6 +29,7 @@ Quantized serve(const QuantizeRows& request) {
     };
 
     std::vector<std::thread> threads;
+    platform::make_room_for(call.order == Order::rows_on_threads ? 2 : 1);
     if (call.order == Order::whole) {
         poisoned(0, rows);
     } else if (call.order == Order::after_other_data) {

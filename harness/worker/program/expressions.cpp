@@ -159,7 +159,7 @@ Evaluate::Reply evaluate(const Evaluate& request) {
         ggml_graph_reset(graph);
     }
     extension<ggml_backend_set_n_threads_t>(device(), "ggml_backend_set_n_threads")(
-        backend.get(), request.threads);
+        backend.get(), platform::make_room_for(request.threads));
     if (ggml_backend_graph_compute(backend.get(), graph) != GGML_STATUS_SUCCESS) {
         fail("ggml_backend_graph_compute failed");
     }

@@ -122,7 +122,7 @@ Computed compute_in(ggml_backend_buffer_type_t home, const Graph& graph) {
     std::vector<char> result(ggml_nbytes(whole(node)), kUnwritten);
     ggml_backend_tensor_set(guard_tensor, guard.data(), 0, guard.size());
     if (auto set = extension<ggml_backend_set_n_threads_t>(runner, "ggml_backend_set_n_threads")) {
-        set(backend.get(), graph.threads);
+        set(backend.get(), platform::make_room_for(graph.threads));
     }
     if (on_gpu && weights) {  // some backends reorder only what is marked so
         ggml_backend_buffer_set_usage(weights.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);

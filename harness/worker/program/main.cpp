@@ -120,6 +120,7 @@ void leave_session() {
 
 [[noreturn]] void serve_forever() {
     platform::take_streams();
+    platform::make_room_for(1);
     session = static_cast<SessionState*>(platform::map_shared_memory(sizeof(SessionState)));
     ggml_free(ggml_init({0, nullptr, true}));  // older builds fill their fp16 table here
     if (void* fill_tables = platform::find_function("ggml_cpu_init")) {

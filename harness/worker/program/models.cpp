@@ -366,7 +366,7 @@ Done serve(const LoadModel& request) {
         std::max(settings.context, 64) * settings.sequences;  // older builds need 64
     params.n_seq_max = settings.sequences;
     params.n_ubatch = std::min<uint32_t>(params.n_batch, std::max(settings.batch, 64));
-    params.n_threads = params.n_threads_batch = settings.threads;
+    params.n_threads = params.n_threads_batch = platform::make_room_for(settings.threads);
     params.type_k = native(settings.key_type);
     params.type_v = native(settings.value_type);
     gives_embeddings = settings.embeddings;
@@ -437,7 +437,7 @@ Done serve(const SetSwitch& request) {
     } else if (request.name == "causal") {
         llama_set_causal_attn(loaded, request.value != 0);
     } else if (request.name == "threads") {
-        llama_set_n_threads(loaded, request.value, request.value);
+        llama_set_n_threads(loaded, platform::make_room_for(request.value), request.value);
     } else {
         clear_cache(loaded, request.value != 0);
     }

@@ -40,6 +40,10 @@ std::optional<protocol::Ending> fork_and_wait();
 /// Ends the process after so many seconds; 0 calls that off.
 void set_deadline(unsigned seconds);
 
+/// Returns its argument. Work on one thread keeps to the driver's cores. Several threads get all,
+/// as a race shows only where they run at once.
+int make_room_for(int threads);
+
 /// Keeps this thread on the first core that it may use, for the rest of the session.
 void stay_on_one_core();
 

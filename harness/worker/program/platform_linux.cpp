@@ -23,6 +23,15 @@ namespace {
 int input = -1;
 int output = -1;
 
+cpu_set_t cores_of(pid_t process) {
+    cpu_set_t cores{};
+    sched_getaffinity(process, sizeof cores, &cores);
+    return cores;
+}
+
+const cpu_set_t kAllCores = cores_of(0);
+const cpu_set_t kDriversCores = cores_of(getppid());
+
 template <typename Transfer, typename Byte>
 bool transfer_all(Transfer transfer, int file, Byte* bytes, size_t size) {
     while (size > 0) {
@@ -142,9 +151,17 @@ void set_deadline(unsigned seconds) {
     alarm(seconds);
 }
 
+int make_room_for(int threads) {
+    cpu_set_t cores = kAllCores;
+    if (threads == 1) {
+        CPU_AND(&cores, &kAllCores, &kDriversCores);  // an empty set changes nothing
+    }
+    sched_setaffinity(0, sizeof cores, &cores);
+    return threads;
+}
+
 void stay_on_one_core() {
-    cpu_set_t cores{};
-    sched_getaffinity(0, sizeof cores, &cores);
+    cpu_set_t cores = cores_of(0);
     for (int core = CPU_SETSIZE - 1; CPU_COUNT(&cores) > 1; --core) {
         CPU_CLR(core, &cores);
     }

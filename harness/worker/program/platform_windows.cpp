@@ -225,6 +225,10 @@ void set_deadline(unsigned seconds) {
     deadline = seconds == 0 ? 0 : GetTickCount64() + uint64_t{1000} * seconds;
 }
 
+int make_room_for(int threads) {
+    return threads;
+}
+
 /// A session is no process of its own here, so later ones would be held there too.
 void stay_on_one_core() {}
 

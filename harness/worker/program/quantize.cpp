@@ -209,7 +209,7 @@ bool quantize_model(const QuantizeModel& request, Log& log) {
     const auto type = [](int id) { return id < 0 ? GGML_TYPE_COUNT : native(id); };
     llama_model_quantize_params params = llama_model_quantize_default_params();
     params.ftype = static_cast<llama_ftype>(request.preset);
-    params.nthread = request.threads;
+    params.nthread = platform::make_room_for(request.threads);
     params.pure |= request.pure;
     params.output_tensor_type = type(request.output_type);
     params.token_embedding_type = type(request.embedding_type);
