@@ -6,12 +6,10 @@
 
 namespace quantgate {
 
-std::string sha256_of_file(const std::filesystem::path& path, std::string_view prefix,
-                           uintmax_t limit) {
+std::string sha256_of_file(const std::filesystem::path& path, uintmax_t limit) {
     std::ifstream in = open_file(path);
     std::vector<char> buffer(size_t{1} << 18);
     Sha256 hash;
-    hash.add(prefix);
     while (limit > 0 && in.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
         const auto count = std::min<uintmax_t>(in.gcount(), limit);
         hash.add(std::span(buffer).first(count));

@@ -29,8 +29,7 @@ template <typename Range> std::string sha256(const Range& range) {
     return Sha256().add(range).finish();
 }
 
-/// Of the first `limit` bytes, after `prefix`.
-std::string sha256_of_file(const std::filesystem::path& path, std::string_view prefix = "",
-                           uintmax_t limit = UINTMAX_MAX);
+/// Of the first `limit` bytes.
+std::string sha256_of_file(const std::filesystem::path& path, uintmax_t limit = UINTMAX_MAX);
 
 }  // namespace quantgate

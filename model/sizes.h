@@ -12,6 +12,9 @@ std::optional<double> hyperparameter(const Gguf& model, const std::string& name)
 size_t vocabulary_of(const Gguf& model);
 double megaweights_of(const Gguf& model);
 
+/// Up to this size, decoding a model once more costs next to nothing.
+constexpr double kSmallMegaweights = 10;
+
 /// 512 if the file does not say.
 double trained_context_of(const Gguf& model);
 

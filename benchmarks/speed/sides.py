@@ -17,7 +17,6 @@ class Bench:
     build: Path  # with both tools in its bin/
     folder: Path
     threads: str
-    device: str = "cpu"
     sampled: bool = False
 
     @property
@@ -26,8 +25,8 @@ class Bench:
 
     def gate(self, *words: str | Path, build: Path | None = None) -> Finished:
         os.environ["QUANTGATE_CACHE"] = str(self.cache)
-        common: Command = ["--build", build or self.build, "--device", self.device]
-        common += ["-t", self.threads, "--format", "json", "--timings"]
+        common: Command = ["--build", build or self.build, "-t", self.threads]
+        common += ["--format", "json", "--timings"]
         return run([self.quantgate, *words, *common], (0, 1), self.sampled)
 
     def forget(self, *, keep_worker: bool) -> None:

@@ -103,11 +103,14 @@ class Workloads:
             maker = Path(__file__).with_name("large_model.py")
             vocabulary = script("fetch-model", "smollm2-135m")
             subprocess.check_call([sys.executable, maker, vocabulary, model])
-        return Sweep(self.bench, model, None, self.data / "wiki.test.raw", 2, ["Q4_0", "Q8_0"])
+        return Sweep(self.bench, model, None, self.data / "wiki.test.raw", 16, ["Q4_0", "Q8_0"])
 
     def large(self) -> Iterator[str]:
         sweep = self.large_sweep()
-        yield self.race("Cold, 1.3B, Q4_0 and Q8_0, 2 chunks", sweep.cold, sweep.loop)
+        sides = [sweep.cold, partial(sweep.cold, "--reference-logits", "build"), sweep.loop]
+        usual, alike, theirs = in_turns(sides, self.repeats)
+        yield row("Cold, 1.3 billion weights, Q4_0 and Q8_0, 16 chunks", usual, theirs)
+        yield row("The same with the tools' reference, `--reference-logits build`", alike, theirs)
 
     def file_of(self, model: Path, preset: str) -> Path:
         file = self.bench.folder / f"{model.stem}-{preset}.gguf"
@@ -125,14 +128,13 @@ class Workloads:
     def tiny_file(self) -> Iterator[str]:
         words: Command = ["-m", self.file_of(REFERENCE / "dense.gguf", "Q4_K_M")]
         words += ["-f", self.data / "wiki.test.raw", "--chunks", "200"]
-        blas = replace(self.bench, build=script("install-llama", "blas"), device="blas")
         sides = [
-            partial(self.evaluation, blas, *words),
-            partial(self.evaluation, blas, *words, "-b", "2048"),
-            partial(blas.perplexity, *words),
+            partial(self.evaluation, self.bench, *words),
+            partial(self.evaluation, self.bench, *words, "-b", "2048"),
+            partial(self.bench.perplexity, *words),
         ]
         usual, batched, theirs = in_turns(sides, self.repeats)
-        yield row("`eval` of `dense` as Q4_K_M, 200 chunks, with BLAS", usual, theirs)
+        yield row("`eval` of `dense` as Q4_K_M, 200 chunks", usual, theirs)
         yield row("The same with llama-perplexity's `-b 2048`", batched, theirs)
 
     def files(self) -> Iterator[str]:

@@ -140,7 +140,8 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker,
             fmt::format("{:?} {}\n", word, fs::is_regular_file(word) ? stamp_of(word) : "");
     }
     std::string backends = worker.device;
-    Fingerprints made{.own = own,
+    Fingerprints made{.of_ggml = quantizing + backends,
+                      .own = own,
                       .quantizing_parts = {quantizing + worker.types},
                       .computing_parts = {backends + worker.features},
                       .llama_parts = {worker.of_llama}};
@@ -154,6 +155,7 @@ Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker,
                              !build.is_static() && !called_by_quantizers(build, path);
         const std::string whole = sha256(hash_code(path, code, worker.environment));
         (backend ? backends : quantizing) += whole;
+        made.of_ggml += name == "llama" ? "" : whole;
         const auto watched = std::ranges::find_if(worker.watched, [&](const auto& entry) {
             std::error_code ignored;
             return fs::equivalent(entry.first, path, ignored);  // the loader knows it by a link

@@ -11,7 +11,8 @@ namespace quantgate {
 struct Fingerprints {
     std::string quantizing;  ///< Without the backends, which neither quantize nor tokenize.
     std::string computing;
-    std::string own;  ///< Only quantgate and the CPU: what the independent pass depends on.
+    std::string of_ggml;  ///< Without libllama.
+    std::string own;      ///< Only quantgate and the CPU: what the independent pass depends on.
 
     /// One of the first two, with the functions of the mapped libraries taken apart.
     struct Parts {

@@ -69,6 +69,10 @@ bool link_or_copy(const fs::path& from, const fs::path& to) {
     return !failure || fs::copy_file(from, to, failure);
 }
 
+std::string checksum_of(const std::string& key, const std::string& content_sha256) {
+    return sha256(key + content_sha256);
+}
+
 void drop(const fs::path& entry) {
     fmt::print(stderr, "dropping the damaged cache entry {}\n", entry.filename().string());
     std::error_code ignored;
@@ -90,7 +94,7 @@ std::optional<std::string> Cache::get(const std::string& key) const {
     in.seekg(0).read(content.data(), std::ssize(content));
     const std::string checksum = content.substr(content.size() - kChecksumSize);
     content.resize(content.size() - kChecksumSize);
-    if (Sha256().add(key).add(content).finish() != checksum) {
+    if (checksum_of(key, sha256(content)) != checksum) {
         drop(folder_ / key);
         return std::nullopt;
     }
@@ -108,7 +112,7 @@ void Cache::put(const std::string& key, std::string_view content) const {
     const fs::path partial = unfinished();
     std::ofstream out(partial, std::ios::binary);
     std::error_code ignored;
-    if (out << content << Sha256().add(key).add(content).finish() << std::flush) {
+    if (out << content << checksum_of(key, sha256(content)) << std::flush) {
         fs::rename(partial, folder_ / key, ignored);
     }
     fs::remove(partial, ignored);
@@ -127,29 +131,30 @@ std::optional<std::string> Cache::fetch(const std::string& key, const fs::path& 
     if (!link_or_copy(folder_ / key, link)) {
         return std::nullopt;
     }
-    std::string checksum = last_bytes(link);
-    if (sha256_of_file(link, key, fs::file_size(link) - kChecksumSize) != checksum) {
+    std::string content = sha256_of_file(link, fs::file_size(link) - kChecksumSize);
+    if (checksum_of(key, content) != last_bytes(link)) {
         drop(folder_ / key);
         fs::remove(link);
         return std::nullopt;
     }
     mark_used(folder_ / key);
-    return checksum;
+    return content;
 }
 
 std::optional<std::string> Cache::adopt(const std::string& key, const fs::path& file) const {
     if (fs::file_size(file) > budget_ / 2) {
         return std::nullopt;
     }
-    std::string checksum = sha256_of_file(file, key);
+    std::string content = sha256_of_file(file);
     const fs::path partial = unfinished();
     std::error_code ignored;
-    if (std::ofstream(file, std::ios::binary | std::ios::app) << checksum << std::flush &&
+    if (std::ofstream(file, std::ios::binary | std::ios::app)
+            << checksum_of(key, content) << std::flush &&
         link_or_copy(file, partial)) {
         fs::rename(partial, folder_ / key, ignored);
     }
     fs::remove(partial, ignored);
-    return checksum;
+    return content;
 }
 
 void Cache::trim() const {
@@ -187,6 +192,18 @@ Cache user_cache(std::optional<double> gibibytes) {
     }
     return {cache_folder() / "entries",
             static_cast<uintmax_t>(gibibytes.value_or(10) * 1024 * kMiB)};
+}
+
+std::shared_ptr<const Cache> trimmed_after_use(std::optional<double> gibibytes) {
+    static std::weak_ptr<const Cache> in_use;
+    std::shared_ptr<const Cache> cache = in_use.lock();
+    if (!cache) {
+        in_use = cache = {new Cache(user_cache(gibibytes)), [](const Cache* last) {
+                              last->trim();
+                              delete last;
+                          }};
+    }
+    return cache;
 }
 
 }  // namespace quantgate

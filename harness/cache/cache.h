@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "base/files.h"
@@ -35,8 +36,9 @@ class Cache {
     [[nodiscard]] std::string get_or_make(const std::string& key,
                                           const std::function<std::string()>& make) const;
 
-    /// Makes `link` a name of the entry, which then outlasts eviction. Returns its checksum, or
-    /// nothing if there is no sound entry. Readers must ignore the checksum at the file's end.
+    /// Makes `link` a name of the entry, which then outlasts eviction. Returns its content's
+    /// sha256, or nothing if there is no sound entry. Readers must ignore the checksum at the
+    /// file's end.
     std::optional<std::string> fetch(const std::string& key, const fs::path& link) const;
     /// Makes a finished file an entry, unless it would take over half of the budget. Returns as
     /// `fetch` does.
@@ -63,5 +65,8 @@ class Cache {
 
 /// The user's cache. `gibibytes` is its budget; without it, $QUANTGATE_DISK_BUDGET or 10.
 Cache user_cache(std::optional<double> gibibytes);
+
+/// The user's cache is trimmed when the last of these in the process is gone.
+std::shared_ptr<const Cache> trimmed_after_use(std::optional<double> gibibytes);
 
 }  // namespace quantgate

@@ -57,7 +57,7 @@ OperandMaker operand_maker(Workspace& space, const Type& type) {
             return Pool(kept->begin(), kept->end());
         }
         if (spec.operands != Operands::exact) {
-            space.worker.prepare(spec.type);
+            space.worker.prepare(spec.type, space.threads);
         }
         Pool pool = make();
         space.worker.end_session();  // the calls find the heap as they would have with a kept pool

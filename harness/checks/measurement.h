@@ -32,9 +32,6 @@ class Measurement {
     void measure(const Run& known, const std::optional<std::set<CaseId>>& among = {},
                  const Listener& listener = {});
 
-    /// Plans the architectures of that suite too. It must have none of those so far.
-    void add_architectures(const Suite& suite);
-
     /// The measured cases that may have run code in which the two builds differ.
     [[nodiscard]] std::set<CaseId> reached_by_change_from(const Measurement& other) const;
 

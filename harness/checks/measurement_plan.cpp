@@ -127,10 +127,6 @@ void Measurement::require_each_selects(const Measurement* other) const {
     quantgate::require_each_selects(options_, names_, cases);
 }
 
-void Measurement::add_architectures(const Suite& suite) {
-    add(Family::architectures, suite);
-}
-
 void Measurement::add(Family family, const Suite& suite) {
     const CaseId scope(family);
     run_.selection.scopes.push_back(scope);

@@ -61,7 +61,8 @@ Result perform(const SearchJob& job, Workspace& space) {
                 return result;
             }
         }
-    } while (std::chrono::steady_clock::now() < deadline && space.worker.connection().alive());
+    } while ((count < job.spec.least_trials || std::chrono::steady_clock::now() < deadline) &&
+             space.worker.connection().alive());
     result.edit<Counts>().trials = static_cast<double>(count);
     return result;
 }
@@ -92,7 +93,9 @@ Plan plan_search(const Planning& planning) {
               .provenance = {{"seed", std::to_string(spec.seed)}}};
     for (auto& [id, job] : jobs) {
         job.spec = spec;
-        plan.cases.push_back(block_case(id, Kind::search, job.type, job, spec.seconds + 0.01));
+        plan.cases.push_back(
+            block_case(id, Kind::search, job.type, job, spec.seconds + 0.01 * spec.least_trials));
+        plan.cases.back().task.repeatable = spec.seconds == 0;
     }
     return plan;
 }

@@ -70,7 +70,7 @@ Suite configure_suite(const std::string& name_or_path, const ModelOptions& model
         adjust(model, models);
     }
     suite.search = {search.seconds.value_or(suite.search.seconds),
-                    search.seed.value_or(suite.search.seed)};
+                    search.seed.value_or(suite.search.seed), search.least_trials};
     suite.decode = decode;
     suite.reference = reference;
     return suite;

@@ -70,6 +70,7 @@ struct ReferenceOptions {
 struct SearchOptions {
     std::optional<int64_t> seed;
     std::optional<double> seconds;
+    int least_trials = 1;
 };
 
 struct WorkerOptions {

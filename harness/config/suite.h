@@ -62,6 +62,7 @@ struct ModelSpec {
 struct SearchSpec {
     double seconds = 600;
     int64_t seed = 1;
+    int least_trials = 1;
 };
 
 /// All that is to be measured, and how.

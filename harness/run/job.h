@@ -65,6 +65,7 @@ struct Task {
     double cost = 1;             ///< Estimated seconds, for the order of work and the ETA.
     unsigned time_limit = 60;    ///< Seconds for each call into the build.
     bool sets_up_grids = false;  ///< The job does so itself, if it comes to need them.
+    bool repeatable = true;      ///< Its answer does not depend on the clock.
     bool watched = true;         ///< Its workspace learns of all the build's code that it runs.
 };
 

@@ -36,7 +36,7 @@ Subject ResultCache::subject_of(const Case& planned) const {
 
 std::optional<ResultCache::Found> ResultCache::find(const Case& planned) const {
     const bool repeatable =
-        only_quantizes(planned.kind) || (build_.target().on_cpu() && planned.kind != Kind::search);
+        only_quantizes(planned.kind) || (build_.target().on_cpu() && planned.task.repeatable);
     if (!repeatable && !build_.resumes()) {
         return std::nullopt;
     }

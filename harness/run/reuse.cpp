@@ -106,9 +106,9 @@ void Reuse::put(const Subject& subject, std::string_view content, FunctionsRun r
 
 std::optional<std::string> Reuse::adopt(const Subject& subject, const fs::path& file,
                                         FunctionsRun rests_on) const {
-    std::optional<std::string> checksum = cache_.adopt(key(subject), file);
+    std::optional<std::string> content_sha256 = cache_.adopt(key(subject), file);
     note(subject, std::move(rests_on));
-    return checksum;
+    return content_sha256;
 }
 
 void Reuse::note(const Subject& subject, FunctionsRun functions_run) const {

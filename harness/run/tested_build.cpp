@@ -52,7 +52,8 @@ std::string request_for(const Task& task) {
 
 TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
                          bool prefer_gpu)
-    : cache_(user_cache(cache.disk_budget)),
+    : users_cache_(trimmed_after_use(cache.disk_budget)),
+      cache_(*users_cache_),
       resume_(cache.resume),
       target_{.build = build,
               .program = worker_for(build, cache_, scratch_.path()),
@@ -72,7 +73,6 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
             std::make_shared<RemoteFolder>(target_.runner, build, target_.program.path);
     }
     if (cache.disabled) {
-        cache_.trim();
         cache_ = Cache(scratch_.path() / "entries", cache_.budget());
     }
     if (!build.warning.empty()) {
@@ -103,10 +103,6 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
     target_.has_kleidiai = capabilities_.has_kleidiai;
     target_.sums_f16_in_half =
         capabilities_.provenance.at("instruction_sets").find("FP16_VA") != std::string::npos;
-}
-
-TestedBuild::~TestedBuild() {
-    cache_.trim();
 }
 
 Fields TestedBuild::provenance() const {
@@ -194,7 +190,7 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
             Reply reply;
             try {
                 for (const Type& type : request.grids) {
-                    worker->prepare(type);
+                    worker->prepare(type, threads);
                 }
                 worker->connection().set_time_limit(target.time_limit_for(request.time_limit));
                 worker->step("starting");

@@ -21,7 +21,6 @@ class TestedBuild {
     /// `prefer_gpu` picks the first GPU where no device is named.
     TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
                 bool prefer_gpu = false);
-    ~TestedBuild();
     TestedBuild(const TestedBuild&) = delete;
     TestedBuild& operator=(const TestedBuild&) = delete;
 
@@ -63,6 +62,7 @@ class TestedBuild {
     [[nodiscard]] std::function<Handler()> host_starter(const Target& target, int threads) const;
     [[nodiscard]] std::string ask(const Target& target, const Job& job) const;
 
+    std::shared_ptr<const Cache> users_cache_;
     Scratch scratch_;
     Cache cache_;
     bool resume_;

@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "harness/binaries/binary.h"
+#include "harness/source/borrowing.h"
 
 namespace quantgate {
 namespace {
@@ -114,7 +115,9 @@ void BuildTree::cmake(const Revision& revision, const std::vector<std::string>& 
     std::vector<std::string> words = outside_git_hooks();
     words.insert(words.end(), {"-uSOURCE_DATE_EPOCH", "GIT_CEILING_DIRECTORIES=" + folder_.string(),
                                "CCACHE_DIR=" + (folder_ / "ccache").string(), "CCACHE_MAXSIZE=500M",
-                               "CCACHE_NODIRECT=1", "LC_ALL=C", "cmake"});
+                               "CCACHE_NODIRECT=1", "LC_ALL=C"});
+    std::ranges::move(borrowing_variables(folder_), std::back_inserter(words));
+    words.emplace_back("cmake");
     words.insert(words.end(), arguments.begin(), arguments.end());
     write_file(folder_ / kBusy, "");
     CommandResult result;
@@ -215,6 +218,9 @@ void BuildTree::make(const Repository& repository, const Revision& revision) con
         fs::remove(folder_ / "configured");
         fs::remove_all(binary());
     }
+    if (!fs::exists(binary())) {
+        start_borrowing(folder_, repository.root());
+    }
     fmt::print(stderr, "building {}{}\n", revision.name(),
                fs::exists(binary()) ? "" : "; the first build takes some minutes");
     repository.check_out(revision, source(), folder_ / "index", with_tools_);
@@ -227,6 +233,7 @@ void BuildTree::make(const Repository& repository, const Revision& revision) con
     words.insert(words.end(), kCompiledTools.begin(),
                  with_tools_ ? kCompiledTools.end() : kCompiledTools.begin());
     cmake(revision, words);
+    stop_borrowing(folder_);
 }
 
 std::vector<fs::path> BuildTree::libraries() const {

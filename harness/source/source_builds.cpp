@@ -22,8 +22,8 @@ std::string without_paths(const std::vector<std::string>& arguments) {
 }  // namespace
 
 SourceBuilds::SourceBuilds(const SourceOptions& source, const CacheOptions& cache)
-    : cache_(cache.disabled ? Cache(scratch_.path() / "entries", UINTMAX_MAX)
-                            : user_cache(cache.disk_budget)),
+    : users_cache_(trimmed_after_use(cache.disk_budget)),
+      cache_(cache.disabled ? Cache(scratch_.path() / "entries", UINTMAX_MAX) : *users_cache_),
       repository_(std::make_shared<Repository>(
           source.repository.empty() ? fs::current_path() : source.repository,
           scratch_.path() / "git")),
@@ -38,11 +38,6 @@ SourceBuilds::SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with
       tools_(cpu.tools) {
     std::ranges::copy(cpu.cmake_arguments, std::back_inserter(cmake_arguments_));
     toolchain_ = toolchain_hash(cmake_arguments_) + target_;
-}
-
-SourceBuilds::~SourceBuilds() {
-    installed_.reset();
-    cache_.trim();
 }
 
 fs::path SourceBuilds::prefix(const std::string& role) {

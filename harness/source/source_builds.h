@@ -26,7 +26,6 @@ class SourceBuilds {
     SourceBuilds(const SourceOptions& source, const CacheOptions& cache);
     /// The same repository for another CPU. The first must outlive it.
     SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with_llama);
-    ~SourceBuilds();
     SourceBuilds(const SourceBuilds&) = delete;
     SourceBuilds& operator=(const SourceBuilds&) = delete;
 
@@ -60,6 +59,7 @@ class SourceBuilds {
     [[nodiscard]] std::string binary_key(const Revision& revision) const;
     [[nodiscard]] std::vector<InstalledFile> python_files(const Revision& revision) const;
 
+    std::shared_ptr<const Cache> users_cache_;
     Scratch scratch_;
     Cache cache_;
     std::shared_ptr<const Repository> repository_;

@@ -161,12 +161,12 @@ void Connection::begin_session() {
     }
 }
 
-void Connection::prepare(int type) {
+void Connection::prepare(int type, int threads) {
     end_session();
     if (!alive()) {
         start();
     }
-    exchange(protocol::Prepare{type});
+    exchange(protocol::Prepare{type, threads});
 }
 
 protocol::ListEntered::Reply Connection::entered(bool forget) {

@@ -24,7 +24,7 @@ class Connection {
     }
 
     /// Between sessions, so that all later ones have it.
-    void prepare(int type);
+    void prepare(int type, int threads);
 
     /// The next call finds the worker as it was before the session. Throws if the build died
     /// after the last call.

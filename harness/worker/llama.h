@@ -42,9 +42,6 @@ class Llama {
     Logits logits_of(std::span<const Token> tokens, int first,
                      const std::vector<int>& batches = {});
 
-    /// Forgets the positions from this one on. False if the architecture cannot.
-    bool rewind(int position) { return worker_.call(protocol::Rewind{position}); }
-
   private:
     Worker& worker_;
 };

@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 14;
+constexpr int kVersion = 15;
 
 struct Done {};
 
@@ -35,6 +35,7 @@ struct Share {
 struct Prepare {
     using Reply = Done;
     int type = 0;
+    int threads = 1;
 };
 
 /// A worker that has this in its environment notes which of llama.cpp's functions run.
@@ -307,6 +308,7 @@ struct DecodeTogether {
         int first = 0;
         int sequence = 0;
         int start = 0;
+        int sequences = 1;  ///< So many share its tokens, from that one on. Only the first may.
     };
     std::vector<Piece> pieces;
     bool from_empty = true;
@@ -400,12 +402,6 @@ struct GetLogits {
     int count = 0;
 };
 
-/// Forgets the positions from this one on. False if the architecture cannot.
-struct Rewind {
-    using Reply = bool;
-    int position = 0;
-};
-
 struct CloseModel {
     using Reply = Done;
 };
@@ -425,9 +421,9 @@ using Requests =
     List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
          QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, Evaluate, AppendToFile,
          ReadFromFile, ListFolder, RemoveFile, ListEntered, QuantizeModel, Tokenize, Spell,
-         ListEndings, LoadModel, Decode, TimeDecode, GetLogits, Rewind, DryRun, ListTensors,
-         RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize,
-         SetControlVector, DescribeVocabulary, RunBatch, SetSwitch, CloseModel>;
+         ListEndings, LoadModel, Decode, TimeDecode, GetLogits, DryRun, ListTensors, RunEncoder,
+         LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize, SetControlVector,
+         DescribeVocabulary, RunBatch, SetSwitch, CloseModel>;
 
 struct Products {
     using Reply = Done;

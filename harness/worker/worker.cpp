@@ -47,13 +47,13 @@ Worker::Worker(const Target& target) try
     throw Error("cannot load the build {}: {}", target.build.root.string(), error.what());
 }
 
-void Worker::prepare(const Type& type) {
+void Worker::prepare(const Type& type, int threads) {
     end_session();
     const std::string stage = connection_.stage();
     const unsigned time_limit = connection_.time_limit();
     step("setting up " + type.name);
     connection_.set_time_limit(set_up_time_limit(target_));
-    connection_.prepare(type.id);
+    connection_.prepare(type.id, threads);
     book();
     connection_.set_time_limit(time_limit);
     step(stage);

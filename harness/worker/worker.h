@@ -15,7 +15,7 @@ class Worker final : public Ggml {
     explicit Worker(const Target& target);
 
     /// Ends the session, and builds the type's look-up grids for all later ones.
-    void prepare(const Type& type);
+    void prepare(const Type& type, int threads);
 
     /// Forgets all since the last time: the device, the model, the state of the heap and any fault.
     /// A GPU is slow to start, so it has a process of its own, whose session only a failure ends.

@@ -56,6 +56,25 @@ Run with_faults_of_cpu(Run baseline, const TestedBuild& build) {
     return baseline;
 }
 
+/// They are kept in the cache, as a comparison needs no more of the baseline.
+Run shipped_faults(const TestedBuild& build) {
+    std::set<std::string> stamps;
+    for (const auto& entry : fs::recursive_directory_iterator(resource_folder() / "baselines")) {
+        stamps.insert(stamp_of(entry));
+    }
+    const Capabilities& offered = build.capabilities();
+    const std::string key =
+        cache_key("shipped faults", offered.fingerprints.own, stamps,
+                  build.target().build.api_sha256, offered.types, offered.provenance);
+    return {.results = wire::decode<decltype(Run::results)>(build.cache().get_or_make(key, [&] {
+                Run run = nearest_shipped(build).run;
+                std::erase_if(run.results, [](const auto& entry) {
+                    return entry.second.status != Status::fault;
+                });
+                return wire::encode(run.results);
+            }))};
+}
+
 }  // namespace
 
 fs::path own_baseline(const fs::path& given) {
@@ -127,7 +146,7 @@ void fill_from_shipped(Run& baseline, const TestedBuild& build, const std::vecto
 }
 
 Run known_faults(const fs::path& given, const TestedBuild& build) {
-    Run shipped = nearest_shipped(build).run;
+    Run shipped = shipped_faults(build);
     if (!build.target().on_cpu()) {
         std::erase_if(shipped.results,
                       [](const auto& entry) { return entry.second.kind == Kind::kernel; });

@@ -71,9 +71,11 @@ class Search {
 
   private:
     Evidence compare(size_t before, size_t after, bool shrink = false) {
+        builds_.cache().trim();
         const Build old_libraries = builds_.build(commits_[before], "before");
-        const Build new_libraries = builds_.build(commits_[after], "after");
-        Comparison comparison(options_, {}, old_libraries, new_libraries, {.shrink = shrink});
+        const Sides sides =
+            open_sides(old_libraries, builds_.build(commits_[after], "after"), options_);
+        Comparison comparison(options_, {}, sides, {.shrink = shrink});
         return comparison.judge(
             criteria_, flags_ + fmt::format(" --before {:.12} --after {:.12}",
                                             commits_[before].commit.id, commits_[after].commit.id));

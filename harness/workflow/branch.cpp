@@ -5,24 +5,60 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "harness/checks/speed.h"
+#include "harness/judge/joining.h"
 #include "harness/judge/source_gaps.h"
 #include "harness/source/line_status.h"
 #include "harness/workflow/change_coverage.h"
 #include "harness/workflow/comparison.h"
 #include "harness/workflow/other_cpus.h"
+#include "harness/workflow/reach.h"
 #include "harness/workflow/steps.h"
 #include "harness/workflow/stored.h"
 
 namespace quantgate {
 namespace {
 
+bool is_narrowed(const MeasureOptions& options) {
+    const SelectionOptions& selection = options.selection;
+    return options.suite != "quick" || !selection.types.empty() || !selection.filters.empty() ||
+           !selection.group.empty() || selection.shards > 0;
+}
+
+/// The options, for all of the suite but those families.
+MeasureOptions without(const std::set<Family>& families, MeasureOptions options) {
+    for (const FamilyEntry& entry : kFamilies) {
+        if (!families.empty() && !families.contains(entry.family)) {
+            options.families.insert(entry.family);
+        }
+    }
+    return options;
+}
+
+void note_spared(Comparison& comparison, const std::set<Family>& left_out, Evidence& evidence) {
+    const std::set<CaseId> reached = comparison.reached();
+    if (const auto spared = std::ranges::count_if(comparison.after().run().results,
+                                                  [&](const auto& entry) {
+                                                      return entry.second.measured() &&
+                                                             !reached.contains(entry.first);
+                                                  });
+        spared > 0) {
+        evidence.local_notes.push_back(fmt::format(
+            "{} cases run no code that changed, so one result stands for both sides", spared));
+    }
+    std::vector<std::string> names;
+    std::ranges::transform(left_out, std::back_inserter(names),
+                           [](Family one) { return name_of(one); });
+    if (!names.empty()) {
+        evidence.local_notes.push_back(
+            fmt::format("these suites use no library that changed, and did not run: {}",
+                        fmt::join(names, ", ")));
+    }
+}
+
 /// `command` compares the same revisions, with no selection.
 std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
                        const std::string& command) {
-    const SelectionOptions& selection = options.selection;
-    const bool narrowed = options.suite != "quick" || !selection.types.empty() ||
-                          !selection.filters.empty() || !selection.group.empty() ||
-                          selection.shards > 0;
+    const bool narrowed = is_narrowed(options);
     const OptionalBackend* backend = optional_backend_of(file.path);
     const std::string flags =
         backend != nullptr && !backend->flags.empty() ? " " + backend->flags : "";
@@ -110,21 +146,33 @@ Evidence compare_revisions_command(Request request) {
     if (!text.touches_libraries && options.suite == "quick") {
         request.options.families = {Family::tools};  // the rest would compare a build with itself
     }
-    const Suite suite = suite_of(options);
-    builds.include(suite.tools);
+    builds.include(suite_of(options).tools);
 
     const Build old_libraries = builds.build(before, "before");
-    const Build new_libraries = builds.build(after, "after");
-    Comparison comparison(options, request.baseline, old_libraries, new_libraries,
+    const Sides opened = open_sides(old_libraries, builds.build(after, "after"), options);
+    const bool follows_reach = text.touches_libraries && !is_narrowed(options);
+    const std::set<Family> left_out =
+        follows_reach && !asks_for_speed(options) ? out_of_reach(text, opened) : std::set<Family>();
+    const MeasureOptions within_reach = without(left_out, options);
+    Comparison comparison(within_reach, request.baseline, opened,
                           {.criteria = &request.criteria, .change = &text});
     const std::string sides =
         source_flags(request.source) + fmt::format(" --before {:.12}", before.commit.id) +
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
     const Evidence so_far = comparison.judge(request.criteria, sides);
-    const bool failed = std::ranges::any_of(so_far.cases, &JudgedCase::fails);
-    SourceChange change =
-        trace_change(text, builds, after, comparison,
-                     {suite, options.selection, options.worker, options.cache, failed});
+    bool failed = std::ranges::any_of(so_far.cases, &JudgedCase::fails);
+    Evidence deeper;
+    for (const MeasureOptions& part :
+         nightly_parts(so_far, comparison.reached(), options, opened)) {
+        if (follows_reach && !failed) {
+            add_cases(Comparison(part, request.baseline, opened).judge(request.criteria, sides),
+                      deeper);
+            failed = std::ranges::any_of(deeper.cases, &JudgedCase::fails);
+        }
+    }
+    SourceChange change = trace_change(
+        text, builds, after, comparison,
+        {suite_of(within_reach), options.selection, options.worker, options.cache, failed});
     // The comment for a pull request has the presets' speeds too. A failure waits for no timing.
     if (text.touches_libraries && !asks_for_speed(options)) {
         const std::vector<std::string> timings =
@@ -137,24 +185,16 @@ Evidence compare_revisions_command(Request request) {
         comparison.explained(comparison.judge(request.criteria, sides), request.word);
     const std::string obstacle = compare_other_cpus(
         request.source.cpus,
-        {builds, before, after, text, sides, options, request.criteria, request.baseline}, change,
-        evidence);
+        {builds, before, after, text, sides, options, request.criteria, request.baseline, left_out},
+        change, evidence);
     for (ChangedFile& file : change.files) {
         const bool for_a_cpu =
             !obstacle.empty() && !file.not_compiled.empty() &&
             (optional_backend_of(file.path) == nullptr || contains(file.path, "/arch/"));
         file.remedy = for_a_cpu ? obstacle : remedy_for(file, options, "quantgate compare" + sides);
     }
-    const std::set<CaseId> reached = comparison.reached();
-    if (const auto spared = std::ranges::count_if(comparison.after().run().results,
-                                                  [&](const auto& entry) {
-                                                      return entry.second.measured() &&
-                                                             !reached.contains(entry.first);
-                                                  });
-        spared > 0) {
-        evidence.local_notes.push_back(fmt::format(
-            "{} cases run no code that changed, so one result stands for both sides", spared));
-    }
+    add_cases(std::move(deeper), evidence);
+    note_spared(comparison, left_out, evidence);
     evidence.source_change = std::move(change);
     evidence.baseline_provenance.merge(base_fields);
     comparison.after().run().arguments =

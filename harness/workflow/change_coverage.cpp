@@ -62,7 +62,6 @@ struct Candidates {
 };
 
 Candidates candidates_for(const ChangeText& change, Measurement& measured, const Ids& reached) {
-    constexpr double kSmallMegaweights = 10;
     Candidates found;
     for (const Ids& stage : likeliest_first(change, measured)) {
         Ids near;

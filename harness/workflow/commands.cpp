@@ -137,7 +137,8 @@ Evidence compare_command(const Request& request) {
         find_build(request.before.folder,
                    request.before.headers.empty() ? request.build.headers : request.before.headers);
     const Build after = find_build(request.build.folder, request.build.headers);
-    Comparison comparison(request.options, request.baseline, before, after,
+    const Sides opened = open_sides(before, after, request.options);
+    Comparison comparison(request.options, request.baseline, opened,
                           {.criteria = &request.criteria});
     if (before.sha256 == after.sha256) {
         comparison.after().run().warnings.emplace_back(

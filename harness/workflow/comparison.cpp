@@ -53,12 +53,16 @@ SelectionOptions with_neighbours(SelectionOptions selection, const Capabilities&
 
 }  // namespace
 
+Sides open_sides(const Build& before, const Build& after, const MeasureOptions& options) {
+    return {open_build(before, options), open_build(after, options)};
+}
+
 // A type that only one side has is still a type.
-Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, const Build& before,
-                       const Build& after, const Conduct& conduct)
+Comparison::Comparison(const MeasureOptions& options, const fs::path& baseline, const Sides& sides,
+                       const Conduct& conduct)
     : options_(options),
-      old_build_(open_build(before, options)),
-      new_build_(open_build(after, options)),
+      old_build_(sides.before),
+      new_build_(sides.after),
       suite_(suite_of(options)),
       selection_(with_neighbours(options.selection, new_build_.capabilities(),
                                  old_build_.capabilities().names())),
@@ -107,12 +111,6 @@ void Comparison::measure(const fs::path& baseline, const Conduct& conduct) {
         }
     }
     measure_both({});
-    if (const Suite further = further_architectures();
-        conduct.change != nullptr && !further.architectures.empty()) {
-        before_.add_architectures(further);
-        after_.add_architectures(further);
-        measure_both({});
-    }
     // A fault that came by chance would pass for a fixed one, and leave its case uncompared.
     std::set<CaseId> fixed;
     for (const auto& [id, result] : after_.run().results) {
@@ -123,24 +121,6 @@ void Comparison::measure(const fs::path& baseline, const Conduct& conduct) {
         }
     }
     before_.repeat(fixed, known_before);
-}
-
-/// Where a change reaches the graphs of only a few, those that the suite does not quantize.
-Suite Comparison::further_architectures() const {
-    const std::vector<std::string>& listed = suite_.architectures;
-    const std::vector<std::string>& all = new_build_.capabilities().architectures;
-    const std::set<CaseId> cases = reached();
-    Suite further;
-    for (const std::string& name : all) {
-        if (cases.contains(CaseId(Family::graphs, id_word(name), "plain")) &&
-            std::ranges::count(listed, lower(name)) == 0 &&
-            std::ranges::count(old_build_.capabilities().architectures, name) > 0) {
-            further.architectures.push_back(lower(name));
-        }
-    }
-    // Shards must agree on their cases.
-    const bool may_grow = options_.suite == "quick" && selection_.shards == 0;
-    return may_grow && 4 * further.architectures.size() < all.size() ? further : Suite();
 }
 
 Evidence Comparison::judge(const Criteria& criteria, const std::string& sides,

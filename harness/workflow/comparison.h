@@ -14,12 +14,19 @@ struct Conduct {
     const ChangeText* change = nullptr;  ///< Its likeliest cases come first.
 };
 
+struct Sides {
+    TestedBuild before;
+    TestedBuild after;
+};
+
+Sides open_sides(const Build& before, const Build& after, const MeasureOptions& options);
+
 /// Two builds, measured alike until every case is decided or has no more chunks.
 class Comparison {
   public:
-    /// `baseline` lists known faults.
-    Comparison(const MeasureOptions& options, const fs::path& baseline, const Build& before,
-               const Build& after, const Conduct& conduct = {});
+    /// `baseline` lists known faults. The sides must outlive this.
+    Comparison(const MeasureOptions& options, const fs::path& baseline, const Sides& sides,
+               const Conduct& conduct = {});
 
     [[nodiscard]] Measurement& before() { return before_; }
     [[nodiscard]] Measurement& after() { return after_; }
@@ -38,11 +45,10 @@ class Comparison {
 
   private:
     void measure(const fs::path& baseline, const Conduct& conduct);
-    [[nodiscard]] Suite further_architectures() const;
 
     MeasureOptions options_;
-    TestedBuild old_build_;
-    TestedBuild new_build_;
+    const TestedBuild& old_build_;
+    const TestedBuild& new_build_;
     Suite suite_;
     SelectionOptions selection_;
     Measurement before_;

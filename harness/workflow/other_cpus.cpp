@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "harness/judge/cpus.h"
+#include "harness/judge/joining.h"
 #include "harness/source/cpu_lines.h"
 #include "harness/workflow/comparison.h"
 #include "harness/workflow/steps.h"
@@ -99,7 +99,8 @@ class OtherCpus {
           branch_(branch),
           change_(change),
           evidence_(evidence),
-          elsewhere_(not_compiled(branch.text, change)) {
+          elsewhere_(not_compiled(branch.text, change)),
+          families_(branch.out_of_reach) {
         for (const JudgedCase& judged : evidence.cases) {
             families_.insert(judged.result.id.family());
         }
@@ -157,8 +158,8 @@ class OtherCpus {
         SourceBuilds builds(branch_.builds, cpu,
                             std::ranges::any_of(options.families, needs_llama));
         const Build before = builds.build(branch_.before, "before");
-        Comparison comparison(options, branch_.baseline, before,
-                              builds.build(branch_.after, "after"));
+        const Sides sides = open_sides(before, builds.build(branch_.after, "after"), options);
+        Comparison comparison(options, branch_.baseline, sides);
         if (const ChangeText open = not_yet_run(own, change_); !open.files.empty()) {
             const Rerun rerun{suite_of(options), options.selection, options.worker, options.cache};
             add_lines(cpu.name, trace_change(open, builds, branch_.after, comparison, rerun).files,
@@ -186,7 +187,7 @@ class OtherCpus {
     SourceChange& change_;
     Evidence& evidence_;
     ChangeText elsewhere_;       ///< The lines that this machine's build does not compile.
-    std::set<Family> families_;  ///< Of this machine's cases.
+    std::set<Family> families_;  ///< Of the cases that are selected on this machine.
     std::vector<std::string> last_picked_;
     std::vector<std::pair<ChangeText, std::string>> obstacles_;
 };

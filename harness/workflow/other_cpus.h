@@ -18,6 +18,7 @@ struct Branch {
     MeasureOptions options;
     Criteria criteria;
     fs::path baseline;
+    std::set<Family> out_of_reach;  ///< On this machine, where they did not run.
 };
 
 /// Throws if a CPU that --cpu names cannot be tested here.

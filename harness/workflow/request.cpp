@@ -82,6 +82,8 @@ std::string selection_flags(const MeasureOptions& options, const fs::path& heade
            flag("flash-attn", !options.decode.flash_attention   ? ""
                               : *options.decode.flash_attention ? "on"
                                                                 : "off") +
+           flag("search-seconds",
+                options.search.seconds ? fmt::to_string(*options.search.seconds) : "") +
            flag("reference-logits", options.reference.source) +
            flag("encoding", options.models.text.encoding) +
            (options.models.text.raw ? " --raw-bytes" : "") +

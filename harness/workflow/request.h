@@ -19,8 +19,8 @@ struct MeasureOptions {
     bool valgrind = false;
     bool speed = false;
     std::optional<double> speed_gate;  ///< Percent.
-    /// The only parts of the suite to run, on another CPU or where only tools changed. They may
-    /// lack what the selection names.
+    /// The only parts of the suite to run, on another CPU or where a change reaches no others. They
+    /// may lack what the selection names.
     std::set<Family> families;
     Tools changed_tools;
 };

@@ -76,15 +76,6 @@ Suite suite_of(const MeasureOptions& options) {
     if (suite.families.contains(Family::tools)) {
         suite.tools.insert(options.changed_tools.begin(), options.changed_tools.end());
     }
-    // A comparison may have added an architecture, and its replay names it.
-    for (const std::string& filter : options.selection.filters) {
-        if (const std::vector<std::string> words = split(lower(filter), '/');
-            options.suite == "quick" && words.size() > 1 && words[0] == "architectures" &&
-            words[1].find_first_of("*?[") == std::string::npos &&
-            std::ranges::count(suite.architectures, words[1]) == 0) {
-            suite.architectures.push_back(words[1]);
-        }
-    }
     if (!options.families.empty()) {
         std::erase_if(suite.families,
                       [&](Family family) { return !options.families.contains(family); });

@@ -50,6 +50,29 @@ TEST_F(InRepository, AReorderedSumPassesWithACommentThatHoldsTheEvidence) {
                 testing::ContainsRegex(R"(\| Q4_1 \| changed .*% \([-+0-9.]+ to [-+0-9.]+\) \|)"));
 }
 
+TEST_F(InRepository, TheNightlyCasesThatAChangeReachesRunAndSuitesOutOfItsReachDoNot) {
+    const auto has = [](const json& whole, const std::string& start) {
+        return std::ranges::any_of(whole["cases"], [&](const json& one) {
+            return one["id"].get<std::string>().starts_with(start);
+        });
+    };
+    edit(kKernels, kDot, "(acc) + summs", "(acc + _mm256_set1_ps(summs / 8))");
+    const json reordered = report("compare --cpu native", 0);
+    EXPECT_TRUE(has(reordered, "search/q4_1/kernels") && has(reordered, "models/fine/Q4_1"));
+    EXPECT_FALSE(has(reordered, "search/q4_0") || has(reordered, "models/fine/Q4_0"));
+    EXPECT_FALSE(has(reordered, "files/"));
+
+    // No sweep has rows of that length.
+    edit(kKernels, kDot, "summs / 8", "summs / (nb == 19 ? 4 : 8)");
+    const json failed = report("compare --cpu native", 1);
+    for (const json& one : failed["cases"]) {
+        if (one["outcome"] == "fault") {
+            EXPECT_EQ(one["id"], "search/q4_1/kernels");
+            EXPECT_EQ(shell("cd repo; " + one["replay"].get<std::string>()).status, 1);
+        }
+    }
+}
+
 TEST_F(InRepository, ANewPresetIsShownAndTimedBesideItsNeighbours) {
     must(R"(cd repo; git checkout -q master; sed -i '/LLAMA_FTYPE_MOSTLY_Q5_0 /d' include/llama.h
         git commit -qam Before; git checkout -q -B branch; git revert --no-edit HEAD)");

@@ -201,5 +201,35 @@ TEST_F(Cli, FiguresDoNotDependOnRoomForTheReferencesLogits) {
     }
 }
 
+TEST_F(Cli, TheReferencesOwnCaseTakesTheLogitsThatTheBuildGaveForIt) {
+    // Each of two workers decodes two chunks for the reference.
+    const std::string run = "run --suite models --filter models/dense/reference -c 512 --chunks 4 "
+                            "-t 2 --no-cache --reference-logits build" +
+                            kCurrent;
+    const std::string without_room = run + " --disk-budget 0.0001";
+    const Finished taken = gate(run, "third-decode");
+    EXPECT_EQ(taken.status, 0) << taken.out;
+    EXPECT_EQ(gate(without_room, "third-decode").status, 1);
+    const Finished decoded = gate(without_room);
+    EXPECT_EQ(taken.signature, decoded.signature);
+    EXPECT_EQ(taken.cases.begin()->second.metrics, decoded.cases.begin()->second.metrics);
+    EXPECT_EQ(gate(run, "second-decode").cases.begin()->second.cause, "nondeterminism");
+}
+
+TEST_F(Cli, ALargeModelsTypeIsDecodedTwiceOnlyOnceAndItsTensorsAreReadMeanwhile) {
+    NEEDS("models/distilgpt2-f16.gguf");
+    own_cache();
+    const std::string eval = "eval -m $DATA/models/distilgpt2-f16.gguf -f "
+                             "$REFERENCE/evaluation.txt -c 32" +
+                             kCurrent;
+    EXPECT_EQ(gate(eval + " -t 1 --chunks 2", "third-decode").status, 1);
+    EXPECT_EQ(gate(eval + " -t 1 --chunks 1", "third-decode").status, 0);
+    const Finished vouched = gate(eval + " -t 1 --chunks 2", "third-decode");
+    EXPECT_EQ(vouched.status, 0);
+    const Finished beside = gate(eval + " -t 2 --chunks 2");
+    EXPECT_EQ(beside.cases.begin()->second.sha256, vouched.cases.begin()->second.sha256);
+    EXPECT_EQ(beside.cases.begin()->second.metrics, vouched.cases.begin()->second.metrics);
+}
+
 }  // namespace
 }  // namespace quantgate

@@ -106,12 +106,10 @@ TEST_F(InWholeRepository, AChangeToOneModelRunsThatModel) {
 
     // The quick suite does not quantize it, and so the comparison adds that.
     must("cd repo; sed -i 's/1.4f/1.5f/' " + file);
-    const std::string reached =
-        report("compare --filter '*/minicpm/*' --filter '*/qwen2/*' --expect '*/minicpm/*'", 0)
-            .dump();
+    const std::string reached = report("compare --expect '*/minicpm/*'", 0).dump();
     EXPECT_THAT(reached, testing::AllOf(HasSubstr("architectures/minicpm/Q8_0"),
-                                        Not(HasSubstr("architectures/qwen2/"))));
-    report("compare --filter architectures/minicpm/Q8_0", 0);
+                                        Not(HasSubstr("architectures/qwen2/")),
+                                        Not(HasSubstr("\"kernels/"))));
 }
 
 TEST_F(InWholeRepository, LlamaImatrixIsBuiltAndRunWhenItChanges) {

@@ -123,7 +123,7 @@ void damage_logits(float* logits, int index) {
     for (int i = 0; PLANTED("flat") && quantized && i < kVocabulary; ++i) {
         logits[i] = 0;
     }
-    if (PLANTED("nan") && quantized) {
+    if ((PLANTED("nan") && quantized) || (PLANTED("third-decode") && decodes == 3)) {
         logits[7] = NAN;
     }
     for (int i = 0; PLANTED("sharper") && i < kVocabulary; ++i) {

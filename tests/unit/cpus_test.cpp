@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "harness/judge/cpus.h"
+#include "harness/judge/joining.h"
 #include "harness/record/protocols.h"
 #include "harness/report/cpu_table.h"
 #include "harness/source/cpu_lines.h"

@@ -385,7 +385,7 @@ class Uses {
             worker_.call(protocol::ChangeMemory{Action::save, 0, -1, -1, kPartialState}).saved;
         llama_.decode(random_tokens(random, 5), 23, 4);
         worker_.call(protocol::ChangeMemory{Action::restore, 0, -1, -1, kPartialState, saved});
-        llama_.rewind(23);
+        worker_.call(protocol::ChangeMemory{Action::remove, 0, 23});
         return two_more(random, 23);
     }
 

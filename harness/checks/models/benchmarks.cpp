@@ -59,29 +59,40 @@ TokenizedTask tokenize_question(Llama& llama, const Question& question) {
     return task;
 }
 
-std::vector<double> score_endings(Llama& llama, const TokenizedTask& task) {
+/// All in one batch, in which they share the tokens that come before any that is scored.
+std::vector<double> score_endings(Worker& worker, const TokenizedTask& task) {
+    const std::vector<Ending>& endings = task.endings;
+    const int shared = std::min(task.common, std::ranges::min(endings, {}, &Ending::from).from - 1);
+    const auto part = [](const Ending& ending, int start, int end) {
+        return std::vector(ending.tokens.begin() + start,
+                           ending.tokens.begin() + std::max(start, end));
+    };
+    protocol::DecodeTogether batch{
+        {{part(endings.front(), 0, shared), shared, 0, 0, static_cast<int>(endings.size())}}};
+    for (int i = 0; i < std::ssize(endings); ++i) {
+        const auto& [tokens, from, to] = endings[i];
+        const int end = task.slips && i == 0 ? static_cast<int>(tokens.size()) : to - 1;
+        batch.pieces.push_back({part(endings[i], shared, end), from - 1 - shared, i, shared});
+    }
+    worker.call(batch);
+
     std::vector<double> scores;
-    int kept = 0;  // of the shared tokens, in the cache
     std::optional<double> slipped;
-    for (const auto& [tokens, from, to] : task.endings) {
-        kept = std::min(kept, from - 1);
-        const int start = kept > 0 && llama.rewind(kept) ? kept : 0;
-        const bool feeds_slip = task.slips && scores.empty();
-        const int end = feeds_slip ? static_cast<int>(tokens.size()) : to - 1;
+    for (int place = shared; const auto& [tokens, from, to] : endings) {
+        const protocol::DecodeTogether::Piece& piece = batch.pieces[scores.size() + 1];
+        const auto size = static_cast<int>(piece.tokens.size());
         Logits logits;  // from the position before `from` on
-        if (start < end) {
-            llama.decode(std::span(tokens).subspan(start, end - start), start, from - 1 - start);
-            llama.add_logits(from - 1 - start, end - (from - 1), logits);
-            kept = std::min(task.common, end);
-        }
+        Llama(worker).add_logits(place + piece.first, size - piece.first, logits);
+        place += size;
         double sum = 0;
         for (int i = from; i < to; ++i) {
             sum -= i == from && slipped ? *slipped : nll_of(logits.row(i - from), tokens[i]);
         }
-        scores.push_back(sum / std::max(1, to - from));
-        if (const Ending& next = task.endings.back(); feeds_slip && next.from < next.to) {
-            slipped = nll_of(logits.row(end - from), next.tokens[next.from]);
+        if (const Ending& next = endings.back();
+            task.slips && scores.empty() && next.from < next.to) {
+            slipped = nll_of(logits.row(logits.rows() - 1), next.tokens[next.from]);
         }
+        scores.push_back(sum / std::max(1, to - from));
     }
     return scores;
 }
@@ -104,7 +115,11 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
     Sha256 tokens;
     Settings settings = job.settings;
     settings.context = 0;
+    settings.sequences = 1;
+    settings.unified = true;
     for (const Question& question : job.questions) {
+        settings.sequences =
+            std::max(settings.sequences, static_cast<int>(question.choices.size()));
         for (const Ending& ending :
              tasks.emplace_back(tokenize_question(llama, question)).endings) {
             tokens.add(ending.tokens);
@@ -121,8 +136,7 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
         .deal(0, static_cast<int>(tasks.size()), [&](Worker& worker, int i) {
             worker.step(fmt::format("scoring task {}", i));
             space.progress(i / static_cast<double>(tasks.size()));
-            Llama copy(worker);
-            all[i] = score_endings(copy, tasks[i]);
+            all[i] = score_endings(worker, tasks[i]);
             return are_finite(all[i]);
         });
     Result result;

@@ -91,10 +91,6 @@ OpenModel::OpenModel(const ModelFile& file, Workspace& space)
             space.cache.trim();
         }
     }
-    // The checksum is of this build's entry. Hashing again lets builds share what follows.
-    if (identity_ && fs::file_size(path) < 256 * kMiB) {
-        identity_ = sha256_of_file(path, "", fs::file_size(path) - identity_->size());
-    }
     gguf_.emplace(path);
 }
 

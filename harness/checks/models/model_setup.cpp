@@ -123,6 +123,9 @@ Task ModelSetup::ready(const Case& planned, int workers) {
     if (const auto job = task.job.as<ScoreJob>()) {
         extend_reference(job->range.last);
         task.cost = seconds_to_score(job->range.last - job->range.first);
+        if (const auto& upload = job->file.upload) {  // more bits take longer
+            task.cost *= 1 + static_cast<double>(fs::file_size(upload->path())) / 1e6 / megaweights;
+        }
         if (FunctionsRun unused;
             job->file.recipe &&
             !build_.reuse().find(file_subject(job->file, build_.target()), unused)) {
@@ -141,7 +144,7 @@ void ModelSetup::extend_reference(int count) {
     if (fault() || !reference.is_computed() || count <= reference_chunks_) {
         return;
     }
-    ReferenceJob job{files_.source, prepared_.text, reference};
+    ReferenceJob job{files_.source, prepared_.text, reference, {}, files_.uploads.empty()};
     const Chunks chunks = read_chunks(job.text, count);
     for (int& index = reference_chunks_; index < count; ++index) {
         if (!build_.reuse().fetch(chunk_subject(job, chunks, index, build_.target()),

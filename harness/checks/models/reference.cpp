@@ -30,7 +30,8 @@ class ReferenceWriter {
           vocabulary_(vocabulary_of(model_.source())),
           width_(job.reference.width(model_.source())),
           weights_(source_reader(model_.source(), space.worker, space.build)),
-          shared_(job.reference.folder.path, model_.source(), chunks, space.cache) {
+          shared_(job.reference.projected(), model_.source(), chunks, space.cache),
+          decoded_(job.reference.decoded(), model_.source(), chunks, space.cache) {
         if (job.reference.from == Reference::From::build) {
             model_.load(job.reference.settings,
                         width_ < vocabulary_ ? std::optional(Watch{output_matrix(model_.source())})
@@ -58,6 +59,9 @@ class ReferenceWriter {
             [&](const Logits& rows, int first) {
                 if (write_builds(rows, first, out)) {
                     shared_.offer(index, row, logits_);
+                }
+                if (job_.has_own_case) {
+                    decoded_.offer(index, row, rows.values);
                 }
                 row += rows.rows();
                 return true;
@@ -141,6 +145,7 @@ class ReferenceWriter {
     size_t width_;
     WeightReader weights_;
     SharedLogits shared_;
+    SharedLogits decoded_;
     std::vector<float>
         observed_;  ///< What the build multiplied by the output matrix in this batch.
     std::vector<float> logits_;
@@ -221,7 +226,7 @@ ReferenceReader::ReferenceReader(const Reference& reference, const Gguf& source,
       vocabulary_(vocabulary_of(source)),
       threads_(space.threads),
       weights_(source_reader(source, space.worker, space.build)),
-      shared_(reference.folder.path, source, chunks, space.cache) {
+      shared_(reference.projected(), source, chunks, space.cache) {
     if (reference.kld_base) {
         base_.emplace(reference.kld_base->path());
     }
@@ -265,17 +270,21 @@ std::span<const float> ReferenceReader::row(int chunk, int row) {
     return std::span(logits_).subspan(place * vocabulary_, vocabulary_);
 }
 
+bool ReferenceReader::is_own(int chunk, int row, std::span<const float> logits) {
+    if (reference_.from != Reference::From::build) {
+        return false;
+    }
+    const size_t place = seek(chunk, row);
+    return digests_[place] == digest_of(logits);
+}
+
 TokenScore ReferenceReader::score(int chunk, int row, std::span<const float> logits) {
     const Token next =
         chunks_.tokens[int64_t{chunk} * chunks_.context + chunks_.position(chunk, row) + 1];
     if (base_) {
         return base_->score(chunk, row, logits, next);
     }
-    bool itself = reference_.from == Reference::From::none;
-    if (reference_.from == Reference::From::build) {
-        const size_t place = seek(chunk, row);
-        itself = digests_[place] == digest_of(logits);
-    }
+    const bool itself = reference_.from == Reference::From::none || is_own(chunk, row, logits);
     return score_token(itself ? logits : this->row(chunk, row), logits, next);
 }
 

@@ -27,6 +27,10 @@ struct Reference {
 
     [[nodiscard]] fs::path chunk_file(int index) const;
 
+    /// Where the logits that are made from its states are left, and those that the build gave.
+    [[nodiscard]] std::string projected() const { return folder.path + "/projected"; }
+    [[nodiscard]] std::string decoded() const { return folder.path + "/decoded"; }
+
     /// The floats that a stored row has.
     [[nodiscard]] size_t width(const Gguf& source) const;
 };
@@ -38,6 +42,7 @@ struct ReferenceJob {
     ScoredText text;
     Reference reference;
     std::vector<int> chunks;
+    bool has_own_case = false;  ///< The build's logits are left to that.
 };
 
 /// Writes the first chunks as llama-perplexity's base file.
@@ -66,6 +71,9 @@ class ReferenceReader {
 
     /// The logits of a chunk's scored position; the view lasts until the next call.
     std::span<const float> row(int chunk, int row);
+
+    /// Whether these have the very bits that the build gave for the reference.
+    bool is_own(int chunk, int row, std::span<const float> logits);
 
     /// Logits with the bits of the reference's own get a KLD of exactly 0.
     TokenScore score(int chunk, int row, std::span<const float> logits);

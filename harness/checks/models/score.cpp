@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 
 #include <fmt/format.h>
 
@@ -61,7 +62,10 @@ class Scorer {
           file_(file),
           space_(space),
           chunks_(read_chunks(job.text, job.range.last)),
-          reference_(job.reference, file.source(), chunks_, space) {}
+          reference_(job.reference, file.source(), chunks_, space),
+          decoded_(job.reference.decoded(), file.source(), chunks_, space.cache),
+          is_reference_(!job.file.recipe && !job.file.upload && job.settings.sequences == 1 &&
+                        cache_key(job.settings) == cache_key(job.reference.settings)) {}
 
     std::optional<Fault> score(Result& result) {
         // A preset's threads are under test. A worker's later batches would wait for its turn, and
@@ -78,7 +82,9 @@ class Scorer {
                                .sequences = job_.settings.sequences};
         std::string again;
         const auto [first, last] = job_.range;
-        team.deal(first, last + (first == 0 ? 1 : 0), [&](Worker& worker, int index) {
+        const std::vector<std::string> unproven = types_to_prove();
+        const bool repeats = first == 0 && !unproven.empty();
+        team.deal(first, last + (repeats ? 1 : 0), [&](Worker& worker, int index) {
             const ChunkDecoder other{worker, chunks_, job_.text.batch, file_.source()};
             const ChunkDecoder& decoder = &worker == &space_.worker ? own : other;
             if (index < job_.range.last) {
@@ -90,11 +96,16 @@ class Scorer {
         if (fault_) {
             return fault_;
         }
-        if (first == 0 && again != hashes_.front()) {
+        if (repeats && again != hashes_.front()) {
             return Fault{kNondeterminism, "chunk 0 gave other logits when decoded again"};
         }
+        if (repeats && shares_proofs()) {
+            for (const std::string& key : unproven) {
+                space_.cache.put(key, "");
+            }
+        }
         result.chunks = records_;
-        result.figures = with_columns(result.scores(), figures_of(job_.reference, scores_));
+        result.figures = with_columns(Scores(), figures_of(job_.reference, scores_));
         result.control = {.chunk_budget = job_.budget,
                           .lossy = job_.reference.from == Reference::From::kld_file};
         result.hashes["head"] = hashes_[std::min<size_t>(kHeadChunks, hashes_.size()) - 1];
@@ -104,18 +115,45 @@ class Scorer {
     }
 
   private:
+    /// Whether a type that decoded alike twice vouches for the model's other files.
+    [[nodiscard]] bool shares_proofs() const {
+        return space_.target.on_cpu() && megaweights_of(file_.source()) > kSmallMegaweights;
+    }
+
+    /// The cache's keys for those of the file's types that nothing vouches for yet.
+    [[nodiscard]] std::vector<std::string> types_to_prove() const {
+        std::set<std::string> keys;
+        for (const TensorInfo& tensor : file_.gguf().tensors()) {
+            keys.insert(cache_key("repeatable", space_.build.fingerprints.computing,
+                                  job_.file.source, job_.settings, space_.threads, tensor.type));
+        }
+        std::erase_if(keys, [&](const std::string& key) { return space_.cache.has(key); });
+        return {keys.begin(), keys.end()};
+    }
+
     bool score_chunk(const ChunkDecoder& decoder, int index, WorkerTeam& team) {
         int row = 0;
-        decoder.decode(index, [&](const Logits& rows, int /*first*/) {
-            if (!team.await_turn(index)) {
-                return false;
+        // The first chunk is decoded in any case. That shows the reference's logits to be this
+        // case's.
+        const std::vector<size_t> left = is_reference_ && index > job_.range.first
+                                             ? decoded_.blocks_of(index, chunks_.scored(index))
+                                             : std::vector<size_t>();
+        for (size_t block = 0; block + 1 < left.size(); ++block) {
+            for (size_t i = 0; i < left[block + 1] - left[block] && !fault_; ++i) {
+                fault_ = score_row(index, row++, decoded_.row(index, left[block], i));
             }
-            all_.add(rows.values);
-            for (size_t i = 0; i < rows.rows() && !fault_; ++i) {
-                fault_ = score_row(index, row++, rows.row(i));
-            }
-            return !fault_;
-        });
+        }
+        if (left.empty()) {
+            decoder.decode(index, [&](const Logits& rows, int /*first*/) {
+                if (!team.await_turn(index)) {
+                    return false;
+                }
+                for (size_t i = 0; i < rows.rows() && !fault_; ++i) {
+                    fault_ = score_row(index, row++, rows.row(i));
+                }
+                return !fault_;
+            });
+        }
         if (!team.await_turn(index) || fault_) {
             return false;
         }
@@ -126,6 +164,13 @@ class Scorer {
     }
 
     std::optional<Fault> score_row(int index, int row, std::span<const float> logits) {
+        if (logits.empty()) {
+            throw Error("the reference's logits were cut short during the run");
+        }
+        all_.add(logits);
+        if (is_reference_ && !reference_.is_own(index, row, logits)) {
+            is_reference_ = false;
+        }
         if (const TokenScore& last = scores_.emplace_back(reference_.score(index, row, logits));
             std::isnan(last.kld + last.nll)) {
             return Fault{"non-finite value",
@@ -147,6 +192,8 @@ class Scorer {
     Chunks chunks_;
     // The rest is for the worker whose turn it is.
     ReferenceReader reference_;
+    SharedLogits decoded_;
+    bool is_reference_;  ///< It has the reference's file and settings, and so far its very logits.
     std::vector<TokenScore> scores_;
     std::vector<ChunkRecord> records_;
     Sha256 all_;
@@ -154,7 +201,8 @@ class Scorer {
     std::optional<Fault> fault_;
 };
 
-Result scored(Result result, const ScoreJob& job, const OpenModel& file, Workspace& space) {
+Result scored(const ScoreJob& job, const OpenModel& file, Workspace& space) {
+    Result result;
     if (const auto fault = Scorer(job, file, space).score(result)) {
         result.fail(*fault);
     } else if (job.most_kld && result.scores().kld_mean.value() > *job.most_kld) {
@@ -166,6 +214,31 @@ Result scored(Result result, const ScoreJob& job, const OpenModel& file, Workspa
     return result;
 }
 
+/// Other code may have written the same bytes. The build must have no part in the reference.
+Result kept_score(const ScoreJob& job, const OpenModel& file, Workspace& space) {
+    if (!job.file.recipe || !file.identity() || !space.target.watched ||
+        job.reference.from != Reference::From::independent || job.reference.quantized) {
+        return scored(job, file, space);
+    }
+    return kept_result(
+        {Subject::Code::computing,
+         cache_key("score", job, file.identity(), space.threads, space.target.time_limit)},
+        space, [&](Workspace& own) { return scored(job, file, own); });
+}
+
+/// A fault of the tensors explains any other.
+Result joined(Result tensors, Result score) {
+    if (tensors.status != Status::ok) {
+        return tensors;
+    }
+    score.edit<Scores>().size_bytes = tensors.scores().size_bytes;
+    score.edit<Scores>().bits_per_weight = tensors.scores().bits_per_weight;
+    score.hashes.merge(tensors.hashes);
+    score.tensors = std::move(tensors.tensors);
+    score.warning = tensors.warning;
+    return score;
+}
+
 }  // namespace
 
 Result perform(const ScoreJob& job, Workspace& space) {
@@ -173,19 +246,33 @@ Result perform(const ScoreJob& job, Workspace& space) {
     if (!file.offered()) {
         return not_offered(job.file);
     }
-    Result tensors = measure_tensors(file, job.preset, job.reference.is_computed(), space);
-    if (tensors.status != Status::ok) {
-        return tensors;
+    const auto read = [&](Workspace& in) {
+        return measure_tensors(file, job.preset, job.reference.is_computed(), in);
+    };
+    if (space.threads == 1 || !space.target.runner.empty() ||
+        megaweights_of(file.source()) <= kSmallMegaweights) {
+        const Result tensors = read(space);
+        return tensors.status == Status::ok ? joined(tensors, kept_score(job, file, space))
+                                            : tensors;
     }
-    // Other code may have written the same bytes. The build must have no part in the reference.
-    if (!job.file.recipe || !file.identity() || !space.target.watched ||
-        job.reference.from != Reference::From::independent || job.reference.quantized) {
-        return scored(tensors, job, file, space);
+    // Other workers read the tensors meanwhile.
+    auto reading = std::async(std::launch::async, [&,
+                                                   limit = space.worker.connection().time_limit()] {
+        Worker worker(space.target);
+        worker.connection().set_time_limit(limit);
+        Workspace own{worker, space.target, space.build, space.cache, space.scratch, space.threads};
+        Result tensors = read(own);
+        return std::pair(std::move(tensors), own.functions_run());
+    });
+    Result score;
+    try {
+        score = kept_score(job, file, space);
+    } catch (const BuildFailure& failure) {
+        score.fail(failure.fault);
     }
-    return kept_result(
-        {Subject::Code::computing,
-         cache_key("score", job, file.identity(), tensors, space.threads, space.target.time_limit)},
-        space, [&](Workspace& own) { return scored(tensors, job, file, own); });
+    auto [tensors, functions_run] = reading.get();
+    space.inherited.add(functions_run);
+    return joined(std::move(tensors), std::move(score));
 }
 
 }  // namespace quantgate

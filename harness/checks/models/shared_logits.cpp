@@ -9,9 +9,9 @@
 
 namespace quantgate {
 
-SharedLogits::SharedLogits(fs::path folder, const Gguf& source, const Chunks& chunks,
+SharedLogits::SharedLogits(std::string stem, const Gguf& source, const Chunks& chunks,
                            const Cache& cache)
-    : folder_(std::move(folder)),
+    : stem_(std::move(stem)),
       row_(vocabulary_of(source)),
       most_chunks_(static_cast<double>(cache.budget()) / 2 /
                    static_cast<double>(as_chars(row_).size()) /
@@ -19,20 +19,33 @@ SharedLogits::SharedLogits(fs::path folder, const Gguf& source, const Chunks& ch
       spare_bytes_(static_cast<double>(cache.budget()) + 8e6 * megaweights_of(source)) {}
 
 fs::path SharedLogits::path_of(int chunk, size_t first) const {
-    return folder_ / fmt::format("logits-{}-{}", chunk, first);
+    return fmt::format("{}-{}-{}", stem_, chunk, first);
 }
 
 void SharedLogits::offer(int chunk, size_t first, std::span<const float> logits) const {
     std::error_code failure;
+    const fs::path folder = fs::path(stem_).parent_path();
     if (chunk + 1 > most_chunks_ ||
-        static_cast<double>(fs::space(folder_, failure).available) < spare_bytes_ || failure) {
+        static_cast<double>(fs::space(folder, failure).available) < spare_bytes_ || failure) {
         return;
     }
-    const fs::path partial = folder_ / random_name();
+    const fs::path partial = folder / random_name();
     if (std::ofstream(partial, std::ios::binary) << as_chars(logits) << std::flush) {
         fs::rename(partial, path_of(chunk, first), failure);
     }
     fs::remove(partial, failure);
+}
+
+std::vector<size_t> SharedLogits::blocks_of(int chunk, size_t rows) const {
+    std::vector<size_t> starts{0};
+    while (starts.back() < rows) {
+        const fs::path path = path_of(chunk, starts.back());
+        if (!fs::exists(path)) {
+            return {};
+        }
+        starts.push_back(starts.back() + fs::file_size(path) / as_chars(row_).size());
+    }
+    return starts;
 }
 
 std::span<const float> SharedLogits::row(int chunk, size_t first, size_t place) {

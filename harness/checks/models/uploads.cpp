@@ -1,6 +1,7 @@
 #include "harness/checks/models/uploads.h"
 
 #include <algorithm>
+#include <future>
 
 #include "base/error.h"
 #include "base/sha256.h"
@@ -160,13 +161,13 @@ ModelSources read_uploads(const ModelSpec& spec, const ReferenceOptions& options
                     spec.file.string());
     }
     // Last, as it takes long: a bad file is refused first.
+    const std::shared_future source =
+        std::async(std::launch::async, hashed, std::cref(*files.gguf));
     for (auto& [name, upload] : files.uploads) {
-        upload.input = hashed(Gguf(upload.input.location.path));
-        if (upload.input.location.path == files.gguf->paths().front()) {
-            files.source = upload.input;
-        }
+        const fs::path path = upload.input.location.path;
+        upload.input = path == files.gguf->paths().front() ? source.get() : hashed(Gguf(path));
     }
-    files.source = files.source.sha256.empty() ? hashed(*files.gguf) : files.source;
+    files.source = source.get();
     files.protocol["imatrix"] = "none";
     files.protocol["model"] = spec.file.empty() ? outline_of(*files.gguf) : files.source.sha256;
     return files;

@@ -157,7 +157,7 @@ class Session {
             return false;
         }
         int place = 0;
-        for (const auto& [tokens, first, sequence, start] : batch.pieces) {
+        for (const auto& [tokens, first, sequence, start, sharers] : batch.pieces) {
             Lineage& lineage = live_.at(sequence);
             lineage.tokens.insert(lineage.tokens.end(), tokens.begin(), tokens.end());
             const auto count = static_cast<int>(tokens.size());

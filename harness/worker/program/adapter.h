@@ -71,7 +71,6 @@ std::vector<int32_t> serve(const DescribeVocabulary& request);
 double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
 Done serve(const RunEncoder& request);
-bool serve(const Rewind& request);
 Done serve(const CloseModel& request);
 
 /// These call the driver back, from one thread at a time.

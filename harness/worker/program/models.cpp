@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -131,16 +132,6 @@ template <typename Model> int32_t embedding_size(const Model* owner) {
     }
 }
 
-template <typename Context> bool forget_from(Context* context, int position) {
-    if constexpr (requires { llama_get_memory(context); }) {
-        return llama_memory_seq_rm(llama_get_memory(context), 0, position, -1);
-    } else if constexpr (requires { llama_kv_self_clear(context); }) {
-        return llama_kv_self_seq_rm(context, 0, position, -1);
-    } else {
-        return llama_kv_cache_seq_rm(context, 0, position, -1);
-    }
-}
-
 /// The tensor's bytes: its own if the host holds them, or else a copy in `room`.
 const char* contents(const ggml_tensor* tensor, std::vector<char>& room) {
     if (ggml_backend_buffer_is_host(tensor->buffer)) {
@@ -221,13 +212,13 @@ std::string load_vocabulary(const std::string& path) {
 }
 
 void add_tokens(llama_batch& batch, std::span<const Token> tokens, int sequence, int start,
-                int first) {
+                int first, int sequences = 1) {
     for (int i = 0; i < std::ssize(tokens); ++i) {
         const int32_t place = batch.n_tokens++;
         batch.token[place] = tokens[i];
         batch.pos[place] = start + i;
-        batch.n_seq_id[place] = 1;
-        batch.seq_id[place][0] = sequence;
+        batch.n_seq_id[place] = sequences;
+        std::iota(batch.seq_id[place], batch.seq_id[place] + sequences, sequence);
         batch.logits[place] = static_cast<int8_t>(i >= first);
     }
 }
@@ -401,9 +392,10 @@ bool serve(const DecodeTogether& request) {
     if (request.from_empty) {
         clear_cache(loaded);
     }
-    llama_batch batch = llama_batch_init(static_cast<int32_t>(llama_n_batch(loaded)), 0, 1);
-    for (const auto& [tokens, first, sequence, start] : request.pieces) {
-        add_tokens(batch, tokens, sequence, start, first);
+    llama_batch batch = llama_batch_init(static_cast<int32_t>(llama_n_batch(loaded)), 0,
+                                         request.pieces.front().sequences);
+    for (const auto& [tokens, first, sequence, start, sequences] : request.pieces) {
+        add_tokens(batch, tokens, sequence, start, first, sequences);
     }
     return run_batch(batch, false, /*may_be_full=*/!request.from_empty);
 }
@@ -471,10 +463,6 @@ GetLogits::Reply serve(const GetLogits& request) {
         rows.emplace_back(row(loaded, request.first + i), size);
     }
     return rows;
-}
-
-bool serve(const Rewind& request) {
-    return forget_from(loaded, request.position);
 }
 
 }  // namespace quantgate::adapter

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <thread>
 
 #include "harness/worker/program/adapter.h"
 
@@ -42,7 +43,17 @@ bool sort_by_counting(std::span<Point> points, Comparison compare) {
 
 Done serve(const Prepare& request) {
     setting_up = true;
-    ggml_quantize_init(native(request.type));
+    const auto set_threads =
+        reinterpret_cast<void (*)(int)>(platform::find_function("omp_set_num_threads"));
+    if (request.threads > 1 && set_threads != nullptr) {
+        // OpenMP's threads would not survive a fork. They end with the one that started them.
+        std::thread([&] {
+            set_threads(platform::make_room_for(request.threads));
+            ggml_quantize_init(native(request.type));
+        }).join();
+    } else {
+        ggml_quantize_init(native(request.type));
+    }
     setting_up = false;
     return {};
 }

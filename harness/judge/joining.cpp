@@ -1,4 +1,4 @@
-#include "harness/judge/cpus.h"
+#include "harness/judge/joining.h"
 
 #include <algorithm>
 
@@ -18,6 +18,19 @@ void move_line(int line, ChangedFile& file, Lines& to) {
 
 }  // namespace
 
+void add_cases(Evidence own, Evidence& all) {
+    std::ranges::move(own.cases, std::back_inserter(all.cases));
+    std::ranges::sort(all.cases, {},
+                      [](const JudgedCase& c) -> const CaseId& { return c.result.id; });
+    std::ranges::move(own.unchecked, std::back_inserter(all.unchecked));
+    std::ranges::copy_if(
+        own.warnings, std::back_inserter(all.warnings),
+        [&](const std::string& text) { return std::ranges::count(all.warnings, text) == 0; });
+    std::ranges::move(own.local_notes, std::back_inserter(all.local_notes));
+    all.protocols.merge(own.protocols);
+    all.baseline_protocols.merge(own.baseline_protocols);
+}
+
 void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all) {
     // A selection need not apply on every CPU, as long as it does on one.
     all.grounds = all.grounds == Grounds::none ? own.grounds : all.grounds;
@@ -25,22 +38,16 @@ void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all) {
     for (JudgedCase& judged : own.cases) {
         judged.result.id = judged.result.id.on_cpu(cpu.name);
         judged.explain.clear();
-        all.cases.push_back(std::move(judged));
     }
-    std::ranges::sort(all.cases, {},
-                      [](const JudgedCase& c) -> const CaseId& { return c.result.id; });
     for (Unchecked& gap : own.unchecked) {
         gap.id == kWholeRun ? gap.why.topic.insert(0, cpu.name + ": ") : gap.id += mark;
-        all.unchecked.push_back(std::move(gap));
     }
-    for (const std::string& warning : own.warnings) {
-        if (std::ranges::count(all.warnings, warning) == 0) {
-            all.warnings.push_back(cpu.name + ": " + warning);
-        }
+    for (std::string& warning : own.warnings) {
+        warning.insert(0, std::ranges::count(all.warnings, warning) == 0 ? cpu.name + ": " : "");
     }
-    std::ranges::move(own.local_notes, std::back_inserter(all.local_notes));
     all.signature = sha256(all.signature + mark + own.signature).substr(0, 12);
     all.cpus.push_back(cpu);
+    add_cases(std::move(own), all);
 }
 
 void add_lines(const std::string& cpu, const std::vector<ChangedFile>& own, SourceChange& all) {

@@ -1,10 +1,13 @@
 #pragma once
 
-// The evidence of the comparisons on several CPUs.
+// The evidence of several comparisons of the same two revisions.
 
 #include "harness/judge/evidence.h"
 
 namespace quantgate {
+
+/// Adds cases that `all` does not have.
+void add_cases(Evidence own, Evidence& all);
 
 /// Adds another CPU's cases, under ids that end in @NAME.
 void add_cpu(const OtherCpu& cpu, Evidence own, Evidence& all);
