@@ -9,6 +9,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryFile
+from threading import Timer
 
 from changes import FOLDER, read
 from gate import QUANTGATE
@@ -21,20 +22,29 @@ VERDICTS = {0: "passes", 1: "fails", 2: "no verdict"}
 FIRST_FAILURE = " fails, and the other cases go on:\n"
 
 
-def judged(checkout: Path, *words: str | Path) -> tuple[str, str]:
-    """The verdict, and the first case that fails or the first thing that blocks."""
+def judged(checkout: Path, *words: str | Path, patience: float = 1e6) -> tuple[str, str]:
+    """The verdict, and the first case that fails or the first thing that blocks.
+
+    It is "unfinished" if measuring takes more seconds than `patience`.
+    """
     command = [QUANTGATE, *words, "--format", "json"]
     with TemporaryFile("w+") as output:
         with subprocess.Popen(
             command, cwd=checkout, stdout=output, stderr=subprocess.PIPE, text=True
         ) as process:
-            said = ""
+            said, timer = "", Timer(patience, process.terminate)
             for line in process.stderr or []:
                 said += line
+                if line.startswith("measuring") and timer.ident is None:
+                    timer.start()
                 if line.endswith(FIRST_FAILURE):  # no later case can undo it
+                    timer.cancel()
                     process.terminate()
                     process.communicate()
                     return "fails", line.removesuffix(FIRST_FAILURE)
+        if timer.finished.is_set():
+            return "unfinished", ""
+        timer.cancel()
         output.seek(0)
         report = json.load(output)
     reasons = [case["id"] for case in report.get("cases", []) if case["outcome"] in FAILURES]

@@ -2,7 +2,7 @@
 """Counts the changes that fail when every case runs, and not when `compare` chooses the cases.
 
 They are fresh mutants, and the real regressions of the libraries. One that fails a chosen case
-fails among all cases too, so only the others are run again, several at once.
+fails among all cases too. The others, and those that fail nothing soon, run every case together.
 """
 
 import os
@@ -20,7 +20,7 @@ from replay import judged
 from variant import Tree
 
 # Behind a runner no function is watched, and with a filter no suite is left out.
-EVERY_CASE = ("--runner", "env", "--filter", "*")
+EVERY_CASE = ("--runner", "env", "--filter")
 LIBRARIES = ("ggml/", "src/", "include/")
 UNBUILT = "does not build"
 
@@ -45,12 +45,12 @@ def regressions() -> list[Change]:
     return [c for c in changes if all(edit.file.startswith(LIBRARIES) for edit in c.edits)]
 
 
-def verdict(checkout: Path, changes: list[Change], *words: str) -> str:
+def verdict(checkout: Path, changes: list[Change], *words: str, patience: float = 1e6) -> str:
     try:
         for change in changes:
             for file, text in change.texts(checkout).items():
                 (checkout / file).write_text(text)
-        return ", ".join(judged(checkout, "compare", "--timeout", "30", *words))
+        return ", ".join(judged(checkout, "compare", "--timeout", "30", *words, patience=patience))
     except SystemExit as failure:
         if UNBUILT not in str(failure) and "lacks the place" not in str(failure):
             raise
@@ -59,14 +59,27 @@ def verdict(checkout: Path, changes: list[Change], *words: str) -> str:
         subprocess.run(["git", "checkout", "-q", "."], cwd=checkout, check=True)
 
 
+def culprit(checkout: Path, changes: list[Change], case: str) -> Change:
+    while len(changes) > 1:
+        half = len(changes) // 2
+        fails = verdict(checkout, changes[:half], *EVERY_CASE, case).startswith("fails")
+        changes = changes[:half] if fails else changes[half:]
+    return changes[0]
+
+
 def hidden_among(checkout: Path, changes: list[Change]) -> list[Change]:
-    found = verdict(checkout, changes, *EVERY_CASE) if changes else ""
-    print(f"every case, {len(changes)} changes at once: {found}", flush=True)
-    if not found.startswith(("fails", UNBUILT)):
+    found, _, case = verdict(checkout, changes, *EVERY_CASE, "*").partition(", ")
+    print(f"every case, {len(changes)} changes at once: {found} {case}", flush=True)
+    if found == UNBUILT:
+        return hidden_among(checkout, changes[::2]) + hidden_among(checkout, changes[1::2])
+    if found != "fails":
         return []
-    if len(changes) == 1:
-        return changes
-    return hidden_among(checkout, changes[::2]) + hidden_among(checkout, changes[1::2])
+    one = culprit(checkout, changes, case)
+    shown = verdict(checkout, [one], "--filter", case)
+    print(f"{one.source}, with the map: {shown}", flush=True)
+    others = [change for change in changes if change != one]
+    hidden = [] if shown.startswith("fails") else [one]
+    return hidden + (hidden_among(checkout, others) if others else [])
 
 
 def main() -> None:
@@ -74,10 +87,12 @@ def main() -> None:
     parser.add_argument("checkout", type=Path, help="a git repository of that source, on master")
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--count", type=int, default=160)
+    parser.add_argument("--real", type=int, help="only so many real regressions")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     work = options.work.resolve()
-    changes = mutants(Tree(options.build), work, options.seed, options.count) + regressions()
+    changes = mutants(Tree(options.build), work, options.seed, options.count)
+    changes += regressions()[: options.real]
     os.environ["QUANTGATE_CACHE"] = str(work / "cache")
     checkouts: queue.Queue[Path] = queue.Queue()
     for slot in (work / f"checkout-{number}" for number in range(options.jobs)):
@@ -90,7 +105,7 @@ def main() -> None:
         if not stored.exists():
             checkout = checkouts.get()
             try:
-                found = verdict(checkout, [change])
+                found = verdict(checkout, [change], patience=120 if change.what else 25)
             finally:
                 checkouts.put(checkout)
             stored.parent.mkdir(exist_ok=True)
@@ -102,7 +117,7 @@ def main() -> None:
         verdicts = dict(zip(changes, pool.map(with_map, changes), strict=True))
     print(Counter(("real" if change.what else "mutant", v) for change, v in verdicts.items()))
     others = [change for change, found in verdicts.items() if found not in ("fails", UNBUILT)]
-    hidden = hidden_among(checkouts.get(), others)
+    hidden = hidden_among(checkouts.get(), others) if others else []
     print(f"The map hid {len(hidden)} of {len(others)}:", *(change.source for change in hidden))
     raise SystemExit(bool(hidden))
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from timing import Finished, in_turns
 from variant import Tree
@@ -29,6 +30,12 @@ def branch(workloads: Workloads) -> Iterator[str]:
     for words in (["init", "-qb", "master"], ["add", "-f", "."], [*identity, "commit", "-qmBase"]):
         subprocess.run(["git", *words], cwd=repository, check=True)
     environment = os.environ | {"QUANTGATE_CACHE": str(bench.folder / "branch-cache")}
+    environment["CCACHE_DIR"] = str(bench.folder / "ccache")
+    start = time.perf_counter()
+    only_libraries = [f"-DLLAMA_BUILD_{part}=OFF" for part in ("APP", "COMMON")]
+    for words in (["-B", "build", *only_libraries], ["--build", "build", "-j", bench.threads]):
+        subprocess.check_output(["cmake", *words], cwd=repository, env=environment)
+    own_build = time.perf_counter() - start
     first_failures: list[float] = []
 
     def after(file: str, pattern: str, new: str, status: int) -> Callable[[], Finished]:
@@ -61,11 +68,21 @@ def branch(workloads: Workloads) -> Iterator[str]:
         bench.forget(keep_worker=False)
         return bench.gate("check")
 
+    def older_check() -> Finished:
+        bench.forget(keep_worker=False)
+        return replace(bench, quantgate=workloads.older or bench.quantgate).gate("check")
+
     compares = [after(*edit[1:]) for edit in EDITS]
     cold = compares[0]()
-    whole, *warm = in_turns([check, *compares], workloads.repeats)
+    checks = [older_check, check] if workloads.older else [check]
+    timed = in_turns([*checks, *compares], workloads.repeats)
+    (*older, whole), warm = timed[: len(checks)], timed[len(checks) :]
     yield f"| `check`, cold | {whole.seconds:.0f} s | |"
-    yield f"| The first `compare`, which builds llama.cpp | {cold.seconds:.0f} s | |"
+    for done in older:
+        ratio = whole.seconds / done.seconds
+        yield f"| The older quantgate's | {done.seconds:.0f} s | {ratio:.2f}x |"
+    yield f"| The user's own build of the libraries, with ccache | {own_build:.0f} s | |"
+    yield f"| The first `compare` after that | {cold.seconds:.0f} s | |"
     for (name, *_), done in zip(EDITS, warm, strict=True):
         ratio = whole.seconds / done.seconds
         yield f"| `compare` after {name} | {done.seconds:.1f} s | {ratio:.1f}x |"

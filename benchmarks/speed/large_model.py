@@ -1,4 +1,4 @@
-"""Writes a llama model of 1.3 billion random weights, for measuring memory and disk only.
+"""Writes a llama model of 1.3 billion random weights, for measuring time and memory only.
 
 Usage: large_model.py SMOLLM2_GGUF TARGET. The first file lends its vocabulary.
 """

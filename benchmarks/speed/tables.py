@@ -8,6 +8,7 @@ from pathlib import Path
 
 from branch import branch
 from growth import growth
+from passes import forward, scoring
 from sides import Bench
 from workloads import ROOT, Workloads, script
 
@@ -22,6 +23,8 @@ PARTS: dict[str, tuple[str, Callable[[Workloads], Iterator[str]]]] = {
     "branch": ("| Command | Time | Against the cold check |", branch),
     "memory": ("| Model | quantgate | The tools |", Workloads.memory),
     "growth": ("| Job | Time | At ten times | Memory | At ten times |", growth),
+    "scoring": ("| Vocabulary | Scalar `expf` loop | quantgate | Speed | Their errors |", scoring),
+    "forward": ("| Model | Context | The independent pass's speed |", forward),
 }
 
 
@@ -34,11 +37,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--threads", default=str(len(os.sched_getaffinity(0))))
     parser.add_argument("--quantgate", type=Path, default=ROOT / "build/quantgate")
+    parser.add_argument("--older", type=Path, help="a quantgate to time the cold check against")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         build = script("install-llama", "tools")
         bench = Bench(options.quantgate, build, Path(folder), options.threads)
-        workloads = Workloads(bench, options.data.resolve(), options.repeats)
+        workloads = Workloads(bench, options.data.resolve(), options.repeats, options.older)
         shown = ""
         for header, rows in (PARTS[name] for name in options.only):
             if header != shown:

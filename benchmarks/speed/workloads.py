@@ -43,6 +43,7 @@ class Workloads:
     bench: Bench
     data: Path
     repeats: int
+    older: Path | None
 
     def race(self, name: str, ours: Callable[[], Finished], theirs: Callable[[], Finished]) -> str:
         return row(name, *in_turns([ours, theirs], self.repeats))
@@ -107,10 +108,7 @@ class Workloads:
 
     def large(self) -> Iterator[str]:
         sweep = self.large_sweep()
-        sides = [sweep.cold, partial(sweep.cold, "--reference-logits", "build"), sweep.loop]
-        usual, alike, theirs = in_turns(sides, self.repeats)
-        yield row("Cold, 1.3 billion weights, Q4_0 and Q8_0, 16 chunks", usual, theirs)
-        yield row("The same with the tools' reference, `--reference-logits build`", alike, theirs)
+        yield self.race("Cold, 1.3B weights, Q4_0 and Q8_0, 16 chunks", sweep.cold, sweep.loop)
 
     def file_of(self, model: Path, preset: str) -> Path:
         file = self.bench.folder / f"{model.stem}-{preset}.gguf"
@@ -166,11 +164,12 @@ class Workloads:
     def memory(self) -> Iterator[str]:
         """On one thread, and so with one worker."""
         bench = replace(self.bench, threads="1", sampled=True)
-        for name, whole in (
-            ("`dense`", self.dense_sweep()),
-            ("distilgpt2", self.distilgpt2_sweep()),
+        for name, whole, chunks, presets in (
+            ("`dense`", self.dense_sweep(), 4, ["Q4_K_M", "Q8_0"]),
+            ("distilgpt2", self.distilgpt2_sweep(), 4, ["Q4_K_M", "Q8_0"]),
+            ("1.3B weights", self.large_sweep(), 1, ["Q8_0"]),
         ):
-            sweep = replace(whole, bench=bench, chunks=4, presets=["Q4_K_M", "Q8_0"])
+            sweep = replace(whole, bench=bench, chunks=chunks, presets=presets)
             bench.forget(keep_worker=True)
             yield f"| {name} | {sweep.gate('run').peak:.0f} MiB | {sweep.loop().peak:.0f} MiB |"
 

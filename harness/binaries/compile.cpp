@@ -4,6 +4,8 @@
 #include <regex>
 #include <set>
 
+#include <fmt/ranges.h>
+
 #include "base/command.h"
 #include "base/error.h"
 #include "base/folders.h"
@@ -64,6 +66,34 @@ std::vector<std::string> compiler_for(const Build& build) {
                     build.root.string(), cross.processor);
     }
     return cross.compiler.empty() ? compiler() : cross.compiler;
+}
+
+void run_compiler(const Build& build, const WorkerRecipe& recipe,
+                  const std::vector<std::string>& words) {
+    std::vector<std::string> command = recipe.compiler;
+    command.insert(command.end(), words.begin(), words.end());
+    command.insert(command.end(), recipe.flags.begin(), recipe.flags.end());
+    const CommandResult result = run_program(command);
+    if (result.status == 127) {
+        throw Error("the compiler '{}' was not found; {}", command[0],
+                    build.cross.compiler.empty() ? "install it, or set CXX"
+                                                 : "the worker needs the one that made the build");
+    }
+    if (result.status != 0 && tells_of_no_memory(result.output)) {
+        throw Error("the machine has run out of memory while compiling the worker; free some");
+    }
+    if (result.status != 0 && contains(result.output, "No space left")) {
+        throw Error("the disk is full, so the worker cannot be compiled");
+    }
+    if (result.status != 0) {
+        throw Error(
+            "the worker does not compile against {} ({}):\n{}", build.root.string(),
+            build.is_static() && result.output.find("undefined reference") != std::string::npos
+                ? "name the libraries that this static build needs in QUANTGATE_LDFLAGS"
+                : "llama.cpp from February 2025 on is supported",
+            result.output.substr(0, 3000));
+    }
+    require_unchanged(build.stamps);
 }
 
 }  // namespace
@@ -142,34 +172,19 @@ std::vector<fs::path> library_folders_for(const Build& build, const WorkerRecipe
     return folders;
 }
 
-void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program) {
-    fmt::print(stderr, "compiling the worker for {}\n", build.root.string());
-    const fs::path source = program.string() + ".cpp";
-    write_file(source, recipe.source);
-    std::vector<std::string> command = recipe.compiler;
-    command.insert(command.end(), {source.string(), "-o", program.string()});
-    command.insert(command.end(), recipe.flags.begin(), recipe.flags.end());
-    const CommandResult result = run_program(command);
-    if (result.status == 127) {
-        throw Error("the compiler '{}' was not found; {}", command[0],
-                    build.cross.compiler.empty() ? "install it, or set CXX"
-                                                 : "the worker needs the one that made the build");
-    }
-    if (result.status != 0 && tells_of_no_memory(result.output)) {
-        throw Error("the machine has run out of memory while compiling the worker; free some");
-    }
-    if (result.status != 0 && contains(result.output, "No space left")) {
-        throw Error("the disk is full, so the worker cannot be compiled");
-    }
-    if (result.status != 0) {
-        throw Error(
-            "the worker does not compile against {} ({}):\n{}", build.root.string(),
-            build.is_static() && result.output.find("undefined reference") != std::string::npos
-                ? "name the libraries that this static build needs in QUANTGATE_LDFLAGS"
-                : "llama.cpp from February 2025 on is supported",
-            result.output.substr(0, 3000));
-    }
-    require_unchanged(build.stamps);
+void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program,
+                    const Keeper& keep) {
+    // Only the link depends on where the build lies, and both sides of a comparison need one.
+    const std::string object = program.string() + ".o";
+    const std::string key = sha256(fmt::format("worker object {} {} {}", recipe.sources_sha256,
+                                               fmt::join(recipe.compiler, " "), build.is_static()));
+    write_file(object, keep(key, [&] {
+                   fmt::print(stderr, "compiling the worker for {}\n", build.root.string());
+                   write_file(program.string() + ".cpp", recipe.source);
+                   run_compiler(build, recipe, {"-c", program.string() + ".cpp", "-o", object});
+                   return read_file(object);
+               }));
+    run_compiler(build, recipe, {object, "-o", program.string()});
 }
 
 }  // namespace quantgate

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "harness/binaries/build.h"
 
 namespace quantgate {
@@ -27,7 +29,12 @@ WorkerRecipe worker_recipe(const Build& build);
 
 std::vector<fs::path> library_folders_for(const Build& build, const WorkerRecipe& recipe);
 
-/// Writes the program, and its source beside it.
-void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program);
+/// Gives what was made for that key before, or else makes it.
+using Keeper =
+    std::function<std::string(const std::string& key, const std::function<std::string()>& make)>;
+
+/// Writes the program, and its object beside it.
+void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::path& program,
+                    const Keeper& keep);
 
 }  // namespace quantgate

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "harness/binaries/compile.h"
 
 namespace quantgate {
@@ -53,10 +51,6 @@ struct WorkerProcess {
 
 /// Whether a native worker of the build could tell which functions have run, to any purpose.
 bool is_watchable(const Build& build);
-
-/// Gives what was made for that key before, or else makes it.
-using Keeper =
-    std::function<std::string(const std::string& key, const std::function<std::string()>& make)>;
 
 Fingerprints take_fingerprints(const Build& build, const WorkerProcess& worker, const Keeper& keep);
 

@@ -36,7 +36,7 @@ WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path&
         folder / (build.is_for_windows() ? "quantgate-worker.exe" : "quantgate-worker"),
         recipe.sources_sha256, library_folders_for(build, recipe)};
     if (const std::string key = cache_key("worker", recipe); !cache.fetch(key, program.path)) {
-        compile_worker(build, recipe, program.path);
+        compile_worker(build, recipe, program.path, std::bind_front(&Cache::get_or_make, &cache));
         cache.adopt(key, program.path);
     }
     return program;

@@ -151,8 +151,9 @@ Evidence compare_revisions_command(Request request) {
     const Build old_libraries = builds.build(before, "before");
     const Sides opened = open_sides(old_libraries, builds.build(after, "after"), options);
     const bool follows_reach = text.touches_libraries && !is_narrowed(options);
+    const bool wants_all = asks_for_speed(options) || !request.out.empty();
     const std::set<Family> left_out =
-        follows_reach && !asks_for_speed(options) ? out_of_reach(text, opened) : std::set<Family>();
+        follows_reach && !wants_all ? out_of_reach(text, opened) : std::set<Family>();
     const MeasureOptions within_reach = without(left_out, options);
     Comparison comparison(within_reach, request.baseline, opened,
                           {.criteria = &request.criteria, .change = &text});

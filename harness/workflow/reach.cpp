@@ -8,7 +8,7 @@
 namespace quantgate {
 namespace {
 
-constexpr int kSearchedTrials = 100;
+constexpr int kSearchedTrials = 400;
 
 /// The architectures whose graphs it reaches, and that the quick suite does not quantize.
 std::set<std::string> architectures_among(const std::set<CaseId>& reached, const Evidence& quick) {

@@ -63,7 +63,7 @@ TEST_F(InRepository, TheNightlyCasesThatAChangeReachesRunAndSuitesOutOfItsReachD
     EXPECT_FALSE(has(reordered, "files/"));
 
     // No sweep has rows of that length.
-    edit(kKernels, kDot, "summs / 8", "summs / (nb == 19 ? 4 : 8)");
+    edit(kKernels, kDot, "summs / 8", "summs / (nb == 49 ? 4 : 8)");
     const json failed = report("compare --cpu native", 1);
     for (const json& one : failed["cases"]) {
         if (one["outcome"] == "fault") {
