@@ -22,7 +22,7 @@ from variant import Tree
 # Behind a runner no function is watched, and with a filter no suite is left out.
 EVERY_CASE = ("--runner", "env", "--filter")
 LIBRARIES = ("ggml/", "src/", "include/")
-UNBUILT = "does not build"
+UNBUILT, STOPS = "does not build", "stops the run"
 
 
 def as_change(mutant: Mutant, tree: Tree) -> Change:
@@ -52,9 +52,8 @@ def verdict(checkout: Path, changes: list[Change], *words: str, patience: float 
                 (checkout / file).write_text(text)
         return ", ".join(judged(checkout, "compare", "--timeout", "30", *words, patience=patience))
     except SystemExit as failure:
-        if UNBUILT not in str(failure) and "lacks the place" not in str(failure):
-            raise
-        return UNBUILT
+        unbuilt = UNBUILT in str(failure) or "lacks the place" in str(failure)
+        return UNBUILT if unbuilt else f"{STOPS}, {str(failure).strip().splitlines()[-1]}"
     finally:
         subprocess.run(["git", "checkout", "-q", "."], cwd=checkout, check=True)
 
@@ -70,7 +69,9 @@ def culprit(checkout: Path, changes: list[Change], case: str) -> Change:
 def hidden_among(checkout: Path, changes: list[Change]) -> list[Change]:
     found, _, case = verdict(checkout, changes, *EVERY_CASE, "*").partition(", ")
     print(f"every case, {len(changes)} changes at once: {found} {case}", flush=True)
-    if found == UNBUILT:
+    if found in (UNBUILT, STOPS):
+        if len(changes) == 1:
+            return changes
         return hidden_among(checkout, changes[::2]) + hidden_among(checkout, changes[1::2])
     if found != "fails":
         return []
@@ -114,9 +115,9 @@ def main() -> None:
         return stored.read_text().split(",")[0]
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        verdicts = dict(zip(changes, pool.map(with_map, changes), strict=True))
-    print(Counter(("real" if change.what else "mutant", v) for change, v in verdicts.items()))
-    others = [change for change, found in verdicts.items() if found not in ("fails", UNBUILT)]
+        verdicts = list(zip(changes, pool.map(with_map, changes), strict=True))
+    print(Counter(("real" if change.what else "mutant", v) for change, v in verdicts))
+    others = [c for c, found in verdicts if found not in ("fails", UNBUILT, STOPS)]
     hidden = hidden_among(checkouts.get(), others) if others else []
     print(f"The map hid {len(hidden)} of {len(others)}:", *(change.source for change in hidden))
     raise SystemExit(bool(hidden))

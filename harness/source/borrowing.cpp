@@ -22,6 +22,7 @@ if [ -n "$borrowed" ]; then
     [ -z "$out" ] || sed -i "$paths" "$out"
     exit
 fi
+case $last in *.c | *.cpp | *.cxx) ;; *) exec "$@" ;; esac  # nvcc has other options
 [ -e "$tree/borrows" ] && env -u CCACHE_DISABLE -u CCACHE_MAXSIZE -u LC_ALL ${locale:+"LC_ALL=$locale"} \
     borrowed="$out" CCACHE_DIR="$lender" CCACHE_READONLY=1 CCACHE_NOSTATS=1 CCACHE_PREFIX=false \
     CCACHE_PREFIX_CPP="$0" CCACHE_TEMPDIR="$tree/ccache/tmp" ccache "$@" 2>/dev/null &&

@@ -161,16 +161,21 @@ Evidence compare_revisions_command(Request request) {
         source_flags(request.source) + fmt::format(" --before {:.12}", before.commit.id) +
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
     const Evidence so_far = comparison.judge(request.criteria, sides);
-    bool failed = std::ranges::any_of(so_far.cases, &JudgedCase::fails);
+    const auto has_failure = [](const Evidence& some) {
+        return std::ranges::any_of(some.cases, &JudgedCase::fails);
+    };
     Evidence deeper;
-    for (const MeasureOptions& part :
-         nightly_parts(so_far, comparison.reached(), options, opened)) {
-        if (follows_reach && !failed) {
-            add_cases(Comparison(part, request.baseline, opened).judge(request.criteria, sides),
+    if (follows_reach && !(has_failure(so_far) && has_failure(decide(so_far)))) {
+        for (const MeasureOptions& part :
+             nightly_parts(so_far, comparison.reached(), options, opened)) {
+            add_cases(Comparison(part, request.baseline, opened)
+                          .judge({.strict = request.criteria.strict}, sides),
                       deeper);
-            failed = std::ranges::any_of(deeper.cases, &JudgedCase::fails);
         }
+        // The quick suite's cases are the grounds for a verdict.
+        std::erase_if(deeper.unchecked, [](const Unchecked& gap) { return gap.id == kWholeRun; });
     }
+    const bool failed = has_failure(so_far) || has_failure(deeper);
     SourceChange change = trace_change(
         text, builds, after, comparison,
         {suite_of(within_reach), options.selection, options.worker, options.cache, failed});

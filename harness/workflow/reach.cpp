@@ -3,50 +3,53 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "harness/source/paths.h"
 
 namespace quantgate {
 namespace {
 
 constexpr int kSearchedTrials = 400;
 
-/// The architectures whose graphs it reaches, and that the quick suite does not quantize.
-std::set<std::string> architectures_among(const std::set<CaseId>& reached, const Evidence& quick) {
-    std::set<std::string> filters;
-    for (const CaseId& id : reached) {
-        if (const CaseId scope(Family::architectures, id.subject());
-            id.family() == Family::graphs && id.name() == "plain" &&
-            quick.cases_of(scope).empty()) {
-            filters.insert(scope.str() + "/*");
-        }
-    }
-    return filters;
-}
+/// Filters for the further cases of one suite.
+using Filters = std::set<std::string>;
 
-std::set<std::string> searches_among(const std::set<CaseId>& reached, const Evidence& quick) {
-    std::set<std::string> filters;
-    for (const JudgedCase& judged : quick.cases) {
-        if (const Result& result = judged.result;
-            reached.contains(result.id) &&
-            (result.id.family() == Family::kernels || result.kind == Kind::quantizer)) {
-            filters.insert(CaseId(Family::search, result.type,
-                                  result.kind == Kind::quantizer ? "quantizer" : "kernels"));
-        }
-    }
-    return filters;
-}
+struct Further {
+    Filters searches;
+    Filters architectures;
+    Filters presets;
+};
 
-/// The presets whose files give other logits. Other files are judged over many roundings instead.
-std::set<std::string> presets_among(const Evidence& quick) {
-    std::set<std::string> filters;
+Further further_cases(const Evidence& quick, const std::set<CaseId>& reached) {
+    // What is expected to fail would only fail again.
+    std::set<std::string> failed;
     for (const JudgedCase& judged : quick.cases) {
-        if (const Result& result = judged.result;
-            result.kind == Kind::score && judged.before && result.id.name() == result.type &&
-            result.tensors == judged.before->tensors && result.hashes != judged.before->hashes) {
-            filters.insert("models/*/" + result.type);
+        failed.insert(judged.fails ? judged.result.type : "");
+    }
+    Further further;
+    for (const JudgedCase& judged : quick.cases) {
+        const Result& result = judged.result;
+        const CaseId& id = result.id;
+        if (!reached.contains(id) || !judged.before) {
+            continue;
+        }
+        if (id.family() == Family::graphs) {
+            if (const CaseId scope(Family::architectures, id.subject());
+                id.name() == "plain" && quick.cases_of(scope).empty()) {
+                further.architectures.insert(scope.str() + "/*");
+            }
+        } else if (failed.contains(result.type)) {
+            continue;
+        } else if (id.family() == Family::kernels) {
+            further.searches.insert(CaseId(Family::search, result.type, "kernels"));
+        } else if (result.kind == Kind::quantizer) {
+            further.searches.insert(CaseId(Family::search, result.type, "quantizer"));
+        } else if (result.kind == Kind::score && id.name() == result.type &&
+                   result.tensors == judged.before->tensors &&
+                   result.hashes != judged.before->hashes) {
+            // A file that is written otherwise is judged over many roundings instead.
+            further.presets.insert("models/*/" + result.type);
         }
     }
-    return filters;
+    return further;
 }
 
 }  // namespace
@@ -73,8 +76,7 @@ std::vector<MeasureOptions> nightly_parts(const Evidence& quick, const std::set<
                                           const MeasureOptions& options, const Sides& sides) {
     std::vector<MeasureOptions> parts;
     // What reaches a quarter of a suite is common code, which the quick suite runs in every way.
-    const auto add = [&](const char* suite, Family family, const std::set<std::string>& filters,
-                         size_t of_all) {
+    const auto add = [&](const char* suite, Family family, const Filters& filters, size_t of_all) {
         if (!filters.empty() && 4 * filters.size() < of_all) {
             parts.push_back(
                 {.suite = suite,
@@ -90,10 +92,10 @@ std::vector<MeasureOptions> nightly_parts(const Evidence& quick, const std::set<
         }
     };
     const Capabilities& build = sides.after.capabilities();
-    add("search", Family::search, searches_among(reached, quick), 2 * build.types.size());
-    add("architectures", Family::architectures, architectures_among(reached, quick),
-        build.architectures.size());
-    add("fine", Family::models, presets_among(quick), build.presets.size());
+    const Further further = further_cases(quick, reached);
+    add("search", Family::search, further.searches, 2 * build.types.size());
+    add("architectures", Family::architectures, further.architectures, build.architectures.size());
+    add("fine", Family::models, further.presets, build.presets.size());
     return parts;
 }
 
