@@ -102,7 +102,7 @@ def main() -> None:
         checkouts.put(slot)
 
     def with_map(change: Change) -> str:
-        stored = work / "verdicts" / change.source.replace("/", "-")
+        stored: Path = work / "verdicts" / change.source.replace("/", "-")
         if not stored.exists():
             checkout = checkouts.get()
             try:
