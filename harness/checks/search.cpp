@@ -95,7 +95,7 @@ Plan plan_search(const Planning& planning) {
         job.spec = spec;
         plan.cases.push_back(
             block_case(id, Kind::search, job.type, job, spec.seconds + 0.01 * spec.least_trials));
-        plan.cases.back().task.repeatable = spec.seconds == 0;
+        plan.cases.back().task.repeatable = spec.seconds == 0 && spec.least_trials > 1;
     }
     return plan;
 }

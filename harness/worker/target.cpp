@@ -77,7 +77,6 @@ Launch Target::launch() const {
         values.emplace("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000:"
                                          "glibc.malloc.mmap_threshold=0x2000000:"
                                          "glibc.malloc.trim_threshold=0x4000000");
-        values.emplace("LD_BIND_NOW", "1");  // or each session would look up the same symbols
     }
     if (watched) {
         values[std::string(protocol::kWatchVariable)] = "1";

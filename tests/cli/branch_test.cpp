@@ -62,8 +62,8 @@ TEST_F(InRepository, TheNightlyCasesThatAChangeReachesRunAndSuitesOutOfItsReachD
     EXPECT_FALSE(has(reordered, "search/q4_0") || has(reordered, "models/fine/Q4_0"));
     EXPECT_FALSE(has(reordered, "files/"));
 
-    // No sweep has rows of that length.
-    edit(kKernels, kDot, "summs / 8", "summs / (nb == 49 ? 4 : 8)");
+    // No sweep has rows of these lengths.
+    edit(kKernels, kDot, "summs / 8", "summs / (nb > 50 && nb < 80 && nb != 64 ? 4 : 8)");
     const json failed = report("compare --cpu native", 1);
     for (const json& one : failed["cases"]) {
         if (one["outcome"] == "fault") {
