@@ -63,7 +63,7 @@ TEST_F(InRepository, TheNightlyCasesThatAChangeReachesRunAndSuitesOutOfItsReachD
     EXPECT_FALSE(has(reordered, "files/"));
 
     // No sweep has rows of these lengths.
-    edit(kKernels, kDot, "summs / 8", "summs / (nb > 50 && nb < 80 && nb != 64 ? 4 : 8)");
+    edit(kKernels, kDot, "summs / 8", "summs / (nb > 40 && nb < 60 ? 4 : 8)");
     const json failed = report("compare --cpu native", 1);
     for (const json& one : failed["cases"]) {
         if (one["outcome"] == "fault") {
