@@ -34,7 +34,8 @@ def branch(workloads: Workloads) -> Iterator[str]:
     start = time.perf_counter()
     only_libraries = [f"-DLLAMA_BUILD_{part}=OFF" for part in ("APP", "COMMON")]
     for words in (["-B", "build", *only_libraries], ["--build", "build", "-j", bench.threads]):
-        subprocess.check_output(["cmake", *words], cwd=repository, env=environment)
+        command = ["cmake", *words]
+        subprocess.run(command, cwd=repository, env=environment, capture_output=True, check=True)
     own_build = time.perf_counter() - start
     first_failures: list[float] = []
 
@@ -74,6 +75,7 @@ def branch(workloads: Workloads) -> Iterator[str]:
 
     compares = [after(*edit[1:]) for edit in EDITS]
     cold = compares[0]()
+    compares[-1]()  # the base gets the suites that a kernel does not reach
     checks = [older_check, check] if workloads.older else [check]
     timed = in_turns([*checks, *compares], workloads.repeats)
     (*older, whole), warm = timed[: len(checks)], timed[len(checks) :]
