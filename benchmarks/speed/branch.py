@@ -8,6 +8,8 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from timing import Finished, in_turns
 from variant import Tree
@@ -65,18 +67,14 @@ def branch(workloads: Workloads) -> Iterator[str]:
 
         return compare
 
-    def check() -> Finished:
+    def check(program: Path) -> Finished:
         bench.forget(keep_worker=False)
-        return bench.gate("check")
-
-    def older_check() -> Finished:
-        bench.forget(keep_worker=False)
-        return replace(bench, quantgate=workloads.older or bench.quantgate).gate("check")
+        return replace(bench, quantgate=program).gate("check")
 
     compares = [after(*edit[1:]) for edit in EDITS]
     cold = compares[0]()
     compares[-1]()  # the base gets the suites that a kernel does not reach
-    checks = [older_check, check] if workloads.older else [check]
+    checks = [partial(check, program) for program in (workloads.older, bench.quantgate) if program]
     timed = in_turns([*checks, *compares], workloads.repeats)
     (*older, whole), warm = timed[: len(checks)], timed[len(checks) :]
     yield f"| `check`, cold | {whole.seconds:.0f} s | |"
