@@ -66,7 +66,9 @@ struct Task {
     unsigned time_limit = 60;    ///< Seconds for each call into the build.
     bool sets_up_grids = false;  ///< The job does so itself, if it comes to need them.
     bool repeatable = true;      ///< Its answer does not depend on the clock.
-    bool watched = true;         ///< Its workspace learns of all the build's code that it runs.
+    /// It may begin while another job has the threads, and calls `await_turn` before it decodes.
+    bool starts_early = false;
+    bool watched = true;  ///< Its workspace learns of all the build's code that it runs.
 };
 
 /// What a job works with. All of it is covered by the fingerprints and the thread counts, which are
@@ -82,6 +84,7 @@ struct Workspace {
     std::function<void(double)> progress;
     FunctionsRun
         inherited;  ///< From the cache entries that the job has used, and its other workers.
+    std::function<void()> await_turn = [] {};
 
     [[nodiscard]] Reuse reuse() const { return {cache, build}; }
 

@@ -32,7 +32,9 @@ class Scheduler {
         const auto count = static_cast<int>(std::min(hosts, items_.size()));
         for (int i = 0; i < count; ++i) {
             slots_.emplace_back([this, i, count] {
-                keep_to_core(i, count);
+                if (!work_.has_spare_host) {
+                    keep_to_core(i, count);
+                }
                 return work_.start_host();
             });
         }
@@ -141,7 +143,9 @@ class Scheduler {
                 current = items_[*slot.item].name;
             }
         }
-        progress.update(finished_, left / static_cast<double>(slots_.size()), current);
+        progress.update(finished_,
+                        left / (work_.has_spare_host ? 1 : static_cast<double>(slots_.size())),
+                        current);
     }
 
     const PoolWork& work_;
@@ -156,7 +160,7 @@ class Scheduler {
 }  // namespace
 
 void run_pool(const PoolWork& work, size_t hosts, const std::string& title) {
-    Scheduler(work).run(hosts, title);
+    Scheduler(work).run(hosts + (work.has_spare_host ? 1 : 0), title);
 }
 
 }  // namespace quantgate

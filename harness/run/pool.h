@@ -21,6 +21,7 @@ struct PoolWork {
     std::function<Handler()> start_host;
     std::function<std::string(size_t item)> request;
     std::function<void(size_t item, const std::string& answer)> finish;  ///< As each one ends.
+    bool has_spare_host = false;  ///< A lone host takes turns at the cores with a second one.
 };
 
 /// Runs the items on so many hosts, the costliest first.

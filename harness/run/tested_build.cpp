@@ -16,6 +16,7 @@ struct JobRequest {
     std::string_view bytes;
     std::vector<Type> grids;
     unsigned time_limit = 0;
+    bool starts_early = false;
 };
 
 /// The name of the task's slowest grids, if any are slow to set up, and their seconds. The IQ1
@@ -47,7 +48,7 @@ WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path&
 std::string request_for(const Task& task) {
     return wire::encode(JobRequest{task.job.name(), task.job.bytes(),
                                    task.sets_up_grids ? std::vector<Type>() : task.grids,
-                                   task.time_limit});
+                                   task.time_limit, task.starts_early});
 }
 
 TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const CacheOptions& cache,
@@ -172,9 +173,10 @@ std::function<Handler()> TestedBuild::host_starter(int threads) const {
     return host_starter(target_, threads);
 }
 
-std::function<Handler()> TestedBuild::host_starter(const Target& target, int threads) const {
-    return [this, &target, threads]() -> Handler {
-        return [this, &target, threads, worker = std::shared_ptr<Worker>()](
+std::function<Handler()> TestedBuild::host_starter(const Target& target, int threads,
+                                                   const fs::path& turn) const {
+    return [this, &target, threads, turn]() -> Handler {
+        return [this, &target, threads, turn, worker = std::shared_ptr<Worker>()](
                    const std::string& bytes, std::atomic<double>& done) mutable {
             const auto request = wire::decode<JobRequest>(bytes);
             if (!worker || !worker->connection().alive()) {
@@ -187,6 +189,13 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
                             scratch_.path(),
                             threads,
                             [&](double share) { done = share; }};
+            std::optional<FolderLock> lock;
+            if (!turn.empty()) {
+                space.await_turn = std::bind_front(&FolderLock::wait, &lock.emplace(turn));
+            }
+            if (!request.starts_early) {
+                space.await_turn();
+            }
             Reply reply;
             try {
                 for (const Type& type : request.grids) {
@@ -208,11 +217,17 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
 
 void TestedBuild::run(const std::vector<Task>& tasks, int workers, const std::string& title,
                       const std::function<void(size_t, const Reply&)>& finish) const {
+    std::optional<TemporaryFolder> turn;
+    if (workers == 1 && target_.threads > 1 && target_.runner.empty() &&
+        std::ranges::any_of(tasks, &Task::starts_early)) {
+        turn.emplace(scratch_.path() / "turn-");
+    }
     PoolWork work{
-        .start_host = host_starter(threads_each(workers)),
+        .start_host = host_starter(target_, threads_each(workers), turn ? turn->path() : ""),
         .request = [&](size_t i) { return request_for(tasks[i]); },
         .finish = [&](size_t i,
-                      const std::string& bytes) { finish(i, wire::decode<Reply>(bytes)); }};
+                      const std::string& bytes) { finish(i, wire::decode<Reply>(bytes)); },
+        .has_spare_host = turn.has_value()};
     std::map<std::string, size_t> kinds;
     for (const Task& task : tasks) {
         const auto [need, need_cost] = grids_of(task);

@@ -59,7 +59,9 @@ class TestedBuild {
     [[nodiscard]] std::function<Handler()> host_starter(int threads) const;
 
   private:
-    [[nodiscard]] std::function<Handler()> host_starter(const Target& target, int threads) const;
+    /// Hosts take turns by a lock on the folder `turn`, if one is given.
+    [[nodiscard]] std::function<Handler()> host_starter(const Target& target, int threads,
+                                                        const fs::path& turn = {}) const;
     [[nodiscard]] std::string ask(const Target& target, const Job& job) const;
 
     std::shared_ptr<const Cache> users_cache_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/folders.h"
+#include "base/machine.h"
 #include "base/text.h"
 #include "harness/checks/models/calibration.h"
 #include "harness/checks/models/corpus_setup.h"
@@ -112,12 +113,10 @@ double ModelSetup::seconds_to_score(int chunks) const {
 Task ModelSetup::ready(const Case& planned, int workers) {
     const double megaweights = megaweights_of(*files_.gguf);
     const std::string& type = planned.type;
+    // Quantized files have under 9 bits a weight.
+    const double bytes = 1e6 * megaweights * (type == "F32" ? 4 : type.ends_with("F16") ? 2 : 1.1);
     if (files_.uploads.empty() && type != kReference && planned.kind != Kind::tokenizer) {
-        // Quantized files have under 9 bits a weight.
-        build_.scratch().require_space(workers * 1e6 * megaweights *
-                                       (type == "F32"           ? 4
-                                        : type.ends_with("F16") ? 2
-                                                                : 1.1));
+        build_.scratch().require_space(workers * bytes);
     }
     Task task = planned.task;
     if (const auto job = task.job.as<ScoreJob>()) {
@@ -131,6 +130,11 @@ Task ModelSetup::ready(const Case& planned, int workers) {
             !build_.reuse().find(file_subject(job->file, build_.target()), unused)) {
             task.grids = build_.capabilities().grids_for(job->file.recipe->preset);
             task.cost += seconds_to_quantize(*files_.gguf, type);
+            // The file that is decoded meanwhile may be F32, and must stay in memory.
+            const double both = bytes + 4e6 * megaweights;
+            task.starts_early =
+                megaweights > kMegaweightsInParallel && both < memory_bytes() &&
+                both < static_cast<double>(fs::space(build_.scratch().path()).available);
         }
     } else if (planned.kind == Kind::benchmark) {
         task.cost *= pace_of(build_);

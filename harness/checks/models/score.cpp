@@ -90,6 +90,9 @@ class Scorer {
             if (index < job_.range.last) {
                 return score_chunk(decoder, index, team);
             }
+            if (team.is_first_item(worker)) {  // a copy must show that it repeats itself
+                hash_first_chunk(decoder);
+            }
             again = hash_first_chunk(decoder);
             return true;
         });
@@ -246,6 +249,7 @@ Result perform(const ScoreJob& job, Workspace& space) {
     if (!file.offered()) {
         return not_offered(job.file);
     }
+    space.await_turn();
     const auto read = [&](Workspace& in) {
         return measure_tensors(file, job.preset, job.reference.is_computed(), in);
     };

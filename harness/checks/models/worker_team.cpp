@@ -7,9 +7,6 @@
 namespace quantgate {
 namespace {
 
-/// A larger model gets one worker with all the threads, so that memory holds one copy.
-constexpr double kMegaweightsInParallel = 250;
-
 /// Logits are hashed in order, which more workers would wait for.
 constexpr double kMostLanes = 4;
 
@@ -87,11 +84,17 @@ void WorkerTeam::drive(Worker& worker, const Work& work) {
         }
         lock.lock();
         under_way_.erase(item);
+        used_.insert(&worker);
         if (!go_on && item < last_) {
             last_ = item;
             failure_ = failure;
         }
     }
+}
+
+bool WorkerTeam::is_first_item(const Worker& worker) {
+    const std::lock_guard lock(mutex_);
+    return !used_.contains(&worker);
 }
 
 bool WorkerTeam::await_turn(int item) {

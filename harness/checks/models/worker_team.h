@@ -11,6 +11,9 @@
 
 namespace quantgate {
 
+/// A larger model gets one worker with all the threads, so that memory holds one copy.
+constexpr double kMegaweightsInParallel = 250;
+
 /// How many copies of the model the machine has room for, with these settings.
 double most_copies(const Gguf& model, const Settings& settings);
 
@@ -34,6 +37,9 @@ class WorkerTeam {
     /// From within that work, waits until all earlier items are done. False if one left this out.
     [[nodiscard]] bool await_turn(int item);
 
+    /// From within that work, whether the worker has done no item yet.
+    [[nodiscard]] bool is_first_item(const Worker& worker);
+
   private:
     void drive(Worker& worker, const Work& work);
 
@@ -43,6 +49,7 @@ class WorkerTeam {
     std::mutex mutex_;
     std::condition_variable changed_;
     std::set<int> under_way_;
+    std::set<const Worker*> used_;
     int next_ = 0;
     int last_ = 0;
     std::exception_ptr failure_;
