@@ -40,8 +40,9 @@ int usable_cores() {
 }
 
 double memory_bytes() {
-    return std::min(cgroup_limits().bytes, static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
-                                               static_cast<double>(sysconf(_SC_PAGESIZE)));
+    static const double limit = cgroup_limits().bytes;
+    return std::min(limit, static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+                               static_cast<double>(sysconf(_SC_PAGESIZE)));
 }
 
 void keep_to_core(int number, int count) {

@@ -180,13 +180,16 @@ double error_margin(const std::string& type, const std::string& name) {
 QuantizerInput fit_to_blocks(const QuantizerInput& input, int64_t block, int64_t interleave) {
     QuantizerInput fitted{(input.columns + block - 1) / block * block, {}, {}};
     const int64_t rows = (input.rows() + interleave - 1) / interleave * interleave;
-    for (int64_t i = 0; i < rows * fitted.columns; ++i) {
-        const int64_t row = i / fitted.columns % input.rows();
-        const int64_t column = i % fitted.columns % input.columns;
-        fitted.values.push_back(input.values[row * input.columns + column]);
-        if (i < fitted.columns && !input.importance.empty()) {
-            fitted.importance.push_back(input.importance[column]);
+    const auto repeat = [&](const float* row, std::vector<float>& to) {
+        for (int64_t left = fitted.columns; left > 0; left -= input.columns) {
+            to.insert(to.end(), row, row + std::min(left, input.columns));
         }
+    };
+    for (int64_t row = 0; row < rows; ++row) {
+        repeat(&input.values[row % input.rows() * input.columns], fitted.values);
+    }
+    if (!input.importance.empty()) {
+        repeat(input.importance.data(), fitted.importance);
     }
     return fitted;
 }

@@ -188,16 +188,16 @@ std::vector<std::string> Repository::python_paths(const Revision& revision) cons
 
 void Repository::check_out(const Revision& revision, const fs::path& folder, const fs::path& index,
                            bool with_tools) const {
-    const auto whole = [&](Words words, const fs::path& own_index) {
+    const auto whole = [&](Words words, const fs::path& own_index, std::string_view input = {}) {
         words.insert(words.begin(),
                      {"-c", "core.sparseCheckout=false", "--work-tree", folder.string()});
-        return git_(words, own_index);
+        return git_(words, own_index, input);
     };
     fs::create_directories(folder);
     whole({"read-tree", revision.tree}, {});
-    Words removal{"rm", "-rfq", "--cached", "--ignore-unmatch", "--"};
-    std::ranges::copy(unbuilt_folders(with_tools), std::back_inserter(removal));
-    whole(removal, {});
+    Words unbuilt{"ls-files", "-z", "--"};  // `git rm` would read every file
+    std::ranges::copy(unbuilt_folders(with_tools), std::back_inserter(unbuilt));
+    whole({"update-index", "--force-remove", "-z", "--stdin"}, {}, whole(unbuilt, {}));
     fs::remove(index.string() + ".lock");  // of a killed run; the caller has the folder to itself
     whole({"read-tree", "--reset", "-u", whole({"write-tree"}, {})}, index);
 }

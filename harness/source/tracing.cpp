@@ -13,9 +13,8 @@
 namespace quantgate {
 namespace {
 
-/// With -g, a statement that consists of intrinsics keeps its own line. Counts from two threads
-/// would be lost without atomics, and gcov derives some counts from others.
-constexpr const char* kTraceFlags = " -w -Og -g -fno-lto --coverage -fprofile-update=atomic";
+/// Counts from two threads would be lost without atomics, and gcov derives some counts from others.
+constexpr const char* kTraceFlags = " -w -Og -fno-lto --coverage -fprofile-update=atomic";
 
 /// x86's repacked kernels use aligned loads on unaligned data, which only -O3 gets away with.
 constexpr const char* kUnalignedMoves = " -Wa,-muse-unaligned-vector-move";
@@ -174,8 +173,11 @@ void TracedBuild::install_to(const fs::path& prefix) const {
         further = kUnalignedMoves;
     }
     for (size_t i = 0; i < compiles_.size(); ++i) {
+        // With -g, a statement that consists of intrinsics keeps its own line. It slows the
+        // compiler by half, and libllama has none.
         commands.push_back(replace_all(compiles_[i].command, compiles_[i].output, traced(i, "o")) +
-                           kTraceFlags + further);
+                           kTraceFlags + (compiles_[i].output.starts_with("ggml/") ? " -g" : "") +
+                           further);
     }
     shell(commands);
 
