@@ -60,11 +60,15 @@ double time_product(const TimeTypeJob& job, const QuantizerCall& sample, Workspa
     // Repacked if the device can, as llama.cpp would have it.
     for (const bool repack : {true, false}) {
         graph.repack = repack;
-        if (space.worker.compute(graph).supported) {
-            return rate_of(kMatrixRows * kColumns * job.tokens, [&](int64_t repeats) {
-                graph.repeats = repeats;
-                return space.worker.compute(graph).seconds;
-            });
+        bool supported = true;
+        const double rate = rate_of(kMatrixRows * kColumns * job.tokens, [&](int64_t repeats) {
+            graph.repeats = repeats;
+            const auto computed = space.worker.compute(graph);
+            supported = computed.supported;
+            return supported ? computed.seconds : 1;  // which ends the timing at once
+        });
+        if (supported) {
+            return rate;
         }
     }
     return 0;
