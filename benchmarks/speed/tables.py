@@ -28,21 +28,28 @@ PARTS: dict[str, tuple[str, Callable[[Workloads], Iterator[str]]]] = {
 }
 
 
+def absolute(path: str) -> Path:
+    return Path(path).resolve()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument(
-        "data", type=Path, help="with wiki.test.raw, hellaswag_val_full.txt and winogrande_dev.csv"
+        "data",
+        type=absolute,
+        help="with wiki.test.raw, hellaswag_val_full.txt and winogrande_dev.csv",
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--threads", default=str(len(os.sched_getaffinity(0))))
-    parser.add_argument("--quantgate", type=Path, default=ROOT / "build/quantgate")
-    parser.add_argument("--older", type=Path, help="a quantgate to time the cold check against")
+    parser.add_argument("--quantgate", type=absolute, default=ROOT / "build/quantgate")
+    parser.add_argument("--older", type=absolute, help="a quantgate to time the cold check against")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)  # `check` would take a baselines/ that lies in the current one
         build = script("install-llama", "tools")
         bench = Bench(options.quantgate, build, Path(folder), options.threads)
-        workloads = Workloads(bench, options.data.resolve(), options.repeats, options.older)
+        workloads = Workloads(bench, options.data, options.repeats, options.older)
         shown = ""
         for header, rows in (PARTS[name] for name in options.only):
             if header != shown:
