@@ -30,6 +30,15 @@ python_packages() {
     touch "$stamp"
 }
 
+# Makes the folder $1 hold conda-forge's packages of the further names.
+conda_packages() {
+    local tool
+    tool=$(type -P micromamba || type -P mamba || type -P conda) ||
+        die "found none of micromamba, mamba and conda. Install one of them, or skip this and" \
+            "give quantgate your own llama.cpp build with --build DIR"
+    "$tool" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+}
+
 # Unpacks the source of a release of llama-cpp-python into a folder.
 download_source() {
     python_packages "$root/model/hub/requirements.txt"

@@ -115,7 +115,7 @@ double size_of_change(const Result& result) {
 void measure_speed(Measurement* before, Measurement& after, std::optional<double> margin,
                    const std::vector<std::string>& filters) {
     if (after.build().target().emulated()) {
-        after.run().warnings.emplace_back("nothing was timed, as the CPU is emulated");
+        after.run().warnings.emplace_back("nothing was timed, as the device is emulated");
         return;
     }
     Side ours(after);

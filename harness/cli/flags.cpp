@@ -44,7 +44,7 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
         ->check(CLI::Range(1, 1024));
     command
         .add_option("--device", options.worker.device,
-                    "cpu (default), blas, or a name from 'quantgate list devices'")
+                    "cpu (default), blas, lavapipe, or a name from 'quantgate list devices'")
         ->transform(lower);
     command
         .add_option("-b,--batch-size", options.decode.batch, "Tokens to decode at once, up to -ub")

@@ -81,7 +81,7 @@ class Judge {
         }
         if (result.as<SweepCounts>().calls_left_out) {
             judgement.unchecked = {"cut short",
-                                   "an emulated CPU gets its costliest calls only with --full"};
+                                   "an emulated device gets its costliest calls only with --full"};
         }
         if (result.as<SweepCounts>().overflows) {
             judgement.unchecked = {"overflow",

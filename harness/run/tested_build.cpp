@@ -97,6 +97,16 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
         target_.cpu_library = variants.at(target_.device);
         target_.device = "cpu";
     }
+    if (target_.device == kLavapipe) {
+        target_.on_lavapipe = true;
+        target_.device = "vulkan0";
+        if (std::ranges::none_of(devices(), [](const Device& device) {
+                return device.name == "Vulkan0" && device.description.starts_with("llvmpipe");
+            })) {
+            throw Error("the build finds no lavapipe. That needs a build with Vulkan, and Mesa's "
+                        "drivers, which Debian has as mesa-vulkan-drivers");
+        }
+    }
     target_.watched = target_.on_cpu() && target_.runner.empty() && is_watchable(build);
     capabilities_ = wire::decode<Capabilities>(ask(target_, Job(CapabilitiesJob())));
     target_.watched = !capabilities_.fingerprints.mapped.empty();
@@ -125,7 +135,8 @@ Fields TestedBuild::provenance() const {
     if (!target_.runner.empty()) {
         fields["runner"] = fs::path(target_.runner.front()).filename().string();
     }
-    if (const std::string& processor = target_.build.cross.processor; target_.emulated()) {
+    if (const std::string& processor = target_.build.cross.processor;
+        target_.emulated() && !target_.on_lavapipe) {
         fields["cpu"] = fmt::format("an emulated {}", processor.empty() ? "CPU" : processor);
     }
     return fields;

@@ -12,7 +12,7 @@ namespace {
 const std::vector<OptionalBackend> kOptionalBackends = {
     {"ggml-cuda", "CUDA", "--cmake -DGGML_CUDA=ON --device cuda0", "cuda"},
     {"ggml-cuda", "CUDA", "", "rocm"},
-    {"ggml-vulkan", "Vulkan", "--cmake -DGGML_VULKAN=ON --device vulkan0", "vulkan"},
+    {"ggml-vulkan", "Vulkan", "--device lavapipe", "vulkan"},
     {"vulkan-shaders", "Vulkan", "--cmake -DGGML_VULKAN=ON --device vulkan0", "vulkan"},
     {"ggml-sycl", "SYCL", "--cmake -DGGML_SYCL=ON --device sycl0", "sycl"},
     {"ggml-cann", "CANN", "--cmake -DGGML_CANN=ON --device cann0", "cann"},

@@ -12,7 +12,9 @@
 namespace quantgate {
 
 std::string Revision::name() const {
-    return edited ? "the working tree" : fmt::format("commit {:.9}", commit.id);
+    return marked   ? "the copy that counts the shaders' lines"
+           : edited ? "the working tree"
+                    : fmt::format("commit {:.9}", commit.id);
 }
 
 Repository::Repository(const fs::path& folder, fs::path scratch)
@@ -121,6 +123,16 @@ std::string Repository::build_number(const Revision& revision) const {
     return git_({"rev-parse", "--is-shallow-repository"}) == "true"
                ? ""
                : git_({"rev-list", "--count", revision.commit.id, "--"});
+}
+
+Revision Repository::with_texts(const Revision& revision,
+                                const std::map<std::string, std::string>& texts) const {
+    git_({"read-tree", revision.tree});
+    for (const auto& [path, text] : texts) {
+        git_({"update-index", "--cacheinfo", "100644",
+              git_({"hash-object", "-w", "--stdin"}, {}, text), path});
+    }
+    return {revision.commit, git_({"write-tree"}), true, true};
 }
 
 std::vector<FileEdit> Repository::edits(const Revision& before, const Revision& after) const {

@@ -12,6 +12,7 @@ struct Revision {
     Commit commit;
     std::string tree;  ///< Git's id of its files, with submodules and links opened.
     bool edited = false;
+    bool marked = false;  ///< It has statements of ours that count lines.
 
     /// "commit 1a2b3c4d5", or "the working tree".
     [[nodiscard]] std::string name() const;
@@ -66,6 +67,10 @@ class Repository {
                                                         const Revision& after) const;
     /// The number in llama.cpp's release tags. Empty in a shallow clone, which cannot tell.
     [[nodiscard]] std::string build_number(const Revision& revision) const;
+
+    /// The revision with marked texts in some of its files, by their paths.
+    [[nodiscard]] Revision with_texts(const Revision& revision,
+                                      const std::map<std::string, std::string>& texts) const;
 
     [[nodiscard]] std::vector<FileEdit> edits(const Revision& before, const Revision& after) const;
     [[nodiscard]] std::vector<Hunk> hunks(const Revision& before, const Revision& after,

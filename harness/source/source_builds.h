@@ -35,6 +35,12 @@ class SourceBuilds {
     /// From now on a build has these too. Call it before the first.
     void include(const Tools& tools) { included_ = tools; }
 
+    /// The same for CMake's arguments. The user's own come after them.
+    void prepend(const std::vector<std::string>& arguments) {
+        cmake_arguments_.insert(cmake_arguments_.begin(), arguments.begin(), arguments.end());
+        toolchain_ = toolchain_hash(cmake_arguments_);
+    }
+
     /// Equal for revisions that give the same libraries and tools.
     [[nodiscard]] std::string key_of(const Revision& revision) const;
 

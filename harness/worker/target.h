@@ -7,6 +7,9 @@
 
 namespace quantgate {
 
+/// The name that --device has for Mesa's software driver of Vulkan.
+inline const std::string kLavapipe = "lavapipe";
+
 /// A build, and how its workers are started.
 struct Target {
     Build build;
@@ -20,6 +23,7 @@ struct Target {
     bool sums_f16_in_half = false;  ///< As Arm's CPUs with FP16 vector arithmetic do.
     bool has_kleidiai = false;
     bool has_fp4_cores = false;
+    bool on_lavapipe = false;
     bool watched = false;                        ///< Its workers can tell which functions have run.
     std::shared_ptr<const RemoteFolder> remote;  ///< If the runner is ssh.
 

@@ -14,6 +14,7 @@
 #include "harness/workflow/reach.h"
 #include "harness/workflow/steps.h"
 #include "harness/workflow/stored.h"
+#include "harness/workflow/vulkan.h"
 
 namespace quantgate {
 namespace {
@@ -58,6 +59,10 @@ void note_spared(Comparison& comparison, const std::set<Family>& left_out, Evide
 /// `command` compares the same revisions, with no selection.
 std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
                        const std::string& command) {
+    if (is_of_vulkan(file.path) && file.uncounted.empty() &&
+        (file.executed.empty() || !file.not_executed.empty())) {
+        return vulkan_remedy(file, command);
+    }
     const bool narrowed = is_narrowed(options);
     const OptionalBackend* backend = optional_backend_of(file.path);
     const std::string flags =
@@ -73,6 +78,34 @@ std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
         return fmt::format("On a machine with {}, run: {}{}", why.condition, command, flags);
     }
     return "";
+}
+
+/// Builds both sides. For a change to Vulkan, it settles the device too.
+Sides build_sides(SourceBuilds& builds, const Revision& before, const Revision& after,
+                  const ChangeText& text, MeasureOptions& options) {
+    const bool on_vulkan = goes_to_vulkan(text, options.worker);
+    if (on_vulkan) {
+        builds.prepend(vulkan_arguments());
+    }
+    const Build old_libraries = builds.build(before, "before");
+    const Build libraries = builds.build(after, "after");
+    if (on_vulkan && options.worker.device.empty()) {
+        options.worker.device = vulkan_device(open_build(libraries, options));
+    }
+    return open_sides(old_libraries, libraries, options);
+}
+
+/// All cases would take hours on the software driver. Returns the note that says what is left.
+std::vector<Unchecked> narrow_for_lavapipe(const ChangeText& text, const TestedBuild& build,
+                                           MeasureOptions& options) {
+    if (!build.target().on_lavapipe || is_narrowed(options)) {
+        return {};
+    }
+    options.selection.filters = vulkan_filters(text, build.capabilities().types);
+    options.families = {Family::kernels, Family::graphs};
+    return {{"others",
+             {"not run", "lavapipe ran only " + first_few(options.selection.filters, 6)},
+             Effect::worth_knowing}};
 }
 
 /// For a change from which no library or tool is made. Its run has no cases.
@@ -148,8 +181,8 @@ Evidence compare_revisions_command(Request request) {
     }
     builds.include(suite_of(options).tools);
 
-    const Build old_libraries = builds.build(before, "before");
-    const Sides opened = open_sides(old_libraries, builds.build(after, "after"), options);
+    const Sides opened = build_sides(builds, before, after, text, request.options);
+    Evidence deeper{.unchecked = narrow_for_lavapipe(text, opened.after, request.options)};
     const bool follows_reach = text.touches_libraries && !is_narrowed(options);
     const bool wants_all = asks_for_speed(options) || !request.out.empty();
     const std::set<Family> left_out =
@@ -164,7 +197,6 @@ Evidence compare_revisions_command(Request request) {
     const auto has_failure = [](const Evidence& some) {
         return std::ranges::any_of(some.cases, &JudgedCase::fails);
     };
-    Evidence deeper;
     if (follows_reach && !(has_failure(so_far) && has_failure(decide(so_far)))) {
         for (const MeasureOptions& part :
              nightly_parts(so_far, comparison.reached(), options, opened)) {

@@ -7,6 +7,7 @@
 #include "harness/source/line_status.h"
 #include "harness/source/paths.h"
 #include "harness/source/python_lines.h"
+#include "harness/source/shader_marks.h"
 #include "harness/workflow/likeliest.h"
 
 namespace quantgate {
@@ -61,9 +62,32 @@ struct Candidates {
     std::vector<Ids> others;
 };
 
+/// The software driver takes seconds for a case, so its stages are cut short, the cheapest first.
+std::vector<Ids> in_steps(const std::vector<Ids>& stages, const Measurement& measured) {
+    const Target& target = measured.build().target();
+    if (!target.on_lavapipe) {
+        return stages;
+    }
+    std::multimap<double, CaseId> by_cost;
+    for (const Case& planned : measured.cases()) {
+        by_cost.emplace(planned.task.cost, planned.task.id);
+    }
+    std::vector<Ids> steps;
+    for (const Ids& stage : stages) {
+        steps.emplace_back();
+        for (const auto& [cost, id] : by_cost) {
+            if (stage.contains(id)) {
+                (std::ssize(steps.back()) < target.threads ? steps.back() : steps.emplace_back())
+                    .insert(id);
+            }
+        }
+    }
+    return steps;
+}
+
 Candidates candidates_for(const ChangeText& change, Measurement& measured, const Ids& reached) {
     Candidates found;
-    for (const Ids& stage : likeliest_first(change, measured)) {
+    for (const Ids& stage : in_steps(likeliest_first(change, measured), measured)) {
         Ids near;
         Ids far;
         for (const CaseId& id : stage) {
@@ -83,7 +107,11 @@ Candidates candidates_for(const ChangeText& change, Measurement& measured, const
 class LineClassifier {
   public:
     LineClassifier(const ChangeText& change, fs::path source, Exercised exercised)
-        : change_(change), source_(std::move(source)), exercised_(std::move(exercised)) {}
+        : change_(change), source_(std::move(source)), exercised_(std::move(exercised)) {
+        for (const EditedFile& file : change.files) {
+            outlines_.emplace(file.path, file.outline);
+        }
+    }
 
     std::vector<ChangedFile> sort(const Traces& traces) {
         exercised_.names =
@@ -110,14 +138,20 @@ class LineClassifier {
 };
 
 std::vector<ChangedFile> count_lines(const ChangeText& change, const Candidates& candidates,
-                                     SourceBuilds& builds, const Revision& revision,
+                                     SourceBuilds& builds, const Revision& after,
                                      Measurement& measured, const Rerun& rerun) {
+    std::vector<EditedFile> shaders;
+    std::ranges::copy_if(change.files, std::back_inserter(shaders), [&](const EditedFile& file) {
+        return is_shader(file.path) && measured.build().target().on_lavapipe;
+    });
+    const ShaderMarks marks(shaders, builds.prefix("marks"));
+    const Revision revision = marks.written_into(builds.repository(), after);
     HeldTree held = builds.tree_at(revision);
     std::vector<std::string> paths;
     std::ranges::transform(change.files, std::back_inserter(paths), &EditedFile::path);
     const TracedBuild traced(held.tree, builds.prefix("counts"), paths);
     LineClassifier classifier(change, held.tree.source(), exercised_by(measured));
-    Traces traces = traced.read();
+    Traces traces = marks.added_to(traced.read());
     std::vector<ChangedFile> sorted = classifier.sort(traces);
     const auto done = [&](bool wholly) {
         return std::ranges::all_of(sorted, [&](const ChangedFile& file) {
@@ -142,7 +176,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const Candidates&
         for (auto stage = stages->begin(); stage != stages->end() && !done(wholly); ++stage) {
             counting.visit(*stage, "finding the changed lines");
             const HeldTree sources = builds.tree_at(revision);
-            traces = traced.read();
+            traces = marks.added_to(traced.read());
             sorted = classifier.sort(traces);
         }
     }

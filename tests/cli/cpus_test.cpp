@@ -68,6 +68,22 @@ class OnOtherCpus : public InRepository {
     }
 };
 
+TEST_F(OnOtherCpus, AShaderIsJudgedAndItsLinesAreCountedWithNoGpu) {
+    must("$ROOT/scripts/install-vulkan");
+    setenv("VK_LOADER_DRIVERS_SELECT", "lvp_*", 1);
+    const auto with_mask = [&](const std::string& mask, const std::string& more, int status) {
+        must("cd repo; git checkout -q .; sed -i '/^#if defined(DATA_A_Q4_1)$/,/^#endif/s/vec2(vui "
+             "& 0xF,/vec2(vui " +
+             mask + ",/' ggml/src/ggml-vulkan/vulkan-shaders/dequant_funcs.glsl");
+        const nlohmann::json judged = report("compare" + more, status);
+        return std::pair(judged["summary"].dump(),
+                         judged["source_change"]["files"][0]["executed"].size());
+    };
+    EXPECT_THAT(with_mask("% 8", "", 1), testing::Pair(HasSubstr("Q4_1"), 1));
+    EXPECT_EQ(with_mask("% 16", "", 0).second, 1);
+    EXPECT_EQ(with_mask("% 8", " --filter kernels/q4_0/gather/exact", 2).second, 0);
+}
+
 TEST_F(OnOtherCpus, AnI8mmFaultIsCaught) {
     edit(kArmKernels, kDot, "vaddq_f32(sumv2, summs0)", "vsubq_f32(sumv2, summs0)");
     expect_caught_on("i8mm");

@@ -1,0 +1,44 @@
+#pragma once
+
+// Which changed lines of Vulkan's shaders run. The software driver runs a shader in the worker's
+// own memory, so a statement before each line can write to a file that is mapped there.
+
+#include "harness/source/change_text.h"
+#include "harness/source/tracing.h"
+
+namespace quantgate {
+
+bool is_shader(const std::string& path);
+
+/// The line before whose statement a mark shows that `line` ran. 0 if there is no such place.
+int place_of_mark(const Outline& outline, int line);
+
+class ShaderMarks {
+  public:
+    /// `file` is emptied, and is to get the marks.
+    ShaderMarks(const std::vector<EditedFile>& shaders, fs::path file);
+
+    /// The revision with those statements. Only the software driver may run what is built from it.
+    [[nodiscard]] Revision written_into(const Repository& repository,
+                                        const Revision& revision) const;
+
+    /// With the lines that have run so far.
+    [[nodiscard]] Traces added_to(Traces traces) const;
+
+  private:
+    struct Mark {
+        int line = 0;
+        int place = 0;
+        size_t offset = 0;  ///< In the file.
+    };
+    struct Shader {
+        int lines = 0;
+        std::vector<Mark> marks;
+    };
+
+    fs::path file_;
+    size_t bytes_ = 0;
+    std::map<std::string, Shader> shaders_;
+};
+
+}  // namespace quantgate
