@@ -73,7 +73,7 @@ std::string hash_code(const fs::path& path, const LoadedCode& code,
         return random_name();
     }
     if (!code.path.empty() && fs::file_size(path) > kLargeLibrary && name != "ggml" &&
-        !starts_with_any(name, "llama ggml-base ggml-cpu")) {
+        !starts_with_any(name, "llama ggml-base ggml-cpu ggml-vulkan")) {
         return stamp_of(path);
     }
     std::string bytes = open_binary(path)->loaded_bytes();

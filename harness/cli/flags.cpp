@@ -43,8 +43,9 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
         .add_option("-t,--threads", options.worker.threads, "Threads in all (default: one a core)")
         ->check(CLI::Range(1, 1024));
     command
-        .add_option("--device", options.worker.device,
-                    "cpu (default), blas, lavapipe, or a name from 'quantgate list devices'")
+        .add_option(
+            "--device", options.worker.device,
+            "cpu (default), a name from 'quantgate list devices', or lavapipe[-dot|-coopmat|-fp32]")
         ->transform(lower);
     command
         .add_option("-b,--batch-size", options.decode.batch, "Tokens to decode at once, up to -ub")

@@ -181,10 +181,11 @@ std::vector<std::string> checkpoints() {
     return names;
 }
 
-std::map<std::pair<std::string, std::string>, std::string> operation_calls() {
+std::map<std::pair<std::string, std::string>, std::string> operation_calls(
+    const std::string& file) {
     std::map<std::pair<std::string, std::string>, std::string> calls;
     for (const auto& [name, entry] :
-         toml::parse(read_file(resource_folder() / "model/catalog/operations.toml"))) {
+         toml::parse(read_file(resource_folder() / "model/catalog" / file))) {
         for (const auto& [variant, text] :
              entry.is_table() ? *entry.as_table() : toml::table{{"plain", entry}}) {
             calls[{std::string(name), std::string(variant)}] = text.value_or(std::string());

@@ -44,8 +44,8 @@ std::map<std::string, TinyModel> tiny_models(const std::string& variant = "");
 /// The names of the checkpoints that the converter is tried on. Python reads the rest.
 std::vector<std::string> checkpoints();
 
-/// By operation and variant, the expressions of operations.toml.
-std::map<std::pair<std::string, std::string>, std::string> operation_calls();
+/// By operation and variant, the expressions of that file of the catalog.
+std::map<std::pair<std::string, std::string>, std::string> operation_calls(const std::string& file);
 
 /// The metadata of a file of that architecture, with no vocabulary.
 std::map<std::string, GgufValue> metadata_for(const std::string& architecture,

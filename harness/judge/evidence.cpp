@@ -112,7 +112,7 @@ void add_stored_verdict(const Run& after, Evidence& evidence) {
         evidence.unchecked.push_back(
             {kWholeRun, {"the run did not pass when it was measured, and does not say why"}});
     }
-    if (!stored.failures.empty() && std::ranges::none_of(evidence.cases, &JudgedCase::fails)) {
+    if (!stored.failures.empty() && !evidence.has_failure()) {
         const auto& [id, failure] = *stored.failures.begin();
         evidence.warnings.push_back(
             fmt::format("when it was measured, the run failed {} cases against "

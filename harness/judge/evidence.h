@@ -90,6 +90,10 @@ struct Evidence {
 
     [[nodiscard]] std::span<const JudgedCase> cases_of(const CaseId& scope) const;
 
+    [[nodiscard]] bool has_failure() const {
+        return std::ranges::any_of(cases, &JudgedCase::fails);
+    }
+
     /// Null if there is no case of that id.
     [[nodiscard]] const JudgedCase* find(const CaseId& id) const;
 };

@@ -9,6 +9,7 @@ namespace {
 
 void move_line(int line, ChangedFile& file, Lines& to) {
     std::erase(file.not_executed, line);
+    std::erase(file.not_traced, line);
     for (auto& [why, lines] : file.not_compiled) {
         std::erase(lines, line);
     }

@@ -86,10 +86,9 @@ Diff decide(Evidence evidence) {
     std::ranges::move(gaps_in_change(evidence), std::back_inserter(evidence.unchecked));
     apply_expectations(evidence);
     Words obstacles = obstacles_in(evidence);
-    const Decision decision = std::ranges::any_of(evidence.cases, &JudgedCase::fails)
-                                  ? Decision::fail
-                              : obstacles.empty() ? Decision::pass
-                                                  : Decision::no_verdict;
+    const Decision decision = evidence.has_failure() ? Decision::fail
+                              : obstacles.empty()    ? Decision::pass
+                                                     : Decision::no_verdict;
     return {std::move(evidence), decision, std::move(obstacles)};
 }
 

@@ -35,8 +35,9 @@ Subject ResultCache::subject_of(const Case& planned) const {
 }
 
 std::optional<ResultCache::Found> ResultCache::find(const Case& planned) const {
-    const bool repeatable =
-        only_quantizes(planned.kind) || (build_.target().on_cpu() && planned.task.repeatable);
+    const Target& target = build_.target();
+    const bool repeatable = only_quantizes(planned.kind) ||
+                            ((target.on_cpu() || target.lavapipe) && planned.task.repeatable);
     if (!repeatable && !build_.resumes()) {
         return std::nullopt;
     }

@@ -97,14 +97,15 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
         target_.cpu_library = variants.at(target_.device);
         target_.device = "cpu";
     }
-    if (target_.device == kLavapipe) {
-        target_.on_lavapipe = true;
+    if (const LavapipePath* path = lavapipe_path(target_.device)) {
+        target_.lavapipe = *path;
         target_.device = "vulkan0";
         if (std::ranges::none_of(devices(), [](const Device& device) {
                 return device.name == "Vulkan0" && device.description.starts_with("llvmpipe");
             })) {
-            throw Error("the build finds no lavapipe. That needs a build with Vulkan, and Mesa's "
-                        "drivers, which Debian has as mesa-vulkan-drivers");
+            throw Error("the build finds no lavapipe. That needs a build with Vulkan, and the "
+                        "driver, which {} installs",
+                        (resource_folder() / "scripts/install-vulkan").string());
         }
     }
     target_.watched = target_.on_cpu() && target_.runner.empty() && is_watchable(build);
@@ -136,7 +137,7 @@ Fields TestedBuild::provenance() const {
         fields["runner"] = fs::path(target_.runner.front()).filename().string();
     }
     if (const std::string& processor = target_.build.cross.processor;
-        target_.emulated() && !target_.on_lavapipe) {
+        target_.emulated() && !target_.lavapipe) {
         fields["cpu"] = fmt::format("an emulated {}", processor.empty() ? "CPU" : processor);
     }
     return fields;

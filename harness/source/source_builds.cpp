@@ -40,6 +40,13 @@ SourceBuilds::SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with
     toolchain_ = toolchain_hash(cmake_arguments_) + target_;
 }
 
+SourceBuilds::SourceBuilds(const SourceBuilds& native, const std::vector<std::string>& arguments)
+    : cache_(native.cache_),
+      repository_(native.repository_),
+      cmake_arguments_(native.cmake_arguments_) {
+    prepend(arguments);
+}
+
 fs::path SourceBuilds::prefix(const std::string& role) {
     if (!installed_) {
         scratch_.require_space(500.0 * kMiB);

@@ -26,6 +26,8 @@ class SourceBuilds {
     SourceBuilds(const SourceOptions& source, const CacheOptions& cache);
     /// The same repository for another CPU. The first must outlive it.
     SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with_llama);
+    /// Likewise, with these arguments for CMake before the user's own.
+    SourceBuilds(const SourceBuilds& native, const std::vector<std::string>& arguments);
     SourceBuilds(const SourceBuilds&) = delete;
     SourceBuilds& operator=(const SourceBuilds&) = delete;
 

@@ -18,7 +18,7 @@ namespace quantgate::protocol {
 
 /// A worker's first line is this, then the version. Raise it with any change to this file.
 constexpr std::string_view kGreeting = "quantgate worker, protocol ";
-constexpr int kVersion = 15;
+constexpr int kVersion = 16;
 
 struct Done {};
 
@@ -40,6 +40,9 @@ struct Prepare {
 
 /// A worker that has this in its environment notes which of llama.cpp's functions run.
 constexpr std::string_view kWatchVariable = "QUANTGATE_WATCH";
+
+/// One that has this tells ggml that Vulkan's integer dot products are fast.
+constexpr const char* kFastDotVariable = "QUANTGATE_FAST_DOT";
 
 /// The addresses of the functions that have run, by the path of each library that is watched.
 struct ListEntered {
@@ -143,12 +146,13 @@ struct Compute {
     Graph graph;
 };
 
-/// Calls functions of ggml.h, and computes the last one's result on the CPU.
+/// Calls functions of ggml.h, and computes the last one's result.
 struct Evaluate {
     struct Reply {
         std::array<int64_t, 4> shape{};
         std::vector<float> values;
         std::string refusal;  ///< The assertion that failed, if the session has outlived it.
+        bool supported = true;
     };
     /// An earlier term, or numbers, or with neither a null pointer.
     struct Argument {
@@ -164,7 +168,8 @@ struct Evaluate {
         bool is_variable = false;  ///< If any is, the reply is the result's gradient by those.
     };
     std::vector<Term> terms;
-    int threads = 1;  ///< With several, the graph's allocator reuses memory.
+    int threads = 1;      ///< With several, the graph's allocator reuses memory.
+    bool on_cpu = false;  ///< Whatever device was selected.
 };
 
 // The next four move files to and from a worker on another machine.

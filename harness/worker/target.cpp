@@ -25,8 +25,8 @@ Variables settings_for(const Target& target) {
     if (target.on_cpu()) {
         values["GGML_DISABLE_VULKAN"] = "1";  // saves starting a driver in every case
     }
-    if (target.on_lavapipe) {  // ggml takes a software driver only by its number
-        values.insert({{"VK_LOADER_DRIVERS_SELECT", "lvp_*"}, {"GGML_VK_VISIBLE_DEVICES", "0"}});
+    if (target.lavapipe) {
+        values.merge(target.lavapipe->variables());
     }
     for (const auto& [name, value] : target.variables) {
         values[name] = value;
@@ -54,7 +54,7 @@ void add_windows_settings(const Target& target, Variables& values) {
 }  // namespace
 
 bool Target::emulated() const {
-    return on_lavapipe || (!build.cross.processor.empty() && !remote) ||
+    return lavapipe || (!build.cross.processor.empty() && !remote) ||
            std::ranges::any_of(runner, [](const fs::path& word) {
                return word.filename().string().starts_with("qemu-");
            });

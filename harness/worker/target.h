@@ -3,12 +3,10 @@
 #include <memory>
 
 #include "harness/binaries/compile.h"
+#include "harness/worker/lavapipe.h"
 #include "harness/worker/remote.h"
 
 namespace quantgate {
-
-/// The name that --device has for Mesa's software driver of Vulkan.
-inline const std::string kLavapipe = "lavapipe";
 
 /// A build, and how its workers are started.
 struct Target {
@@ -23,7 +21,7 @@ struct Target {
     bool sums_f16_in_half = false;  ///< As Arm's CPUs with FP16 vector arithmetic do.
     bool has_kleidiai = false;
     bool has_fp4_cores = false;
-    bool on_lavapipe = false;
+    std::optional<LavapipePath> lavapipe;
     bool watched = false;                        ///< Its workers can tell which functions have run.
     std::shared_ptr<const RemoteFolder> remote;  ///< If the runner is ssh.
 

@@ -19,12 +19,6 @@
 namespace quantgate {
 namespace {
 
-bool is_narrowed(const MeasureOptions& options) {
-    const SelectionOptions& selection = options.selection;
-    return options.suite != "quick" || !selection.types.empty() || !selection.filters.empty() ||
-           !selection.group.empty() || selection.shards > 0;
-}
-
 /// The options, for all of the suite but those families.
 MeasureOptions without(const std::set<Family>& families, MeasureOptions options) {
     for (const FamilyEntry& entry : kFamilies) {
@@ -93,19 +87,6 @@ Sides build_sides(SourceBuilds& builds, const Revision& before, const Revision& 
         options.worker.device = vulkan_device(open_build(libraries, options));
     }
     return open_sides(old_libraries, libraries, options);
-}
-
-/// All cases would take hours on the software driver. Returns the note that says what is left.
-std::vector<Unchecked> narrow_for_lavapipe(const ChangeText& text, const TestedBuild& build,
-                                           MeasureOptions& options) {
-    if (!build.target().on_lavapipe || is_narrowed(options)) {
-        return {};
-    }
-    options.selection.filters = vulkan_filters(text, build.capabilities().types);
-    options.families = {Family::kernels, Family::graphs};
-    return {{"others",
-             {"not run", "lavapipe ran only " + first_few(options.selection.filters, 6)},
-             Effect::worth_knowing}};
 }
 
 /// For a change from which no library or tool is made. Its run has no cases.
@@ -181,8 +162,16 @@ Evidence compare_revisions_command(Request request) {
     }
     builds.include(suite_of(options).tools);
 
+    const MeasureOptions asked = options;
     const Sides opened = build_sides(builds, before, after, text, request.options);
-    Evidence deeper{.unchecked = narrow_for_lavapipe(text, opened.after, request.options)};
+    Evidence deeper;
+    if (const std::string only =
+            narrow_for_lavapipe(text, opened.after.capabilities().types, request.options);
+        !only.empty()) {
+        deeper.unchecked.push_back({"others",
+                                    {"not run", options.worker.device + " ran only " + only},
+                                    Effect::worth_knowing});
+    }
     const bool follows_reach = text.touches_libraries && !is_narrowed(options);
     const bool wants_all = asks_for_speed(options) || !request.out.empty();
     const std::set<Family> left_out =
@@ -194,10 +183,7 @@ Evidence compare_revisions_command(Request request) {
         source_flags(request.source) + fmt::format(" --before {:.12}", before.commit.id) +
         (after_name.empty() ? "" : fmt::format(" --after {:.12}", after.commit.id));
     const Evidence so_far = comparison.judge(request.criteria, sides);
-    const auto has_failure = [](const Evidence& some) {
-        return std::ranges::any_of(some.cases, &JudgedCase::fails);
-    };
-    if (follows_reach && !(has_failure(so_far) && has_failure(decide(so_far)))) {
+    if (follows_reach && !(so_far.has_failure() && decide(so_far).has_failure())) {
         for (const MeasureOptions& part :
              nightly_parts(so_far, comparison.reached(), options, opened)) {
             add_cases(Comparison(part, request.baseline, opened)
@@ -207,7 +193,7 @@ Evidence compare_revisions_command(Request request) {
         // The quick suite's cases are the grounds for a verdict.
         std::erase_if(deeper.unchecked, [](const Unchecked& gap) { return gap.id == kWholeRun; });
     }
-    const bool failed = has_failure(so_far) || has_failure(deeper);
+    const bool failed = so_far.has_failure() || deeper.has_failure();
     SourceChange change = trace_change(
         text, builds, after, comparison,
         {suite_of(within_reach), options.selection, options.worker, options.cache, failed});
@@ -221,10 +207,10 @@ Evidence compare_revisions_command(Request request) {
     }
     Evidence evidence =
         comparison.explained(comparison.judge(request.criteria, sides), request.word);
-    const std::string obstacle = compare_other_cpus(
-        request.source.cpus,
-        {builds, before, after, text, sides, options, request.criteria, request.baseline, left_out},
-        change, evidence);
+    const Branch branch{builds,           before,           after,   text, sides, asked,
+                        request.criteria, request.baseline, left_out};
+    const std::string obstacle = compare_other_cpus(request.source.cpus, branch, change, evidence);
+    compare_vulkan_paths(branch, opened, change, evidence);
     for (ChangedFile& file : change.files) {
         const bool for_a_cpu =
             !obstacle.empty() && !file.not_compiled.empty() &&

@@ -65,7 +65,7 @@ struct Candidates {
 /// The software driver takes seconds for a case, so its stages are cut short, the cheapest first.
 std::vector<Ids> in_steps(const std::vector<Ids>& stages, const Measurement& measured) {
     const Target& target = measured.build().target();
-    if (!target.on_lavapipe) {
+    if (!target.lavapipe) {
         return stages;
     }
     std::multimap<double, CaseId> by_cost;
@@ -142,7 +142,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const Candidates&
                                      Measurement& measured, const Rerun& rerun) {
     std::vector<EditedFile> shaders;
     std::ranges::copy_if(change.files, std::back_inserter(shaders), [&](const EditedFile& file) {
-        return is_shader(file.path) && measured.build().target().on_lavapipe;
+        return is_shader(file.path) && measured.build().target().lavapipe;
     });
     const ShaderMarks marks(shaders, builds.prefix("marks"));
     const Revision revision = marks.written_into(builds.repository(), after);

@@ -3,10 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "harness/judge/joining.h"
 #include "harness/source/cpu_lines.h"
-#include "harness/workflow/comparison.h"
-#include "harness/workflow/steps.h"
 
 namespace quantgate {
 namespace {
@@ -20,20 +17,6 @@ bool on_cpu(const MeasureOptions& options) {
            options.worker.runner.empty() && options.decode.device_layers.value_or(0) == 0;
 }
 
-/// The change, with only the lines that `wanted` gives for each file.
-template <typename Wanted> ChangeText narrowed(ChangeText text, Wanted wanted) {
-    for (EditedFile& file : text.files) {
-        file.lines = wanted(file);
-    }
-    text.uncounted.clear();
-    std::erase_if(text.files, [](const EditedFile& file) { return file.lines.empty(); });
-    return text;
-}
-
-const ChangedFile& lines_in(const SourceChange& change, const EditedFile& file) {
-    return *std::ranges::find(change.files, file.path, &ChangedFile::path);
-}
-
 ChangeText not_compiled(const ChangeText& text, const SourceChange& change) {
     return narrowed(text, [&](const EditedFile& file) {
         Lines all;
@@ -42,15 +25,6 @@ ChangeText not_compiled(const ChangeText& text, const SourceChange& change) {
         }
         std::ranges::sort(all);
         return all;
-    });
-}
-
-ChangeText not_yet_run(const ChangeText& text, const SourceChange& change) {
-    return narrowed(text, [&](const EditedFile& file) {
-        Lines lines;
-        std::ranges::set_difference(file.lines, lines_in(change, file).executed,
-                                    std::back_inserter(lines));
-        return lines;
     });
 }
 
@@ -118,7 +92,7 @@ class OtherCpus {
         // One build serves every length of vector, and may be wrong at any one of them.
         const bool wanted = !not_yet_run(own, change_).files.empty() ||
                             (last_picked_ == cpu.cmake_arguments && !own.files.empty());
-        if (!wanted || std::ranges::any_of(evidence_.cases, &JudgedCase::fails)) {
+        if (!wanted || evidence_.has_failure()) {
             return;
         }
         const std::string obstacle =
@@ -145,8 +119,6 @@ class OtherCpus {
     void compare(const Cpu& cpu, const ChangeText& own, bool picked) {
         fmt::print(stderr, "testing for {}\n", cpu.name);
         MeasureOptions options = branch_.options;
-        options.speed = options.valgrind = false;
-        options.speed_gate.reset();
         options.families = families_for(families_, picked, cpu, own);
         std::vector<std::string>& types = options.selection.types;
         const std::vector<std::string> sole =
@@ -157,29 +129,18 @@ class OtherCpus {
 
         SourceBuilds builds(branch_.builds, cpu,
                             std::ranges::any_of(options.families, needs_llama));
-        const Build before = builds.build(branch_.before, "before");
-        const Sides sides = open_sides(before, builds.build(branch_.after, "after"), options);
-        Comparison comparison(options, branch_.baseline, sides);
-        if (const ChangeText open = not_yet_run(own, change_); !open.files.empty()) {
-            const Rerun rerun{suite_of(options), options.selection, options.worker, options.cache};
-            add_lines(cpu.name, trace_change(open, builds, branch_.after, comparison, rerun).files,
-                      change_);
+        std::set<std::string> ran;
+        for (const Family family : options.families) {
+            ran.insert(name_of(family));
         }
-        Evidence judged = comparison.judge(branch_.criteria, branch_.flags + " --cpu " + cpu.name);
-        if (options.families != families_ || !sole.empty()) {
-            std::set<std::string> ran;
-            for (const Family family : options.families) {
-                ran.insert(name_of(family));
-            }
-            judged.unchecked.push_back(
-                {"others",
-                 {"not run", fmt::format("{} ran only {}{}{}", cpu.name, fmt::join(ran, " and "),
-                                         sole.empty() ? "" : " of ", fmt::join(sole, ", "))},
-                 Effect::worth_knowing});
-        }
-        const OtherCpu tested{cpu.name, comparison.after().build().target().emulated(),
-                              field_of(judged.provenance, "instruction_sets")};
-        add_cpu(tested, std::move(judged), evidence_);
+        compare_elsewhere(
+            {cpu.name, " --cpu " + cpu.name, builds, builds.build(branch_.before, "before"),
+             builds.build(branch_.after, "after"), options, own,
+             options.families == families_ && sole.empty()
+                 ? ""
+                 : fmt::format("{}{}{}", fmt::join(ran, " and "), sole.empty() ? "" : " of ",
+                               fmt::join(sole, ", "))},
+            branch_, change_, evidence_);
     }
 
     const std::vector<std::string>& asked_;

@@ -55,6 +55,12 @@ void require_a_named_build(const BuildPaths& paths) {
     }
 }
 
+bool is_narrowed(const MeasureOptions& options) {
+    const SelectionOptions& selection = options.selection;
+    return options.suite != "quick" || !selection.types.empty() || !selection.filters.empty() ||
+           !selection.group.empty() || selection.shards > 0;
+}
+
 bool asks_for_speed(const MeasureOptions& options) {
     return options.speed || options.speed_gate || !speed_filters(options.selection).empty();
 }

@@ -16,6 +16,9 @@ Depth depth_of(const MeasureOptions& options);
 /// Inside a checkout of llama.cpp, a verdict on the bundled build would be taken for one on that.
 void require_a_named_build(const BuildPaths& paths);
 
+/// Whether the user chose the cases.
+bool is_narrowed(const MeasureOptions& options);
+
 bool asks_for_speed(const MeasureOptions& options);
 
 void time_if_asked(const MeasureOptions& options, Measurement* before, Measurement& after);

@@ -59,8 +59,7 @@ Run side_before(const Evidence& evidence, const Run& shard) {
 }  // namespace
 
 Evidence store_judged(const fs::path& out, Evidence evidence, Run& run) {
-    if (out.empty() || (evidence.grounds == Grounds::none &&
-                        std::ranges::none_of(evidence.cases, &JudgedCase::fails))) {
+    if (out.empty() || (evidence.grounds == Grounds::none && !evidence.has_failure())) {
         return evidence;
     }
     run.verdict = verdict_of(decide(evidence));

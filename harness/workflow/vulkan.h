@@ -2,8 +2,8 @@
 
 // How `compare` builds and runs a change to the Vulkan backend.
 
-#include "harness/run/tested_build.h"
-#include "harness/source/change_text.h"
+#include "harness/workflow/comparison.h"
+#include "harness/workflow/elsewhere.h"
 
 namespace quantgate {
 
@@ -16,8 +16,14 @@ std::vector<std::string> vulkan_arguments();
 /// The machine's GPU, or else the software driver.
 std::string vulkan_device(const TestedBuild& build);
 
-/// Filters for the cases that the changed files serve, in the types that their lines are for.
-std::vector<std::string> vulkan_filters(const ChangeText& change, const std::vector<Type>& types);
+/// All cases would take hours on the software driver. Unless the options are narrowed already, this
+/// selects those that the changed files serve, and returns them in words.
+std::string narrow_for_lavapipe(const ChangeText& change, const std::vector<Type>& types,
+                                MeasureOptions& options);
+
+/// Judges the changed files of Vulkan on each device and path that `first` did not stand for.
+void compare_vulkan_paths(const Branch& branch, const Sides& first, SourceChange& change,
+                          Evidence& evidence);
 
 /// How to run the lines of a Vulkan file that did not. `command` compares the same revisions.
 std::string vulkan_remedy(const ChangedFile& file, const std::string& command);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <sstream>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -29,6 +30,16 @@ class ExpressionReader {
     Argument read(std::istream& words, std::string word = "") {
         if (word.empty()) {
             words >> word;
+        }
+        if (word == "let(") {
+            const Argument outer = std::exchange(bound_, read(words));
+            Argument body = read(words);
+            words >> word;
+            bound_ = outer;
+            return body;
+        }
+        if (word == "@") {
+            return bound_;
         }
         if (word.ends_with('(')) {
             Term call{word.substr(0, word.size() - 1)};
@@ -103,17 +114,21 @@ class ExpressionReader {
             {'h', kF16}, {'m', kF16}, {'q', kQ80}, {'i', kI32}, {'l', kI64}};
         term.type = is_free ? form_.type : types.contains(kind) ? types.at(kind) : kF32;
         term.is_variable = is_free && form_.variable;
-        const int64_t row = 4 * (columns + 3);
+        const auto strides = [&shape = term.shape](int64_t row) {
+            return fmt::format("{} {} {}", 4 * row, 4 * row * shape[1],
+                               4 * row * shape[1] * shape[2]);
+        };
         std::istringstream layout = words_in(fmt::format(
             fmt::runtime(is_free ? form_.layout : "{0}"), fmt::format("#{}", terms.size()),
-            fmt::format("{}", fmt::join(term.shape, " ")),
-            fmt::format("{} {} {}", row, row * rows, row * rows * heads)));
+            fmt::format("{}", fmt::join(term.shape, " ")), strides(columns + 3), strides(columns),
+            term.values.size()));
         add(std::move(term));
         return read(layout);
     }
 
     const OperandForm& form_;
     Random random_{0};
+    Argument bound_;
 };
 
 }  // namespace

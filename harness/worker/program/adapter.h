@@ -106,6 +106,16 @@ template <typename Function> Function extension(ggml_backend_dev_t owner, const 
         ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(owner), name));
 }
 
+/// As llama.cpp has attention do.
+template <typename Tensor> Tensor* accumulate_in_f32(Tensor* attention) {
+    if constexpr (requires { ggml_prec_set_acc(attention, GGML_PREC_F32); }) {
+        ggml_prec_set_acc(attention, GGML_PREC_F32);
+    } else {
+        ggml_flash_attn_ext_set_prec(attention, GGML_PREC_F32);
+    }
+    return attention;
+}
+
 /// Turns a tensor's bytes from the protocol's order to the build's, or back, where they lie.
 inline void turn_values(int type, std::span<const char> bytes) {
     if (ggml_blck_size(native(type)) == 1) {

@@ -82,14 +82,24 @@ ggml_tensor* call_function(const std::string& name, ggml_context* ctx, Arguments
 }
 
 void fill_operand(ggml_tensor* tensor, const std::vector<float>& values) {
+    std::vector<char> bytes(ggml_nbytes(tensor));
     if (tensor->type == GGML_TYPE_I32) {
-        std::ranges::copy(values, static_cast<int32_t*>(tensor->data));
+        std::ranges::copy(values, reinterpret_cast<int32_t*>(bytes.data()));
     } else if (tensor->type == GGML_TYPE_I64) {
-        std::ranges::copy(values, static_cast<int64_t*>(tensor->data));
+        std::ranges::copy(values, reinterpret_cast<int64_t*>(bytes.data()));
     } else if (!values.empty()) {
-        ggml_quantize_chunk(tensor->type, values.data(), tensor->data, 0, ggml_nrows(tensor),
+        ggml_quantize_chunk(tensor->type, values.data(), bytes.data(), 0, ggml_nrows(tensor),
                             tensor->ne[0], nullptr);
     }
+    ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
+}
+
+ggml_backend_dev_t device_for(const Evaluate& request) {
+    return request.on_cpu ? ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) : device();
+}
+
+bool is_gpu(ggml_backend_dev_t runner) {
+    return ggml_backend_dev_type(runner) != GGML_BACKEND_DEVICE_TYPE_CPU;
 }
 
 /// The gradients by the variables. Older builds give none.
@@ -125,6 +135,8 @@ Evaluate::Reply evaluate(const Evaluate& request) {
         } else if (made.emplace_back(call_function("ggml_" + term.function, ctx,
                                                    {term.arguments, made})) == nullptr) {
             fail(("the build has no ggml_" + term.function + " with these arguments").c_str());
+        } else if (made.back()->op == GGML_OP_FLASH_ATTN_EXT) {
+            accumulate_in_f32(made.back());
         }
     }
     ggml_cgraph* graph = ggml_new_graph_custom(ctx, kNodes, !variables.empty());
@@ -139,10 +151,16 @@ Evaluate::Reply evaluate(const Evaluate& request) {
     ggml_cgraph* copy = ggml_new_graph_custom(ctx, kNodes, !variables.empty());
     ggml_graph_cpy(std::exchange(graph, copy), copy);
     ggml_new_tensor_1d(ctx, GGML_TYPE_F32, 1);  // empty tensors alone would get no buffer
-    const ggml_backend_ptr backend(ggml_backend_dev_init(device(), nullptr));
+    ggml_backend_dev_t runner = device_for(request);
+    for (int i = 0; is_gpu(runner) && i < ggml_graph_n_nodes(graph); ++i) {
+        if (!ggml_backend_dev_supports_op(runner, ggml_graph_node(graph, i))) {
+            return {.supported = false};
+        }
+    }
+    const ggml_backend_ptr backend(ggml_backend_dev_init(runner, nullptr));
     // The headers of February 2025 define ggml_gallocr_ptr wrongly.
     const std::unique_ptr<ggml_gallocr, ggml_gallocr_deleter> allocator(
-        ggml_gallocr_new(ggml_backend_dev_buffer_type(device())));
+        ggml_gallocr_new(ggml_backend_dev_buffer_type(runner)));
     const ggml_backend_buffer_ptr buffer(
         request.threads == 1 ? ggml_backend_alloc_ctx_tensors(ctx, backend.get()) : nullptr);
     if (buffer) {
@@ -158,15 +176,17 @@ Evaluate::Reply evaluate(const Evaluate& request) {
     if (!variables.empty()) {
         ggml_graph_reset(graph);
     }
-    extension<ggml_backend_set_n_threads_t>(device(), "ggml_backend_set_n_threads")(
-        backend.get(), platform::make_room_for(request.threads));
+    if (auto set = extension<ggml_backend_set_n_threads_t>(runner, "ggml_backend_set_n_threads")) {
+        set(backend.get(), platform::make_room_for(request.threads));
+    }
     if (ggml_backend_graph_compute(backend.get(), graph) != GGML_STATUS_SUCCESS) {
         fail("ggml_backend_graph_compute failed");
     }
     Evaluate::Reply reply;
     for (const ggml_tensor* result : results) {
-        const auto* values = static_cast<const float*>(result->data);
-        reply.values.insert(reply.values.end(), values, values + ggml_nelements(result));
+        const size_t start = reply.values.size();
+        reply.values.resize(start + ggml_nelements(result));
+        ggml_backend_tensor_get(result, reply.values.data() + start, 0, ggml_nbytes(result));
         std::ranges::copy(result->ne, reply.shape.begin());
     }
     return reply;
@@ -179,7 +199,8 @@ Evaluate::Reply serve(const Evaluate& request) {
     using Callback = void (*)(const char*);
     static const auto set = reinterpret_cast<Callback (*)(Callback)>(
         platform::find_function("ggml_set_abort_callback"));
-    if (set == nullptr || request.threads > 1 || !platform::can_fork()) {
+    if (set == nullptr || request.threads > 1 || !platform::can_fork() ||
+        is_gpu(device_for(request))) {
         return evaluate(request);
     }
     Evaluate::Reply reply;

@@ -12,16 +12,6 @@
 namespace quantgate::adapter {
 namespace {
 
-/// As llama.cpp has attention do.
-template <typename Tensor> Tensor* accumulate_in_f32(Tensor* attention) {
-    if constexpr (requires { ggml_prec_set_acc(attention, GGML_PREC_F32); }) {
-        ggml_prec_set_acc(attention, GGML_PREC_F32);
-    } else {
-        ggml_flash_attn_ext_set_prec(attention, GGML_PREC_F32);
-    }
-    return attention;
-}
-
 ggml_tensor* build_node(ggml_context* ctx, const Graph& graph,
                         const std::vector<ggml_tensor*>& in) {
     [[maybe_unused]] const ggml_type result_type = native(graph.result_type);
