@@ -83,6 +83,11 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
     return boost::algorithm::replace_all_copy(std::string(text), from, to);
 }
 
+bool matches_one_of(const std::string& globs, const std::string& text) {
+    return std::ranges::any_of(split(globs, ' '),
+                               [&](const std::string& glob) { return matches_glob(glob, text); });
+}
+
 std::string id_word(std::string_view text) {
     std::string word = one_line(text);
     std::ranges::replace_if(

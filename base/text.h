@@ -30,6 +30,9 @@ bool contains(std::string_view text, std::string_view part);
 /// In any letter case. '*' also matches slashes.
 bool matches_glob(const std::string& glob, const std::string& text);
 
+/// The globs are separated by spaces.
+bool matches_one_of(const std::string& globs, const std::string& text);
+
 /// "blk.2" comes before "blk.10".
 bool in_natural_order(const std::string& first, const std::string& second);
 

@@ -130,6 +130,30 @@ struct Computed {
     double seconds = 0;        ///< Of the repeats together.
 };
 
+/// A tensor as it lies in a model's graph.
+struct NodeTensor {
+    std::string name;
+    int type = -1;  ///< Negative for an operand that is left out.
+    Extent extent{};
+    std::array<int64_t, 4> strides{};
+    std::string buffer;  ///< The name of its buffer's type.
+    std::string bytes;
+    /// Weights come without bytes. Theirs start so far into the file's tensor of that name.
+    int64_t offset = -1;
+    int64_t size = 0;  ///< In bytes.
+};
+
+/// One operation of a model's graph.
+struct Node {
+    std::string operation;  ///< As ggml names it, such as "GLU".
+    std::string kind;       ///< More exactly, such as "SWIGLU".
+    std::vector<int32_t> parameters;
+    std::vector<NodeTensor> operands;
+    NodeTensor result;
+    int written = -1;  ///< The operand in which the result lies, if it does.
+    bool on_cpu = true;
+};
+
 /// Results are prefilled with this byte, which is NaN in every float format.
 constexpr char kUnwritten = '\xff';
 

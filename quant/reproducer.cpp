@@ -1,5 +1,7 @@
 #include "quant/reproducer.h"
 
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "base/text.h"
@@ -13,7 +15,9 @@ template <typename T> std::string array(std::string_view declaration, std::span<
     for (size_t i = 0; i < values.size(); ++i) {
         text += i % (sizeof(T) == 1 ? 24 : 6) == 0 ? "\n    " : " ";
         if constexpr (std::is_floating_point_v<T>) {
-            text += values[i] == 0 ? "0," : fmt::format("{:a},", values[i]);
+            text += values[i] == 0              ? "0,"
+                    : !std::isfinite(values[i]) ? "0.0 / 0.0,"
+                                                : fmt::format("{:a},", values[i]);
         } else {
             text += fmt::format("{},", static_cast<unsigned char>(values[i]));
         }
@@ -57,6 +61,34 @@ std::string reproducer_data(const KernelCall& call, const Expectation& expected,
     }
     return text + table + "};\n" + array<double>("double expected", expected.values) +
            array<double>("double tolerance", expected.tolerances);
+}
+
+std::string reproducer_data(const Node& node, const std::string& device, int threads,
+                            const ExpectedValues& expected) {
+    std::string text =
+        fmt::format("enum {{ OPERANDS = {}, WRITTEN = {}, THREADS = {}, ROW_OFFSET = {}, COLUMN = "
+                    "{}, COUNT = {} }};\n"
+                    "#define OPERATION GGML_OP_{}\n"
+                    "static const char device_name[] = {}, buffer_name[] = {};\n"
+                    "static const int parameters[] = {{{}}};\n"
+                    "static const double wrong_on_average = {}, wrong_alone = {};\n",
+                    node.operands.size(), node.written, threads, expected.row_offset,
+                    expected.column, expected.values.size(), node.operation, c_string(device),
+                    c_string(node.operands.at(0).buffer), fmt::join(node.parameters, ", "),
+                    expected.on_average, expected.alone);
+    std::string table = "static const struct { int type; long long ne[4], nb[4]; const void* data; "
+                        "} tensors[] = {\n";
+    for (size_t i = 0; i <= node.operands.size(); ++i) {
+        const bool is_result = i == node.operands.size();
+        const NodeTensor& tensor = is_result ? node.result : node.operands[i];
+        text +=
+            is_result ? "" : array<char>(fmt::format("unsigned char operand{}", i), tensor.bytes);
+        table += fmt::format("    {{{}, {{{}}}, {{{}}}, {}}},\n", tensor.type,
+                             fmt::join(tensor.extent, ", "), fmt::join(tensor.strides, ", "),
+                             is_result ? "0" : fmt::format("operand{}", i));
+    }
+    return text + table + "};\n" + array("double expected", expected.values) +
+           array("double usual_error", expected.errors);
 }
 
 std::string reproducer_heading(const std::string& title, const std::string& file_name) {

@@ -70,9 +70,6 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
             ->transform([](const std::string& word) { return lower(trim(word)); });
     }
     command
-        .add_option("--parallel", options.decode.sequences, "Or -np: chunks to decode in one batch")
-        ->check(CLI::Range(1, 64));
-    command
         .add_option_function<std::string>(
             "--flash-attn",
             [&options](const std::string& word) {
@@ -83,6 +80,10 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
         ->transform(
             CLI::IsMember({"on", "off", "auto", "1", "0", "true", "false", ""}, CLI::ignore_case)
                 .description("on|off|auto"));
+    command
+        .add_option("--timeout", options.worker.timeout,
+                    "Seconds after which one step counts as a hang")
+        ->check(CLI::Range(1, kMost));
 }
 
 void add_quantizing(CLI::App& command, ModelOptions& options) {
@@ -277,15 +278,14 @@ void add_scoring(CLI::App& command, Request& request) {
     command.add_option("--chunks", options.models.chunks, "Chunks to score; -1 for all")
         ->check((CLI::Range(1, kMost) | CLI::Range(-1, -1)).description("N"));
     add_compute_path(command, options);
+    command
+        .add_option("--parallel", options.decode.sequences, "Or -np: chunks to decode in one batch")
+        ->check(CLI::Range(1, 64));
     add_worker(command, options);
     command
         .add_option("--reference-logits", options.reference.source,
                     "From quantgate's own forward pass, or the build's unquantized run")
         ->transform(one_of({"independent", "build"}));
-    command
-        .add_option("--timeout", options.worker.timeout,
-                    "Seconds after which one step counts as a hang")
-        ->check(CLI::Range(1, kMost));
     add_shard(command, options);
     command.add_flag("--speed", request.options.speed, "Also time the selected types and presets");
     command.add_flag("--no-cache", options.cache.disabled,
@@ -297,6 +297,21 @@ void add_scoring(CLI::App& command, Request& request) {
     command.add_flag("--timings", request.report.timings,
                      "Say how CPU time splits between the build and quantgate");
     add_path(command, "--out", request.out, "RUN", "Store the run in this folder");
+}
+
+void add_patient(CLI::App& command, Request& request) {
+    MeasureOptions& options = request.options;
+    CLI::Option* model = add_path(command, "-m,--model", options.models.model, "GGUF",
+                                  "Run it on the first GPU and the CPU, and check each operation");
+    const size_t of_any = command.get_options().size();
+    add_paths(command, "-f,--corpus,--file", options.models.corpora, "FILE", "Further prompts");
+    add_encoding(command, options);
+    add_compute_path(command, options);
+    add_path(command, "--out", request.out, "DIR", "Write the bug report and the reproducer there");
+    const std::vector<CLI::Option*> all = command.get_options();
+    for (CLI::Option* option : std::span(all).subspan(of_any)) {
+        option->needs(model);
+    }
 }
 
 void add_selection(CLI::App& command, Request& request) {

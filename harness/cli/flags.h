@@ -29,7 +29,9 @@ void add_cmake(CLI::App& command, SourceOptions& source);
 void add_cpus(CLI::App& command, SourceOptions& source);
 /// How to score and run, for `eval` too.
 void add_scoring(CLI::App& command, Request& request);
-/// That, and what to take from a suite.
+/// For `doctor`: a model, and how its user runs it.
+void add_patient(CLI::App& command, Request& request);
+/// How to score and run, and what to take from a suite.
 void add_selection(CLI::App& command, Request& request);
 void add_output(CLI::App& command, Request& request);
 

@@ -24,6 +24,7 @@ const std::multimap<std::string, Example> kExamples = {
     {"bisect", {"bisect --good HEAD~20", "Find the first bad commit since then"}},
     {"explain", {"explain models/dense/Q4_0 --before master", "Find the tensors behind a change"}},
     {"eval", {"eval --reference f16.gguf -m *-Q*.gguf -f wiki.txt", "A model card's table"}},
+    {"doctor", {"doctor --build build -m model.gguf", "Find why it gives gibberish here"}},
     {"diff", {"diff last-night today", "Judge one stored run against another"}},
     {"accept", {"accept today", "Make a run's results those of baselines/"}},
     {"accept", {"accept --build build", "The same for a build that was just checked"}},

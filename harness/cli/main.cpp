@@ -131,7 +131,7 @@ class Program {
     CLI::App& inspecting(const char* name, const char* help, Printed (*body)(const Request&)) {
         return *app_.add_subcommand(name, help)->callback([this, body] {
             const Printed printed = body(request_);
-            print(printed.text, printed.sound ? kPass : kCannotJudge);
+            print(printed.text, static_cast<int>(printed.status));
         });
     }
 
@@ -332,9 +332,11 @@ class Program {
         add_selection(list, request_);
 
         CLI::App& doctor = inspecting(
-            "doctor", "Examine the build, the CPU, the devices and the cache", doctor_command);
+            "doctor", "Examine the build and the machine, or find where a model goes wrong",
+            doctor_command);
         add_build(doctor, request_);
         add_worker(doctor, request_.options);
+        add_patient(doctor, request_);
 
         CLI::App& cache = inspecting("cache", "Show, trim or clear the cache", cache_command);
         add_choice(cache, "action", {"show", "trim", "clear"}, "Default: show");

@@ -227,13 +227,17 @@ void BuildTree::make(const Repository& repository, const Revision& revision) con
     const SourceHashes sources = repository.hashes(revision, with_tools_);
     configure(revision, sources.configuration);
     drop_shadowed(sources.paths);
-    std::vector<std::string> words{"--build",    binary().string(),
-                                   "--parallel", std::to_string(usable_cores()),
-                                   "--target",   target_};
-    words.insert(words.end(), kCompiledTools.begin(),
-                 with_tools_ ? kCompiledTools.end() : kCompiledTools.begin());
-    cmake(revision, words);
+    std::vector<std::string> targets = with_tools_ ? kCompiledTools : std::vector<std::string>();
+    targets.push_back(target_);
+    build(revision, targets);
     stop_borrowing(folder_);
+}
+
+void BuildTree::build(const Revision& revision, const std::vector<std::string>& targets) const {
+    std::vector<std::string> words{"--build", binary().string(), "--parallel",
+                                   std::to_string(usable_cores()), "--target"};
+    words.insert(words.end(), targets.begin(), targets.end());
+    cmake(revision, words);
 }
 
 std::vector<fs::path> BuildTree::libraries() const {

@@ -25,7 +25,8 @@ std::string toolchain_hash(const std::vector<std::string>& arguments);
 /// the next, so only what differs is compiled. The caller has the folder to itself.
 class BuildTree {
   public:
-    /// `target` is "llama" or "ggml". The tools are llama-quantize and llama-imatrix.
+    /// `target` is "llama", "ggml", or "build.ninja" for none. The tools are llama-quantize and
+    /// llama-imatrix.
     BuildTree(fs::path folder, std::vector<std::string> cmake_arguments, std::string target,
               bool with_tools);
 
@@ -33,6 +34,8 @@ class BuildTree {
     [[nodiscard]] fs::path binary() const { return folder_ / "binary"; }
 
     void make(const Repository& repository, const Revision& revision) const;
+    /// Further targets of the revision that was made last.
+    void build(const Revision& revision, const std::vector<std::string>& targets) const;
 
     /// The libraries and headers of the revision that was made last. Tools lie beside the former.
     [[nodiscard]] std::vector<InstalledFile> files() const;

@@ -8,7 +8,7 @@
 #include "base/command.h"
 #include "base/text.h"
 #include "harness/binaries/compile.h"
-#include "harness/source/line_status.h"
+#include "harness/source/backends.h"
 
 namespace quantgate {
 namespace {

@@ -5,32 +5,10 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "harness/source/backends.h"
 
 namespace quantgate {
 namespace {
-
-const std::vector<OptionalBackend> kOptionalBackends = {
-    {"ggml-cuda", "CUDA", "--cmake -DGGML_CUDA=ON --device cuda0", "cuda"},
-    {"ggml-cuda", "CUDA", "", "rocm"},
-    {"ggml-vulkan", "Vulkan", "--device lavapipe", "vulkan"},
-    {"vulkan-shaders", "Vulkan", "--cmake -DGGML_VULKAN=ON --device vulkan0", "vulkan"},
-    {"ggml-sycl", "SYCL", "--cmake -DGGML_SYCL=ON --device sycl0", "sycl"},
-    {"ggml-cann", "CANN", "--cmake -DGGML_CANN=ON --device cann0", "cann"},
-    {"ggml-opencl", "OpenCL", "--cmake -DGGML_OPENCL=ON --device gpuopencl", "gpuopencl"},
-    {"ggml-webgpu", "WebGPU", "--cmake -DGGML_WEBGPU=ON --device webgpu", "webgpu"},
-    {"ggml-blas", "BLAS", "--cmake -DGGML_BLAS=ON --device blas", "blas"},
-    {"ggml-metal", "Metal"},
-    {"ggml-hexagon", "Hexagon"},
-    {"kleidiai/", "KleidiAI", "--cmake -DGGML_CPU_KLEIDIAI=ON"},
-    {"spacemit/", "a SpacemiT CPU", "--cmake -DGGML_CPU_RISCV64_SPACEMIT=ON"},
-    {"arch/arm/", "an Arm CPU"},
-    {"arch/loongarch/", "a LoongArch CPU"},
-    {"arch/powerpc/", "a POWER CPU"},
-    {"arch/riscv/", "a RISC-V CPU"},
-    {"arch/s390/", "an s390x CPU"},
-    {"arch/wasm/", "WebAssembly"},
-    {"arch/x86/", "an x86 CPU"},
-};
 
 /// An emptied branch leaves no line. The build has its effect if it keeps no branch beside it.
 bool is_kept(const Outline& outline, const Region& region, const FileTrace& trace) {
@@ -78,10 +56,10 @@ std::string conditions_of(const Outline& outline, const FileTrace& trace, int li
 }
 
 std::string needed_for(const EditedFile& file, const FileTrace& trace, int line) {
-    const OptionalBackend* backend = optional_backend_of(file.path);
+    const OptionalBackend* backend = optional_backend_of(file, line);
     std::string conditions = conditions_of(file.outline, trace, line);
-    if (trace.compiled ||
-        (backend != nullptr && backend->folder.starts_with("arch/") && !conditions.empty())) {
+    if ((trace.compiled && backend == optional_backend_of(file.path)) ||
+        (backend != nullptr && backend->is_a_cpu() && !conditions.empty())) {
         return conditions;
     }
     return backend != nullptr ? backend->name : "a build that compiles this file";
@@ -186,13 +164,6 @@ bool is_executed(const EditedFile& file, const FileTrace& trace, const Exercised
 
 }  // namespace
 
-const OptionalBackend* optional_backend_of(const std::string& path) {
-    const auto found = std::ranges::find_if(kOptionalBackends, [&](const OptionalBackend& backend) {
-        return path.find(backend.folder) != std::string::npos;
-    });
-    return found == kOptionalBackends.end() ? nullptr : &*found;
-}
-
 std::set<std::string> names_in_use(
     const Traces& traces, const Exercised& exercised,
     const std::function<const Outline&(const std::string&)>& outline) {
@@ -229,14 +200,12 @@ std::set<std::string> names_in_use(
 }
 
 ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace, const Exercised& exercised) {
-    const bool on_its_device =
-        std::ranges::any_of(kOptionalBackends, [&](const OptionalBackend& backend) {
-            return !backend.device.empty() && exercised.device.starts_with(backend.device) &&
-                   file.path.find(backend.folder) != std::string::npos;
-        });
     ChangedFile sorted{file.path};
     for (const int line : file.lines) {
-        if (!trace.traceable && (on_its_device || trace.compiled)) {
+        const OptionalBackend* backend = optional_backend_of(file, line);
+        const bool on_its_device = backend != nullptr && backend->runs_on(exercised.device);
+        if (!trace.traceable &&
+            (on_its_device || (trace.compiled && backend == optional_backend_of(file.path)))) {
             (on_its_device ? sorted.not_traced : sorted.not_executed).push_back(line);
         } else if (const std::string why = needed_for(file, trace, line); !why.empty()) {
             sorted.not_compiled[{why}].push_back(line);

@@ -7,17 +7,6 @@
 
 namespace quantgate {
 
-/// One of ggml's backends, or another part that is built only on request or for another CPU.
-struct OptionalBackend {
-    std::string folder;
-    std::string name;
-    std::string flags;   ///< What `compare` takes to build and run it, if it can.
-    std::string device;  ///< How the names of its devices start.
-};
-
-/// Null for code that every build has.
-const OptionalBackend* optional_backend_of(const std::string& path);
-
 /// What the cases came to, besides lines.
 struct Exercised {
     std::string device;

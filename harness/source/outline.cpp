@@ -10,6 +10,8 @@
 namespace quantgate {
 namespace {
 
+constexpr std::string_view kHiddenInQuotes = "{}; \t#";
+
 bool is_word(char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
@@ -38,7 +40,7 @@ std::string without_comments(std::string_view text) {
                 end += rest[end] == '\\' ? 2 : 1;
             }
             for (const char c : rest.substr(0, end + 1)) {
-                const size_t special = std::string_view("{}; \t#").find(c);
+                const size_t special = kHiddenInQuotes.find(c);
                 code += special == std::string::npos ? c : static_cast<char>(special + 1);
             }
             i += end + 1;
@@ -245,6 +247,14 @@ void Outline::find_definitions() {
             at_condition.pop_back();
         }
     }
+}
+
+std::string Outline::source(int line) const {
+    std::string text = code(line);
+    for (char& c : text) {
+        c = c > 0 && c <= std::ssize(kHiddenInQuotes) ? kHiddenInQuotes[c - 1] : c;
+    }
+    return text;
 }
 
 const Definition* Outline::definition(int line) const {

@@ -34,6 +34,8 @@ class Outline {
     [[nodiscard]] int size() const { return static_cast<int>(lines_.size()) - 1; }
     /// The line without comments and indentation.
     [[nodiscard]] const std::string& code(int line) const { return lines_.at(line).code; }
+    /// The same with its quoted text as written, for a compiler.
+    [[nodiscard]] std::string source(int line) const;
     /// "if", "elif", "else", "endif", "define" and so on; empty for other lines.
     [[nodiscard]] const std::string& directive(int line) const { return lines_.at(line).directive; }
     /// An index into `regions`. A branch starts at its #if, #elif or #else.

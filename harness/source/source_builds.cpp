@@ -40,10 +40,12 @@ SourceBuilds::SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with
     toolchain_ = toolchain_hash(cmake_arguments_) + target_;
 }
 
-SourceBuilds::SourceBuilds(const SourceBuilds& native, const std::vector<std::string>& arguments)
+SourceBuilds::SourceBuilds(const SourceBuilds& native, const std::vector<std::string>& arguments,
+                           std::string target)
     : cache_(native.cache_),
       repository_(native.repository_),
-      cmake_arguments_(native.cmake_arguments_) {
+      cmake_arguments_(native.cmake_arguments_),
+      target_(std::move(target)) {
     prepend(arguments);
 }
 

@@ -27,7 +27,8 @@ class SourceBuilds {
     /// The same repository for another CPU. The first must outlive it.
     SourceBuilds(const SourceBuilds& native, const Cpu& cpu, bool with_llama);
     /// Likewise, with these arguments for CMake before the user's own.
-    SourceBuilds(const SourceBuilds& native, const std::vector<std::string>& arguments);
+    SourceBuilds(const SourceBuilds& native, const std::vector<std::string>& arguments,
+                 std::string target = "llama");
     SourceBuilds(const SourceBuilds&) = delete;
     SourceBuilds& operator=(const SourceBuilds&) = delete;
 

@@ -172,6 +172,13 @@ struct Evaluate {
     bool on_cpu = false;  ///< Whatever device was selected.
 };
 
+/// Computes the node alone. Its weights must have their bytes. The reply has the result's.
+struct Replay {
+    using Reply = Computed;
+    Node node;
+    int threads = 1;
+};
+
 // The next four move files to and from a worker on another machine.
 
 struct AppendToFile {
@@ -288,12 +295,28 @@ struct ListEndings {
     using Reply = std::vector<Token>;
 };
 
+/// What stays on the CPU beside a GPU.
+struct Placement {
+    std::string weights;  ///< A pattern of their names. Large batches do not move them either.
+    bool cache = false;
+};
+
 /// Replaces the loaded model. With a watch, decoding calls back with Products.
 struct LoadModel {
     using Reply = Done;
     std::string model;
     Settings settings;
     std::optional<Watch> watch;
+    Placement placement;
+    bool separable = false;  ///< For SeparateNodes.
+};
+
+/// From now on, nodes are computed one at a time, so that none are fused. The reply has the count
+/// of nodes since the last such request, and the last that was still computed with others.
+struct SeparateNodes {
+    using Reply = std::pair<int, Node>;
+    int first = 0;       ///< So many are still computed together.
+    bool shown = false;  ///< Call back with NodeBegins and NodeEnds.
 };
 
 /// Decodes tokens at the positions from `start` on, from an empty cache if that is 0. Tokens
@@ -424,11 +447,11 @@ template <typename... Messages> struct List {
 /// Those from QuantizeModel on need libllama.
 using Requests =
     List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
-         QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, Evaluate, AppendToFile,
-         ReadFromFile, ListFolder, RemoveFile, ListEntered, QuantizeModel, Tokenize, Spell,
-         ListEndings, LoadModel, Decode, TimeDecode, GetLogits, DryRun, ListTensors, RunEncoder,
-         LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize, SetControlVector,
-         DescribeVocabulary, RunBatch, SetSwitch, CloseModel>;
+         QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, Evaluate, Replay,
+         AppendToFile, ReadFromFile, ListFolder, RemoveFile, ListEntered, QuantizeModel, Tokenize,
+         Spell, ListEndings, LoadModel, Decode, TimeDecode, GetLogits, DryRun, ListTensors,
+         RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize,
+         SetControlVector, DescribeVocabulary, RunBatch, SetSwitch, SeparateNodes, CloseModel>;
 
 struct Products {
     using Reply = Done;
@@ -458,8 +481,18 @@ struct TensorBytes {
     ListEntered::Reply entered;
 };
 
+struct NodeBegins {
+    using Reply = Done;
+    Node node;
+};
+
+struct NodeEnds {
+    using Reply = Done;
+    std::string result;
+};
+
 /// What a worker may ask of the driver while it serves a request.
-using Callbacks = List<Products, TensorPiece, TensorBytes>;
+using Callbacks = List<Products, TensorPiece, TensorBytes, NodeBegins, NodeEnds>;
 
 /// How a session ended. Signals have Linux's numbers.
 struct Ending {

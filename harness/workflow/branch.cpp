@@ -7,9 +7,10 @@
 #include "harness/checks/speed.h"
 #include "harness/judge/joining.h"
 #include "harness/judge/source_gaps.h"
-#include "harness/source/line_status.h"
+#include "harness/source/backends.h"
 #include "harness/workflow/change_coverage.h"
 #include "harness/workflow/comparison.h"
+#include "harness/workflow/cuda.h"
 #include "harness/workflow/other_cpus.h"
 #include "harness/workflow/reach.h"
 #include "harness/workflow/steps.h"
@@ -58,9 +59,18 @@ std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
         return vulkan_remedy(file, command);
     }
     const bool narrowed = is_narrowed(options);
-    const OptionalBackend* backend = optional_backend_of(file.path);
+    const OptionalBackend* named =
+        file.not_compiled.empty() || !file.not_executed.empty()
+            ? nullptr
+            : optional_backend_named(file.not_compiled.begin()->first.condition);
+    const OptionalBackend* backend = named != nullptr ? named : optional_backend_of(file.path);
     const std::string flags =
         backend != nullptr && !backend->flags.empty() ? " " + backend->flags : "";
+    if (named != nullptr && flags.empty() && !named->is_a_cpu()) {
+        return fmt::format("quantgate cannot run {}. Test it with llama.cpp's test-backend-ops, "
+                           "and add --expect {}",
+                           named->name, shell_word(file.path));
+    }
     if (!file.built && (!file.uncounted.empty() || (!narrowed && !file.not_executed.empty()))) {
         return "Make a file with each side's tools, and run: quantgate eval --reference MODEL "
                "--quant BEFORE AFTER --corpus TEXT";
@@ -211,6 +221,7 @@ Evidence compare_revisions_command(Request request) {
                         request.criteria, request.baseline, left_out};
     const std::string obstacle = compare_other_cpus(request.source.cpus, branch, change, evidence);
     compare_vulkan_paths(branch, opened, change, evidence);
+    compile_cuda(branch, change, evidence);
     for (ChangedFile& file : change.files) {
         const bool for_a_cpu =
             !obstacle.empty() && !file.not_compiled.empty() &&

@@ -4,10 +4,10 @@
 
 #include "base/text.h"
 #include "harness/record/faults.h"
+#include "harness/source/gpu_marks.h"
 #include "harness/source/line_status.h"
 #include "harness/source/paths.h"
 #include "harness/source/python_lines.h"
-#include "harness/source/shader_marks.h"
 #include "harness/workflow/likeliest.h"
 
 namespace quantgate {
@@ -140,11 +140,13 @@ class LineClassifier {
 std::vector<ChangedFile> count_lines(const ChangeText& change, const Candidates& candidates,
                                      SourceBuilds& builds, const Revision& after,
                                      Measurement& measured, const Rerun& rerun) {
-    std::vector<EditedFile> shaders;
-    std::ranges::copy_if(change.files, std::back_inserter(shaders), [&](const EditedFile& file) {
-        return is_shader(file.path) && measured.build().target().lavapipe;
+    const Target& target = measured.build().target();
+    std::vector<EditedFile> on_gpu;
+    std::ranges::copy_if(change.files, std::back_inserter(on_gpu), [&](const EditedFile& file) {
+        return (is_shader(file.path) && target.lavapipe) ||
+               (is_cuda(file.path) && target.device.starts_with("cuda"));
     });
-    const ShaderMarks marks(shaders, builds.prefix("marks"));
+    const GpuMarks marks(on_gpu, builds.prefix("marks"));
     const Revision revision = marks.written_into(builds.repository(), after);
     HeldTree held = builds.tree_at(revision);
     std::vector<std::string> paths;
@@ -167,8 +169,7 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const Candidates&
     held.folder.reset();
     WorkerOptions worker = rerun.worker;
     worker.timeout = std::max(worker.timeout, kTracedTimeLimit);
-    const TestedBuild build(builds.installed("traced"), worker, rerun.cache,
-                            !measured.build().target().on_cpu());
+    const TestedBuild build(builds.installed("traced"), worker, rerun.cache, !target.on_cpu());
     Measurement counting(build, rerun.suite, rerun.selection, Depth::protocol, &measured.run(),
                          measured.build().capabilities().names());
     for (const std::vector<Ids>* stages : {&candidates.reached, &candidates.others}) {

@@ -11,6 +11,7 @@
 #include "harness/checks/measurement.h"
 #include "harness/store/store.h"
 #include "harness/workflow/baselines.h"
+#include "harness/workflow/doctor.h"
 #include "harness/workflow/steps.h"
 #include "harness/workflow/stored.h"
 #include "quant/reproducer.h"
@@ -111,6 +112,9 @@ Printed list_command(const Request& request) {
 }
 
 Printed doctor_command(const Request& request) {
+    if (!request.options.models.model.empty()) {
+        return doctor_model_command(request);
+    }
     Printed report;
     const auto line = [&](const char* topic, const std::string& words) {
         report.text += fmt::format("{:<10}{}\n", topic, one_line(words));
@@ -120,7 +124,7 @@ Printed doctor_command(const Request& request) {
             look();
         } catch (const std::exception& error) {
             line(topic, fmt::format("PROBLEM: {}", error.what()));
-            report.sound = false;
+            report.status = Printed::Status::unknown;
         }
     };
     line("quantgate", QUANTGATE_VERSION ", with its data in " + resource_folder().string());

@@ -7,8 +7,9 @@
 namespace quantgate {
 
 struct Printed {
+    enum class Status { sound, faulty, unknown };  ///< In the order of exit statuses.
     std::string text;
-    bool sound = true;
+    Status status = Status::sound;
 };
 
 Printed list_command(const Request& request);

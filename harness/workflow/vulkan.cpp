@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/text.h"
-#include "harness/source/shader_marks.h"
+#include "harness/source/gpu_marks.h"
 #include "harness/workflow/steps.h"
 
 namespace quantgate {
@@ -41,11 +41,6 @@ bool has_glslc() {
 
 bool is_common(const std::string& path) {
     return !is_shader(path) || path.ends_with("/types.glsl");
-}
-
-bool matches_one_of(const std::string& globs, const std::string& text) {
-    return std::ranges::any_of(split(globs, ' '),
-                               [&](const std::string& glob) { return matches_glob(glob, text); });
 }
 
 /// What may say which types a line is for, the nearest first: the labels and conditions that lead

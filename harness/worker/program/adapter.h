@@ -47,6 +47,7 @@ Decoded serve(const Dequantize& request);
 std::vector<char> serve(const Validate& request);
 Computed serve(const Compute& request);
 Evaluate::Reply serve(const Evaluate& request);
+Computed serve(const Replay& request);
 Done serve(const AppendToFile& request);
 std::string serve(const ReadFromFile& request);
 std::vector<std::string> serve(const ListFolder& request);
@@ -71,12 +72,18 @@ std::vector<int32_t> serve(const DescribeVocabulary& request);
 double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
 Done serve(const RunEncoder& request);
+SeparateNodes::Reply serve(const SeparateNodes& request);
 Done serve(const CloseModel& request);
 
 /// These call the driver back, from one thread at a time.
 Done call_back(const Products& message);
 CachedTensor call_back(const TensorPiece& message);
 Done call_back(const TensorBytes& message);
+Done call_back(const NodeBegins& message);
+Done call_back(const NodeEnds& message);
+
+/// The scheduler's callback that SeparateNodes steers. Null where nodes cannot be shown.
+ggml_backend_sched_eval_callback node_separator();
 
 std::vector<std::string> architectures();
 bool flash_attention_by_default();

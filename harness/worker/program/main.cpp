@@ -162,6 +162,14 @@ Done call_back(const TensorBytes& message) {
     return ask_driver(message);
 }
 
+Done call_back(const NodeBegins& message) {
+    return ask_driver(message);
+}
+
+Done call_back(const NodeEnds& message) {
+    return ask_driver(message);
+}
+
 void fail(const char* what) {
     std::fprintf(stderr, "\n%s\n", what);
     std::_Exit(kBuildFailure);

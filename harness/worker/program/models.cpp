@@ -95,6 +95,16 @@ template <typename Params> void set_offload(Params& params, bool on) {
     }
 }
 
+template <typename Params> void keep_on_cpu(Params& params, const std::string& weights) {
+    if constexpr (requires { params.tensor_buft_overrides; }) {
+        static std::string pattern;  // the model keeps the pointers
+        static std::array<std::decay_t<decltype(*params.tensor_buft_overrides)>, 2> places{};
+        pattern = weights;
+        places[0] = {pattern.c_str(), ggml_backend_cpu_buffer_type()};
+        params.tensor_buft_overrides = places.data();
+    }
+}
+
 template <typename Params> void set_devices(Params& params, ggml_backend_dev_t offloaded_to) {
     static std::array<ggml_backend_dev_t, 3> devices{};  // the model keeps the pointer
     devices = {offloaded_to};
@@ -331,6 +341,9 @@ Done serve(const LoadModel& request) {
     }
     model_params.vocab_only = settings.vocabulary_only;
     set_mode_of_model(model_params, mode);
+    if (!request.placement.weights.empty()) {
+        keep_on_cpu(model_params, request.placement.weights);
+    }
     const std::string way =
         settings.keeps_weights
             ? wire::encode(std::array{model_params.n_gpu_layers, int{settings.repack},
@@ -370,12 +383,16 @@ Done serve(const LoadModel& request) {
         params.cb_eval = observe_node;
         keep_products_apart(params);
     }
+    if (request.separable) {
+        params.cb_eval = node_separator();
+    }
+    params.offload_kqv &= !request.placement.cache;
     if (settings.flash_attention) {
         set_flash_attention(params, *settings.flash_attention);
     }
     set_cache_layout(params, settings);
     set_mode(params, mode);
-    set_offload(params, !settings.cpu_only);
+    set_offload(params, !settings.cpu_only && request.placement.weights.empty());
     loaded = llama_init_from_model(model, params);
     if (loaded == nullptr) {
         fail("llama_init_from_model failed");

@@ -1,9 +1,10 @@
-// Where a shader's marks go, and which cases its lines ask for.
+// Where the marks of a GPU's code go, and which cases and backends its lines ask for.
 
-#include "harness/source/shader_marks.h"
+#include "harness/source/gpu_marks.h"
 
 #include <gmock/gmock.h>
 
+#include "harness/source/backends.h"
 #include "harness/workflow/vulkan.h"
 
 namespace quantgate {
@@ -35,7 +36,7 @@ void main() {
     }
 })";
 
-TEST(ShaderMarks, StandWhereTheyChangeNothingAndRunOnlyWithTheirLine) {
+TEST(GpuMarks, StandWhereTheyChangeNothingAndRunOnlyWithTheirLine) {
     const Outline outline(kShader);
     for (const auto& [line, place] : std::map<int, int>{{1, 0},
                                                         {2, 3},
@@ -51,13 +52,16 @@ TEST(ShaderMarks, StandWhereTheyChangeNothingAndRunOnlyWithTheirLine) {
     }
 }
 
-TEST(ShaderMarks, ALineGetsTheSweepsOfItsFileInTheTypesThatLeadToIt) {
+TEST(GpuMarks, ALineGetsTheSweepsOfItsFileInTheTypesThatLeadToIt) {
     const auto filters = [](const std::string& name, int line) {
         std::vector<Type> types;
         for (const char* type : {"q4_0", "q4_1", "q5_1", "q8_0", "q6_K"}) {
             types.push_back({.name = type, .block = 32});
         }
-        return vulkan_filters({.files = {{name, Outline(kShader), {line}}}}, types);
+        MeasureOptions options;
+        options.worker.device = "lavapipe";
+        narrow_for_lavapipe({.files = {{name, Outline(kShader), {line}}}}, types, options);
+        return options.selection.filters;
     };
     using testing::ElementsAre;
     EXPECT_THAT(filters("get_rows.comp", 9),
@@ -66,6 +70,26 @@ TEST(ShaderMarks, ALineGetsTheSweepsOfItsFileInTheTypesThatLeadToIt) {
     EXPECT_THAT(filters("get_rows.comp", 20), testing::Contains("kernels/f16/gather/*"));
     EXPECT_THAT(filters("dequant_q6_k.comp", 20), ElementsAre("kernels/q6_K/matmul/*"));
     EXPECT_THAT(filters("rope_neox.comp", 20), testing::Contains("graphs/llama/odd"));
+}
+
+TEST(Backends, ALineThatCudaSharesGoesToTheOnlyBackendThatCompilesIt) {
+    const auto backend = [](const std::string& path, const std::string& before) {
+        const EditedFile file{"ggml/src/" + path, Outline(before + "\nint x;\n#endif")};
+        return optional_backend_of(file, file.outline.size() - 1)->name;
+    };
+    for (const auto& [before, name] : std::map<std::string, std::string>{
+             {"#ifdef GGML_USE_HIP", "HIP"},
+             {"#ifdef GGML_USE_HIP\n#else", "CUDA"},
+             {"#ifndef GGML_USE_HIP\n#else", "HIP"},
+             {"#if defined(AMD_MFMA_AVAILABLE) || defined(RDNA3)", "HIP"},
+             {"#if defined(AMD_MFMA_AVAILABLE) || defined(TURING_MMA_AVAILABLE)", "CUDA"},
+             {"#if !(defined(GGML_USE_HIP) && defined(RDNA2))", "CUDA"},
+             {"#if !defined(GGML_USE_HIP) && CUDART_VERSION > 1\n#else", "CUDA"},
+             {"#ifdef GGML_USE_HIP\n#elif defined(GGML_USE_MUSA)", "MUSA"}}) {
+        EXPECT_EQ(backend("ggml-cuda/mma.cuh", before), name) << before;
+    }
+    EXPECT_EQ(backend("ggml-cuda/vendors/hip.h", "#if 1"), "HIP");
+    EXPECT_EQ(backend("ggml-sycl/mmq.cpp", "#ifdef GGML_USE_HIP"), "SYCL");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "harness/source/shader_marks.h"
+#include "harness/source/gpu_marks.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ namespace quantgate {
 namespace {
 
 /// glslc crashes on a constant address.
-constexpr const char* kMarkType = R"(#ifndef QUANTGATE_MARK
+constexpr const char* kShaderMark = R"(#ifndef QUANTGATE_MARK
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 layout(buffer_reference, buffer_reference_align = 4) buffer QuantgateMark { uint ran; };
@@ -19,12 +19,31 @@ layout(buffer_reference, buffer_reference_align = 4) buffer QuantgateMark { uint
 #endif
 )";
 
+constexpr const char* kCudaMark = R"(#ifndef QUANTGATE_MARK
+#include <stdio.h>
+static __device__ int quantgate_seen[BYTES];
+template <int offset> static __host__ __device__ __noinline__ void quantgate_mark() {
+#ifdef __CUDA_ARCH__
+    const bool first = quantgate_seen[offset] == 0 && atomicExch(&quantgate_seen[offset], 1) == 0;
+#else
+    static bool seen;
+    const bool first = !seen;
+    seen = true;
+#endif
+    if (first) printf("mark %d ran\n", offset);
+}
+#define QUANTGATE_MARK(offset) if (!__builtin_is_constant_evaluated()) { quantgate_mark<offset>(); }
+#endif
+)";
+
 constexpr const char* kMappingFile = "ggml/src/ggml-backend-reg.cpp";
 constexpr const char* kMapping = R"(
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
-void* quantgate_marks = mmap((void*)0x2000000000, {}, PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE,
-                             open({:?}, O_RDWR), 0);
+void* quantgate_marks = mmap((void*)0x2000000000, {0}, PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE,
+                             open({1:?}, O_RDWR), 0);
+int quantgate_prints = setvbuf(stdout = fopen({1:?}, "a"), NULL, _IONBF, 0);
 )";
 
 std::string first_word(const std::string& code) {
@@ -84,6 +103,10 @@ bool is_shader(const std::string& path) {
     return path.ends_with(".comp") || path.ends_with(".glsl");
 }
 
+bool is_cuda(const std::string& path) {
+    return path.ends_with(".cu") || path.ends_with(".cuh");
+}
+
 int place_of_mark(const Outline& outline, int line) {
     const Definition* owner = outline.definition(line);
     if (owner == nullptr || !owner->function) {
@@ -119,13 +142,12 @@ int place_of_mark(const Outline& outline, int line) {
                : 0;
 }
 
-ShaderMarks::ShaderMarks(const std::vector<EditedFile>& shaders, fs::path file)
-    : file_(std::move(file)) {
-    for (const EditedFile& edited : shaders) {
-        Shader& shader = shaders_[edited.path] = {edited.outline.size()};
+GpuMarks::GpuMarks(const std::vector<EditedFile>& files, fs::path file) : file_(std::move(file)) {
+    for (const EditedFile& edited : files) {
+        Marked& marked = files_[edited.path] = {edited.outline.size()};
         for (const int line : lines_to_mark(edited)) {
             if (const int place = place_of_mark(edited.outline, line); place > 0) {
-                shader.marks.push_back({line, place, bytes_});
+                marked.marks.push_back({line, place, bytes_});
                 bytes_ += 4;
             }
         }
@@ -133,42 +155,49 @@ ShaderMarks::ShaderMarks(const std::vector<EditedFile>& shaders, fs::path file)
     write_file(file_, std::string(bytes_, 0));
 }
 
-Revision ShaderMarks::written_into(const Repository& repository, const Revision& revision) const {
+Revision GpuMarks::written_into(const Repository& repository, const Revision& revision) const {
     if (bytes_ == 0) {
         return revision;
     }
     std::map<std::string, std::string> texts{
         {kMappingFile, repository.text(revision, kMappingFile) +
                            fmt::format(fmt::runtime(kMapping), bytes_, file_.string())}};
-    for (const auto& [path, shader] : shaders_) {
+    for (const auto& [path, marked] : files_) {
         const Outline outline(repository.text(revision, path));
         std::vector<std::string> lines;
         for (int line = 1; line <= outline.size(); ++line) {
-            lines.push_back(outline.code(line));  // a mark must not land in a comment
+            lines.push_back(outline.source(line));  // a mark must not land in a comment
         }
-        for (const Mark& mark : shader.marks) {
-            std::string& code = lines.at(mark.place - 1);
-            code.insert(is_label(code) ? code.find(':') + 1 : 0,
-                        fmt::format("QUANTGATE_MARK({}) ", mark.offset));
+        for (const Mark& mark : marked.marks) {
+            int place = mark.place;
+            while (place > 1 && outline.directive(place - 1) == "pragma") {
+                --place;  // it must stand right before its loop
+            }
+            std::string& code = lines.at(place - 1);
+            code.insert(is_label(code) ? replace_all(code, "::", "..").find(':') + 1 : 0,
+                        fmt::format("QUANTGATE_MARK({})\n", mark.offset));
         }
         const auto version = std::ranges::find_if(
             lines, [](const std::string& code) { return code.starts_with("#version"); });
-        lines.insert(version == lines.end() ? lines.begin() : version + 1, kMarkType);
+        lines.insert(version == lines.end() ? lines.begin() : version + 1,
+                     is_shader(path) ? kShaderMark
+                                     : replace_all(kCudaMark, "BYTES", std::to_string(bytes_)));
         texts[path] = fmt::format("{}\n", fmt::join(lines, "\n"));
     }
     return repository.with_texts(revision, texts);
 }
 
-Traces ShaderMarks::added_to(Traces traces) const {
+Traces GpuMarks::added_to(Traces traces) const {
     const std::string written = read_file(file_);
-    for (const auto& [path, shader] : shaders_) {
+    for (const auto& [path, marked] : files_) {
         FileTrace& trace = traces[path] = {.compiled = true, .traceable = true};
-        for (int line = 1; line <= shader.lines; ++line) {
+        for (int line = 1; line <= marked.lines; ++line) {
             trace.kept.insert(line);
             trace.counted[line] = false;
         }
-        for (const Mark& mark : shader.marks) {
-            trace.counted[mark.line] = written.substr(mark.offset, 4) != std::string(4, 0);
+        for (const Mark& mark : marked.marks) {
+            trace.counted[mark.line] = written.substr(mark.offset, 4) != std::string(4, 0) ||
+                                       contains(written, fmt::format("mark {} ran", mark.offset));
         }
     }
     return traces;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Which changed lines of Vulkan's shaders run. The software driver runs a shader in the worker's
-// own memory, so a statement before each line can write to a file that is mapped there.
+// Which changed lines of a GPU's code run. In a scratch build, a statement before each says so.
+// Vulkan's software driver runs a shader in the worker's own memory, so there it writes to a file
+// that is mapped at a fixed address. A CUDA kernel prints its mark, once.
 
 #include "harness/source/change_text.h"
 #include "harness/source/tracing.h"
@@ -9,16 +10,17 @@
 namespace quantgate {
 
 bool is_shader(const std::string& path);
+bool is_cuda(const std::string& path);
 
 /// The line before whose statement a mark shows that `line` ran. 0 if there is no such place.
 int place_of_mark(const Outline& outline, int line);
 
-class ShaderMarks {
+class GpuMarks {
   public:
     /// `file` is emptied, and is to get the marks.
-    ShaderMarks(const std::vector<EditedFile>& shaders, fs::path file);
+    GpuMarks(const std::vector<EditedFile>& files, fs::path file);
 
-    /// The revision with those statements. Only the software driver may run what is built from it.
+    /// The revision with those statements. Only the software driver may run its shaders.
     [[nodiscard]] Revision written_into(const Repository& repository,
                                         const Revision& revision) const;
 
@@ -31,14 +33,14 @@ class ShaderMarks {
         int place = 0;
         size_t offset = 0;  ///< In the file.
     };
-    struct Shader {
+    struct Marked {
         int lines = 0;
         std::vector<Mark> marks;
     };
 
     fs::path file_;
     size_t bytes_ = 0;
-    std::map<std::string, Shader> shaders_;
+    std::map<std::string, Marked> files_;
 };
 
 }  // namespace quantgate
