@@ -148,6 +148,9 @@ WorkerRecipe worker_recipe(const Build& build) {
     }
     flags.emplace_back(build.is_for_windows() ? "-D_FILE_OFFSET_BITS=64" : "-ldl");
     for (const fs::path& library : build.libraries) {
+        if (library_name(library) == "ggml-vulkan" && !build.is_for_windows()) {
+            flags.emplace_back("-Wl,--export-dynamic-symbol=vkGetInstanceProcAddr");
+        }
         // One step gives the SONAME. The file behind that has the build number in its name.
         recipe.libraries +=
             (fs::is_symlink(library) ? fs::read_symlink(library) : library).string();

@@ -25,12 +25,13 @@ const LavapipePath* lavapipe_path(const std::string& device) {
 std::map<std::string, std::string> LavapipePath::variables() const {
     // ggml takes a software driver only by its number.
     std::map<std::string, std::string> values{{"VK_LOADER_DRIVERS_SELECT", "lvp_*"},
-                                              {"GGML_VK_VISIBLE_DEVICES", "0"}};
+                                              {"GGML_VK_VISIBLE_DEVICES", "0"},
+                                              {protocol::kLavapipeVariable, device}};
     for (const std::string& feature : split(lacks, ' ')) {
         values["GGML_VK_DISABLE_" + feature] = "1";
     }
     if (!values.contains("GGML_VK_DISABLE_INTEGER_DOT_PRODUCT")) {
-        values[protocol::kFastDotVariable] = values["GGML_VK_FORCE_MMVQ"] = "1";
+        values["GGML_VK_FORCE_MMVQ"] = "1";
     }
     const fs::path own = data_folder() / "vulkan";
     std::error_code ignored;

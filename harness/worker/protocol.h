@@ -41,8 +41,8 @@ struct Prepare {
 /// A worker that has this in its environment notes which of llama.cpp's functions run.
 constexpr std::string_view kWatchVariable = "QUANTGATE_WATCH";
 
-/// One that has this tells ggml that Vulkan's integer dot products are fast.
-constexpr const char* kFastDotVariable = "QUANTGATE_FAST_DOT";
+/// Has the name of the software driver's path, where that is the device.
+constexpr const char* kLavapipeVariable = "QUANTGATE_LAVAPIPE";
 
 /// The addresses of the functions that have run, by the path of each library that is watched.
 struct ListEntered {

@@ -39,7 +39,7 @@ Texts facts_of(const TestedBuild& build, const fs::path& model) {
     Texts facts;
     const Fields provenance = build.provenance();
     for (const char* name :
-         {"commit", "build_number", "cmake", "cpu", "instruction_sets", "driver"}) {
+         {"commit", "build_number", "system", "cpu", "instruction_sets", "driver"}) {
         if (provenance.contains(name)) {
             facts.push_back(
                 fmt::format("{}: {}", replace_all(name, "_", " "), provenance.at(name)));

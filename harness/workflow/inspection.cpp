@@ -72,7 +72,9 @@ void remove_reproducers() {
     for (const auto& build : fs::directory_iterator(cache_folder() / "reproducers", ignored)) {
         bool emptied = false;
         for (const auto& file : fs::directory_iterator(build, ignored)) {
-            emptied |= is_reproducer(file) && fs::remove(file, ignored);
+            emptied |= (is_reproducer(file) ||
+                        matches_glob("doctor-*.md", file.path().filename().string())) &&
+                       fs::remove(file, ignored);
         }
         if (emptied && !build.is_symlink()) {
             fs::remove(build, ignored);  // fails if the user has put something there

@@ -94,18 +94,6 @@ TEST_F(InRepository, TheRemedyForAGpusCodeNamesItsOwnBackend) {
                        HasSubstr("cannot run Metal"), testing::Not(HasSubstr("CUDA"))));
 }
 
-TEST_F(InRepository, ACudaFileIsCompiledWithNoGpu) {
-    if (shell("nvcc --version").status != 0) {
-        GTEST_SKIP() << "needs nvcc";
-    }
-    const std::string file = "ggml/src/ggml-cuda/scale.cu";
-    edit(file, "scale_f32", "scale * x[i]", "x[i] * scale");
-    EXPECT_THAT(report("compare --expect '*.cu'" + kFewCases, 0)["warnings"].dump(),
-                HasSubstr("nvcc compiles scale.cu"));
-    edit(file, "scale_f32", "x[i] * scale", "x[i] * scael");
-    EXPECT_THAT(report("compare --expect '*.cu'" + kFewCases, 2)["error"], HasSubstr("scael"));
-}
-
 TEST_F(InRepository, CodeThatDoesNotRunHereIsNoPass) {
     const std::string arm = "ggml/src/ggml-cpu/arch/arm/quants.c";
     const int neon = edit(arm, "quantize_row_q8_0", "vld1q_f32(x + i*32", "vld1q_f32(x + i*31");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "base/folders.h"
@@ -21,14 +22,15 @@ using Culprit = Diagnosis::Culprit;
 constexpr size_t kMostTokens = 64;  // past the 32 at which backends switch kernels
 constexpr size_t kMostOwnTokens = 8192;
 constexpr int64_t kMostReproducerBytes = 16 * kMiB;
+/// A sound 4-bit cache stays below this distance from an F16 one.
+constexpr double kRuinousDistance = 1;
 /// In nats for a token. A model that has learned any language gains more from the words' order.
 constexpr double kLeastGain = 1;
 
 const std::array<std::pair<const char*, const char*>, 2> kPrompts{
     {{"English", "The old man lived in a small house at the end of the road. Every morning he got "
-                 "up early, made "
-                 "a cup of tea, and walked down to the sea with his dog. One day, when the sun was "
-                 "not yet up, he saw that the door of the"},
+                 "up early, made a cup of tea, and walked down to the sea with his dog. One day, "
+                 "when the sun was not yet up, he saw that the door of the"},
      {"Chinese", "老人住在路尽头的一座小房子里。每天早上，他很早就起床，泡一杯茶，然后带着他的狗走"
                  "到海边。有一天，太阳还没有升起来，他发现"}}};
 
@@ -68,6 +70,13 @@ std::string name_of(const Target& target) {
     return target.device == "cpu" ? "the CPU"
            : target.lavapipe      ? target.lavapipe->device
                                   : target.device;
+}
+
+/// The tensor whose type chooses the kernel.
+const NodeTensor& subject_of(const Node& node) {
+    return node.kind == "SET_ROWS" || node.kind == "CPY"
+               ? node.result
+               : node.operands.at(node.kind == "FLASH_ATTN_EXT" ? 1 : 0);
 }
 
 class Doctor {
@@ -184,13 +193,10 @@ class Doctor {
         const Node* node = trouble.node ? &trouble.node->call.node : nullptr;
         const std::string place =
             node != nullptr && node->on_cpu && !target.on_cpu() ? "the CPU" : name_of(target);
-        const std::string what =
-            node == nullptr
-                ? "the model"
-                : fmt::format("{} of {}", node->kind,
-                              examiner_.reader()
-                                  .type(node->operands.at(node->kind == "FLASH_ATTN_EXT" ? 1 : 0))
-                                  .name);
+        const std::string what = node == nullptr
+                                     ? "the model"
+                                     : fmt::format("{} of {}", node->kind,
+                                                   examiner_.reader().type(subject_of(*node)).name);
         switch (trouble.kind) {
             case Trouble::Kind::loading:
                 return fmt::format("{} cannot load the model, and the CPU can", place);
@@ -255,29 +261,57 @@ class Doctor {
             read_file(resource_folder() / "quant/reproducer/node.c.in");
     }
 
+    /// Whether the cache's types ruin the model. From here on, the CPU has an F16 cache.
+    bool blames_the_cache() {
+        if (cpu_.settings.key_type == kF16 && cpu_.settings.value_type == kF16) {
+            return false;
+        }
+        cpu_.settings.key_type = cpu_.settings.value_type = kF16;
+        double far = 0;
+        for (size_t i = 0; i < prompts_.size(); ++i) {
+            const Logits plain = examiner_.logits_of(cpu_, prompts_[i]);
+            far = std::max(far, distance(plain, std::exchange(on_cpu_[i].logits, plain)));
+        }
+        const std::string loss =
+            fmt::format("the cache's types move the logits by a median KLD of {:.2g}", far);
+        if (far <= kRuinousDistance) {
+            found_.notes.push_back(loss);
+            return false;
+        }
+        found_.culprit = Culprit::settings;
+        found_.headline = "this model cannot bear such a coarse KV cache";
+        found_.evidence = {"each operation is right, yet " + loss};
+        found_.remedies.help = {"-ctk f16 -ctv f16"};
+        return true;
+    }
+
+    bool blames_the_graph() {
+        if (!unsupported(file_).empty()) {
+            found_.notes.emplace_back(
+                "the graph was not held to quantgate's own forward pass, which lacks this model");
+            return false;
+        }
+        fmt::print(stderr, "running quantgate's own forward pass\n");
+        const ForwardPass pass(file_, source_reader(file_, worker_, build_), cpu_.target.threads);
+        const Logits& logits = on_cpu_.front().logits;
+        const double far =
+            distance({logits.vocabulary, pass.logits(prompts_.front().tokens, 0)}, logits);
+        if (std::getenv("DBG"))
+            fmt::print(stderr, "dist own {}\n", far);  // DBG
+        if (far > kWrongDistance) {
+            found_.culprit = Culprit::build;
+            found_.headline =
+                "llama.cpp's graph for this model differs from quantgate's own forward pass";
+            found_.evidence = {fmt::format(
+                "each operation is right, yet the logits are off by a median KLD of {:.2g}", far)};
+        }
+        return far > kWrongDistance;
+    }
+
     /// Every operation is right. What is left is the graph that they make, and the file's meaning.
     Diagnosis judge_the_whole() {
-        const Prompt& first = prompts_.front();
-        const Logits& logits = on_cpu_.front().logits;
-        const std::string lacking = unsupported(file_);
-        if (lacking.empty() && cpu_.settings.key_type == kF16 && cpu_.settings.value_type == kF16) {
-            fmt::print(stderr, "running quantgate's own forward pass\n");
-            const ForwardPass pass(file_, source_reader(file_, worker_, build_),
-                                   cpu_.target.threads);
-            if (const double far =
-                    distance({logits.vocabulary, pass.logits(first.tokens, 0)}, logits);
-                far > kWrongDistance) {
-                found_.culprit = Culprit::build;
-                found_.headline =
-                    "llama.cpp's graph for this model differs from quantgate's own forward pass";
-                found_.evidence = {fmt::format(
-                    "each operation is right, yet the logits are off by a median KLD of {:.2g}",
-                    far)};
-                return found_;
-            }
-        } else {
-            found_.notes.emplace_back("the graph was not held to quantgate's own forward pass, "
-                                      "which lacks this model or cache");
+        if (blames_the_cache() || blames_the_graph()) {
+            return found_;
         }
         double gain = 0;
         for (size_t i = 0; i < prompts_.size() && gain < kLeastGain; ++i) {
@@ -290,7 +324,7 @@ class Doctor {
                                       loss_on(prompts_[i], on_cpu_[i].logits));
         }
         if (std::getenv("DBG"))
-            fmt::print(stderr, "gain {}\n", gain);
+            fmt::print(stderr, "gain {}\n", gain);  // DBG
         const bool silent =
             std::ranges::all_of(on_cpu_, &std::string::empty, &Examination::continuation);
         if (gain < kLeastGain || silent) {

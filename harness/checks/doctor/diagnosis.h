@@ -9,7 +9,7 @@
 namespace quantgate {
 
 struct Diagnosis {
-    enum class Culprit { none, file, build };
+    enum class Culprit { none, file, settings, build };
     Culprit culprit = Culprit::none;
     std::string headline;
     std::vector<std::string> evidence;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "harness/worker/llama.h"
 #include "model/scoring.h"
 #include "model/sizes.h"
@@ -52,8 +53,9 @@ class Patient {
             const std::string when = steps || count == 1
                                          ? "token by token"
                                          : fmt::format("in a batch of {} tokens", count);
-            const bool shown = watch != nullptr && (start < 2 || start + count == length - kSteps ||
-                                                    start >= length - 2);
+            const bool shown =
+                watch != nullptr && (start < 2 || start + count == length - kSteps ||
+                                     start == length - kSteps || start == length - 1);
             worker_.step(fmt::format("decoding the {} prompt {}", prompt_.name, when));
             if (together) {
                 separate({steps ? together->step : together->batch, shown}, when);
@@ -79,7 +81,7 @@ class Patient {
             llama.add_logits(0, 1, next);
             tokens.push_back(top_token(next.values));
         }
-        return llama.spell(tokens);
+        return printable(llama.spell(tokens));
     }
 
     /// Finds how many nodes must be computed together for the logits to go wrong.
@@ -202,6 +204,9 @@ Examination Examiner::examine(const Setup& setup, const Prompt& prompt, const Lo
     } else if (on_cpu != nullptr && distance(*on_cpu, found.logits) > kWrongDistance) {
         found.trouble = {wrong ? operation : unlike_cpu, wrong, how_far(*on_cpu, found.logits)};
     }
+    if (std::getenv("DBG") && !found.trouble)
+        fprintf(stderr, "dist %.3g %.3g\n", distance(apart, found.logits),
+                on_cpu ? distance(*on_cpu, found.logits) : 0);  // DBG
     return found;
 }
 

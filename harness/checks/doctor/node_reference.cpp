@@ -186,10 +186,12 @@ std::vector<Piece> expected_pieces(const Node& node, const NodeReader& reader,
             return {};
         }
         const ArrayXd sizes = piece.values.abs();
-        const double step =
-            !type.is_quantized() ? 0 : sizes.maxCoeff() / (type.bytes >= type.block ? 15 : 7);
+        // A block has up to 4 bytes of scales, and a value in it is off by a step at most.
+        const double bits =
+            8 * static_cast<double>(type.bytes - 4) / static_cast<double>(type.block);
+        const double step = type.is_quantized() ? sizes.maxCoeff() / std::exp2(bits - 1) : 0;
         piece.errors = kUsualError * (type.id == kI32 ? 0 : 1) * (sizes + typical(piece.values)) +
-                       step / 2 + 1e-6;
+                       step / 12 + 1e-6;
         if (type.id == kF16) {
             piece.values = (sizes > kLargestHalf).select(NAN, piece.values);
         }
@@ -229,6 +231,8 @@ std::optional<Miss> worst_miss(const std::vector<Piece>& pieces, const NodeTenso
         Eigen::Index place = 0;
         const double far = std::max(off.maxCoeff(&place) / kWrongAlone,
                                     std::sqrt(off.square().mean()) / kWrongOnAverage);
+        if (std::getenv("DBG") && far > 0.4)
+            fprintf(stderr, "far %.2f %s\n", far, result.name.c_str());  // DBG
         if (far > furthest) {
             furthest = far;
             worst = {piece, place, values[place]};

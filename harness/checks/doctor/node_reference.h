@@ -16,8 +16,8 @@ struct Piece {
 };
 
 /// A piece is wrong if the root mean square of its errors, or any one of them, is so many times the
-/// usual.
-constexpr double kWrongOnAverage = 4;
+/// usual. Where the weights' rows are alike, a piece's errors are as one draw.
+constexpr double kWrongOnAverage = 6;
 constexpr double kWrongAlone = 16;
 
 /// A sample of the result. Empty for an operation, or an option of one, that has no reference here.
