@@ -35,7 +35,8 @@ double cost_of(const KernelSpec& spec, const Type& type) {
 
 }  // namespace
 
-std::vector<int64_t> beyond_emulation(const std::vector<KernelSpec>& calls, const Type& type) {
+std::vector<int64_t> beyond_emulation(const std::vector<KernelSpec>& calls, const Type& type,
+                                      double pace) {
     std::vector<std::pair<double, int64_t>> costs;
     costs.reserve(calls.size());
     for (const KernelSpec& call : calls) {
@@ -45,7 +46,7 @@ std::vector<int64_t> beyond_emulation(const std::vector<KernelSpec>& calls, cons
     std::vector<int64_t> beyond;
     double spent = 0;
     for (const auto& [cost, number] : costs) {
-        if (spent > 0 && spent + cost > kBudget) {
+        if (spent > 0 && spent + cost > pace * kBudget) {
             beyond.push_back(number);
         }
         spent += cost;

@@ -38,7 +38,7 @@ Case sweep_case(const CaseId& id, const Type& type, const std::vector<KernelSpec
             0);
     }
     if (!full && target.emulated()) {
-        job.left_out = beyond_emulation(job.calls, type);
+        job.left_out = beyond_emulation(job.calls, type, target.lavapipe ? 10 : 1);
     }
     Case planned =
         block_case(id, Kind::kernel, type, job, 0.003 * static_cast<double>(calls.size()));

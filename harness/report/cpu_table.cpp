@@ -1,5 +1,7 @@
 #include "harness/report/cpu_table.h"
 
+#include "base/text.h"
+
 namespace quantgate {
 
 Table cpu_table(const Diff& diff) {
@@ -14,7 +16,10 @@ Table cpu_table(const Diff& diff) {
                            .first->second;
         own = rank(judged.outcome) < rank(own) ? judged.outcome : own;
     }
-    Table table{kCpuTable, "the worst outcome of each type's cases", {{"type", "native"}}};
+    Table table{
+        kCpuTable,
+        "the worst outcome of each type's cases",
+        {{"type", contains(field_of(diff.provenance, "driver"), "vulkan") ? "Vulkan" : "native"}}};
     Cells columns{""};
     for (const OtherCpu& cpu : diff.cpus) {
         table.rows[0].push_back(cpu.name + (cpu.emulated ? ", emulated" : ""));

@@ -12,20 +12,20 @@
 namespace quantgate {
 namespace {
 
-/// The sweeps that run a shader, by the first glob that fits its name. The others are for plain
-/// operations. The driver compiles attention anew for nearly every call, so that has few.
+/// The sweeps that run a shader, by the first glob that fits its name. Any other file gets all
+/// cases.
 constexpr std::array<std::pair<const char*, const char*>, 7> kSweepsOfFiles{{
-    {"dequant_funcs*", "matmul/* experts/* gather/* load/*"},
+    {"dequant_funcs*", "matmul/* experts/* gather/* load/* attention/exact"},
     {"dequant_*", "matmul/*"},
     {"mul_m*", "matmul/* experts/* gated*"},
     {"quantize_*", "matmul/*"},
-    {"flash_attn*", "attention/exact sinks/exact"},
+    {"flash_attn*", "attention* sinks/*"},
     {"get_rows*", "gather/*"},
     {"copy_*_quant*", "load/* store/* scatter* copy/*"},
 }};
 /// The driver's paths differ only in how they multiply.
 constexpr const char* kOfEveryPath = "kernels/*/matmul/* kernels/*/experts/* kernels/*/gated* "
-                                     "kernels/*/attention/* operations/*";
+                                     "kernels/*/attention* operations/*";
 constexpr const char* kProducts = "mul_mat* flash_attn_ext fused large edge";
 constexpr const char* kGraphs = "llama qwen3moe qwen3next mamba2 rwkv7";
 /// These stand for the rest, where a line serves every type.
@@ -72,8 +72,8 @@ std::vector<std::string> types_of(const EditedFile& file, int line,
         std::vector<std::string> named;
         for (const Type& type : types) {
             // Activations have these formats, whatever the weights' type.
-            if (type.block > 1 && type.name != "q8_1" &&
-                contains(words, "_" + lower(type.name) + "_")) {
+            if (type.name != "q8_1" &&
+                contains(words, (type.block > 1 ? "_" : "_data_a_") + lower(type.name) + "_")) {
                 named.push_back(type.name);
             }
         }
@@ -89,13 +89,13 @@ std::vector<std::string> filters_for(const ChangeText& change, const std::vector
     std::set<std::string> filters;
     for (const EditedFile& file : change.files) {
         const std::string name = fs::path(file.path).filename().string();
-        std::string sweeps;
-        for (const auto& [glob, own] : kSweepsOfFiles) {
-            if (is_common(file.path) || (sweeps.empty() && matches_glob(glob, name))) {
-                sweeps += fmt::format(" {}", own);
-            }
-        }
-        const bool all = on_first_path && (is_common(file.path) || sweeps.empty());
+        const auto own = std::ranges::find_if(
+            kSweepsOfFiles, [&](const auto& entry) { return matches_glob(entry.first, name); });
+        const bool all = on_first_path && (is_common(file.path) || own == kSweepsOfFiles.end());
+        const std::string sweeps = all                           ? "*"
+                                   : own != kSweepsOfFiles.end() ? own->second
+                                   : is_common(file.path) ? "matmul/* experts/e* attention/exact"
+                                                          : "";
         for (const std::string& architecture : split(all ? kGraphs : "", ' ')) {
             filters.insert(CaseId(Family::graphs, architecture, "odd"));
         }
