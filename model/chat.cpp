@@ -45,13 +45,6 @@ CommandResult run_template(std::string_view lines, const Gguf& model) {
 
 }  // namespace
 
-bool is_chat(std::string_view text) {
-    text = trim(text);
-    const std::string_view line = text.substr(0, text.find('\n'));
-    return line.starts_with('{') && Json::accept(line) &&
-           (contains(line, "\"messages\"") || contains(line, "\"conversations\""));
-}
-
 std::vector<Conversation> render_chats(std::string_view lines, const Gguf& model,
                                        const std::string& file) {
     if (model.text(kChatTemplate).empty()) {
@@ -66,7 +59,7 @@ std::vector<Conversation> render_chats(std::string_view lines, const Gguf& model
     std::vector<Conversation> conversations;
     for (const std::string& line : split(result.output, '\n')) {
         const Json one = Json::parse(line);
-        conversations.push_back({one.at("text"), one.at("answers")});
+        conversations.push_back({one.at("text"), one.at("answers"), one.at("lost_calls")});
     }
     return conversations;
 }

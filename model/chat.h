@@ -11,10 +11,8 @@ inline const std::string kChatTemplate = "tokenizer.chat_template";
 struct Conversation {
     std::string text;
     std::vector<std::pair<uint64_t, uint64_t>> answers;  ///< The assistant's, as ranges of bytes.
+    int lost_calls = 0;  ///< Turns with tool calls that the template does not write.
 };
-
-/// Whether its first line is a JSON object with a conversation.
-bool is_chat(std::string_view text);
 
 /// `lines` has a conversation on each. `file` is for messages.
 std::vector<Conversation> render_chats(std::string_view lines, const Gguf& model,

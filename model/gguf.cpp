@@ -153,6 +153,7 @@ void Gguf::read_part(const fs::path& path) {
     double alignment = 32;
     // The first part's metadata is the model's, so later values replace none.
     for (auto left = in.read<uint64_t>(); left > 0; --left) {
+        const std::string_view entry = in.rest;
         const std::string key(read_string(in));
         const auto kind = in.read<ValueKind>();
         kinds_.emplace(key, kind);
@@ -167,7 +168,11 @@ void Gguf::read_part(const fs::path& path) {
             numbers_.emplace(key, value);
             alignment = key == "general.alignment" ? value : alignment;
         }
+        if (data_.empty()) {
+            raw_.entries.emplace(key, entry.substr(0, entry.size() - in.rest.size()));
+        }
     }
+    const std::string_view table = in.rest;
     for (auto left = tensor_count; left > 0; --left) {
         tensors_.emplace_back(read_tensor(in)).part = data_.size();
         if (!index_.emplace(tensors_.back().name, tensors_.size() - 1).second) {
@@ -180,6 +185,10 @@ void Gguf::read_part(const fs::path& path) {
     const auto step = static_cast<size_t>(alignment);
     const size_t padding = (step - (bytes.size() - in.rest.size()) % step) % step;
     data_.push_back(in.rest.substr(std::min(padding, in.rest.size())));
+    if (data_.size() == 1) {
+        raw_.table = table.substr(0, table.size() - in.rest.size());
+        raw_.data = data_.front();
+    }
 }
 
 std::string Gguf::sha256() const {

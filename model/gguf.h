@@ -85,6 +85,14 @@ class Gguf {
     /// An array's elements as they are stored. Empty if the key is absent.
     [[nodiscard]] std::string_view array_bytes(const std::string& key) const;
 
+    /// As stored: each key with its value, and the first part's table of tensors and their data.
+    struct Raw {
+        std::map<std::string, std::string_view> entries;
+        std::string_view table;
+        std::string_view data;
+    };
+    [[nodiscard]] const Raw& raw() const { return raw_; }
+
     [[nodiscard]] const std::vector<fs::path>& paths() const { return paths_; }
     /// The bytes of a part that come after its metadata.
     [[nodiscard]] size_t data_size(size_t part) const { return data_[part].size(); }
@@ -99,6 +107,7 @@ class Gguf {
     std::vector<fs::path> paths_;
     std::list<MappedFile> files_;
     std::vector<std::string_view> data_;  ///< By part.
+    Raw raw_;
     std::vector<TensorInfo> tensors_;
     std::map<std::string, size_t, std::less<>> index_;
     std::map<std::string, ValueKind> kinds_;

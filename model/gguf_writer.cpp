@@ -1,5 +1,6 @@
 #include "model/gguf_writer.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -96,6 +97,12 @@ void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& me
 
 std::string part_name(const fs::path& prefix, int part, int parts) {
     return fmt::format("{}-{:05}-of-{:05}.gguf", prefix.string(), part + 1, parts);
+}
+
+bool is_later_part(const std::string& path, const std::vector<std::string>& words) {
+    const size_t count = path.rfind("-of-");
+    return count != std::string::npos && count >= 5 && path.substr(count - 5, 5) != "00001" &&
+           std::ranges::count(words, std::string(path).replace(count - 5, 5, "00001")) > 0;
 }
 
 fs::path write_parts(const fs::path& prefix, int parts,

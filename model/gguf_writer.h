@@ -31,6 +31,9 @@ void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& me
 /// "PREFIX-00001-of-00003.gguf" for part 0 of 3.
 std::string part_name(const fs::path& prefix, int part, int parts);
 
+/// A shell pattern names every part of a split model, and the first stands for them all.
+bool is_later_part(const std::string& path, const std::vector<std::string>& words);
+
 /// Writes a model in parts, as llama-gguf-split does, and returns the first.
 fs::path write_parts(const fs::path& prefix, int parts,
                      const std::map<std::string, GgufValue>& metadata,

@@ -97,6 +97,44 @@ std::string unlike(const Gguf& model, const Gguf& other) {
     return found.differences.empty() ? found.unlike : found.differences.front();
 }
 
+std::vector<Rows> origin_of(const TensorInfo& tensor, const Gguf& file, const Gguf& model) {
+    const TensorInfo* twin = model.find(tensor.name);
+    twin =
+        twin == nullptr && tensor.name == "output.weight" ? model.find("token_embd.weight") : twin;
+    if (twin != nullptr) {
+        return std::vector<Rows>(twin->shape == tensor.shape ? 1 : 0, {twin, 0, twin->shape[1]});
+    }
+    const auto in = [&](const Gguf& owner, const std::string& role) {
+        const TensorInfo* found = owner.find(fmt::format("blk.{}.{}.weight", tensor.layer(), role));
+        return found != nullptr && found->shape[0] == tensor.shape[0] &&
+                       found->shape[2] == tensor.shape[2]
+                   ? found
+                   : nullptr;
+    };
+    for (const auto& [fused, parts] : {std::pair{"attn_qkv", "attn_q attn_k attn_v"},
+                                       {"ffn_gate_up_exps", "ffn_gate_exps ffn_up_exps"}}) {
+        const bool is_fused = in(file, fused) == &tensor;
+        std::vector<Rows> stack;
+        int64_t rows = 0;
+        for (const std::string& role : split(parts, ' ')) {
+            const TensorInfo* part = in(is_fused ? model : file, role);
+            if (part == nullptr) {
+                break;
+            }
+            if (const TensorInfo* whole = in(model, fused);
+                part == &tensor && whole != nullptr && rows + part->shape[1] <= whole->shape[1]) {
+                return {{whole, rows, part->shape[1]}};
+            }
+            stack.push_back({part, 0, part->shape[1]});
+            rows += part->shape[1];
+        }
+        if (is_fused && rows == tensor.shape[1]) {
+            return stack;
+        }
+    }
+    return {};
+}
+
 float scale_of(const Gguf& file, const TensorInfo& tensor, int64_t expert) {
     const TensorInfo* scales = file.find(tensor.name.substr(0, tensor.name.rfind('.')) + ".scale");
     float scale = 1;

@@ -17,6 +17,17 @@ Kinship kinship(const Gguf& model, const Gguf& other);
 /// As `kinship`, for a file that must have the model's own layout.
 std::string unlike(const Gguf& model, const Gguf& other);
 
+/// Some rows of each of a tensor's matrices.
+struct Rows {
+    const TensorInfo* tensor;
+    int64_t first;
+    int64_t count;
+};
+
+/// The model's rows that make up a tensor of the file, though either may fuse some. Empty if there
+/// are none.
+std::vector<Rows> origin_of(const TensorInfo& tensor, const Gguf& file, const Gguf& model);
+
 /// The factor that the file keeps beside a matrix, or 1.
 float scale_of(const Gguf& file, const TensorInfo& tensor, int64_t expert);
 

@@ -27,10 +27,21 @@ enum class Mode {
     saved_again,      ///< The build writes the model, and that file is loaded.
     split_layers,     ///< The device shares the layers with another of its backend.
     split_tensors,    ///< The two share each tensor.
+    vocabulary_only,
 };
 
 /// How the file is read. A build without direct I/O reads through buffers.
 enum class FileReading { mapped, buffered, direct };
+
+/// llama.cpp's own flags, each by its long name without the dashes, with its checked value. An
+/// adapter is "lora-scaled", and the hash of its file follows it as "sha256".
+using LlamaFlags = std::vector<std::pair<std::string, std::string>>;
+
+/// Whether the flag changes what is computed, and not only where.
+inline bool changes_the_model(const std::string& flag) {
+    return flag.starts_with("lora") || flag.starts_with("rope") || flag.starts_with("yarn") ||
+           flag == "override-kv" || flag == "sha256";
+}
 
 struct Settings {
     int context = 0;
@@ -44,14 +55,14 @@ struct Settings {
     bool cpu_only = false;    ///< Whatever device was selected.
     bool embeddings = false;  ///< Each token's takes the place of its logits.
     int pooling = 0;          ///< A llama_pooling_type. With one, each sequence has one embedding.
-    bool vocabulary_only = false;
-    int sequences = 1;      ///< Each has a context of its own.
-    bool unified = false;   ///< They share one cache, of all their contexts.
-    bool windowed = false;  ///< A sliding window's cache keeps little more than the window.
+    int sequences = 1;        ///< Each has a context of its own.
+    bool unified = false;     ///< They share one cache, of all their contexts.
+    bool windowed = false;    ///< A sliding window's cache keeps little more than the window.
     FileReading reading = FileReading::mapped;
     Mode mode = Mode::usual;
     /// If the last model is this file, read in the same way, only its context is made anew.
     bool keeps_weights = false;
+    LlamaFlags flags;
 };
 
 struct Tokenized {

@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "model/sizes.h"
 
 namespace quantgate {
 namespace {
@@ -33,32 +32,6 @@ bool same_hyperparameter(const std::vector<double>& one, const std::vector<doubl
         }
     }
     return one.empty() == other.empty();
-}
-
-/// Newer converters write keys that llama.cpp would work out, such as the length of a head. These
-/// others switch something on, unless they have the value that llama.cpp takes without them.
-bool matters_alone(const Gguf& owner, const std::string& key) {
-    const double value = owner.number(key).value_or(NAN);
-    if (has_any(key, "rope.freq_base")) {
-        return value != 10000;
-    }
-    if (key.ends_with("rope.scaling.type")) {
-        return owner.text(key) != "none" && owner.text(key) != "linear";
-    }
-    if (has_any(key, "scale factor")) {
-        return value != 0 && value != 1;
-    }
-    return has_any(key, "sliding_window softcap epsilon clamp alibi expert_weights_norm") &&
-           value != 0;
-}
-
-/// Shapes have been compared. The trained context counts only where RoPE is scaled from it.
-bool is_informative(const Gguf& reference, const std::string& name) {
-    return name == "block_count" || name == "nextn_predict_layers" || name == "vocab_size" ||
-           name == "rope.scaling.finetuned" ||
-           (name == "context_length" &&
-            (!hyperparameter(reference, "rope.scaling.factor") ||
-             hyperparameter(reference, "rope.scaling.original_context_length")));
 }
 
 std::string value_text(const Gguf& file, const std::string& key) {
@@ -92,14 +65,11 @@ std::vector<MetadataDifference> metadata_differences(const Gguf& reference, cons
         }
         const std::string own = value_text(file, key);
         const std::string expected = value_text(reference, key);
-        const bool matters = own == "absent"        ? matters_alone(reference, key)
-                             : expected == "absent" ? matters_alone(file, key)
-                                                    : true;
-        found.push_back(
-            {key,
-             own == expected ? fmt::format("{} has other content", key)
-                             : fmt::format("{} is {}, not {}", key, own, expected),
-             of_model && matters && !is_informative(reference, key.substr(prefix.size()))});
+        // The layers have been compared, and only those for prediction may differ.
+        found.push_back({key,
+                         own == expected ? fmt::format("{} has other content", key)
+                                         : fmt::format("{} is {}, not {}", key, own, expected),
+                         of_model && !has_any(key, ".block_count .nextn_predict_layers")});
     }
     return found;
 }

@@ -9,8 +9,7 @@ namespace quantgate {
 struct MetadataDifference {
     std::string key;
     std::string text;  ///< The key, with both values.
-    /// The model computes otherwise. What tokenizers and chat templates do has to be tried.
-    bool changes_results = false;
+    bool is_hyperparameter = false;
 };
 
 /// Leaves out what quantizing and splitting write.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace quantgate {
@@ -114,6 +115,28 @@ Metrics summarize(std::span<const TokenScore> scores) {
     const Values same_top = each(scores, [](const auto& s) { return s.same_top ? 1.0 : 0.0; });
     metrics["same_top"] = mean(same_top);
     metrics["same_top_error"] = error(same_top);
+    return metrics;
+}
+
+Metrics errors_by_chunk(std::span<const TokenScore> scores, std::span<const size_t> sizes) {
+    Metrics metrics;
+    const auto add = [&](const std::string& name, const Values& values, bool exponential) {
+        const double level = mean(values);
+        Values excesses;
+        for (auto at = values.begin(); const auto size : Values(sizes.begin(), sizes.end())) {
+            const auto end = at + static_cast<ptrdiff_t>(size);
+            excesses.push_back(std::accumulate(std::exchange(at, end), end, -size * level));
+        }
+        metrics[name + "_chunk_error"] = (exponential ? std::exp(level) : 1) * error(excesses) *
+                                         static_cast<double>(sizes.size()) /
+                                         static_cast<double>(values.size());
+    };
+    if (sizes.size() > 1) {
+        add("ppl", each(scores, [](const auto& s) { return s.nll; }), true);
+        add("ppl_base", each(scores, [](const auto& s) { return s.reference_nll; }), true);
+        add("kld_mean", each(scores, [](const auto& s) { return s.kld; }), false);
+        add("same_top", each(scores, [](const auto& s) { return s.same_top ? 1.0 : 0.0; }), false);
+    }
     return metrics;
 }
 

@@ -35,4 +35,8 @@ using Metrics = std::map<std::string, double>;
 /// `_error` figures treat tokens as independent. Probabilities are fractions, not percentages.
 Metrics summarize(std::span<const TokenScore> scores);
 
+/// The standard errors of the main figures where whole chunks, of these sizes, are the independent
+/// draws. They are named as in "ppl_chunk_error". One chunk gives none.
+Metrics errors_by_chunk(std::span<const TokenScore> scores, std::span<const size_t> sizes);
+
 }  // namespace quantgate

@@ -29,6 +29,21 @@ bool has_learned_positions(const Gguf& model) {
     return model.find("position_embd.weight") != nullptr;
 }
 
+bool is_encoder(const Gguf& model) {
+    const std::string architecture = model.text("general.architecture");
+    // A diffusion model is not causal either, but has logits.
+    return hyperparameter(model, "pooling_type") > 0 || architecture.ends_with("embedding") ||
+           architecture.ends_with("encoder") || architecture.find("bert") != std::string::npos;
+}
+
+int pooling_of(const Gguf& model) {
+    const double named = hyperparameter(model, "pooling_type").value_or(0);
+    return named >= 1 && named <= kRankPooling ? static_cast<int>(named)
+           : model.find("cls.weight") != nullptr || model.find("cls.output.weight") != nullptr
+               ? kRankPooling
+               : kMeanPooling;
+}
+
 bool has_quantized_tensors(const Gguf& model) {
     return std::ranges::any_of(model.tensors(), [](const TensorInfo& tensor) {
         return !tensor.is_float() && !tensor.is_integer();

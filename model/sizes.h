@@ -21,6 +21,16 @@ double trained_context_of(const Gguf& model);
 /// Whether the model has a table of positions, and so cannot run past its trained context.
 bool has_learned_positions(const Gguf& model);
 
+/// Whether it gives a text's embedding or score, and no logits.
+bool is_encoder(const Gguf& model);
+
+/// Of those llama_pooling_types, the last gives a score to a query and a document.
+constexpr int kMeanPooling = 1;
+constexpr int kRankPooling = 4;
+
+/// That of an encoder. If it names none, a classifier makes it a reranker.
+int pooling_of(const Gguf& model);
+
 bool has_quantized_tensors(const Gguf& model);
 
 /// Whether the tensor is of a last layer for multi-token prediction, which ordinary decoding skips.

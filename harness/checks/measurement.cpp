@@ -24,11 +24,13 @@ Result completed(Result result, const Case& planned) {
     result.type = planned.type;
     result.kind = planned.kind;
     result.margins = planned.margins;
-    if (const std::optional<Fault>& defect = planned.defect;
-        defect && result.status == Status::ok) {
+    if (const std::optional<Fault>& defect = planned.defect; defect && result.measured()) {
         const double ppl = result.scores().ppl.value_or(0);
         result.fail(
-            {defect->cause, defect->detail + (ppl > 0 ? fmt::format("; PPL {:#.6g}", ppl) : "")});
+            {defect->cause, defect->detail + (result.status == Status::fault
+                                                  ? "; " + result.cause + ": " + result.detail
+                                              : ppl > 0 ? fmt::format("; PPL {:#.6g}", ppl)
+                                                        : "")});
     }
     return result;
 }

@@ -1,12 +1,16 @@
 #include "harness/cli/flags.h"
 
+#include <iterator>
 #include <regex>
+#include <sstream>
 
 #include "base/table.h"
 #include "base/text.h"
 #include "harness/binaries/cpus.h"
 #include "harness/cli/help.h"
+#include "harness/cli/llama_flags.h"
 #include "harness/config/suite.h"
+#include "model/gguf_writer.h"
 
 namespace quantgate {
 namespace {
@@ -43,9 +47,8 @@ void add_compute_path(CLI::App& command, MeasureOptions& options) {
         .add_option("-t,--threads", options.worker.threads, "Threads in all (default: one a core)")
         ->check(CLI::Range(1, 1024));
     command
-        .add_option(
-            "--device", options.worker.device,
-            "cpu (default), a name from 'quantgate list devices', or lavapipe[-dot|-coopmat|-fp32]")
+        .add_option("--device", options.worker.device,
+                    "cpu (default), a name from 'quantgate list devices', or lavapipe[-dot|-fp32]")
         ->transform(lower);
     command
         .add_option("-b,--batch-size", options.decode.batch, "Tokens to decode at once, up to -ub")
@@ -107,7 +110,8 @@ void add_quantizing(CLI::App& command, ModelOptions& options) {
         for (const std::string& word : words) {
             const size_t equals = word.rfind('=');
             if (equals == std::string::npos || equals == 0 || equals + 1 == word.size()) {
-                throw CLI::ValidationError("--tensor-type", "expected PATTERN=TYPE");
+                throw CLI::ValidationError("--tensor-type",
+                                           "expected PATTERN=TYPE, not " + word.substr(0, 80));
             }
             overrides.tensors.emplace_back(lower(word.substr(0, equals)), word.substr(equals + 1));
         }
@@ -116,7 +120,18 @@ void add_quantizing(CLI::App& command, ModelOptions& options) {
         .add_option_function<std::vector<std::string>>(
             "--tensor-type", set_tensors, "As llama-quantize's, for every preset; may be repeated")
         ->type_name("PATTERN=TYPE")
-        ->allow_extra_args(false);
+        ->allow_extra_args(false)
+        ->trigger_on_parse();
+    command
+        .add_option_function<std::string>(
+            "--tensor-type-file",
+            [set_tensors](const std::string& file) {
+                std::istringstream text(read_corpus(file).text);
+                set_tensors({std::istream_iterator<std::string>(text), {}});
+            },
+            "Likewise, with a PATTERN=TYPE for each word")
+        ->type_name("FILE")
+        ->trigger_on_parse();
     command.add_option("--output-tensor-type", overrides.output, "Likewise")->type_name("TYPE");
     command.add_option("--token-embedding-type", overrides.embedding, "Likewise")
         ->type_name("TYPE");
@@ -165,6 +180,21 @@ CLI::Option* add_paths(CLI::App& command, const std::string& name, std::vector<f
             },
             help)
         ->type_name(kind)
+        ->check(refuse_empty);
+}
+
+CLI::Option* add_model(CLI::App& command, const std::string& name, fs::path& path,
+                       const char* help) {
+    const auto set = [&path, name](const std::vector<std::string>& words) {
+        std::vector<std::string> firsts = words;
+        std::erase_if(firsts, [&](const std::string& word) { return is_later_part(word, words); });
+        if (firsts.size() != 1) {
+            throw CLI::ValidationError(name, "expected one model, or the parts of one");
+        }
+        path = firsts.front();
+    };
+    return command.add_option_function<std::vector<std::string>>(name, set, help)
+        ->type_name("GGUF")
         ->check(refuse_empty);
 }
 
@@ -301,12 +331,13 @@ void add_scoring(CLI::App& command, Request& request) {
 
 void add_patient(CLI::App& command, Request& request) {
     MeasureOptions& options = request.options;
-    CLI::Option* model = add_path(command, "-m,--model", options.models.model, "GGUF",
-                                  "Run it on the first GPU and the CPU, and check each operation");
+    CLI::Option* model = add_model(command, "-m,--model", options.models.model,
+                                   "Run it on the first GPU and the CPU, and check each operation");
     const size_t of_any = command.get_options().size();
     add_paths(command, "-f,--corpus,--file", options.models.corpora, "FILE", "Further prompts");
     add_encoding(command, options);
     add_compute_path(command, options);
+    add_llama_flags(command, options.decode);
     add_path(command, "--out", request.out, "DIR", "Write the bug report and the reproducer there");
     const std::vector<CLI::Option*> all = command.get_options();
     for (CLI::Option* option : std::span(all).subspan(of_any)) {
@@ -320,8 +351,8 @@ void add_selection(CLI::App& command, Request& request) {
         .add_option("--suite", options.suite,
                     "quick (default), another of 'quantgate list suites', or a file")
         ->type_name("NAME|FILE");
-    add_path(command, "-m,--model", options.models.model, "GGUF",
-             "An F32, F16 or BF16 model, in place of the suite's");
+    add_model(command, "-m,--model", options.models.model,
+              "An F32, F16 or BF16 model, in place of the suite's");
     add_quantizing(command, options.models);
     add_scoring(command, request);
     command.add_flag("--full", options.full,

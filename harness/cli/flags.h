@@ -10,6 +10,9 @@ namespace quantgate {
 
 CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path, const char* kind,
                       const char* help);
+/// A GGUF, which may be named by all its parts.
+CLI::Option* add_model(CLI::App& command, const std::string& name, fs::path& path,
+                       const char* help);
 CLI::Option* add_paths(CLI::App& command, const std::string& name, std::vector<fs::path>& paths,
                        const char* kind, const char* help);
 

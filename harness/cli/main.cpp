@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "harness/cli/flags.h"
 #include "harness/cli/help.h"
+#include "harness/cli/llama_flags.h"
 #include "harness/cli/pasted.h"
 #include "harness/report/history_report.h"
 #include "harness/report/report.h"
@@ -143,6 +144,7 @@ class Program {
     void add_measuring_commands() {
         CLI::App& run =
             judging("run", "Measure; fails on faults that need no baseline", run_command);
+        add_path(run, "--keep-files", request_.kept_files, "DIR", "Keep the quantized files there");
         CLI::App& check = judging("check", "Measure, and judge against a baseline", check_command);
 
         CLI::App& compare = judging(
@@ -170,8 +172,8 @@ class Program {
             .add_option("case", request_.word,
                         "A case's id, such as models/dense/Q4_0, or a GGUF file")
             ->required();
-        add_path(explain, "--reference", request_.options.models.model, "GGUF",
-                 "The model that the file is a quant of");
+        add_model(explain, "--reference", request_.options.models.model,
+                  "The model that the file is a quant of");
         CLI::Option* before = add_path(explain, "--before", request_.before.folder, "REF|BUILD",
                                        "Judge against this, not a baseline");
         add_path(explain, "--after", request_.build.folder, "REF|BUILD", "As in compare")
@@ -195,8 +197,7 @@ class Program {
     void add_eval() {
         MeasureOptions& options = request_.options;
         CLI::App& eval = judging("eval", "Score existing GGUF files", eval_command);
-        add_path(eval, "--reference", options.models.model, "GGUF",
-                 "The model to score them against");
+        add_model(eval, "--reference", options.models.model, "The model to score them against");
         eval.add_option("-m,--quant,--model", options.models.uploads,
                         "The files; NAME=FILE names one")
             ->type_name("GGUF")
@@ -209,6 +210,7 @@ class Program {
             ->needs(base);
         add_build(eval, request_);
         add_scoring(eval, request_);
+        add_llama_flags(eval, options.decode);
     }
 
     void add_storage_commands() {
@@ -216,6 +218,8 @@ class Program {
         add_path(diff, "old", request_.baseline, "RUN", "A run or a baseline")->required();
         add_path(diff, "new", request_.run, "RUN", "The run to judge")->required();
         add_filter(diff, request_.options);
+        diff.add_flag("--equal-size", request_.equal_size,
+                      "Hold each file to what the old run's files give at its size");
 
         CLI::App& report = judging("report", "Show one stored run", report_command);
         add_path(report, "run", request_.run, "RUN", "A run or a baseline")->required();

@@ -3,6 +3,7 @@
 // What the command line can say, in parts that each have one reader. Empty and zero values leave
 // the choice to the suite.
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -44,6 +45,8 @@ struct ModelOptions {
     TextOptions text;
     int context = 0;
     int chunks = 0;  ///< Negative for all that the corpus has.
+    bool by_position = false;
+    int generations = 0;
 };
 
 inline bool means_none(const fs::path& imatrix) {
@@ -59,6 +62,12 @@ struct DecodeOptions {
     std::vector<std::string> value_types = {"f16"};
     int sequences = 0;
     std::optional<bool> flash_attention;  ///< Empty for the baseline's, or else the build's.
+    LlamaFlags flags;
+
+    [[nodiscard]] bool changes_the_model() const {
+        return std::ranges::any_of(
+            flags, [](const auto& flag) { return quantgate::changes_the_model(flag.first); });
+    }
 };
 
 struct ReferenceOptions {

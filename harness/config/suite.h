@@ -37,6 +37,9 @@ struct CaseLists {
     /// Those of `presets` that are also made without the imatrix. Unset, the usual ones.
     std::optional<std::vector<std::string>> statics;
     std::vector<std::string> benchmarked = {"all"};
+    /// For every file: KLD by position, and greedy text from so many prompts.
+    bool by_position = false;
+    int generations = 0;
 };
 
 struct ModelSpec {

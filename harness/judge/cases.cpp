@@ -258,6 +258,8 @@ class Judge {
                 return judge_paths(old, result);
             case Kind::benchmark:
                 return judge_answers(old, result, benchmark_alpha_);
+            case Kind::likeness:
+                return judge_likeness(old, result, alpha_);
             case Kind::speed:
                 return judge_speed(result);
             case Kind::survey:

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "harness/judge/cases.h"
 #include "harness/judge/conclusive.h"
+#include "harness/judge/pairing.h"
 #include "harness/judge/ranking.h"
 #include "harness/record/protocols.h"
 
@@ -159,6 +160,9 @@ Evidence compare_runs(const Run* before, const Run& after, const DiffOptions& op
     if (before != nullptr) {
         require_comparable(*before, after);
     }
+    const std::optional<Run> renamed =
+        before != nullptr ? with_new_names(*before, after) : std::nullopt;
+    before = renamed ? &*renamed : before;
     Evidence evidence{
         .expectations = options.expectations,
         .cases = judge_cases(before, after, options),

@@ -31,6 +31,8 @@ Judgement judge_uses(const Result& before, const Result& after);
 /// Any other key or tensor fails until it is expected.
 Judgement judge_tool(const Result& before, const Result& after);
 
+Judgement judge_likeness(const Result& before, const Result& after, double alpha);
+
 /// Holds each path to what rounding cost the baseline's.
 Judgement judge_paths(const Result& before, const Result& after);
 

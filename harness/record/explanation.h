@@ -26,6 +26,7 @@ struct LossPart {
     std::string name;
     double error_share = 0;     ///< Of all the tensors' squared errors, by their sizes.
     std::optional<double> kld;  ///< With only these quantized, if the independent pass can tell.
+    double mib_to_spend = 0;    ///< To make them Q8_0, or F16 if they have 8 bits already.
 };
 
 struct WorstToken {

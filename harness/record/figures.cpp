@@ -52,6 +52,18 @@ void take_columns(Metrics& figures, const std::string& name, Metrics& columns) {
 
 }  // namespace
 
+Scores clustered(Scores scores) {
+    for (const auto& [name, error] : {std::pair{"ppl_chunk_error", &scores.ppl_error},
+                                      {"ppl_base_chunk_error", &scores.ppl_base_error},
+                                      {"kld_mean_chunk_error", &scores.kld_mean_error},
+                                      {"same_top_chunk_error", &scores.same_top_error}}) {
+        if (scores.others.contains(name)) {
+            *error = std::max(error->value_or(0), scores.others.at(name));
+        }
+    }
+    return scores;
+}
+
 Metrics columns_of(const Figures& figures) {
     Metrics columns;
     each_figure(figures, [&](const auto& field, const std::string& name) {

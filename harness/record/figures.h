@@ -47,6 +47,10 @@ constexpr int kSumsOfAText = 3;
 QUANTGATE_FIGURES(TaskScores, Figure, tasks, accuracy, accuracy_low, accuracy_high, accuracy_base,
                   flips_lost, flips_won);
 
+/// By name: figures that should be small, those that should be large, and the standard errors of
+/// both.
+QUANTGATE_FIGURES(Likeness, Metrics, loss, agreement, error);
+
 QUANTGATE_FIGURES(Rates, Figure, per_second, before_per_second, ratio, ratio_low, ratio_high);
 
 QUANTGATE_FIGURES(FileSizes, Figure, size_bytes, static_size_bytes, overridden_size_bytes);
@@ -54,7 +58,11 @@ QUANTGATE_FIGURES(FileSizes, Figure, size_bytes, static_size_bytes, overridden_s
 #undef QUANTGATE_FIGURES
 
 using Figures = std::variant<Counts, QuantizerErrors, SweepCounts, Scores, PathLosses, PathGaps,
-                             LogitSums, TaskScores, Rates, FileSizes>;
+                             LogitSums, TaskScores, Rates, FileSizes, Likeness>;
+
+/// With the errors that reports show: those by chunk, unless so few chunks happen to give smaller
+/// ones than their tokens do.
+Scores clustered(Scores scores);
 
 Metrics columns_of(const Figures& figures);
 

@@ -37,8 +37,9 @@ std::vector<std::string> differences(const Fields& before, const Fields& after) 
     std::vector<std::string> found;
     // What a measured run had if it does not state the field.
     static const Fields usual = {{"byte_order", "little"}, {"chat_template", "none"},
-                                 {"env", "unset"},         {"overrides", "none"},
-                                 {"parse_special", "off"}, {"scoring", "by chunks"}};
+                                 {"env", "unset"},         {"flags", "none"},
+                                 {"overrides", "none"},    {"parse_special", "off"},
+                                 {"scoring", "by chunks"}};
     const auto stated = [&](const Fields& protocol, const std::string& field) {
         return protocol.contains(field) ||
                        (field_of(protocol, "model") == kUnverified && field != "scoring")
@@ -78,11 +79,18 @@ std::string adopt_setting(Run& before, const Run& after) {
         const auto old = before.results.find(entry.first);
         return old == before.results.end() || old->second.tensors == entry.second.tensors;
     });
+    std::set<std::string> recipe{"overrides"};
+    for (const auto& [scope, protocol] : after.protocols) {
+        for (const auto& [field, value] : protocol) {
+            recipe.insert(field.starts_with("mix ") || field == "imatrix" ? field : "overrides");
+        }
+    }
     // Quantizing V switches flash attention on.
     for (const std::vector<std::string>& fields :
          {same_files ? std::vector<std::string>{"kv_types", "flash_attention"}
                      : std::vector<std::string>(),
-          {"imatrix"}}) {
+          {"imatrix"},
+          {recipe.begin(), recipe.end()}}) {
         Protocols adopted = before.protocols;
         std::string setting;
         bool alike = true;
@@ -91,7 +99,8 @@ std::string adopt_setting(Run& before, const Run& after) {
                 after.protocols.contains(scope) ? after.protocols.at(scope) : protocol;
             for (const std::string& field : fields) {
                 if (field_of(protocol, field) != field_of(other, field)) {
-                    setting = field != fields.front()
+                    setting = fields.back() == "overrides" ? kRecipe
+                              : field != fields.front()
                                   ? setting
                                   : fmt::format("{} {:.16} in place of {:.16}", field,
                                                 field_of(other, field), field_of(protocol, field));

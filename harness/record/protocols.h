@@ -25,4 +25,7 @@ std::string why_no_overlap(const Run& before, const Run& after);
 constexpr const char* kPredatesGroup =
     "nothing was judged, as the baseline predates this group; accept a run that has it";
 
+/// What `adopt_setting` returns where overrides or mixes differ.
+inline const std::string kRecipe = "another recipe";
+
 }  // namespace quantgate

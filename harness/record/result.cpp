@@ -35,6 +35,8 @@ Figures no_figures(Kind kind) {
             return PathLosses();
         case Kind::tiny_model:
             return PathGaps();
+        case Kind::likeness:
+            return Likeness();
         case Kind::benchmark:
             return TaskScores();
         case Kind::speed:

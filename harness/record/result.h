@@ -47,13 +47,14 @@ enum class Kind {
     session,     ///< What a server does with its memory, adapters and files.
     uses,        ///< What came of several calls, such as with an adapter or a pre-tokenizer.
     tool,        ///< The file that one of llama.cpp's programs writes.
+    likeness,    ///< A file's embeddings, ranks, long texts or generations against the reference's.
 };
 
 /// As stored runs spell them.
-constexpr std::array<std::string_view, 20> kKindNames = {
+constexpr std::array<std::string_view, 21> kKindNames = {
     "quantizer", "format",     "kernel", "search",     "score",     "reference", "perplexity",
     "imported",  "tokenizer",  "paths",  "generation", "benchmark", "speed",     "survey",
-    "file",      "tiny model", "graph",  "session",    "uses",      "tool"};
+    "file",      "tiny model", "graph",  "session",    "uses",      "tool",      "likeness"};
 
 /// The type of figures that the kind has, with none measured.
 Figures no_figures(Kind kind);

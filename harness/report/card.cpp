@@ -28,23 +28,26 @@ std::string fact(const Diff& diff, const char* name, const std::string& subject)
     return field_of(diff.provenance, fact_name(name, subject));
 }
 
-Cells figure_cells(const Scores& own) {
-    return {shown(own.size_bytes, "{:#.3g}", 0x1p-30),
-            shown(own.bits_per_weight, "{:.2f}"),
-            with_error(own.ppl, own.ppl_error, own.ppl < 100 ? 4 : 0),  // files share most digits
-            with_error(own.kld_mean, own.kld_mean_error),
-            shown(own.kld_p99, "{:#.3g}"),
-            with_error(own.same_top, own.same_top_error, 0, 100, "%")};
+Cells figure_cells(const Scores& own, bool in_gib) {
+    return {
+        in_gib ? shown(own.size_bytes, "{:.2f}", 0x1p-30)
+               : shown(own.size_bytes, own.size_bytes < 10 * 0x1p20 ? "{:.2f}" : "{:.1f}", 0x1p-20),
+        shown(own.bits_per_weight, "{:.2f}"),
+        with_error(own.ppl, own.ppl_error, own.ppl < 100 ? 4 : 0),  // files share most digits
+        with_error(own.kld_mean, own.kld_mean_error),
+        shown(own.kld_p99, "{:#.3g}"),
+        with_error(own.same_top, own.same_top_error, 0, 100, "%")};
 }
 
-Cells file_row(const Diff& diff, const JudgedCase& judged) {
+Cells file_row(const Diff& diff, const JudgedCase& judged, bool in_gib) {
     const auto found = diff.ranks.find(judged.result.id);
     const Rank* rank = found == diff.ranks.end() ? nullptr : &found->second;
     Cells row{file_name(diff, judged),
               judged.fails      ? std::string(name_of(judged.outcome))
               : rank == nullptr ? ""
                                 : fmt::format("{}{}", rank->place, rank->ties.empty() ? "" : "=")};
-    std::ranges::copy(figure_cells(judged.result.scores()), std::back_inserter(row));
+    std::ranges::copy(figure_cells(clustered(judged.result.scores()), in_gib),
+                      std::back_inserter(row));
     for (const char* kind : {"prompt", "generation", "device-prompt", "device-generation"}) {
         row.push_back(rate(speed_of(diff, judged, kind).per_second));
     }
@@ -61,7 +64,8 @@ Cells reference_row(const Diff& diff, const CaseId& scope, const Scores& of_a_fi
     std::ranges::copy(figure_cells({.ppl = of_a_file.ppl_base,
                                     .ppl_error = of_a_file.ppl_base_error,
                                     .size_bytes = number("reference's bytes"),
-                                    .bits_per_weight = number("reference's bits")}),
+                                    .bits_per_weight = number("reference's bits")},
+                                   is_in_gib(diff, scope)),
                       std::back_inserter(row));
     return row;
 }
@@ -101,25 +105,37 @@ std::string file_name(const Diff& diff, const JudgedCase& judged) {
     return name.empty() ? case_name(judged) : name + (is_reference ? " (reference)" : "");
 }
 
+bool is_in_gib(const Diff& diff, const CaseId& scope) {
+    return std::ranges::all_of(scored_cases(diff, scope), [](const JudgedCase* c) {
+        return c->result.scores().size_bytes.value_or(INFINITY) > 0x1p29;
+    });
+}
+
 Table card_of(const Diff& diff, const CaseId& scope) {
+    const bool in_gib = is_in_gib(diff, scope);
     Table table{title_of(diff, scope),
                 protocol_line(diff.protocols.at(scope)),
-                {{"file", "rank", "GiB", "bits/weight", "PPL", "mean KLD", "99% KLD", "same top",
-                  "prompt tokens/s", "generated tokens/s", "GPU prompt tokens/s",
-                  "GPU generated tokens/s", "smaller and better"}}};
+                {{"file", "rank", in_gib ? "GiB" : "MiB", "bits/weight", "PPL", "mean KLD",
+                  "99% KLD", "same top", "prompt tokens/s", "generated tokens/s",
+                  "GPU prompt tokens/s", "GPU generated tokens/s", "smaller and better"}}};
     std::vector<const JudgedCase*> cases = scored_cases(diff, scope);
     const bool has_reference =
         std::stable_partition(cases.begin(), cases.end(), [](const JudgedCase* c) {
             return c->result.kind != Kind::reference;
         }) != cases.end();
     for (const JudgedCase* judged : cases) {
-        table.rows.push_back(file_row(diff, *judged));
+        table.rows.push_back(file_row(diff, *judged, in_gib));
     }
     if (!has_reference && !cases.empty() && cases[0]->result.scores().ppl_base) {
-        table.rows.emplace_back(reference_row(diff, scope, cases[0]->result.scores()))
+        table.rows.emplace_back(reference_row(diff, scope, clustered(cases[0]->result.scores())))
             .resize(table.rows.front().size());
     }
-    table.legend = "± is one standard error. Ranks are paired by chunk, and = marks a tie.";
+    const bool by_chunk = std::ranges::all_of(cases, [](const JudgedCase* c) {
+        return c->result.scores().others.contains("ppl_chunk_error");
+    });
+    table.legend =
+        fmt::format("± is one standard error, {}. Ranks are paired by chunk, and = marks a tie.",
+                    by_chunk ? "clustered by chunk" : "with tokens taken as independent");
     add_footer(diff, table);
     return table;
 }

@@ -308,7 +308,8 @@ std::string protocol_line(const Fields& protocol) {
                        field(protocol, "context"), field(protocol, "device"),
                        unless("kv_types", "f16", ", {} KV cache"),
                        unless("flash_attention", "off", ", flash attention {}"),
-                       unless("env", "", ", with {}") + unless("overrides", "", ", overrides {}") +
+                       unless("env", "", ", with {}") + unless("flags", "", ", with {}") +
+                           unless("overrides", "", ", overrides {}") +
                            unless("parse_special", "", ", special tokens parsed"),
                        field(protocol, "reference", 19), field(protocol, "model", 8),
                        field(protocol, "corpus", 8), field(protocol, "imatrix", 8));
@@ -342,9 +343,13 @@ std::vector<std::string> explanation_lines(const Explanation& explanation) {
     for (const auto& [label, parts] : {std::pair{"kind", &kinds}, {"layer", &layers}}) {
         for (const LossPart& part : *parts) {
             lines.push_back(
-                fmt::format("  {} {}: {}{:.1f}% of the weights' squared error", label, part.name,
+                fmt::format("  {} {}: {}{:.1f}% of the weights' squared error{}", label, part.name,
                             part.kld ? fmt::format("KLD {:.2g} by itself, ", *part.kld) : "",
-                            100 * part.error_share));
+                            100 * part.error_share,
+                            part.kld && part.mib_to_spend > 0
+                                ? fmt::format("; more bits gain {:.2g} for each MiB",
+                                              *part.kld / part.mib_to_spend)
+                                : ""));
         }
     }
     for (const WorstToken& token : tokens) {

@@ -47,7 +47,7 @@ std::vector<Cells> preset_rows(const Diff& diff, const CaseId& scope) {
         const bool paired = original->change.chunks > 0;
         const JudgedCase judged = paired ? as_paired(*original) : *original;
         const auto error = [&](Figure Scores::*field) {
-            return paired ? "" : shown(judged.result.scores().*field, " ± {:.2g}");
+            return paired ? "" : shown(clustered(judged.result.scores()).*field, " ± {:.2g}");
         };
         rows.push_back(row_start(
             judged, {figure(judged, &Scores::size_bytes, "{:.2f}", 0x1p-20),

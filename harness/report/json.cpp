@@ -153,9 +153,12 @@ Json explanation_json(const Explanation& e) {
     }
     for (const auto& [field, parts] : {std::pair{"kinds", &e.kinds}, {"layers", &e.layers}}) {
         for (const LossPart& part : *parts) {
-            json[field].push_back({{"name", part.name},
-                                   {"error_share", part.error_share},
-                                   {"kld", part.kld ? Json(*part.kld) : Json()}});
+            json[field].push_back(
+                {{"name", part.name},
+                 {"error_share", part.error_share},
+                 {"kld_per_mib",
+                  part.kld && part.mib_to_spend > 0 ? Json(*part.kld / part.mib_to_spend) : Json()},
+                 {"kld", part.kld ? Json(*part.kld) : Json()}});
         }
     }
     for (const WorstToken& t : e.tokens) {

@@ -34,18 +34,24 @@ std::optional<Bar> bar_of(const JudgedCase& judged) {
 /// Tensors outside the layers are in a column of their own, which is -1.
 using TensorGrid = std::map<std::string, std::map<int, std::string>>;
 
-std::string error_map(const JudgedCase& judged, const std::string& title) {
+std::string error_map(const JudgedCase& judged, std::string title) {
     TensorGrid kinds;
+    std::set<double> errors;
     std::map<int, int> columns;
     for (const auto& [name, tensor] : judged.result.tensors) {
         if (const TensorInfo parts{name}; tensor.error > 0) {
             kinds[replace_all(parts.role(), ".weight", "")][parts.layer()] = name;
             columns[parts.layer()];
+            errors.insert(tensor.error);
         }
     }
     if (kinds.empty()) {
         return "";
     }
+    // Each map has its own scale, but one that does not blow up a difference of a few percent.
+    const double darkest = *errors.rbegin();
+    const double lightest = std::min(*errors.begin(), darkest / 1.5);
+    title += fmt::format(": {:.2g}% to {:.2g}%", 100 * *errors.begin(), 100 * darkest);
     constexpr double kLeft = 110;
     constexpr double kTop = 34;
     constexpr double kRow = 13;
@@ -71,7 +77,8 @@ std::string error_map(const JudgedCase& judged, const std::string& title) {
             const bool changed = old != tensor;
             svg.box(
                 kLeft + cell * columns.at(layer), y, cell - 1, kRow - 1, changed ? "bad" : "calm",
-                std::clamp(1 + std::log10(tensor.error) / 3, changed ? 0.3 : 0.04, 1.0),
+                std::lerp(changed ? 0.3 : 0.08, 1.0,
+                          std::log(tensor.error / lightest) / std::log(darkest / lightest)),
                 fmt::format("{}, {}: {:.3g}{}", name, tensor.type, tensor.error,
                             changed ? fmt::format(", was {}: {:.3g}", old.type, old.error) : ""));
         }

@@ -52,13 +52,13 @@ Curves curves_of(const Diff& diff, const CaseId& scope) {
         });
     };
     const bool sized = all_above(0);
-    const bool large = all_above(0x1p29);
+    const bool large = sized && is_in_gib(diff, scope);
     const auto file_of = [&](const JudgedCase& judged, const Scores& figures,
                              std::string_view style) {
         return File{
             case_name(judged), style,
             sized ? *figures.size_bytes / (large ? 0x1p30 : 0x1p20) : *figures.bits_per_weight,
-            *figures.kld_mean, figures.kld_mean_error.value_or(0)};
+            *figures.kld_mean, clustered(figures).kld_mean_error.value_or(0)};
     };
     Curves curves{large ? "file size, GiB" : sized ? "file size, MiB" : "bits per weight"};
     bool moved = false;

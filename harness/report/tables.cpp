@@ -203,7 +203,7 @@ std::vector<Table> new_type_tables(const Diff& diff, const std::string& preset) 
         for (auto at = cases.begin(); at != cases.end(); ++at) {
             names.push_back(case_name(**at));
             if (own != cases.end() && (std::abs(at - own) <= kNeighbours || at == unquantized)) {
-                const Scores& scores = (*at)->result.scores();
+                const Scores scores = clustered((*at)->result.scores());
                 rows.push_back(
                     {names.back(),
                      at == own           ? "new type"

@@ -97,6 +97,9 @@ class Nesting {
         } else if (state.first != 0 || (c != ' ' && c != ';')) {
             state.first = state.first == 0 ? line : state.first;
             state.head += c;
+            if (c == ')' && state.head.starts_with("layout")) {  // a shader's qualifier
+                state.head.clear();
+            }
             return c == ';';
         }
         return false;

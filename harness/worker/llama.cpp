@@ -29,6 +29,13 @@ void Llama::add_logits(int first, int count, Logits& logits) {
     }
 }
 
+std::vector<float> Llama::embedding_of(std::span<const Token> tokens) {
+    decode(tokens, 0, 0);
+    Logits pooled;
+    add_logits(0, 1, pooled);
+    return std::move(pooled.values);
+}
+
 Logits Llama::logits_of(std::span<const Token> tokens, int first, const std::vector<int>& batches) {
     const auto count = static_cast<int>(tokens.size());
     Logits logits;

@@ -15,8 +15,12 @@ class Llama {
     explicit Llama(Worker& worker) : worker_(worker) {}
 
     /// An empty `model` means the last one.
-    Tokenized tokenize(const fs::path& model, std::string_view text, bool parse_special = false) {
-        return worker_.call(protocol::Tokenize{model.string(), text, parse_special});
+    Tokenized tokenize(const fs::path& model, std::string_view text, bool parse_special = false,
+                       const LlamaFlags& flags = {}) {
+        protocol::Tokenize request{model.string(), text, parse_special};
+        std::ranges::copy_if(flags, std::back_inserter(request.flags),
+                             [](const auto& flag) { return flag.first == "override-kv"; });
+        return worker_.call(request);
     }
 
     /// By the vocabulary of the last `tokenize` or `load`.
@@ -41,6 +45,9 @@ class Llama {
     /// The logits from position `first` on, decoding in batches of the given sizes in turn.
     Logits logits_of(std::span<const Token> tokens, int first,
                      const std::vector<int>& batches = {});
+
+    /// Of an encoder that was loaded with a pooling.
+    std::vector<float> embedding_of(std::span<const Token> tokens);
 
   private:
     Worker& worker_;

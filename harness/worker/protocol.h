@@ -275,6 +275,7 @@ struct Tokenize {
     std::string_view text;
     bool parse_special = false;
     bool add_special = true;
+    LlamaFlags flags;
 };
 
 /// By the vocabulary of the last Tokenize or LoadModel.
@@ -295,19 +296,12 @@ struct ListEndings {
     using Reply = std::vector<Token>;
 };
 
-/// What stays on the CPU beside a GPU.
-struct Placement {
-    std::string weights;  ///< A pattern of their names. Large batches do not move them either.
-    bool cache = false;
-};
-
 /// Replaces the loaded model. With a watch, decoding calls back with Products.
 struct LoadModel {
     using Reply = Done;
     std::string model;
     Settings settings;
     std::optional<Watch> watch;
-    Placement placement;
     bool separable = false;  ///< For SeparateNodes.
 };
 

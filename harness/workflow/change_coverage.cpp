@@ -146,8 +146,18 @@ std::vector<ChangedFile> count_lines(const ChangeText& change, const Candidates&
         return (is_shader(file.path) && target.lavapipe) ||
                (is_cuda(file.path) && target.device.starts_with("cuda"));
     });
-    const GpuMarks marks(on_gpu, builds.prefix("marks"));
-    const Revision revision = marks.written_into(builds.repository(), after);
+    GpuMarks marks(on_gpu, builds.prefix("marks"));
+    Revision revision = marks.written_into(builds.repository(), after);
+    try {
+        builds.tree_at(revision);
+    } catch (const Error& error) {
+        if (on_gpu.empty()) {
+            throw;
+        }
+        fmt::print(stderr, "the GPU's lines are not counted: {:.300}\n", one_line(error.what()));
+        marks = GpuMarks({}, builds.prefix("marks"));
+        revision = after;
+    }
     HeldTree held = builds.tree_at(revision);
     std::vector<std::string> paths;
     std::ranges::transform(change.files, std::back_inserter(paths), &EditedFile::path);

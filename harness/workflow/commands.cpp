@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/checks/models/keeping.h"
 #include "harness/checks/reproducers.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
@@ -72,7 +73,13 @@ Evidence run_command(const Request& request) {
         std::max(depth_of(request.options), request.out.empty() ? Depth::protocol : Depth::budget),
         named ? &*named : nullptr);
     measurement.require_each_selects();
+    if (!request.kept_files.empty()) {
+        require_room_for_files(measurement, request.kept_files);
+    }
     measurement.measure(known);
+    if (!request.kept_files.empty()) {
+        keep_files(measurement, request.kept_files);
+    }
     write_reproducers(measurement, request.options.valgrind);
     time_if_asked(request.options, nullptr, measurement);
     Run& run = measurement.run();

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/command.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "harness/source/gpu_marks.h"
 

@@ -63,6 +63,9 @@ std::string selection_flags(const MeasureOptions& options, const fs::path& heade
     for (const auto& [name, value] : options.worker.variables) {
         flags += flag("env", fmt::format("{}={}", name, value));
     }
+    for (const auto& [name, value] : options.decode.flags) {
+        flags += name == "sha256" ? "" : value.empty() ? " --" + name : flag(name, value);
+    }
     const auto unless = [](const std::vector<std::string>& types, const char* usual) {
         const std::string text = fmt::to_string(fmt::join(types, ","));
         return text == usual ? "" : text;

@@ -63,6 +63,8 @@ struct Request {
     std::string name;
     std::string date;
     std::vector<std::string> columns;
+    bool equal_size = false;
+    fs::path kept_files;
     bool kld_reading = false;
     std::string event;
     bool pack = false;

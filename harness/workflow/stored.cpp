@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/judge/conclusive.h"
+#include "harness/judge/pairing.h"
 #include "harness/record/faults.h"
 #include "harness/record/protocols.h"
 #include "harness/store/chronology.h"
@@ -102,8 +103,18 @@ Evidence diff_command(const Request& request) {
     Run before = load_run(request.baseline);
     const Run after = load_run(request.run);
     const std::string setting = adopt_setting(before, after);
+    const bool by_size = request.equal_size || setting == kRecipe;
+    const std::vector<std::string> outside =
+        by_size ? move_to_equal_size(before, after) : std::vector<std::string>();
     Evidence evidence = judge_stored(request.criteria, request.options.selection.filters,
                                      request.baseline, request.run, &before, after);
+    if (by_size) {
+        evidence.warnings.insert(
+            evidence.warnings.begin(),
+            "each file is held to what the old run gives at its size, between the nearest two "
+            "files" +
+                (outside.empty() ? "" : ". It has none on both sides of " + first_few(outside, 4)));
+    }
     if (!(evidence.setting = setting).empty()) {
         evidence.warnings.insert(
             evidence.warnings.begin(),

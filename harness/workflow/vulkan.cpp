@@ -218,8 +218,8 @@ std::string vulkan_remedy(const ChangedFile& file, const std::string& command) {
                            (resource_folder() / "scripts/install-vulkan").string());
     }
     if (!file.not_executed.empty()) {
-        return "Select other cases with --filter. Lavapipe cannot run the shaders for 16x16 "
-               "cooperative matrices, which have cm in their names";
+        return "Select other cases with --filter. Lavapipe cannot run the code for "
+               "cooperative matrices, such as the shaders with cm in their names";
     }
     return file.executed.empty() ? fmt::format("Run: {} --device lavapipe", command) : "";
 }

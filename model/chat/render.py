@@ -1,8 +1,8 @@
 """Writes conversations through a chat template, with the settings that transformers gives Jinja.
 
 Standard input has the template, of the given length, and then a conversation on each line. Each
-line of output has a conversation's text, the byte ranges of the assistant's turns in it, and the
-prompt for its last turn.
+line of output has a conversation's text, the byte ranges of the assistant's turns in it, the
+prompt for its last turn, and how many turns have tool calls that the template does not write.
 """
 
 import json
@@ -24,6 +24,7 @@ Message = dict[str, Any]
 REFUSED = 3
 MIB = 1 << 20
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+MARK = "\ue000answer\ue000"
 # A template may print the date, and a score must not change with it.
 TODAY = datetime(2026, 1, 1)
 
@@ -46,37 +47,71 @@ def to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
+def with_arguments(call: Message) -> Message:
+    """OpenAI's protocol has them as text, and templates expect an object."""
+    function = call.get("function", {})
+    if isinstance(function.get("arguments"), str):
+        return call | {"function": function | {"arguments": json.loads(function["arguments"])}}
+    return call
+
+
 def messages_of(chat: dict[str, Any]) -> list[Message]:
     messages = []
-    for turn in chat["messages"] if "messages" in chat else chat["conversations"]:
+    for turn in chat["messages"]:
         role = (turn["role"] if "role" in turn else turn["from"]).lower()
         content = turn.get("content", turn.get("value")) or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content)
-        messages.append(turn | {"role": SHAREGPT_ROLES.get(role, role), "content": content})
+        message = turn | {"role": SHAREGPT_ROLES.get(role, role), "content": content}
+        if calls := message.pop("tool_calls", None):
+            message["tool_calls"] = [with_arguments(call) for call in calls]
+        messages.append(message)
     return messages
+
+
+def shared(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))
 
 
 def written(messages: list[Message], render: Callable[[list[Message], bool], str]) -> Message:
     text = render(messages, False)
     answers = []
     prompt = ""
-    end = 0
+    end = lost_calls = 0
     for number, message in enumerate(messages):
         content = message["content"].strip()
-        if message["role"] != "assistant" or not content or number == 0:
+        calls = message.get("tool_calls")
+        if message["role"] != "assistant" or not (content or calls) or number == 0:
             continue
-        # A short answer could be found in the header before it. Templates may drop its reasoning.
-        prompt = render(messages[:number], True)
-        after = max(end, len(os.path.commonprefix([prompt, text])))
+        # A short answer could be found in its own header, so a mark shows where that ends.
+        earlier, later = messages[:number], messages[number + 1 :]
+        prompt = render(earlier, True)
+        marked = message | {"content": MARK}
+        head = render([*earlier, marked, *later], False).partition(MARK)[0]
+        start = max(end, len(head) if text.startswith(head) and head != text else shared(prompt, text))
+        if calls:
+            # The calls end where what closes a plain turn begins.
+            whole = render([*earlier, message], False)
+            plain = render([*earlier, {"role": "assistant", "content": MARK}], False)
+            name = calls[-1].get("function", calls[-1])["name"]
+            closing = shared(plain[::-1], whole[::-1])
+            own = whole[shared(plain, whole) : len(whole) - closing]
+            if name in own and (found := text.find(own, max(end, shared(plain, text) - len(own)))) >= 0:
+                end = found + len(own)
+                answers.append([len(text[:found].encode()), len(text[:end].encode())])
+                continue
+            lost_calls += 1
+            if not content:
+                continue
+        # Templates may drop its reasoning.
         for part in content, content.rpartition("</think>")[2].strip():
-            if (start := text.find(part, after)) >= 0:
-                end = start + len(part)
-                answers.append([len(text[:start].encode()), len(text[:end].encode())])
+            if (found := text.find(part, start)) >= 0:
+                end = found + len(part)
+                answers.append([len(text[:found].encode()), len(text[:end].encode())])
                 break
         else:
             refuse(f"the template does not write turn {number + 1} as it is")
-    return {"text": text, "answers": answers, "prompt": prompt}
+    return {"text": text, "answers": answers, "prompt": prompt, "lost_calls": lost_calls}
 
 
 def set_limits(size: int) -> None:

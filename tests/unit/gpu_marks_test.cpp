@@ -50,6 +50,7 @@ TEST(GpuMarks, StandWhereTheyChangeNothingAndRunOnlyWithTheirLine) {
                                                         {23, 23}}) {
         EXPECT_EQ(place_of_mark(outline, line), place) << outline.code(line);
     }
+    EXPECT_EQ(place_of_mark(Outline("layout (push_constant) uniform A {\nuint n;\n} p;"), 2), 0);
 }
 
 TEST(GpuMarks, ALineGetsTheSweepsOfItsFileInTheTypesThatLeadToIt) {

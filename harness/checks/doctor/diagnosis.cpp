@@ -52,7 +52,8 @@ Setup setup_for(const TestedBuild& build, const DecodeOptions& decode) {
                                    decode.batch > 0 ? decode.batch : INT_MAX),
                  .key_type = build.capabilities().type(decode.key_types.front()).id,
                  .value_type = build.capabilities().type(decode.value_types.front()).id,
-                 .flash_attention = decode.flash_attention}};
+                 .flash_attention = decode.flash_attention,
+                 .flags = decode.flags}};
     if (decode.device_layers.value_or(-1) >= 0) {
         setup.settings.device_layers = decode.device_layers.value_or(0);
     }
@@ -63,6 +64,9 @@ Setup setup_for(const TestedBuild& build, const DecodeOptions& decode) {
 Setup on_the_cpu(Setup setup) {
     setup.target.device = "cpu";
     setup.target.lavapipe.reset();
+    std::erase_if(setup.settings.flags, [](const auto& flag) {
+        return !changes_the_model(flag.first) && flag.first != "no-repack";
+    });
     return setup;
 }
 
@@ -134,8 +138,8 @@ class Doctor {
 
     void add_prompt(const std::string& name, const std::string& text, size_t most) {
         worker_.step("reading the vocabulary");
-        Tokenized tokenized =
-            Llama(worker_).tokenize(prompts_.empty() ? file_.paths().front() : "", text, true);
+        Tokenized tokenized = Llama(worker_).tokenize(prompts_.empty() ? file_.paths().front() : "",
+                                                      text, true, device_.settings.flags);
         std::ranges::move(split(tokenized.warnings, '\n'), std::back_inserter(found_.notes));
         if (tokenized.tokens.size() < kSteps + 2 && most == kMostOwnTokens) {
             throw Error("{} has {} tokens, and a prompt needs {}", name, tokenized.tokens.size(),
@@ -286,9 +290,11 @@ class Doctor {
     }
 
     bool blames_the_graph() {
-        if (!unsupported(file_).empty()) {
-            found_.notes.emplace_back(
-                "the graph was not held to quantgate's own forward pass, which lacks this model");
+        if (!unsupported(file_).empty() ||
+            std::ranges::any_of(cpu_.settings.flags,
+                                [](const auto& flag) { return changes_the_model(flag.first); })) {
+            found_.notes.emplace_back("the graph was not held to quantgate's own forward pass, "
+                                      "which lacks this model or flag");
             return false;
         }
         fmt::print(stderr, "running quantgate's own forward pass\n");
@@ -375,9 +381,7 @@ Diagnosis diagnose(const TestedBuild& build, const fs::path& model, const Decode
     } catch (const Error& error) {
         return {Culprit::file, "the file is at fault: it cannot be read", {error.what()}};
     }
-    if (hyperparameter(*file, "attention.causal") == 0 ||
-        hyperparameter(*file, "pooling_type") > 0 ||
-        hyperparameter(*file, "decoder_start_token_id")) {
+    if (is_encoder(*file) || hyperparameter(*file, "decoder_start_token_id")) {
         throw Error("doctor -m is for models that continue a text, and this one is an encoder");
     }
     try {

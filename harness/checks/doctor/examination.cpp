@@ -38,8 +38,7 @@ class Patient {
         settings.context = static_cast<int>(prompt_.tokens.size()) + kGenerated;
         worker_.end_session();
         worker_.step("loading the model");
-        worker_.call(protocol::LoadModel{
-            file_.paths().front().string(), settings, {}, setup_.placement, separable});
+        worker_.call(protocol::LoadModel{file_.paths().front().string(), settings, {}, separable});
     }
 
     Logits read(std::optional<Together> together = {}, NodeWatch* watch = nullptr) {

@@ -10,7 +10,6 @@ namespace quantgate {
 struct Setup {
     Target target;
     Settings settings;
-    protocol::Placement placement;
 };
 
 struct Prompt {

@@ -58,9 +58,14 @@ std::vector<Switch> flags_for(const Setup& setup, const std::string& weights) {
             {"--no-repack", !on_gpu, [](Setup& s) { s.settings.repack = false; }},
             {has_modes ? "-lm none" : "--no-mmap", true,
              [](Setup& s) { s.settings.reading = FileReading::buffered; }},
-            {"--no-kv-offload", on_gpu, [](Setup& s) { s.placement.cache = true; }},
+            {"--no-kv-offload", on_gpu,
+             [](Setup& s) { s.settings.flags.emplace_back("no-kv-offload", ""); }},
             {fmt::format("-ot '{}=CPU' --no-op-offload", weights), on_gpu && !weights.empty(),
-             [=](Setup& s) { s.placement.weights = weights; }},
+             [=](Setup& s) {
+                 s.settings.flags.insert(
+                     s.settings.flags.begin(),
+                     {{"override-tensor", weights + "=CPU"}, {"no-op-offload", ""}});
+             }},
             {"--device none", on_gpu, [](Setup& s) { s.settings.cpu_only = true; }}};
 }
 

@@ -225,7 +225,7 @@ class Uses {
         settings.threads = 5;  // more than there are heads
         add("threads", [&] { return load(file_, settings), prompt(); });
         trials_.note("vocabulary-only", [&] {
-            llama_.load(file_, {.vocabulary_only = true});
+            llama_.load(file_, {.mode = Mode::vocabulary_only});
             return "no failure";
         });
         for (int pooling = 1;

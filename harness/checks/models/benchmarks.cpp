@@ -22,7 +22,7 @@ struct TokenizedTask {
     std::vector<Ending> endings;
     int common = 0;  ///< Tokens that all endings start with.
     /// Where Winogrande scores the choice itself, llama-perplexity takes the second choice's first
-    /// token from the logits that follow the whole first sentence. Published scores have that slip.
+    /// token from the logits that follow the whole first sentence.
     bool slips = false;
 };
 
@@ -71,13 +71,11 @@ std::vector<double> score_endings(Worker& worker, const TokenizedTask& task) {
         {{part(endings.front(), 0, shared), shared, 0, 0, static_cast<int>(endings.size())}}};
     for (int i = 0; i < std::ssize(endings); ++i) {
         const auto& [tokens, from, to] = endings[i];
-        const int end = task.slips && i == 0 ? static_cast<int>(tokens.size()) : to - 1;
-        batch.pieces.push_back({part(endings[i], shared, end), from - 1 - shared, i, shared});
+        batch.pieces.push_back({part(endings[i], shared, to - 1), from - 1 - shared, i, shared});
     }
     worker.call(batch);
 
     std::vector<double> scores;
-    std::optional<double> slipped;
     for (int place = shared; const auto& [tokens, from, to] : endings) {
         const protocol::DecodeTogether::Piece& piece = batch.pieces[scores.size() + 1];
         const auto size = static_cast<int>(piece.tokens.size());
@@ -86,11 +84,7 @@ std::vector<double> score_endings(Worker& worker, const TokenizedTask& task) {
         place += size;
         double sum = 0;
         for (int i = from; i < to; ++i) {
-            sum -= i == from && slipped ? *slipped : nll_of(logits.row(i - from), tokens[i]);
-        }
-        if (const Ending& next = endings.back();
-            task.slips && scores.empty() && next.from < next.to) {
-            slipped = nll_of(logits.row(logits.rows() - 1), next.tokens[next.from]);
+            sum -= nll_of(logits.row(i - from), tokens[i]);
         }
         scores.push_back(sum / std::max(1, to - from));
     }
@@ -110,7 +104,7 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
     }
     Llama llama(space.worker);
     space.worker.step("tokenizing the tasks");
-    llama.tokenize(file.gguf().paths().front(), " ");
+    llama.tokenize(file.gguf().paths().front(), " ", false, job.settings.flags);
     std::vector<TokenizedTask> tasks;
     Sha256 tokens;
     Settings settings = job.settings;
@@ -155,6 +149,12 @@ Result perform(const BenchmarkJob& job, Workspace& space) {
                               : kWrong;
     }
     result.figures = scores_of(result.answers);
+    if (const auto count = std::ranges::count(tasks, true, &TokenizedTask::slips); count > 0) {
+        result.warning =
+            fmt::format("llama-perplexity scores a token of {} of these tasks from the "
+                        "wrong logits, and so may answer those otherwise",
+                        count);
+    }
     result.hashes = {{"tokens", tokens.finish()}, {"output", output.finish()}};
     return result;
 }

@@ -59,7 +59,7 @@ Tokenized perform(const ChatTokensJob& job, Workspace& space) {
     space.worker.step("tokenizing");
     const size_t vocabulary = vocabulary_of(Gguf(job.model.path()));
     Llama llama(space.worker);
-    Tokenized all = llama.tokenize(job.model.path(), "");
+    Tokenized all = llama.tokenize(job.model.path(), "", false, job.flags);
     all.tokens.clear();
     for (const Conversation& chat :
          wire::decode<std::vector<Conversation>>(read_file(job.conversations.path()))) {

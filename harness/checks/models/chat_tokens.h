@@ -12,6 +12,7 @@ struct ChatTokensJob {
     InputFile model;
     InputFile conversations;
     int context = 0;
+    LlamaFlags flags;
 };
 
 Tokenized perform(const ChatTokensJob& job, Workspace& space);

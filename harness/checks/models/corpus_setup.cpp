@@ -18,9 +18,18 @@ constexpr size_t kLongCorpus = 2 * kMiB;
 /// Where a text is cut, its last tokens may differ from the whole text's.
 constexpr size_t kSpareTokens = 1024;
 
-void note_cut_chats(const ModelInputs& model, const std::vector<Token>& tokens, Run& run) {
+void note_cut_chats(const ModelInputs& model, const TextToRead& read,
+                    const std::vector<Token>& tokens, Run& run) {
     const size_t context = model.settings.context;
-    const size_t all = wire::decode<std::vector<Conversation>>(model.text).size();
+    const auto chats = wire::decode<std::vector<Conversation>>(read.bytes);
+    const size_t all = chats.size();
+    int lost = 0;
+    std::ranges::for_each(chats, [&](const Conversation& chat) { lost += chat.lost_calls; });
+    if (lost > 0) {
+        run.warnings.push_back(fmt::format("{}: the tool calls of {} turns are not scored, as the "
+                                           "chat template does not write them",
+                                           model.scope.in_plain_setting(), lost));
+    }
     const size_t kept = tokens.size() / context;
     if (const size_t needed = model.spec.corpus.chunks_required ? model.spec.corpus.chunks : 2;
         kept < needed) {
@@ -40,6 +49,29 @@ void note_cut_chats(const ModelInputs& model, const std::vector<Token>& tokens, 
     }
 }
 
+/// Renders no more than it takes for so many to have an answer within the context.
+std::optional<Tokenized> tokenize_chats(ModelSteps& steps, const ModelInputs& model, size_t needed,
+                                        TextToRead& read) {
+    for (size_t end = 0, lacking = needed;;) {
+        for (; lacking > 0 && end < model.text.size(); --lacking) {
+            end = std::min(model.text.find('\n', model.text.find_first_not_of('\n', end)),
+                           model.text.size() - 1) +
+                  1;
+        }
+        read = TextToRead::start_of(model, end);
+        std::optional<Tokenized> made =
+            steps.tokenize(model.files.source, read, model.spec.from_command_line);
+        const size_t kept = made ? made->tokens.size() / model.settings.context : needed;
+        if (kept >= needed || !read.is_part) {
+            return made;
+        }
+        // Each round starts anew, so a later one takes a good deal more.
+        lacking =
+            std::max(needed - kept,
+                     static_cast<size_t>(std::count(&model.text[0], &model.text[end], '\n')) / 4);
+    }
+}
+
 /// Leaves what it has tokenized in `read`.
 std::optional<Tokenized> tokenize_enough(ModelSteps& steps, const ModelInputs& model,
                                          const Run* baseline, TextToRead& read) {
@@ -48,9 +80,14 @@ std::optional<Tokenized> tokenize_enough(ModelSteps& steps, const ModelInputs& m
     const size_t needed =
         base ? KldFile(base->path()).chunks().tokens.size()
              : size_t{1} * std::max(corpus.chunks, corpus.max_chunks) * model.settings.context;
-    const bool whole = model.chat || model.text.size() < kLongCorpus ||
-                       (!base && baseline != nullptr && baseline->protocols.contains(model.scope) &&
-                        is_hex(field_of(baseline->protocols.at(model.scope), "tokens"), 64));
+    const bool had_all = !base && baseline != nullptr &&
+                         baseline->protocols.contains(model.scope) &&
+                         is_hex(field_of(baseline->protocols.at(model.scope), "tokens"), 64);
+    if (model.chat) {
+        return tokenize_chats(steps, model, had_all ? SIZE_MAX : needed / model.settings.context,
+                              read);
+    }
+    const bool whole = had_all || model.text.size() < kLongCorpus;
     // Whether a part is taken must not depend on the tokenizer, which is under test.
     const bool in_part = !whole && 16 * (needed + kSpareTokens) < model.text.size();
     for (size_t bytes = in_part ? 6 * (needed + kSpareTokens) : model.text.size();; bytes *= 2) {
@@ -134,7 +171,7 @@ void cut_chunks(ModelSteps& steps, const ModelInputs& model, const TextToRead& r
     const int context = prepared.text.context;
     const auto available = static_cast<int>(tokens.size() / context);
     if (model.chat) {
-        note_cut_chats(model, tokens, run);
+        note_cut_chats(model, read, tokens, run);
     }
     if (const int needed =
             corpus.chunks_required ? corpus.chunks : std::min(corpus.chunks, base ? 1 : 2);
@@ -148,9 +185,8 @@ void cut_chunks(ModelSteps& steps, const ModelInputs& model, const TextToRead& r
     prepared.text.bos = model.chat ? -1 : tokenized.bos;
     prepared.chunks = std::min(available, corpus.chunks);
     prepared.budget = std::clamp(corpus.max_chunks, prepared.chunks, available);
-    protocol[read.bytes.size() < model.text.size() && !base
-                 ? fmt::format("tokens to {}", tokens.size())
-                 : "tokens"] = prepared.text.tokens.sha256;
+    protocol[read.is_part && !base ? fmt::format("tokens to {}", tokens.size()) : "tokens"] =
+        prepared.text.tokens.sha256;
     protocol["bos"] = tokenized.bos < 0 ? "none" : fmt::format("token {}", tokenized.bos);
     protocol["chunks"] = std::to_string(prepared.chunks);
 }

@@ -152,6 +152,7 @@ class Inquiry {
         std::map<std::string, std::set<std::string>, decltype(&in_natural_order)> groups(
             in_natural_order);
         Metrics errors;
+        Metrics prices;
         double all = 0;
         for (const TensorInfo& tensor : file_.gguf().tensors()) {
             const double error =
@@ -161,6 +162,11 @@ class Inquiry {
             if (const std::string group = group_of(tensor); error > 0 && !group.empty()) {
                 groups[group].insert(tensor.name);
                 errors[group] += squares;
+                const auto count = static_cast<double>(tensor.elements);
+                const auto bytes =
+                    static_cast<double>(space_.build.type(tensor).size_of(tensor.elements));
+                prices[group] +=
+                    std::max(0.0, count * (bytes < count ? 8.5 / 8 : 2) - bytes) / kMiB;
             }
         }
         const Logits reference = independent_ ? forward(0, only({})) : Logits();
@@ -170,7 +176,8 @@ class Inquiry {
             parts.push_back({group, errors[group] / all,
                              independent_
                                  ? std::optional(mean_kld(reference, forward(0, only(names))))
-                                 : std::nullopt});
+                                 : std::nullopt,
+                             prices[group]});
         }
         return parts;
     }

@@ -64,14 +64,24 @@ void choose_compute_path(ModelInputs& model, const std::string& key, const std::
     if (options.sequences > 1) {
         device += fmt::format(", {} sequences", settings.sequences = options.sequences);
     }
+    for (const auto& [name, value] : settings.flags = options.flags) {
+        // An adapter goes by its scale and its hash.
+        const std::string words = name == "sha256" ? value.substr(0, 12)
+                                  : name == "lora-scaled"
+                                      ? "--lora-scaled " + value.substr(value.rfind(':') + 1) + " x"
+                                      : std::string(trim(fmt::format("--{} {}", name, value)));
+        if (changes_the_model(name)) {
+            model.protocol["flags"] = trim(model.protocol["flags"] + " " + one_line(words));
+        } else {
+            device += ", " + one_line(words);
+        }
+    }
     model.protocol["device"] = device;
     model.protocol["flash_attention"] =
         settings.flash_attention.value_or(build.flash_attention) ? "on" : "off";
     model.protocol["kv_types"] = key + (key == value ? "" : "/" + value);
     if (Reference& reference = model.files.reference; reference.from == Reference::From::build) {
-        reference.settings = settings;
-        reference.settings.sequences = 1;
-        reference.settings.key_type = reference.settings.value_type = kF16;
+        reference.settings = for_the_reference(settings);
     }
 }
 

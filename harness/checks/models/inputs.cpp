@@ -77,9 +77,9 @@ class ModelReader {
         return files;
     }
 
-    /// As when the baseline was made before the independent pass knew the architecture.
+    /// As when the independent pass did not yet know the architecture, or disagreed with the build.
     [[nodiscard]] bool baseline_has_builds_reference(const ModelInputs& model) const {
-        return suite_.reference.source.empty() &&
+        return (suite_.reference.source.empty() || model.files.cross_checked) &&
                std::ranges::any_of(stored_protocols(model), [](const Fields& protocol) {
                    return field_of(protocol, "reference") == "build";
                });
@@ -119,8 +119,16 @@ class ModelReader {
         Reference& reference = model.files.reference;
         reference.keep_logits = suite_.reference.keep_logits;
         reference.quantized = has_quantized_tensors(*model.files.gguf);
-        if (const std::string why = unsupported(*model.files.gguf);
-            !why.empty() && reference.from == Reference::From::independent) {
+        const std::string why = suite_.decode.changes_the_model()
+                                    ? "llama.cpp's flags for the model"
+                                    : unsupported(*model.files.gguf);
+        model.files.cross_checked =
+            model.spec.from_command_line && why.empty() &&
+            reference.from == Reference::From::independent &&
+            std::ranges::none_of(stored_protocols(model), [](const Fields& protocol) {
+                return field_of(protocol, "reference") == "independent";
+            });
+        if (!why.empty() && reference.from == Reference::From::independent) {
             reference.from = Reference::From::build;
             warnings_.push_back(
                 fmt::format("{}: the independent forward pass does not support {}, so "

@@ -20,6 +20,8 @@ struct ModelSources {
     std::shared_ptr<const Gguf> gguf;       ///< Of the source.
     std::map<std::string, Upload> uploads;  ///< By name. With any, nothing is quantized.
     Reference reference;
+    /// The build's unquantized run is first held to the independent pass, and may take its place.
+    bool cross_checked = false;
     Fields protocol;  ///< What these fix of it.
 };
 
@@ -31,7 +33,7 @@ struct ModelInputs {
     ModelSources files;
     Imatrix imatrix;
     Settings settings;  ///< For the files under test.
-    std::string text;   ///< Or its conversations, encoded.
+    std::string text;   ///< Or its conversations, a line each.
     bool chat = false;
     std::string cell;  ///< What its setting in a grid adds to the scope.
     Fields facts;      ///< Names and sizes for reports, which are no part of the protocol.

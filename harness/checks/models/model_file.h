@@ -32,6 +32,7 @@ class OpenModel {
     [[nodiscard]] bool offered() const { return gguf_.has_value(); }
     [[nodiscard]] const Gguf& gguf() const { return *gguf_; }
     [[nodiscard]] const Gguf& source() const { return source_; }
+    [[nodiscard]] bool is_upload() const { return file_.upload.has_value(); }
     [[nodiscard]] Imatrix imatrix() const;
 
     /// A hash of the file's content, or nothing if none was taken.

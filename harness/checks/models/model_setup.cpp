@@ -15,6 +15,8 @@ namespace quantgate {
 namespace {
 
 constexpr int kCalibrationContext = 512;
+/// A mean KLD that would show in the figures of 8-bit files. Rounding to BF16 gives a tenth of it.
+constexpr double kVisibleKld = 1e-3;
 
 }  // namespace
 
@@ -33,6 +35,9 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
     run.protocols[scope_] = model.protocol;
     const TextToRead corpus = set_up_corpus(steps_, model, baseline, prepared_, run);
     audit_uploads(steps_, model, corpus, prepared_, run);
+    if (files_.cross_checked && prepared_.chunks > 0 && !fault()) {
+        cross_check(model, run);
+    }
     const bool calibrated =
         model.imatrix.empty() && files_.uploads.empty() && !model.spec.no_imatrix;
     const Imatrix imatrix = calibrated ? calibrate(baseline, run) : model.imatrix;
@@ -51,6 +56,38 @@ ModelSetup::ModelSetup(const TestedBuild& build, const ModelInputs& model, const
                    one_line(first_few(lacking, 1000)));
         run.warnings.push_back(
             fmt::format("{}: no calibration data for {}", scope_, first_few(lacking, 3)));
+    }
+}
+
+void ModelSetup::cross_check(const ModelInputs& model, Run& run) {
+    const Reference chosen = prepared_.reference;
+    Reference& reference = prepared_.reference;
+    reference.from = Reference::From::independent;
+    reference.settings = {};
+    extend_reference(1);
+    // A fault of the build's here is left for the cases to find.
+    ModelSteps apart(build_, model);
+    const ScoreJob job{{files_.source}, "", prepared_.text, reference, for_the_reference(settings_),
+                       {0, 1}};
+    const double kld = fault() ? 0
+                               : apart.kept(job, "checking the unquantized run")
+                                     .value_or(Result())
+                                     .scores()
+                                     .kld_mean.value_or(0);
+    if (kld > kVisibleKld) {
+        prepared_.disagreement = kld;
+        run.warnings.push_back(fmt::format(
+            "{}: the build's unquantized run has a mean KLD of {:.2g} from the independent forward "
+            "pass. So that no file is charged with that, the files are held to the build's run",
+            scope_.in_plain_setting(), kld));
+    }
+    if (kld > kVisibleKld || chosen.from == Reference::From::build) {
+        reference.from = Reference::From::build;
+        reference.settings = job.settings;
+        reference.folder = {(steps_.folder() / "build").string()};
+        fs::create_directory(reference.folder.path);
+        reference_chunks_ = 0;
+        run.protocols[scope_]["reference"] = "build";
     }
 }
 

@@ -45,6 +45,7 @@ class ModelSetup {
     void write_kld_base(const fs::path& path);
 
   private:
+    void cross_check(const ModelInputs& model, Run& run);
     void compute_reference(const ReferenceJob& job);
     Imatrix calibrate(const Run* baseline, Run& run);
 

@@ -4,21 +4,27 @@
 #include "harness/checks/models/chat_tokens.h"
 #include "harness/checks/models/plan.h"
 #include "harness/checks/models/tokenizer.h"
+#include "model/chat.h"
 
 namespace quantgate {
 
 TextToRead TextToRead::start_of(const ModelInputs& model, size_t bytes) {
-    return {std::string_view(model.text).substr(0, bytes), model.chat ? Reading::chat
-                                                           : model.spec.corpus.text.parse_special
-                                                               ? Reading::special
-                                                               : Reading::plain};
+    const CorpusSpec& corpus = model.spec.corpus;
+    const std::string start = model.text.substr(0, bytes);
+    return {model.chat ? wire::encode(
+                             render_chats(start, *model.files.gguf, corpus.files.front().string()))
+                       : start,
+            model.chat                  ? Reading::chat
+            : corpus.text.parse_special ? Reading::special
+                                        : Reading::plain,
+            bytes < model.text.size()};
 }
 
 ModelSteps::ModelSteps(const TestedBuild& build, const ModelInputs& model)
     : build_(build),
       scope_(model.scope),
       files_(model.files),
-      context_(model.settings.context),
+      settings_(model.settings),
       time_limit_(time_limit_for(model)),
       folder_(build.scratch().path() / "model-") {}
 
@@ -33,8 +39,9 @@ void ModelSteps::require_unchanged() const {
 std::optional<Tokenized> ModelSteps::tokenize(const InputFile& file, const TextToRead& text,
                                               bool users_own) {
     const InputFile stored = store_input(folder_.path() / "text", text.bytes);
-    const TokenizeJob job{file, stored, text.reading == TextToRead::Reading::special};
-    const ChatTokensJob of_chats{file, stored, context_};
+    const TokenizeJob job{file, stored, text.reading == TextToRead::Reading::special,
+                          settings_.flags};
+    const ChatTokensJob of_chats{file, stored, settings_.context, settings_.flags};
     const bool chat = text.reading == TextToRead::Reading::chat;
     const std::string key = cache_key((chat ? Job(of_chats) : Job(job)).hash(),
                                       build_.capabilities().fingerprints.quantizing);

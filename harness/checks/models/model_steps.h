@@ -9,11 +9,12 @@ namespace quantgate {
 struct TextToRead {
     enum class Reading { plain, special, chat };
 
-    /// So many bytes of the model's corpus.
+    /// So many bytes of the model's corpus. Conversations are rendered, and encoded.
     static TextToRead start_of(const ModelInputs& model, size_t bytes);
 
-    std::string_view bytes;
+    std::string bytes;
     Reading reading;
+    bool is_part = false;
 };
 
 /// Runs the jobs that prepare one model. After the build's first fault, none runs.
@@ -46,6 +47,21 @@ class ModelSteps {
                       : std::optional(wire::decode<typename T::Answer>(reply.answer));
     }
 
+    /// The same, from the cache if this build has answered it before.
+    template <typename T>
+    std::optional<typename T::Answer> kept(const T& job, const std::string& title) {
+        const std::string key =
+            cache_key(Job(job).hash(), build_.capabilities().fingerprints.computing);
+        if (const auto cached = build_.cache().get(key)) {
+            return wire::decode<typename T::Answer>(*cached);
+        }
+        std::optional<typename T::Answer> answer = run(job, title);
+        if (answer) {
+            build_.cache().put(key, wire::encode(*answer));
+        }
+        return answer;
+    }
+
     /// A file of the user's own that does not load is an error, and not the build's fault.
     std::optional<Tokenized> tokenize(const InputFile& file, const TextToRead& text,
                                       bool users_own);
@@ -54,7 +70,7 @@ class ModelSteps {
     const TestedBuild& build_;
     CaseId scope_;
     ModelSources files_;
-    int context_;
+    Settings settings_;
     unsigned time_limit_;
     TemporaryFolder folder_;
     std::optional<Fault> fault_;

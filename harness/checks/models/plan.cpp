@@ -85,8 +85,10 @@ class ModelPlanner {
         const ModelSources& sources = model_.files;
         const CaseLists& lists = model_.spec.cases;
         const NamedFile unquantized{kReference, kReference, "", {sources.source}};
-        if (sources.uploads.empty()) {
+        if (sources.uploads.empty() || prepared_.disagreement > most_unquantized_kld()) {
             add_reference(unquantized);
+        }
+        if (sources.uploads.empty()) {
             add("tokenizer", "tokenizer", Kind::tokenizer, Job(RoundTripJob{sources.source}), 0.03);
         }
         if (sources.reference.is_computed()) {
@@ -229,12 +231,19 @@ class ModelPlanner {
         return added;
     }
 
+    [[nodiscard]] double most_unquantized_kld() const {
+        return margins(kReference).at(Margin::paths) * kUnquantizedShare;
+    }
+
     void add_reference(const NamedFile& file) {
         ScoreJob job = scoring(file);
         if (job.settings.key_type == kF16 && job.settings.value_type == kF16) {
-            job.most_kld = margins(kReference).at(Margin::paths) * kUnquantizedShare;
+            job.most_kld = most_unquantized_kld();
         }
-        add_score(file, Kind::reference, job);
+        Case& added = add_score(file, Kind::reference, job);
+        if (job.most_kld && prepared_.disagreement > *job.most_kld) {
+            added.defect = disagreement(prepared_.disagreement, *job.most_kld);
+        }
     }
 
     /// The unquantized model with K and V caches of this type.

@@ -20,6 +20,7 @@ struct Prepared {
     int budget = 0;  ///< The most that an undecided case may take.
     std::optional<InputFile> imatrix;
     Reference reference;
+    double disagreement = 0;  ///< The mean KLD for which the build's run became the reference.
     std::map<std::string, Defect> defects;  ///< By the upload's name.
 };
 

@@ -35,6 +35,13 @@ struct Reference {
     [[nodiscard]] size_t width(const Gguf& source) const;
 };
 
+/// The reference keeps an F16 cache, and decodes one chunk at a time.
+inline Settings for_the_reference(Settings settings) {
+    settings.sequences = 1;
+    settings.key_type = settings.value_type = kF16;
+    return settings;
+}
+
 /// Writes these chunks' files, and gives them to the cache.
 struct ReferenceJob {
     using Answer = protocol::Done;

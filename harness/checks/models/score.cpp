@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "harness/checks/models/tensors.h"
 #include "harness/checks/models/worker_team.h"
 #include "harness/run/case.h"
@@ -45,11 +47,13 @@ std::string hash_first_chunk(const ChunkDecoder& decoder) {
     return hash.finish();
 }
 
-Metrics figures_of(const Reference& reference, std::span<const TokenScore> scores) {
+Metrics figures_of(const Reference& reference, std::span<const TokenScore> scores,
+                   std::span<const size_t> chunk_sizes) {
     Metrics figures = summarize(scores);
+    figures.merge(errors_by_chunk(scores, chunk_sizes));
     if (reference.from == Reference::From::none) {
         std::erase_if(figures, [](const auto& entry) {
-            return entry.first != "ppl" && entry.first != "ppl_error" && entry.first != "tokens";
+            return !matches_one_of("ppl ppl_error ppl_chunk_error tokens", entry.first);
         });
     }
     return figures;
@@ -108,7 +112,7 @@ class Scorer {
             }
         }
         result.chunks = records_;
-        result.figures = with_columns(Scores(), figures_of(job_.reference, scores_));
+        result.figures = with_columns(Scores(), figures_of(job_.reference, scores_, sizes_));
         result.control = {.chunk_budget = job_.budget,
                           .lossy = job_.reference.from == Reference::From::kld_file};
         result.hashes["head"] = hashes_[std::min<size_t>(kHeadChunks, hashes_.size()) - 1];
@@ -161,6 +165,7 @@ class Scorer {
             return false;
         }
         records_.push_back(record_of(std::span(scores_).last(row)));
+        sizes_.push_back(row);
         hashes_.push_back(all_.finish());
         space_.progress(job_.range.share(index + 1));
         return true;
@@ -199,6 +204,7 @@ class Scorer {
     bool is_reference_;  ///< It has the reference's file and settings, and so far its very logits.
     std::vector<TokenScore> scores_;
     std::vector<ChunkRecord> records_;
+    std::vector<size_t> sizes_;  ///< Of the chunks.
     Sha256 all_;
     std::vector<std::string> hashes_;  ///< Up to the end of each chunk.
     std::optional<Fault> fault_;
@@ -209,10 +215,7 @@ Result scored(const ScoreJob& job, const OpenModel& file, Workspace& space) {
     if (const auto fault = Scorer(job, file, space).score(result)) {
         result.fail(*fault);
     } else if (job.most_kld && result.scores().kld_mean.value() > *job.most_kld) {
-        result.fail(
-            {"wrong result", fmt::format("the build's unquantized run has a mean KLD of {:.3g} "
-                                         "from the independent forward pass; the bound is {:.3g}",
-                                         result.scores().kld_mean.value(), *job.most_kld)});
+        result.fail(disagreement(result.scores().kld_mean.value(), *job.most_kld));
     }
     return result;
 }
@@ -229,10 +232,17 @@ Result kept_score(const ScoreJob& job, const OpenModel& file, Workspace& space) 
         space, [&](Workspace& own) { return scored(job, file, own); });
 }
 
+bool can_be_scored(const Result& tensors) {
+    return tensors.status == Status::ok || tensors.cause == kDamagedWeights;
+}
+
 /// A fault of the tensors explains any other.
 Result joined(Result tensors, Result score) {
-    if (tensors.status != Status::ok) {
+    if (!can_be_scored(tensors)) {
         return tensors;
+    }
+    if (tensors.status != Status::ok) {
+        score.fail({tensors.cause, tensors.detail});
     }
     score.edit<Scores>().size_bytes = tensors.scores().size_bytes;
     score.edit<Scores>().bits_per_weight = tensors.scores().bits_per_weight;
@@ -243,6 +253,12 @@ Result joined(Result tensors, Result score) {
 }
 
 }  // namespace
+
+Fault disagreement(double kld, double bound) {
+    return {"wrong result", fmt::format("the build's unquantized run has a mean KLD of {:.3g} from "
+                                        "the independent forward pass; the bound is {:.3g}",
+                                        kld, bound)};
+}
 
 Result perform(const ScoreJob& job, Workspace& space) {
     const OpenModel file(job.file, space);
@@ -256,8 +272,7 @@ Result perform(const ScoreJob& job, Workspace& space) {
     if (space.threads == 1 || !space.target.runner.empty() ||
         megaweights_of(file.source()) <= kSmallMegaweights) {
         const Result tensors = read(space);
-        return tensors.status == Status::ok ? joined(tensors, kept_score(job, file, space))
-                                            : tensors;
+        return can_be_scored(tensors) ? joined(tensors, kept_score(job, file, space)) : tensors;
     }
     // Other workers read the tensors meanwhile.
     auto reading = std::async(std::launch::async, [&,

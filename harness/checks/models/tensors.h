@@ -4,6 +4,9 @@
 
 namespace quantgate {
 
+/// The cause of a fault in a file that is further from its source than its types explain.
+inline const std::string kDamagedWeights = "damaged weights";
+
 /// A result with the file's size, and each tensor's type, hash and, if the source holds the
 /// unquantized weights, error. It warns where fallbacks left little of the type that `preset` is
 /// named for.

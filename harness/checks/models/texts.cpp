@@ -1,12 +1,14 @@
 #include "harness/checks/models/texts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/text.h"
 #include "model/chat.h"
 #include "model/forward/architecture.h"
+#include "model/json_corpus.h"
 
 namespace quantgate {
 namespace {
@@ -38,6 +40,7 @@ void read_benchmarks(ModelInputs& model, std::vector<std::string>& warnings) {
             read_text(benchmark.file, model.spec.corpus.text, warnings), benchmark.file.string(),
             benchmark.tasks > 0 ? benchmark.tasks : kUsualTasks);
         Sha256 hash;
+        hash.add(std::string(name == "winogrande" ? "each token after its own start" : ""));
         for (const Question& question : questions) {
             for (const Choice& choice : question.choices) {
                 hash.add(
@@ -50,22 +53,33 @@ void read_benchmarks(ModelInputs& model, std::vector<std::string>& warnings) {
 
 void read_texts(ModelInputs& model, std::vector<std::string>& warnings) {
     const CorpusSpec& corpus = model.spec.corpus;
+    Sha256 hash;
     for (const fs::path& path : corpus.files) {
-        model.text += (model.text.empty() ? "" : "\n\n") + read_text(path, corpus.text, warnings);
+        std::string text = read_text(path, corpus.text, warnings);
+        JsonCorpus json = corpus.text.raw ? JsonCorpus() : read_json_corpus(text, path.string());
+        const bool chat = json.holds == JsonCorpus::Holds::conversations;
+        if (std::exchange(model.chat, chat) != chat && !model.text.empty()) {
+            throw Error("{} cannot be joined with the files before it: only some are conversations",
+                        path.string());
+        }
+        if (json.holds == JsonCorpus::Holds::texts) {
+            warnings.push_back(fmt::format("{} is JSON, of which the {} texts are scored",
+                                           path.string(), json.records));
+        }
+        hash.add(std::string_view(model.text.empty() ? "" : "\n\n"));
+        hash.add(json.holds == JsonCorpus::Holds::texts ? json.text : text);
+        model.text += (model.text.empty() ? "" : "\n\n") + (json.records > 0 ? json.text : text);
     }
     if (corpus.files.empty()) {
         return;
     }
-    model.protocol["corpus"] = sha256(model.text);
-    model.chat = !corpus.text.raw && is_chat(model.text);
+    model.protocol["corpus"] = hash.finish();
     if (model.chat && model.files.reference.kld_base) {
         throw Error("a base file holds plain text, and {} has conversations; give --reference",
                     corpus.files.front().string());
     }
     if (model.chat) {
-        const Gguf& file = *model.files.gguf;
-        model.text = wire::encode(render_chats(model.text, file, corpus.files.front().string()));
-        model.protocol["chat_template"] = sha256(file.text(kChatTemplate));
+        model.protocol["chat_template"] = sha256(model.files.gguf->text(kChatTemplate));
         model.spec.cases.paths.clear();
     } else if (corpus.text.parse_special) {
         model.protocol["parse_special"] = "on";

@@ -49,7 +49,8 @@ Tokenized perform(const TokenizeJob& job, Workspace& space) {
     Connection& connection = space.worker.connection();
     connection.set_time_limit(connection.time_limit() + text.bytes().size() / 100'000);
     space.worker.step("tokenizing");
-    return Llama(space.worker).tokenize(job.model.path(), text.bytes(), job.parse_special);
+    return Llama(space.worker)
+        .tokenize(job.model.path(), text.bytes(), job.parse_special, job.flags);
 }
 
 Result perform(const RoundTripJob& job, Workspace& space) {

@@ -11,6 +11,7 @@ struct TokenizeJob {
     InputFile model;
     InputFile text;
     bool parse_special = false;
+    LlamaFlags flags;
 };
 
 /// Test strings to tokens and back.

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "harness/checks/models/calibration.h"
+#include "harness/checks/models/key_trial.h"
 #include "harness/checks/models/tokenizer.h"
 #include "harness/checks/models/uploads.h"
 #include "model/chat.h"
@@ -55,15 +56,28 @@ void check_tokenizer(ModelSteps& steps, const ModelInputs& model, const TextToRe
     }
 }
 
-void check_metadata(const ModelInputs& model, const std::string& name, const Gguf& file,
-                    Prepared& prepared, Run& run) {
+void check_metadata(ModelSteps& steps, const ModelInputs& model, const std::string& name,
+                    const Gguf& file, Prepared& prepared, Run& run) {
+    const std::vector<MetadataDifference> all = metadata_differences(*model.files.gguf, file);
+    KeyTrialJob trial{model.files.uploads.at(name).input,
+                      model.files.source,
+                      {},
+                      {.device_layers = model.settings.device_layers}};
+    for (const MetadataDifference& difference : all) {
+        trial.keys.insert(trial.keys.end(), difference.is_hyperparameter ? 1 : 0, difference.key);
+    }
+    const std::vector<std::string> telling =
+        trial.keys.empty() ? trial.keys : steps.kept(trial, "trying metadata").value_or(trial.keys);
     std::vector<std::string> failing;
     std::vector<std::string> others;
-    for (const auto& [key, text, changes_results] : metadata_differences(*model.files.gguf, file)) {
+    for (const auto& [key, text, tried] : all) {
         const std::string as_served =
             key == kChatTemplate ? template_difference(*model.files.gguf, file) : "";
-        (changes_results || !as_served.empty() ? failing : others)
-            .push_back(as_served.empty() ? text : as_served);
+        if (!as_served.empty() || std::ranges::count(telling, key) > 0) {
+            failing.push_back(as_served.empty() ? text + ", which changes its results" : as_served);
+        } else {
+            others.push_back(tried ? text + ", to no effect" : text);
+        }
     }
     const std::string other = fs::path(model.files.source.location.path).filename().string();
     if (!failing.empty()) {
@@ -85,7 +99,7 @@ void audit_uploads(ModelSteps& steps, const ModelInputs& model, const TextToRead
     for (const auto& [name, upload] : model.files.uploads) {
         const Gguf file(upload.input.path());
         check_tokenizer(steps, model, corpus, name, file, prepared);
-        check_metadata(model, name, file, prepared, run);
+        check_metadata(steps, model, name, file, prepared, run);
     }
 }
 

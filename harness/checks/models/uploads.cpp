@@ -7,6 +7,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "harness/record/run.h"
+#include "model/gguf_writer.h"
 #include "model/kinship.h"
 
 namespace quantgate {
@@ -53,13 +54,6 @@ void use_kld_base(ModelSources& files, const fs::path& path, int context,
     warnings.push_back(fmt::format("the figures are lossy: {} holds 16-bit log-probabilities, "
                                    "which move a token's KLD by about 0.00005",
                                    path.filename().string()));
-}
-
-/// A shell pattern names every part of a split model, and the first stands for them all.
-bool is_later_part(const std::string& path, const std::vector<std::string>& words) {
-    const size_t count = path.rfind("-of-");
-    return count != std::string::npos && count >= 5 && path.substr(count - 5, 5) != "00001" &&
-           std::ranges::count(words, std::string(path).replace(count - 5, 5, "00001")) > 0;
 }
 
 /// A file is named for its preset, so that a renamed upload is still the same case. Where two have

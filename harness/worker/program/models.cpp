@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/flags.h"
 #include "harness/worker/program/modes.h"
 #include "llama.h"
 
@@ -92,16 +93,6 @@ template <typename Model> int32_t detokenize(const Model* owner, auto... rest) {
 template <typename Params> void set_offload(Params& params, bool on) {
     if constexpr (requires { params.op_offload; }) {
         params.op_offload = on;
-    }
-}
-
-template <typename Params> void keep_on_cpu(Params& params, const std::string& weights) {
-    if constexpr (requires { params.tensor_buft_overrides; }) {
-        static std::string pattern;  // the model keeps the pointers
-        static std::array<std::decay_t<decltype(*params.tensor_buft_overrides)>, 2> places{};
-        pattern = weights;
-        places[0] = {pattern.c_str(), ggml_backend_cpu_buffer_type()};
-        params.tensor_buft_overrides = places.data();
     }
 }
 
@@ -206,8 +197,9 @@ void open_model(const std::string& path, const llama_model_params& params) {
 }
 
 /// Returns the build's warnings.
-std::string load_vocabulary(const std::string& path) {
+std::string load_vocabulary(const std::string& path, const LlamaFlags& flags) {
     llama_model_params params = llama_model_default_params();
+    set_flags(params, flags);
     params.vocab_only = true;
     std::string warnings;
     llama_log_set(
@@ -282,7 +274,8 @@ Done serve(const CloseModel& /*request*/) {
 }
 
 Tokenized serve(const Tokenize& request) {
-    Tokenized result{.warnings = request.model.empty() ? "" : load_vocabulary(request.model)};
+    Tokenized result{
+        .warnings = request.model.empty() ? "" : load_vocabulary(request.model, request.flags)};
     const llama_vocab* vocab = llama_model_get_vocab(model);
     const auto run = [&](size_t room) {
         result.tokens.resize(room);
@@ -335,15 +328,13 @@ Done serve(const LoadModel& request) {
     mode = settings.mode;
     set_devices(model_params, offload ? device() : nullptr);
     model_params.n_gpu_layers = offload ? settings.device_layers : 0;
-    set_repack(model_params, settings.repack);
+    set_repack(model_params, settings.repack && !has_flag(settings.flags, "no-repack"));
     if (settings.reading != FileReading::mapped || mode == Mode::unallocated) {
         do_without_mmap(model_params, settings.reading == FileReading::direct);
     }
-    model_params.vocab_only = settings.vocabulary_only;
+    model_params.vocab_only = mode == Mode::vocabulary_only;
     set_mode_of_model(model_params, mode);
-    if (!request.placement.weights.empty()) {
-        keep_on_cpu(model_params, request.placement.weights);
-    }
+    set_flags(model_params, settings.flags);
     const std::string way =
         settings.keeps_weights
             ? wire::encode(std::array{model_params.n_gpu_layers, int{settings.repack},
@@ -360,7 +351,7 @@ Done serve(const LoadModel& request) {
         save_model(model, request.model + ".again");
         open_model(request.model + ".again", model_params);
     }
-    if (settings.vocabulary_only) {
+    if (mode == Mode::vocabulary_only) {
         return {};
     }
 
@@ -386,17 +377,19 @@ Done serve(const LoadModel& request) {
     if (request.separable) {
         params.cb_eval = node_separator();
     }
-    params.offload_kqv &= !request.placement.cache;
+    params.offload_kqv &= !has_flag(settings.flags, "no-kv-offload");
+    set_flags(params, settings.flags);
     if (settings.flash_attention) {
         set_flash_attention(params, *settings.flash_attention);
     }
     set_cache_layout(params, settings);
     set_mode(params, mode);
-    set_offload(params, !settings.cpu_only && request.placement.weights.empty());
+    set_offload(params, !settings.cpu_only && !has_flag(settings.flags, "no-op-offload"));
     loaded = llama_init_from_model(model, params);
     if (loaded == nullptr) {
         fail("llama_init_from_model failed");
     }
+    add_adapters(loaded, model, settings.flags);
     return {};
 }
 

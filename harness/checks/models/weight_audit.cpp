@@ -1,0 +1,128 @@
+#include "harness/checks/models/weight_audit.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+#include <Eigen/Core>
+
+#include "base/text.h"
+
+namespace quantgate {
+namespace {
+
+/// Multiples of the usual error. Outliers and an imatrix raise it, and most where weights are few.
+constexpr double kMostInAMatrix = 3;
+constexpr double kMostInAStretch = 8;
+constexpr Eigen::Index kStretch = 256;
+/// An error counts only if it is so much of the tensor's typical weight.
+constexpr double kLeastShare = 0.01;
+
+/// For normally distributed weights. Any file may have come by way of BF16.
+double usual_error(const Type& type) {
+    const std::string name = lower(type.name);
+    const double bits = 8 * static_cast<double>(type.bytes) / static_cast<double>(type.block);
+    return name.starts_with("tq") || name == "q2_0" || name.ends_with("_bn") ? 1  // ternary
+           : name.starts_with("f8")                                          ? 0.03
+                                    : std::max(0.002, std::exp2(1 - bits));
+}
+
+/// The coarsest types keep neither sizes nor signs well, but always one of them.
+bool unrelated(const auto& original, const auto& decoded) {
+    const auto products = original * decoded;
+    return original.size() >= kStretch &&
+           products.sum() < 0.25 * std::sqrt(original.square().sum() * decoded.square().sum()) &&
+           (products > 0).count() < 3 * (products < 0).count() / 2;
+}
+
+}  // namespace
+
+WeightAudit::WeightAudit(const TensorInfo& tensor, const Type& type, const Type& original_type)
+    : rows_(tensor.shape[1]),
+      usual_(std::max(usual_error(type), usual_error(original_type))),
+      faintest_(type.block > 1 || original_type.block > 1 ? 2e-4 : 1e-7),
+      matrices_(tensor.shape[2] * tensor.shape[3]) {}
+
+void WeightAudit::take(std::span<const float> original, std::span<const float> decoded) {
+    const Eigen::Map<const Eigen::ArrayXf> own(decoded.data(), std::ssize(decoded));
+    const Eigen::Map<const Eigen::ArrayXf> right(original.data(), std::ssize(original));
+    Power row;
+    Suspect worst{taken_};
+    for (Eigen::Index start = 0; start < own.size(); start += kStretch) {
+        const Eigen::Index count = std::min(kStretch, own.size() - start);
+        const Power part{right.segment(start, count).square().mean(),
+                         (own - right).segment(start, count).square().mean()};
+        const double share = static_cast<double>(count) / static_cast<double>(own.size());
+        row = {row.signal + share * part.signal, row.noise + share * part.noise};
+        if (part.noise >
+            std::max(worst.power.noise, std::pow(kMostInAStretch * usual_, 2) * part.signal)) {
+            worst.power = part;
+        }
+        if (std::getenv("DBG") && part.noise > faintest_ * faintest_ &&
+            part.noise > 16 * usual_ * usual_ * part.signal)
+            fprintf(stderr, "stretch %.1f %.3f\n", std::sqrt(part.noise / part.signal) / usual_,
+                    usual_);  // DBG
+    }
+    if (row.noise > row.signal / 2 && ((own == 0).all() || unrelated(right, own))) {
+        worst = {taken_, row, (own == 0).all()};
+    }
+    suspects_.insert(suspects_.end(), worst.power.noise > 0 ? 1 : 0, worst);
+    Power& matrix = matrices_.at(taken_++ / rows_);
+    matrix.signal += row.signal / static_cast<double>(rows_);
+    matrix.noise += row.noise / static_cast<double>(rows_);
+}
+
+std::string WeightAudit::place_of(const std::set<int>& rows) const {
+    std::set<int> experts;
+    for (const int row : rows) {
+        experts.insert(static_cast<int>(row / rows_));
+    }
+    const std::set<int>& named = matrices_.size() > 1 ? experts : rows;
+    return std::ssize(rows) == taken_
+               ? "throughout"
+               : fmt::format("in {}{}{} {}",
+                             matrices_.size() > 1 ? fmt::format("{} row{} of ", rows.size(),
+                                                                rows.size() == 1 ? "" : "s")
+                                                  : "",
+                             matrices_.size() > 1 ? "expert" : "row", named.size() == 1 ? "" : "s",
+                             first_few(ranges_of(named), 4));
+}
+
+std::string WeightAudit::finding() const {
+    double typical = 0;
+    for (const Power& matrix : matrices_) {
+        typical += matrix.signal / static_cast<double>(matrices_.size());
+    }
+    const double least = std::max(faintest_ * faintest_, kLeastShare * kLeastShare * typical);
+    std::set<int> rows;
+    Power wrong;
+    bool zeros = true;
+    for (const Suspect& suspect : suspects_) {
+        if (suspect.power.noise > least) {
+            rows.insert(suspect.row);
+            wrong = {wrong.signal + suspect.power.signal, wrong.noise + suspect.power.noise};
+            zeros &= suspect.zeros;
+        }
+    }
+    const bool by_rows = !rows.empty();
+    for (int matrix = 0; const auto& [signal, noise] : matrices_) {
+        if (std::getenv("DBG") && noise > least && noise > 2 * usual_ * usual_ * signal)
+            fprintf(stderr, "matrix %.1f %.3f\n", std::sqrt(noise / signal) / usual_,
+                    usual_);  // DBG
+        if (!by_rows && noise > std::max(least, std::pow(kMostInAMatrix * usual_, 2) * signal)) {
+            for (int64_t row = 0; row < rows_; ++row) {
+                rows.insert(static_cast<int>(matrix * rows_ + row));
+            }
+            wrong = {wrong.signal + signal, wrong.noise + noise};
+        }
+        ++matrix;
+    }
+    return rows.empty()        ? ""
+           : by_rows && zeros  ? "has zeros " + place_of(rows)
+           : wrong.signal == 0 ? "has weights in place of zeros " + place_of(rows)
+                               : fmt::format("is off by {:.3g}% {}, where its type loses {:.2g}%",
+                                             100 * std::sqrt(wrong.noise / wrong.signal),
+                                             place_of(rows), 100 * usual_);
+}
+
+}  // namespace quantgate
