@@ -30,7 +30,8 @@ set(slow
   Cli.SpeedIsReportedAndGatesOnlyWhenAsked
   Cli.TheForwardPassAgreesWithLlamaCppOnDistilgpt2
   Cli.TheUsersModelGetsFurtherChunksWhileUndecided
-  Cli.ZeroImportanceKills8224ButNot8606)
+  Cli.ZeroImportanceKills8224ButNot8606
+  Publishing.NoPresetOfASoundModelIsAccused)
 list(JOIN slow ":" slow)
 
 foreach(kind unit cli)

@@ -303,6 +303,12 @@ void add_scoring(CLI::App& command, Request& request) {
     command.add_flag("--parse-special", options.models.text.parse_special,
                      "Read text such as <|im_end|> as that token");
     add_benchmarks(command, options);
+    command.add_flag("--by-position", options.models.by_position,
+                     "Also give KLD by position, out to -c or else the trained context");
+    command
+        .add_option("--generate", options.models.generations,
+                    "Also compare greedy text and tool calls, from so many prompts")
+        ->check(CLI::Range(2, 10000));
     command.add_option("-c,--ctx,--ctx-size", options.models.context, "Tokens in a chunk")
         ->check(CLI::Range(4, kMost));
     command.add_option("--chunks", options.models.chunks, "Chunks to score; -1 for all")

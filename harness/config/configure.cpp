@@ -18,6 +18,8 @@ void adjust(ModelSpec& model, const ModelOptions& options) {
         model.imatrix_selects = !means_none(given.back());
         model.other_imatrices.assign(given.begin() + 1, given.end());
     }
+    model.cases.by_position = options.by_position;
+    model.cases.generations = options.generations;
     CorpusSpec& corpus = model.corpus;
     corpus.text = options.text;
     if (!options.corpora.empty()) {
@@ -41,7 +43,8 @@ void adjust(ModelSpec& model, const ModelOptions& options) {
 bool adjusts_models(const ModelOptions& options) {
     return !options.corpora.empty() || !options.imatrices.empty() ||
            options.overrides.overrules() || options.context > 0 || options.chunks != 0 ||
-           !options.model.empty() || !options.benchmarks.empty();
+           options.by_position || options.generations > 0 || !options.model.empty() ||
+           !options.benchmarks.empty();
 }
 
 }  // namespace

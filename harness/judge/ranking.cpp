@@ -16,7 +16,7 @@ constexpr double kPairAlpha = 0.005;
 constexpr size_t kMostRanked = 200;
 
 bool has_chunks(const Result& result) {
-    return result.status == Status::ok && result.chunks.size() > 1;
+    return result.status == Status::ok && result.kind != Kind::likeness && result.chunks.size() > 1;
 }
 
 /// How many chunks the figures of both cover.

@@ -11,19 +11,6 @@
 namespace quantgate {
 namespace {
 
-/// To the second digit of its error.
-std::string with_error(Figure value, Figure its_error, int least_digits = 0, double scale = 1,
-                       const char* unit = "") {
-    const double figure = scale * value.value_or(NAN);
-    const double error = scale * its_error.value_or(0);
-    if (!(std::abs(figure) < 1e6) || !(error >= 1e-7)) {
-        return shown(figure, "{:.5g}") + (error > 0 ? shown(error, " ± {:.2g}") : "") +
-               (value ? unit : "");
-    }
-    const int digits = std::max(least_digits, 1 - static_cast<int>(std::floor(std::log10(error))));
-    return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
-}
-
 std::string fact(const Diff& diff, const char* name, const std::string& subject) {
     return field_of(diff.provenance, fact_name(name, subject));
 }
@@ -82,6 +69,8 @@ std::string setting_of(const Diff& diff, const CaseId& scope, bool caches, bool 
     return fmt::to_string(fmt::join(parts, ", "));
 }
 
+}  // namespace
+
 void add_footer(const Diff& diff, Table& table) {
     if (!diff.command.empty()) {
         table.footer = fmt::format("With llama.cpp's {} on {}:", build_name(diff.provenance),
@@ -89,8 +78,6 @@ void add_footer(const Diff& diff, Table& table) {
         table.command = diff.command;
     }
 }
-
-}  // namespace
 
 std::string title_of(const Diff& diff, const CaseId& scope) {
     const std::string title = fact(diff, "title", scope);
@@ -178,7 +165,9 @@ Table grid_of(const Diff& diff, const CaseId& scope) {
 
 bool is_card(const Diff& diff) {
     return diff.passed() && diff.baseline_provenance.empty() &&
-           std::ranges::any_of(diff.cases, scored);
+           std::ranges::any_of(diff.cases, [](const JudgedCase& c) {
+               return scored(c) || c.result.kind == Kind::likeness;
+           });
 }
 
 }  // namespace quantgate

@@ -21,6 +21,9 @@ Table grid_of(const Diff& diff, const CaseId& scope);
 /// Whether the report is for its tables, as it has some, and nothing failed or was compared.
 bool is_card(const Diff& diff);
 
+/// With the command that repeats its figures, if that is known.
+void add_footer(const Diff& diff, Table& table);
+
 /// Whether a model's table and plot give sizes in GiB, and not in MiB.
 bool is_in_gib(const Diff& diff, const CaseId& scope);
 

@@ -12,6 +12,18 @@ std::string shown(Figure number, const char* format, double scale) {
     return number && !std::isnan(*number) ? fmt::format(fmt::runtime(format), scale * *number) : "";
 }
 
+std::string with_error(Figure value, Figure its_error, int least_digits, double scale,
+                       const char* unit) {
+    const double figure = scale * value.value_or(NAN);
+    const double error = scale * its_error.value_or(0);
+    if (!(std::abs(figure) < 1e6) || !(error >= 1e-7)) {
+        return shown(figure, "{:.5g}") + (error > 0 ? shown(error, " ± {:.2g}") : "") +
+               (value ? unit : "");
+    }
+    const int digits = std::max(least_digits, 1 - static_cast<int>(std::floor(std::log10(error))));
+    return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
+}
+
 Cells row_start(const JudgedCase& judged, const Cells& figures) {
     Cells row{case_name(judged), std::string(name_of(judged.outcome))};
     row.insert(row.end(), figures.begin(), figures.end());

@@ -9,6 +9,10 @@ namespace quantgate {
 /// Empty if it was not measured.
 std::string shown(Figure number, const char* format, double scale = 1);
 
+/// To the second digit of its error.
+std::string with_error(Figure value, Figure its_error, int least_digits = 0, double scale = 1,
+                       const char* unit = "");
+
 /// The figure, after the baseline's if that reads differently.
 template <typename T>
 std::string figure(const JudgedCase& judged, Figure T::*field, const char* format,

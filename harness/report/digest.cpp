@@ -303,8 +303,10 @@ std::string protocol_line(const Fields& protocol) {
         return text.empty() || text == usual ? "" : fmt::format(fmt::runtime(form), text);
     };
     return fmt::format("{} {} {} tokens on {}{}{}{}, {} reference; model {}, corpus {}, imatrix {}",
-                       field(protocol, "chunks"),
-                       protocol.contains("chat_template") ? "conversations of up to" : "chunks of",
+                       field(protocol, protocol.contains("passages") ? "passages" : "chunks"),
+                       protocol.contains("passages")        ? "passages of up to"
+                       : protocol.contains("chat_template") ? "conversations of up to"
+                                                            : "chunks of",
                        field(protocol, "context"), field(protocol, "device"),
                        unless("kv_types", "f16", ", {} KV cache"),
                        unless("flash_attention", "off", ", flash attention {}"),

@@ -2,6 +2,7 @@
 
 #include "harness/report/card.h"
 #include "harness/report/evidence.h"
+#include "harness/report/likeness.h"
 #include "harness/report/plots.h"
 #include "harness/report/report.h"
 #include "harness/report/size_plot.h"
@@ -137,10 +138,11 @@ std::string html_report(const Diff& diff) {
         if (const std::string title = title_of(diff, scope); titles.contains(title)) {
             plots += section(title + ": KLD against size", "Unquantized files are left out.",
                              size_plot(diff, scope));
+            plots += section(title + ": KLD by position", "", position_plot(diff, scope));
             plots +=
                 section(title + ": error by layer and kind of tensor",
-                        "Importance-weighted RMSE over the weights' own size, from 0.1% (faint) "
-                        "to 100% (full). Red tensors changed.",
+                        "Importance-weighted RMSE over the weights' own size, from faint to full "
+                        "over the range that each map names. Red tensors changed.",
                         error_maps(diff, scope));
         }
     }

@@ -7,6 +7,7 @@
 
 #include "harness/report/card.h"
 #include "harness/report/labels.h"
+#include "harness/report/likeness.h"
 #include "harness/report/plots.h"
 #include "harness/report/report.h"
 #include "harness/report/svg.h"
@@ -74,24 +75,6 @@ Curves curves_of(const Diff& diff, const CaseId& scope) {
         std::ranges::sort(*files, {}, [](const File& f) { return std::pair{f.size, f.kld}; });
     }
     return curves;
-}
-
-/// Round values on a scale of decimal logarithms.
-std::vector<double> log_ticks(const Scale& scale) {
-    const double decades = scale.high - scale.low;
-    if (decades < 1) {
-        return Scale{std::pow(10, scale.low), std::pow(10, scale.high), 0, 1}.ticks();
-    }
-    std::vector<double> ticks;
-    const int step = 1 + static_cast<int>(decades / 12);
-    for (auto power = static_cast<int>(std::floor(scale.low)); power <= scale.high; power += step) {
-        for (const double digit : decades < 4 ? std::vector{1.0, 2.0, 5.0} : std::vector{1.0}) {
-            if (const double at = power + std::log10(digit); at >= scale.low && at <= scale.high) {
-                ticks.push_back(digit * std::pow(10, power));
-            }
-        }
-    }
-    return ticks;
 }
 
 class Plot {
@@ -219,8 +202,11 @@ std::string svg_report(const Diff& diff) {
         !diff.baseline_provenance.empty()) {
         footer.push_back(verdict_line(diff));
     }
+    const auto long_ones = std::ranges::count_if(
+        models, [&](const auto& model) { return !position_plot(diff, model.first).empty(); });
     Svg svg(kPlotWidth,
-            (kHeight + kLine) * static_cast<double>(models.size()) +
+            kPositionPlotHeight * static_cast<double>(long_ones) +
+                (kHeight + kLine) * static_cast<double>(models.size()) +
                 kLine * static_cast<double>(footer.size() + 1),
             "Mean KLD against size");
     double top = kLine;
@@ -229,6 +215,7 @@ std::string svg_report(const Diff& diff) {
                  title_of(diff, scope) + ": " + protocol_line(diff.protocols.at(scope)));
         const Plot plot(svg, top, curves);
         top += kHeight + kLine;
+        top += draw_positions(diff, scope, svg, top - kLine) ? kPositionPlotHeight : 0;
     }
     for (const std::string& line : footer) {
         svg.text(70, top, line);

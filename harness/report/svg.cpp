@@ -67,6 +67,23 @@ std::vector<double> Scale::ticks() const {
     return values;
 }
 
+std::vector<double> log_ticks(const Scale& scale) {
+    const double decades = scale.high - scale.low;
+    if (decades < 1) {
+        return Scale{std::pow(10, scale.low), std::pow(10, scale.high), 0, 1}.ticks();
+    }
+    std::vector<double> ticks;
+    const int step = 1 + static_cast<int>(decades / 12);
+    for (auto power = static_cast<int>(std::floor(scale.low)); power <= scale.high; power += step) {
+        for (const double digit : decades < 4 ? std::vector{1.0, 2.0, 5.0} : std::vector{1.0}) {
+            if (const double at = power + std::log10(digit); at >= scale.low && at <= scale.high) {
+                ticks.push_back(digit * std::pow(10, power));
+            }
+        }
+    }
+    return ticks;
+}
+
 Scale scale_of(std::span<const double> values, double from, double to) {
     double low = HUGE_VAL;
     double high = -HUGE_VAL;

@@ -31,6 +31,9 @@ struct Scale {
 /// The values' range, with some room at each end. Those that are not finite are left out.
 Scale scale_of(std::span<const double> values, double from, double to);
 
+/// Round values on a scale of decimal logarithms.
+std::vector<double> log_ticks(const Scale& scale);
+
 constexpr double kPlotWidth = 960;
 
 /// A picture in the making. Its classes are a colour, and "thin", "dashed" or "ring".

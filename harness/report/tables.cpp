@@ -12,6 +12,7 @@
 #include "harness/report/cells.h"
 #include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
+#include "harness/report/likeness.h"
 
 namespace quantgate {
 namespace {
@@ -163,6 +164,7 @@ std::vector<Table> tables_of(const Diff& diff) {
             add_table(tables, card_of(diff, scope));
         }
         add_table(tables, grid_of(diff, scope));
+        std::ranges::move(likeness_tables(diff, scope), std::back_inserter(tables));
         add_table(tables, {title_of(diff, scope), "benchmarks", benchmark_rows(diff, scope)});
     }
     if (field_of(diff.provenance, "suite") != "eval" || !diff.baseline_provenance.empty()) {

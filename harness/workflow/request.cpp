@@ -91,7 +91,8 @@ std::string selection_flags(const MeasureOptions& options, const fs::path& heade
            flag("encoding", options.models.text.encoding) +
            (options.models.text.raw ? " --raw-bytes" : "") +
            (options.models.text.parse_special ? " --parse-special" : "") +
-           (options.full ? " --full" : "") +
+           (options.models.by_position ? " --by-position" : "") +
+           count_flag("generate", options.models.generations) + (options.full ? " --full" : "") +
            (options.speed_gate ? flag("speed-gate", fmt::to_string(*options.speed_gate))
             : options.speed    ? " --speed"
                                : "");

@@ -1,54 +1,10 @@
 // Model cards, paired comparisons within a run, audits of uploads, and models as they are served.
 
-#include <nlohmann/json.hpp>
-
-#include "base/text.h"
 #include "harness/record/result.h"
-#include "tests/cli/fixture.h"
+#include "tests/cli/publishing.h"
 
 namespace quantgate {
 namespace {
-
-class Publishing : public Cli {
-  protected:
-    static inline const std::string kCorpus =
-        " -f $REFERENCE/evaluation.txt -c 128 --chunks 8" + kCurrent;
-    static inline const std::string kEval = "eval --reference dense.gguf" + kCorpus;
-
-    void SetUp() override {
-        NEEDS("builds/current");
-        must(R"(cp $REFERENCE/dense.gguf .
-            for preset in Q4_0 Q8_0; do $BUILDS/9222/bin/llama-quantize dense.gguf my-$preset.gguf $preset; done)");
-    }
-
-    /// By id.
-    [[nodiscard]] nlohmann::json cases(const std::string& arguments) const {
-        nlohmann::json all;
-        const auto report =
-            nlohmann::json::parse(shell("quantgate " + arguments + " --format json").out);
-        for (const nlohmann::json& one : report.at("cases")) {
-            all[one.at("id").get<std::string>()] = one;
-        }
-        return all;
-    }
-
-    void copy_with(const std::string& target, const std::string& settings) const {
-        must(
-            fmt::format("$DATA/venv/bin/python $ROOT/tests/python/set_metadata.py dense.gguf {} {}",
-                        target, settings));
-    }
-
-    /// Writes each turn as "ROLE: TEXT</s>", and starts with BOS.
-    static std::string chat_template(const std::string& colon = ": ") {
-        return shell_word("tokenizer.chat_template=" +
-                          nlohmann::json("{{ bos_token }}{% for m in messages %}{{ m.role + '" +
-                                         colon +
-                                         "' + m.content + eos_token }}"
-                                         "{% endfor %}{% if add_generation_prompt %}assistant" +
-                                         colon + "{% endif %}")
-                              .dump());
-    }
-};
 
 TEST_F(Publishing, AStoredRunGivesEvalsCardWithNoFileAtHandAndItsLineRepeatsIt) {
     const std::string printed = must("quantgate " + kEval + " -m my-*.gguf --out run");
@@ -57,8 +13,8 @@ TEST_F(Publishing, AStoredRunGivesEvalsCardWithNoFileAtHandAndItsLineRepeatsIt) 
         testing::AllOf(
             testing::StartsWith("quantgate dense: 8 chunks"),
             testing::ContainsRegex(
-                "my-Q4_0.gguf +2 +0.00127 +4.76 +[0-9.]+ ± [0-9.]+ +0.00[0-9]+ ± "),
-            testing::ContainsRegex("dense.gguf \\(reference\\) +0.00428 +16.01 +[0-9.]+ ± "),
+                "my-Q4_0.gguf +2 +1.30 +4.76 +[0-9.]+ ± [0-9.]+ +0.00[0-9]+ ± "),
+            testing::ContainsRegex("dense.gguf \\(reference\\) +4.38 +16.01 +[0-9.]+ ± "),
             Not(HasSubstr("/tmp"))));
     const size_t start = printed.find("quantgate eval");
     EXPECT_EQ(must("ln -s $BUILDS/current $REFERENCE/evaluation.txt .; " +
@@ -120,6 +76,8 @@ TEST_F(Publishing, MetadataThatChangesResultsFailsAndTheRestIsListed) {
     must("mv chat.gguf dense.gguf");
     const Fields failing = {{"llama.rope.freq_base=20000.0", "llama.rope.freq_base is 20000, not "},
                             {"llama.rope.scaling.factor=4.0", "factor is 4, not absent"},
+ {"llama.attention.causal=false", "causal is 0, not absent, which changes"},
+ {"llama.rope.scaling.attn_factor=0.0", "attn_factor is 0"},
                             {"tokenizer.ggml.token_type:1=4", "does not tokenize as"},
                             {"tokenizer.chat_template=null", "it has no chat template"},
                             {chat_template(" says "), "writes a conversation without a system"}};
@@ -130,7 +88,7 @@ TEST_F(Publishing, MetadataThatChangesResultsFailsAndTheRestIsListed) {
         EXPECT_THAT(result.cases.at("models/custom/F16").detail, HasSubstr(words));
     }
     copy_with("other.gguf",
-              "general.name='\"mine\"' llama.rope.scaling.factor=1.0 " +
+              "general.name='\"mine\"' llama.rope.scaling.factor=1.0 llama.context_length=999 " +
                   replace_all(chat_template(), "{% endfor", "{# a remark #}{% endfor"));
     const Finished harmless = gate(kEval + " -m other.gguf");
     EXPECT_EQ(harmless.status, 0);
@@ -144,6 +102,9 @@ TEST_F(Publishing, ExplainFindsTheKindAndTheLayerThatAnExistingFileLosesIn) {
         "$BUILDS/9222/bin/llama-quantize --tensor-type blk.1.ffn_up=q2_k dense.gguf odd.gguf Q8_0");
     const auto found = gate("explain odd.gguf --reference dense.gguf" + kCorpus).explanation;
     EXPECT_EQ(found.at("/kinds/0/name"), "ffn_up");
+    // One matrix goes from 2.625 bits to 8.5, and two from 8.5 to 16.
+    EXPECT_NEAR(std::stod(found.at("/kinds/0/kld")) / std::stod(found.at("/kinds/0/kld_per_mib")),
+                (5.875 + 2 * 7.5) * 512 * 256 / 8 / kMiB, 1e-4);
     EXPECT_GT(std::stod(found.at("/layers/1/kld")), 10 * std::stod(found.at("/layers/2/kld")));
     EXPECT_GT(std::stod(found.at("/layers/1/error_share")), 0.9);
 }
@@ -206,8 +167,71 @@ TEST_F(Publishing, OverridesMakeTheFileThatLlamaQuantizeMakes) {
     const std::string run = "run --suite models -m dense.gguf --imatrix none --filter '*/Q4_K_M'";
     const std::string made = tensors("eval -m made.gguf");
     EXPECT_EQ(tensors(run + flags), made);
+    must(R"(printf '\xef\xbb\xbf\r\nFFN_up=q6_k\r\n ffn_up=q2_k' > recipe.txt)");
+    EXPECT_EQ(tensors(run + replace_all(flags, "-type FFN_up=q6_k", "-type-file recipe.txt") + " --keep-files kept"), made);
+    EXPECT_EQ(tensors("eval -m kept/dense-Q4_K_M.gguf"), made);
+    EXPECT_THAT(gate(run + " --keep-files kept").err, HasSubstr("exists already"));
     must("$BUILDS/9222/bin/llama-quantize --pure dense.gguf pure.gguf Q4_K_M");
     EXPECT_EQ(tensors(run + " --pure"), tensors("eval -m pure.gguf"));
+}
+
+TEST_F(Publishing, TwoRecipesAreComparedAtEqualSize) {
+    const std::string run = "quantgate run --suite models -m dense.gguf --imatrix none" + kCorpus;
+    must(run + " --filter '*/Q[458]_0' --out plain");
+    const auto against_plain = [&](const std::string& recipe) {
+        must(run + " --filter '*/Q4_0' --out recipe " + recipe);
+        return gate("diff plain recipe").cases.at("models/custom/Q4_0");
+    };
+    // It is better than Q4_0, but not by as much as its size should make it.
+    EXPECT_EQ(against_plain("--tensor-type attn_q=f16 --tensor-type attn_k=f16").outcome, "regressed");
+    const ReportedCase even = against_plain("--tensor-type ffn_down=q5_0");
+    EXPECT_NE(even.outcome, "regressed") << even.detail;
+    EXPECT_THAT(must("quantgate diff plain recipe"), HasSubstr("at its size"));
+}
+
+TEST_F(Publishing, AFileKeepsItsBaselineWhenAnotherOfItsPresetComesOrGoes) {
+    must(kQuantize + "--output-tensor-type q8_0 dense.gguf XL-Q4_0.gguf Q4_0");
+    must("quantgate " + kEval + " -m my-Q4_0.gguf --out one; quantgate " + kEval + " -m *-Q4_0.gguf --out two");
+    const Finished added = gate("diff one two");
+    EXPECT_EQ(added.status, 0);
+    EXPECT_EQ(added.cases.at("models/custom/my-Q4_0").outcome, "identical");
+    EXPECT_EQ(added.cases.at("models/custom/XL-Q4_0").outcome, "new");
+    EXPECT_EQ(gate("diff two one").cases.at("models/custom/Q4_0").outcome, "identical");
+}
+
+TEST_F(Publishing, ACardsErrorsAreThoseOfItsChunks) {
+    const Metrics own = gate(kEval + " -m my-Q4_0.gguf --out run").cases.at("models/custom/Q4_0").metrics;
+    const double expected = std::stod(must(
+        R"(python3 -c "import csv, statistics as s; k = [float(r['kld']) for r in csv.DictReader(open('run/chunks.csv'))]; print(s.stdev(k) / len(k) ** 0.5)")"));
+    EXPECT_NEAR(own.at("kld_mean_chunk_error"), expected, 1e-4 * expected);
+    EXPECT_GT(own.at("ppl_chunk_error"), 1.2 * own.at("ppl_error"));
+    EXPECT_THAT(must("quantgate report run"), HasSubstr(fmt::format("± {:.4f}", own.at("ppl_chunk_error"))));
+}
+
+TEST_F(Publishing, TheBuildsOwnErrorIsReportedOnceAndChargedToNoFile) {
+    const std::string run = "run --suite models -m $REFERENCE/gpt-oss.gguf --imatrix none --filter '*/Q8_0'" + kCorpus;
+    const double sound = gate(run).cases.at("models/custom/Q8_0").metrics.at("kld_mean");
+    const Finished wrong = gate(run, "rope-kind");
+    EXPECT_EQ(wrong.failing(), std::set<std::string>{"models/custom/reference"});
+    EXPECT_LT(wrong.cases.at("models/custom/Q8_0").metrics.at("kld_mean"), 3 * sound);
+}
+
+TEST_F(Publishing, JsonIsReadAsWhatItHoldsAndOnlyScoredChatsAreRendered) {
+    copy_with("chat.gguf", chat_template());
+    const std::string chat = R"({"messages": [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "a"}]})";
+    const auto score = [&](const std::string& text) {
+        write_file(path("c.json"), text);
+        return gate("eval -m chat.gguf -f c.json --chunks 2 -c 32" + kCurrent);
+    };
+    const Metrics lines = score(chat + "\n" + chat + "\n{\"messages\": [{}]}").cases.at("models/custom/F16").metrics;
+    EXPECT_EQ(score(fmt::format("[\n{0},\n{0}\n]", chat)).cases.at("models/custom/F16").metrics, lines);
+    EXPECT_THAT(score(chat.substr(9) + "\n" + chat + "\n" + chat).err, HasSubstr("its line 1"));
+    const std::string call = R"({"messages": [{"role": "user", "content": "Time?"}, {"role": "assistant", "content": null, "tool_calls": [{"function": {"name": "now", "arguments": "{}"}}]}]})";
+    EXPECT_THAT(score(call + "\n" + chat + "\n" + chat).out, HasSubstr("tool calls of 1 turns are not scored"));
+    copy_with("chat.gguf", replace_all(chat_template(), "m.content +", "m.content + (m.tool_calls[0].function.name if m.tool_calls else m.content[:0]) +"));
+    const Finished calls = score(call + "\n" + call);
+    EXPECT_THAT(calls.out, Not(HasSubstr("are not scored")));
+    EXPECT_GE(calls.cases.at("models/custom/F16").metrics.at("tokens"), 4);
 }
 
 TEST_F(Publishing, ARenamedFileIsInTheCacheAndASlowBuildIsNamed) {

@@ -19,6 +19,22 @@ if kind == "fused":
     for name in [name for name in tensors if name.endswith("attn_q.weight")]:
         parts = [tensors.pop(name.replace("attn_q", f"attn_{part}")) for part in "qkv"]
         tensors[name.replace("attn_q", "attn_qkv")] = np.concatenate(parts)
+if kind == "adapter":
+    rows, columns = tensors["blk.0.ffn_up.weight"].shape
+    random = np.random.default_rng(0)
+    shapes = {"a": (4, columns), "b": (rows, 4)}
+    tensors = {
+        f"blk.0.ffn_up.weight.lora_{part}": random.normal(0, 0.1, shape).astype("f4")
+        for part, shape in shapes.items()
+    }
+    keys = {}
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", 4)
+if kind == "headless":
+    del tensors["output.weight"]
+if kind == "tied":
+    tensors["output.weight"] = tensors["token_embd.weight"]
 if kind == "scales":
     for name in [name for name in tensors if name.endswith("ffn_down.weight")]:
         tensors[name] = tensors[name] * 4

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/text.h"
+#include "harness/checks/models/encoders.h"
 #include "harness/checks/models/tokenizer.h"
 #include "model/chat.h"
 
@@ -14,6 +15,12 @@ namespace {
 
 /// A shorter corpus is tokenized whole, and its protocol has the hash of all its tokens.
 constexpr size_t kLongCorpus = 2 * kMiB;
+
+constexpr int kUsualPassages = 512;
+/// Each is set against all the others.
+constexpr int kMostPassages = 10000;
+/// For KLD by position, unless that leaves fewer than two chunks.
+constexpr int kLongTokens = 16384;
 
 /// Where a text is cut, its last tokens may differ from the whole text's.
 constexpr size_t kSpareTokens = 1024;
@@ -79,7 +86,9 @@ std::optional<Tokenized> tokenize_enough(ModelSteps& steps, const ModelInputs& m
     const std::optional<InputFile>& base = model.files.reference.kld_base;
     const size_t needed =
         base ? KldFile(base->path()).chunks().tokens.size()
-             : size_t{1} * std::max(corpus.chunks, corpus.max_chunks) * model.settings.context;
+             : size_t{1} *
+                   std::max({corpus.chunks, corpus.max_chunks, model.spec.cases.generations}) *
+                   model.settings.context;
     const bool had_all = !base && baseline != nullptr &&
                          baseline->protocols.contains(model.scope) &&
                          is_hex(field_of(baseline->protocols.at(model.scope), "tokens"), 64);
@@ -185,22 +194,69 @@ void cut_chunks(ModelSteps& steps, const ModelInputs& model, const TextToRead& r
     prepared.text.bos = model.chat ? -1 : tokenized.bos;
     prepared.chunks = std::min(available, corpus.chunks);
     prepared.budget = std::clamp(corpus.max_chunks, prepared.chunks, available);
+    prepared.prompts = std::min(available, model.spec.cases.generations);
     protocol[read.is_part && !base ? fmt::format("tokens to {}", tokens.size()) : "tokens"] =
         prepared.text.tokens.sha256;
     protocol["bos"] = tokenized.bos < 0 ? "none" : fmt::format("token {}", tokenized.bos);
     protocol["chunks"] = std::to_string(prepared.chunks);
 }
 
+TextToRead cut_passages(ModelSteps& steps, const ModelInputs& model, Prepared& prepared, Run& run) {
+    const CorpusSpec& corpus = model.spec.corpus;
+    const std::vector<std::string> passages =
+        passages_of(model.text, corpus.chunks_required ? std::min(corpus.chunks, kMostPassages)
+                                                       : kUsualPassages);
+    if (passages.size() < kLeastPassages) {
+        throw Error(
+            "an embedding model needs {} passages, each a line of the corpus with 30 bytes or "
+            "more, and there are {}",
+            kLeastPassages, passages.size());
+    }
+    prepared.text.tokens = store_input(steps.folder() / "passages", wire::encode(passages));
+    run.protocols[model.scope]["passages"] = std::to_string(passages.size());
+    return {fmt::to_string(fmt::join(passages, "\n")), TextToRead::Reading::plain};
+}
+
+void cut_long_chunks(ModelSteps& steps, const ModelInputs& model, Prepared& prepared, Run& run) {
+    const int asked = model.spec.corpus.context;
+    const int wanted =
+        asked > 0 ? asked
+                  : static_cast<int>(std::min(trained_context_of(*model.files.gguf), 0x1p20));
+    const int chunks = std::clamp(kLongTokens / wanted, 2, 32);
+    TextToRead start = TextToRead::start_of(model, size_t{8} * wanted * chunks);
+    start.bytes = printable(start.bytes);
+    const std::optional<Tokenized> made = steps.tokenize(model.files.source, start, true);
+    if (!made) {
+        return;
+    }
+    const int context = std::min(wanted, static_cast<int>(made->tokens.size()));
+    prepared.long_chunks = std::min(chunks, static_cast<int>(made->tokens.size()) / context);
+    const auto tokens = std::span(made->tokens).first(size_t{1} * context * prepared.long_chunks);
+    prepared.long_text = {store_input(steps.folder() / "long", as_chars(tokens)), made->bos,
+                          context, prepared.text.batch};
+    if (context < wanted) {
+        run.warnings.push_back(
+            fmt::format("{}: KLD by position ends with the corpus, at {} of {} tokens",
+                        model.scope.in_plain_setting(), context, wanted));
+    }
+}
+
 }  // namespace
 
 TextToRead set_up_corpus(ModelSteps& steps, const ModelInputs& model, const Run* baseline,
                          Prepared& prepared, Run& run) {
+    if (is_encoder(*model.files.gguf)) {
+        return cut_passages(steps, model, prepared, run);
+    }
     TextToRead read{};
     if (auto tokenized = tokenize_enough(steps, model, baseline, read)) {
         if (!model.files.uploads.empty()) {
             run.protocols[model.scope]["special_tokens"] = special_tokens(*tokenized);
         }
         cut_chunks(steps, model, read, std::move(*tokenized), prepared, run);
+    }
+    if (model.spec.cases.by_position) {
+        cut_long_chunks(steps, model, prepared, run);
     }
     return read;
 }

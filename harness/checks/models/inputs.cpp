@@ -119,6 +119,10 @@ class ModelReader {
         Reference& reference = model.files.reference;
         reference.keep_logits = suite_.reference.keep_logits;
         reference.quantized = has_quantized_tensors(*model.files.gguf);
+        if (is_encoder(*model.files.gguf) && reference.is_computed()) {
+            reference.from = Reference::From::build;
+            model.spec.no_imatrix = model.spec.imatrix.empty();  // calibration needs logits
+        }
         const std::string why = suite_.decode.changes_the_model()
                                     ? "llama.cpp's flags for the model"
                                     : unsupported(*model.files.gguf);

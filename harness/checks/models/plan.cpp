@@ -5,7 +5,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/checks/models/benchmarks.h"
+#include "harness/checks/models/encoders.h"
+#include "harness/checks/models/greedy.h"
 #include "harness/checks/models/paths.h"
+#include "harness/checks/models/positions.h"
 #include "harness/checks/models/score.h"
 #include "harness/checks/models/tokenizer.h"
 #include "quant/ik_llama.h"
@@ -84,6 +87,10 @@ class ModelPlanner {
     std::vector<Case> plan() {
         const ModelSources& sources = model_.files;
         const CaseLists& lists = model_.spec.cases;
+        if (sources.gguf && is_encoder(*sources.gguf)) {
+            std::ranges::for_each(files(), [&](const NamedFile& file) { add_encoder(file); });
+            return std::move(cases_);
+        }
         const NamedFile unquantized{kReference, kReference, "", {sources.source}};
         if (sources.uploads.empty() || prepared_.disagreement > most_unquantized_kld()) {
             add_reference(unquantized);
@@ -109,6 +116,7 @@ class ModelPlanner {
                                                                           : Kind::score,
                           scoring(file));
             }
+            add_likeness(file);
             if (has_static_twin(file)) {
                 NamedFile twin = file;
                 twin.name = kStatic + file.name;
@@ -229,6 +237,41 @@ class ModelPlanner {
         added.scoring = Job(scoring(file));
         added.defect = defect_of(file);
         return added;
+    }
+
+    [[nodiscard]] static Pairing pairing(const NamedFile& file, const Settings& settings) {
+        return {file.file, settings, for_the_reference(settings)};
+    }
+
+    void add_encoder(const NamedFile& file) {
+        Settings settings = model_.settings;
+        settings.embeddings = true;
+        settings.pooling = pooling_of(*model_.files.gguf);
+        settings.batch = settings.context;  // each token attends to all
+        Case& added =
+            add(file.name, file.type, Kind::likeness,
+                Job(EncoderJob{pairing(file, settings), file.preset, prepared_.text.tokens}), 0.3);
+        added.margins = margins(file.name);
+        added.defect = defect_of(file);
+    }
+
+    void add_likeness(const NamedFile& file) {
+        Settings settings = model_.settings;
+        if (model_.spec.cases.generations > 0) {
+            add_check(file, "greedy", Kind::likeness,
+                      Job(GreedyJob{pairing(file, settings), prepared_.text, prepared_.prompts}),
+                      0.01 * prepared_.prompts)
+                .margins = margins(file.name);
+        }
+        if (model_.spec.cases.by_position) {
+            settings.context = prepared_.long_text.context;
+            settings.sequences = 1;
+            Case& added = add_check(file, "positions", Kind::likeness,
+                                    Job(PositionsJob{pairing(file, settings), prepared_.long_text,
+                                                     prepared_.long_chunks}),
+                                    1e-4 * settings.context * prepared_.long_chunks);
+            added.margins = margins(file.name);
+        }
     }
 
     [[nodiscard]] double most_unquantized_kld() const {

@@ -15,9 +15,12 @@ struct Defect {
 
 /// What the build made of a model's inputs. All of the model's cases rest on it.
 struct Prepared {
-    ScoredText text;
-    int chunks = 0;  ///< The protocol's.
-    int budget = 0;  ///< The most that an undecided case may take.
+    ScoredText text;       ///< For an encoder, its tokens are the passages.
+    int chunks = 0;        ///< The protocol's.
+    int budget = 0;        ///< The most that an undecided case may take.
+    ScoredText long_text;  ///< For KLD by position.
+    int long_chunks = 0;
+    int prompts = 0;  ///< To generate from.
     std::optional<InputFile> imatrix;
     Reference reference;
     double disagreement = 0;  ///< The mean KLD for which the build's run became the reference.

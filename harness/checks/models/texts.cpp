@@ -86,6 +86,27 @@ void read_texts(ModelInputs& model, std::vector<std::string>& warnings) {
     }
 }
 
+void require_possible(const ModelInputs& model) {
+    const CaseLists& lists = model.spec.cases;
+    const std::string file = model.files.gguf->paths().front().string();
+    const bool compares = lists.by_position || lists.generations > 0;
+    if (is_encoder(*model.files.gguf)) {
+        if (!model.files.reference.is_computed()) {
+            throw Error("{} is an embedding model and gives no logits; name the unquantized one "
+                        "with --reference to compare their embeddings",
+                        file);
+        }
+        if (compares || model.chat || !model.spec.benchmarks.empty()) {
+            throw Error("{} is an embedding model and gives no logits, so it takes only plain text",
+                        file);
+        }
+    } else if (compares && (!model.files.reference.is_computed() || model.text.empty())) {
+        throw Error("--by-position and --generate need a --reference and a --corpus");
+    } else if (lists.by_position && model.chat) {
+        throw Error("--by-position needs plain text, and the corpus has conversations");
+    }
+}
+
 void name_for_reports(ModelInputs& model, const Capabilities& build, const std::string& corpus) {
     const auto state = [&](const char* fact, const std::string& subject, const std::string& text) {
         model.facts[fact_name(fact, subject)] = one_line(text);
@@ -139,6 +160,7 @@ void add_corpora(const ModelInputs& common, const Capabilities& build,
                         model.scope);
         }
         read_texts(model, warnings);
+        require_possible(model);
         name_for_reports(model, build,
                          corpus.apart ? " on " + files.front().filename().string() : "");
         if (i == 0) {

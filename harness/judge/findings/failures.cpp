@@ -10,7 +10,15 @@
 namespace quantgate {
 namespace {
 
+/// What the audit of an existing file finds, by its cause.
+const Fields kOfAFile = {{"damaged weights", "has damaged weights"},
+                         {"metadata", "has metadata that changes what it does"},
+                         {"tokenizer", "has another tokenizer"}};
+
 std::string actor_of(const Result& result) {
+    if (kOfAFile.contains(result.cause)) {
+        return "the file";
+    }
     switch (result.id.family()) {
         case Family::quantizers:
             return "the quantizer";
@@ -42,8 +50,9 @@ std::string deed_of(const JudgedCase& judged) {
                            {"wrong result", "gives wrong results"},
                            {"non-finite value", "gives NaN or infinity"}};
     if (judged.outcome == Outcome::fault) {
-        return faults.contains(result.cause) ? faults.at(result.cause)
-                                             : fmt::format("has a fault ({})", result.cause);
+        return kOfAFile.contains(result.cause) ? kOfAFile.at(result.cause)
+               : faults.contains(result.cause) ? faults.at(result.cause)
+                                               : fmt::format("has a fault ({})", result.cause);
     }
     if (judged.outcome != Outcome::regressed) {
         return judged.outcome == Outcome::missing ? "no longer does all that it did"
@@ -67,9 +76,9 @@ std::string subject_of(const Result& result) {
     const bool by_type =
         family == Family::files || (family == Family::models && result.kind != Kind::reference &&
                                     result.kind != Kind::tokenizer && !result.type.empty());
-    return result.kind == Kind::imported ? result.id.name()
-           : by_type                     ? result.type
-                                         : result.id.subject();
+    return result.kind == Kind::imported || kOfAFile.contains(result.cause) ? result.id.name()
+           : by_type                                                        ? result.type
+                                                                            : result.id.subject();
 }
 
 Finding failure(const std::string& subject, Cases cases) {
