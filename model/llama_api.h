@@ -72,6 +72,12 @@ struct Tokenized {
     std::string warnings;        ///< What the build said on loading the vocabulary, a line each.
 };
 
+struct Image {
+    uint32_t width = 0;
+    uint32_t height = 0;
+    std::vector<uint8_t> rgb;
+};
+
 /// Which products to show while decoding.
 struct Watch {
     std::string prefix;  ///< Of the weights' names.

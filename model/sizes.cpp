@@ -29,11 +29,16 @@ bool has_learned_positions(const Gguf& model) {
     return model.find("position_embd.weight") != nullptr;
 }
 
+bool is_projector(const Gguf& model) {
+    return model.text("general.architecture") == "clip";
+}
+
 bool is_encoder(const Gguf& model) {
     const std::string architecture = model.text("general.architecture");
     // A diffusion model is not causal either, but has logits.
-    return hyperparameter(model, "pooling_type") > 0 || architecture.ends_with("embedding") ||
-           architecture.ends_with("encoder") || architecture.find("bert") != std::string::npos;
+    return is_projector(model) || hyperparameter(model, "pooling_type") > 0 ||
+           architecture.ends_with("embedding") || architecture.ends_with("encoder") ||
+           architecture.find("bert") != std::string::npos;
 }
 
 int pooling_of(const Gguf& model) {

@@ -24,6 +24,9 @@ bool has_learned_positions(const Gguf& model);
 /// Whether it gives a text's embedding or score, and no logits.
 bool is_encoder(const Gguf& model);
 
+/// Whether it turns images into embeddings for a language model. It counts as an encoder.
+bool is_projector(const Gguf& model);
+
 /// Of those llama_pooling_types, the last gives a score to a query and a document.
 constexpr int kMeanPooling = 1;
 constexpr int kRankPooling = 4;

@@ -171,6 +171,18 @@ std::map<std::string, fs::path> Build::cpu_variants() const {
     return variants;
 }
 
+std::pair<fs::path, fs::path> Build::multimodal() const {
+    const fs::path own = library("llama").parent_path() / "libmtmd.so";
+    for (const fs::path& file :
+         {header("llama.h").parent_path() / "mtmd.h", source() / "tools/mtmd/mtmd.h"}) {
+        if (has_llama() && !is_ik_llama && fs::exists(own) && fs::exists(file) &&
+            contains(read_file(file), "mtmd_encode_chunk")) {
+            return {own, fs::absolute(file)};
+        }
+    }
+    return {};
+}
+
 std::vector<std::string> Build::link_flags(std::string_view name) const {
     const fs::path path = library(name);
     if (path.empty() || is_static()) {

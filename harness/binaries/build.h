@@ -40,6 +40,9 @@ struct Build {
     /// The folder of its source, where it has one.
     [[nodiscard]] fs::path source() const { return header("llama.h").parent_path().parent_path(); }
 
+    /// libmtmd and its header, or empty paths.
+    [[nodiscard]] std::pair<fs::path, fs::path> multimodal() const;
+
     /// The path of a header, or of a library such as "ggml-base", or an empty one.
     [[nodiscard]] fs::path header(std::string_view name) const;
     [[nodiscard]] fs::path library(std::string_view name) const;

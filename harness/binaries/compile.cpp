@@ -117,6 +117,10 @@ WorkerRecipe worker_recipe(const Build& build) {
         recipe.source += "#define QUANTGATE_MAKES_MODELS\n";
     }
     std::vector<fs::path> inputs = build.headers();
+    if (const fs::path header = build.multimodal().second; !header.empty()) {
+        recipe.source += fmt::format("#define QUANTGATE_MTMD_HEADER \"{}\"\n",
+                                     inputs.emplace_back(header).string());
+    }
     const fs::directory_iterator own(root / "harness/worker/program");
     for (const fs::path& file : std::set<fs::path>(begin(own), end(own))) {
         inputs.push_back(file);

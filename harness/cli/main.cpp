@@ -202,6 +202,8 @@ class Program {
                         "The files; NAME=FILE names one")
             ->type_name("GGUF")
             ->required();
+        add_model(eval, "--text-model", options.models.text_model,
+                  "The language model, where the files are vision projectors");
         CLI::Option* base =
             add_path(eval, "--kl-divergence-base,--save-all-logits", options.reference.kld_base,
                      "FILE", "Write llama-perplexity's base file of the reference");

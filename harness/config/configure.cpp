@@ -57,6 +57,7 @@ Suite configure_suite(const std::string& name_or_path, const ModelOptions& model
     ModelSpec custom{.name = "custom",
                      .file = models.model,
                      .uploads = models.uploads,
+                     .text_model = models.text_model,
                      .from_command_line = true};
     if (!models.uploads.empty()) {
         custom.cases.paths.clear();

@@ -44,7 +44,8 @@ struct ModelOptions {
     std::map<std::string, BenchmarkSpec> benchmarks;
     TextOptions text;
     int context = 0;
-    int chunks = 0;  ///< Negative for all that the corpus has.
+    int chunks = 0;       ///< Negative for all that the corpus has.
+    fs::path text_model;  ///< For vision projectors.
     bool by_position = false;
     int generations = 0;
 };

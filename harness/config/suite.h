@@ -46,6 +46,7 @@ struct ModelSpec {
     std::string name;
     fs::path file;
     std::vector<std::string> uploads;  ///< With any, nothing is quantized.
+    fs::path text_model;
     bool from_command_line = false;
     std::string needs;  ///< A word that libllama must hold, or it predates the architecture.
     /// Another model, in whose place this one runs only for a build or a baseline that lacks it.

@@ -298,6 +298,10 @@ std::string provenance_line(const Diff& diff, bool with_signature) {
 }
 
 std::string protocol_line(const Fields& protocol) {
+    if (protocol.contains("images")) {
+        return fmt::format("{} images on {}; model {}", field(protocol, "images"),
+                           field(protocol, "device"), field(protocol, "model", 8));
+    }
     const auto unless = [&](const char* name, const char* usual, const char* form) {
         const std::string text = field_of(protocol, name);
         return text.empty() || text == usual ? "" : fmt::format(fmt::runtime(form), text);

@@ -55,7 +55,7 @@ Cases cases_with(const Diff& diff, const CaseId& scope, const std::string& part)
     std::ranges::stable_sort(cases, {}, [&](const JudgedCase* c) {
         const JudgedCase* file = diff.find(c->result.id.scope() / c->result.id.name());
         Metrics columns = columns_of((file != nullptr ? file : c)->result.figures);
-        return columns["bits_per_weight"];
+        return std::tuple(columns["bits_per_weight"], c->result.id.name(), c->result.id.setting());
     });
     return cases;
 }
@@ -105,6 +105,10 @@ std::vector<Cells> rows_of(const Diff& diff, const Cases& cases) {
         for (const Column& column : columns) {
             row.push_back(cell_of(judged->result.as<Likeness>(), column));
         }
+    }
+    if (std::all_of(rows.begin() + 1, rows.end(),
+                    [](const Cells& row) { return row[1].empty(); })) {
+        std::ranges::for_each(rows, [](Cells& row) { row.erase(row.begin() + 1); });
     }
     return rows;
 }

@@ -305,6 +305,16 @@ struct LoadModel {
     bool separable = false;  ///< For SeparateNodes.
 };
 
+/// The embeddings that libmtmd gives the loaded model for each image, one after the other. Of an
+/// image that is cut into tiles, only the last part is taken.
+struct EncodeImages {
+    using Reply = std::vector<std::vector<float>>;
+    std::string library;
+    std::string projector;
+    std::vector<Image> images;
+    int threads = 1;
+};
+
 /// From now on, nodes are computed one at a time, so that none are fused. The reply has the count
 /// of nodes since the last such request, and the last that was still computed with others.
 struct SeparateNodes {
@@ -445,7 +455,8 @@ using Requests =
          AppendToFile, ReadFromFile, ListFolder, RemoveFile, ListEntered, QuantizeModel, Tokenize,
          Spell, ListEndings, LoadModel, Decode, TimeDecode, GetLogits, DryRun, ListTensors,
          RunEncoder, LastLog, DecodeTogether, ChangeMemory, SetAdapter, Detokenize,
-         SetControlVector, DescribeVocabulary, RunBatch, SetSwitch, SeparateNodes, CloseModel>;
+         SetControlVector, DescribeVocabulary, RunBatch, SetSwitch, SeparateNodes, EncodeImages,
+         CloseModel>;
 
 struct Products {
     using Reply = Done;

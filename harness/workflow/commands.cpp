@@ -165,11 +165,12 @@ Evidence eval_command(const Request& given) {
     Request request = given;
     const fs::path kld_target = take_kld_target(request.options, request.kld_reading);
     const MeasureOptions& options = request.options;
-    if (options.models.corpora.empty() && options.reference.kld_base.empty() &&
+    if (options.models.corpora.empty() && options.models.text_model.empty() &&
+        options.reference.kld_base.empty() &&
         std::ranges::all_of(options.models.benchmarks,
                             [](const auto& benchmark) { return benchmark.second.file.empty(); })) {
-        throw Error(
-            "eval needs something to score: --corpus, --hellaswag, --winogrande or a base file");
+        throw Error("eval needs something to score: --corpus, --hellaswag, --winogrande or a base "
+                    "file. A vision projector needs its --text-model");
     }
     check_out(request.out, request.baseline);
     const std::optional<Run> baseline =

@@ -35,6 +35,7 @@ std::string file_flags(const MeasureOptions& options) {
                path_flag("model", options.models.model) + quantizing_flags(options.models);
     }
     std::string flags = path_flag("reference", options.models.model) +
+                        path_flag("text-model", options.models.text_model) +
                         path_flag("kl-divergence-base", options.reference.kld_base) +
                         (options.reference.kld_base.empty() ? "" : " --kl-divergence");
     for (const std::string& word : options.models.uploads) {

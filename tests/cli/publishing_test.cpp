@@ -1,7 +1,7 @@
 // Model cards, paired comparisons within a run, audits of uploads, and models as they are served.
 
-#include "harness/record/result.h"
 #include "tests/cli/publishing.h"
+#include "harness/record/result.h"
 
 namespace quantgate {
 namespace {
@@ -12,8 +12,7 @@ TEST_F(Publishing, AStoredRunGivesEvalsCardWithNoFileAtHandAndItsLineRepeatsIt) 
         printed,
         testing::AllOf(
             testing::StartsWith("quantgate dense: 8 chunks"),
-            testing::ContainsRegex(
-                "my-Q4_0.gguf +2 +1.30 +4.76 +[0-9.]+ ± [0-9.]+ +0.00[0-9]+ ± "),
+            testing::ContainsRegex("my-Q4_0.gguf +2 +1.30 +4.76 +[0-9.]+ ± [0-9.]+ +0.00[0-9]+ ± "),
             testing::ContainsRegex("dense.gguf \\(reference\\) +4.38 +16.01 +[0-9.]+ ± "),
             Not(HasSubstr("/tmp"))));
     const size_t start = printed.find("quantgate eval");
@@ -74,13 +73,14 @@ TEST_F(Publishing, AGridsCellsEqualSeparateRunsAndDiffGivesOneSettingsCost) {
 TEST_F(Publishing, MetadataThatChangesResultsFailsAndTheRestIsListed) {
     copy_with("chat.gguf", chat_template());
     must("mv chat.gguf dense.gguf");
-    const Fields failing = {{"llama.rope.freq_base=20000.0", "llama.rope.freq_base is 20000, not "},
-                            {"llama.rope.scaling.factor=4.0", "factor is 4, not absent"},
- {"llama.attention.causal=false", "causal is 0, not absent, which changes"},
- {"llama.rope.scaling.attn_factor=0.0", "attn_factor is 0"},
-                            {"tokenizer.ggml.token_type:1=4", "does not tokenize as"},
-                            {"tokenizer.chat_template=null", "it has no chat template"},
-                            {chat_template(" says "), "writes a conversation without a system"}};
+    const Fields failing = {
+        {"llama.rope.freq_base=20000.0", "llama.rope.freq_base is 20000, not "},
+        {"llama.rope.scaling.factor=4.0", "factor is 4, not absent"},
+        {"llama.attention.causal=false", "causal is 0, not absent, which changes"},
+        {"llama.rope.scaling.attn_factor=0.0", "attn_factor is 0"},
+        {"tokenizer.ggml.token_type:1=4", "does not tokenize as"},
+        {"tokenizer.chat_template=null", "it has no chat template"},
+        {chat_template(" says "), "writes a conversation without a system"}};
     for (const auto& [setting, words] : failing) {
         copy_with("other.gguf", setting);
         const Finished result = gate(kEval + " -m other.gguf");
@@ -168,7 +168,9 @@ TEST_F(Publishing, OverridesMakeTheFileThatLlamaQuantizeMakes) {
     const std::string made = tensors("eval -m made.gguf");
     EXPECT_EQ(tensors(run + flags), made);
     must(R"(printf '\xef\xbb\xbf\r\nFFN_up=q6_k\r\n ffn_up=q2_k' > recipe.txt)");
-    EXPECT_EQ(tensors(run + replace_all(flags, "-type FFN_up=q6_k", "-type-file recipe.txt") + " --keep-files kept"), made);
+    EXPECT_EQ(tensors(run + replace_all(flags, "-type FFN_up=q6_k", "-type-file recipe.txt") +
+                      " --keep-files kept"),
+              made);
     EXPECT_EQ(tensors("eval -m kept/dense-Q4_K_M.gguf"), made);
     EXPECT_THAT(gate(run + " --keep-files kept").err, HasSubstr("exists already"));
     must("$BUILDS/9222/bin/llama-quantize --pure dense.gguf pure.gguf Q4_K_M");
@@ -183,7 +185,8 @@ TEST_F(Publishing, TwoRecipesAreComparedAtEqualSize) {
         return gate("diff plain recipe").cases.at("models/custom/Q4_0");
     };
     // It is better than Q4_0, but not by as much as its size should make it.
-    EXPECT_EQ(against_plain("--tensor-type attn_q=f16 --tensor-type attn_k=f16").outcome, "regressed");
+    EXPECT_EQ(against_plain("--tensor-type attn_q=f16 --tensor-type attn_k=f16").outcome,
+              "regressed");
     const ReportedCase even = against_plain("--tensor-type ffn_down=q5_0");
     EXPECT_NE(even.outcome, "regressed") << even.detail;
     EXPECT_THAT(must("quantgate diff plain recipe"), HasSubstr("at its size"));
@@ -191,7 +194,8 @@ TEST_F(Publishing, TwoRecipesAreComparedAtEqualSize) {
 
 TEST_F(Publishing, AFileKeepsItsBaselineWhenAnotherOfItsPresetComesOrGoes) {
     must(kQuantize + "--output-tensor-type q8_0 dense.gguf XL-Q4_0.gguf Q4_0");
-    must("quantgate " + kEval + " -m my-Q4_0.gguf --out one; quantgate " + kEval + " -m *-Q4_0.gguf --out two");
+    must("quantgate " + kEval + " -m my-Q4_0.gguf --out one; quantgate " + kEval +
+         " -m *-Q4_0.gguf --out two");
     const Finished added = gate("diff one two");
     EXPECT_EQ(added.status, 0);
     EXPECT_EQ(added.cases.at("models/custom/my-Q4_0").outcome, "identical");
@@ -200,16 +204,19 @@ TEST_F(Publishing, AFileKeepsItsBaselineWhenAnotherOfItsPresetComesOrGoes) {
 }
 
 TEST_F(Publishing, ACardsErrorsAreThoseOfItsChunks) {
-    const Metrics own = gate(kEval + " -m my-Q4_0.gguf --out run").cases.at("models/custom/Q4_0").metrics;
+    const Metrics own =
+        gate(kEval + " -m my-Q4_0.gguf --out run").cases.at("models/custom/Q4_0").metrics;
     const double expected = std::stod(must(
-        R"(python3 -c "import csv, statistics as s; k = [float(r['kld']) for r in csv.DictReader(open('run/chunks.csv'))]; print(s.stdev(k) / len(k) ** 0.5)")"));
+        R"sh(python3 -c "import csv, statistics as s; k = [float(r['kld']) for r in csv.DictReader(open('run/chunks.csv'))]; print(s.stdev(k) / len(k) ** 0.5)")sh"));
     EXPECT_NEAR(own.at("kld_mean_chunk_error"), expected, 1e-4 * expected);
     EXPECT_GT(own.at("ppl_chunk_error"), 1.2 * own.at("ppl_error"));
-    EXPECT_THAT(must("quantgate report run"), HasSubstr(fmt::format("± {:.4f}", own.at("ppl_chunk_error"))));
+    EXPECT_THAT(must("quantgate report run"),
+                HasSubstr(fmt::format("± {:.4f}", own.at("ppl_chunk_error"))));
 }
 
 TEST_F(Publishing, TheBuildsOwnErrorIsReportedOnceAndChargedToNoFile) {
-    const std::string run = "run --suite models -m $REFERENCE/gpt-oss.gguf --imatrix none --filter '*/Q8_0'" + kCorpus;
+    const std::string run =
+        "run --suite models -m $REFERENCE/gpt-oss.gguf --imatrix none --filter '*/Q8_0'" + kCorpus;
     const double sound = gate(run).cases.at("models/custom/Q8_0").metrics.at("kld_mean");
     const Finished wrong = gate(run, "rope-kind");
     EXPECT_EQ(wrong.failing(), std::set<std::string>{"models/custom/reference"});
@@ -218,17 +225,26 @@ TEST_F(Publishing, TheBuildsOwnErrorIsReportedOnceAndChargedToNoFile) {
 
 TEST_F(Publishing, JsonIsReadAsWhatItHoldsAndOnlyScoredChatsAreRendered) {
     copy_with("chat.gguf", chat_template());
-    const std::string chat = R"({"messages": [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "a"}]})";
+    const std::string chat =
+        R"({"messages": [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "a"}]})";
     const auto score = [&](const std::string& text) {
         write_file(path("c.json"), text);
         return gate("eval -m chat.gguf -f c.json --chunks 2 -c 32" + kCurrent);
     };
-    const Metrics lines = score(chat + "\n" + chat + "\n{\"messages\": [{}]}").cases.at("models/custom/F16").metrics;
-    EXPECT_EQ(score(fmt::format("[\n{0},\n{0}\n]", chat)).cases.at("models/custom/F16").metrics, lines);
+    const Metrics lines =
+        score(chat + "\n" + chat + "\n{\"messages\": [{}]}").cases.at("models/custom/F16").metrics;
+    EXPECT_EQ(score(fmt::format("[\n{0},\n{0}\n]", chat)).cases.at("models/custom/F16").metrics,
+              lines);
     EXPECT_THAT(score(chat.substr(9) + "\n" + chat + "\n" + chat).err, HasSubstr("its line 1"));
-    const std::string call = R"({"messages": [{"role": "user", "content": "Time?"}, {"role": "assistant", "content": null, "tool_calls": [{"function": {"name": "now", "arguments": "{}"}}]}]})";
-    EXPECT_THAT(score(call + "\n" + chat + "\n" + chat).out, HasSubstr("tool calls of 1 turns are not scored"));
-    copy_with("chat.gguf", replace_all(chat_template(), "m.content +", "m.content + (m.tool_calls[0].function.name if m.tool_calls else m.content[:0]) +"));
+    const std::string call =
+        R"({"messages": [{"role": "user", "content": "Time?"}, {"role": "assistant", "content": null, "tool_calls": [{"function": {"name": "now", "arguments": "{}"}}]}]})";
+    EXPECT_THAT(score(call + "\n" + chat + "\n" + chat).out,
+                HasSubstr("tool calls of 1 turns are not scored"));
+    copy_with(
+        "chat.gguf",
+        replace_all(
+            chat_template(), "m.content +",
+            "m.content + (m.tool_calls[0].function.name if m.tool_calls else m.content[:0]) +"));
     const Finished calls = score(call + "\n" + call);
     EXPECT_THAT(calls.out, Not(HasSubstr("are not scored")));
     EXPECT_GE(calls.cases.at("models/custom/F16").metrics.at("tokens"), 4);

@@ -35,6 +35,7 @@ inline std::optional<KindSample> sample_of(Kind kind) {
             return {{kind, "models/imported/log", "Q4_0", "output"}};
         case Kind::tokenizer:
             return {{kind, "models/m/tokenizer", "tokenizer", "output"}};
+        case Kind::likeness:
         case Kind::paths:
             return {{kind, "models/m/Q4_0/paths", "Q4_0", "output"}};
         case Kind::generation:

@@ -16,9 +16,9 @@ namespace {
 /// A shorter corpus is tokenized whole, and its protocol has the hash of all its tokens.
 constexpr size_t kLongCorpus = 2 * kMiB;
 
-constexpr int kUsualPassages = 512;
+constexpr size_t kUsualPassages = 512;
 /// Each is set against all the others.
-constexpr int kMostPassages = 10000;
+constexpr size_t kMostPassages = 10000;
 /// For KLD by position, unless that leaves fewer than two chunks.
 constexpr int kLongTokens = 16384;
 
@@ -203,9 +203,9 @@ void cut_chunks(ModelSteps& steps, const ModelInputs& model, const TextToRead& r
 
 TextToRead cut_passages(ModelSteps& steps, const ModelInputs& model, Prepared& prepared, Run& run) {
     const CorpusSpec& corpus = model.spec.corpus;
-    const std::vector<std::string> passages =
-        passages_of(model.text, corpus.chunks_required ? std::min(corpus.chunks, kMostPassages)
-                                                       : kUsualPassages);
+    const std::vector<std::string> passages = passages_of(
+        model.text, corpus.chunks_required ? std::min(corpus.chunks * kLeastPassages, kMostPassages)
+                                           : kUsualPassages);
     if (passages.size() < kLeastPassages) {
         throw Error(
             "an embedding model needs {} passages, each a line of the corpus with 30 bytes or "
@@ -246,7 +246,7 @@ void cut_long_chunks(ModelSteps& steps, const ModelInputs& model, Prepared& prep
 TextToRead set_up_corpus(ModelSteps& steps, const ModelInputs& model, const Run* baseline,
                          Prepared& prepared, Run& run) {
     if (is_encoder(*model.files.gguf)) {
-        return cut_passages(steps, model, prepared, run);
+        return model.files.vision ? TextToRead() : cut_passages(steps, model, prepared, run);
     }
     TextToRead read{};
     if (auto tokenized = tokenize_enough(steps, model, baseline, read)) {

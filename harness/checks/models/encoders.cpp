@@ -120,9 +120,7 @@ void compare_embeddings(MatrixXf right, MatrixXf own, Result& result) {
     add_mean("cosine", cosines, figures.agreement, figures);
     add_mean("same_nearest", nearest, figures.agreement, figures);
     add_mean("same_neighbours", shared, figures.agreement, figures);
-    std::ranges::sort(cosines);
-    figures.agreement["cosine_p01"] = cosines[cosines.size() / 100];
-    figures.agreement["cosine_min"] = cosines.front();
+    add_tail_of_cosines(cosines, figures);
 }
 
 /// Each column has a query's scores.

@@ -9,7 +9,7 @@ namespace quantgate {
 /// The first lines of a text that are long enough to be passages, each once.
 std::vector<std::string> passages_of(std::string_view text, size_t most);
 
-/// Fewer passages have no neighbours to speak of.
+/// Fewer passages have no neighbours to speak of. So many count as a chunk.
 constexpr size_t kLeastPassages = 16;
 
 struct EncoderJob {

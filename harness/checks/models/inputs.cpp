@@ -9,6 +9,7 @@
 #include "harness/checks/models/texts.h"
 #include "harness/checks/models/uploads.h"
 #include "model/forward/architecture.h"
+#include "model/images.h"
 
 namespace quantgate {
 namespace {
@@ -174,6 +175,21 @@ class ModelReader {
     std::vector<std::string>& warnings_;
 };
 
+Vision vision_for(const ModelInputs& model, const Target& target) {
+    const fs::path library = target.build.multimodal().first;
+    if (!is_projector(*model.files.gguf) || model.spec.text_model.empty() ||
+        model.spec.file.empty()) {
+        throw Error("vision projectors, and only those, take 'quantgate eval --reference PROJECTOR "
+                    "--quant PROJECTOR... --text-model GGUF'");
+    }
+    if (library.empty() || target.remote) {
+        throw Error("a vision projector needs a build on this machine with libmtmd.so and mtmd.h; "
+                    "build llama.cpp's target mtmd");
+    }
+    const fs::path file = fs::canonical(library);
+    return {{{file.string()}, sha256_of_file(file)}, hashed(*open_model(model.spec.text_model))};
+}
+
 }  // namespace
 
 std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
@@ -183,10 +199,14 @@ std::vector<ModelInputs> read_models(const Suite& suite, const Target& target,
     std::vector<ModelInputs> models;
     std::vector<std::string> misfits;
     for (const ModelSpec& spec : suite.models) {
-        const ModelInputs model = reader.read(spec);
+        ModelInputs model = reader.read(spec);
         if (!model.unavailable.empty()) {
             models.push_back(model);
             continue;
+        }
+        if (is_projector(*model.files.gguf) || !spec.text_model.empty()) {
+            model.files.vision = vision_for(model, target);
+            model.protocol["images"] = std::to_string(test_images().size());
         }
         const std::vector<ModelInputs> settings =
             settings_of(model, reader.decoding(model), target, build, warnings);

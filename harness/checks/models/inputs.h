@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/checks/models/projectors.h"
 #include "harness/checks/models/reference.h"
 #include "harness/config/suite.h"
 #include "harness/record/run.h"
@@ -19,6 +20,7 @@ struct ModelSources {
     InputFile source;
     std::shared_ptr<const Gguf> gguf;       ///< Of the source.
     std::map<std::string, Upload> uploads;  ///< By name. With any, nothing is quantized.
+    std::optional<Vision> vision;           ///< For a projector.
     Reference reference;
     /// The build's unquantized run is first held to the independent pass, and may take its place.
     bool cross_checked = false;

@@ -22,6 +22,24 @@ bool differ(const Outputs& one, const Outputs& other) {
     });
 }
 
+Outputs outputs_of(const fs::path& file, const KeyTrialJob& job, const Gguf& reference,
+                   Workspace& space) {
+    Llama llama(space.worker);
+    std::vector<Token> tokens =
+        llama.tokenize(job.reference.path(), calibration_text().substr(0, 20 * size_t{kTokens}))
+            .tokens;
+    tokens.resize(
+        static_cast<size_t>(std::clamp<double>(trained_context_of(reference), 8, kTokens)));
+    const bool encodes = is_encoder(reference);
+    llama.load(file, {.context = kTokens,
+                      .threads = space.threads,
+                      .device_layers = job.device_layers,
+                      .embeddings = encodes,
+                      .pooling = encodes ? pooling_of(Gguf(file)) : 0});
+    return encodes ? llama.embedding_of(tokens)
+                   : llama.logits_of(tokens, static_cast<int>(tokens.size()) - 8).values;
+}
+
 /// A window or a context that is longer than the trial's text shows only once it is made short.
 std::string shortened(const Gguf& file, const std::string& key) {
     if (!file.raw().entries.contains(key) || file.kind(key) != ValueKind::u32 ||
@@ -46,23 +64,12 @@ KeyTrialJob::Answer perform(const KeyTrialJob& job, Workspace& space) {
     const TemporaryFolder folder(space.scratch / "keys-");
     const MetadataCopy copy(file, folder.path(), room);
 
-    Llama llama(space.worker);
-    space.worker.step("tokenizing");
-    std::vector<Token> tokens = llama.tokenize(job.reference.path(), calibration_text()).tokens;
-    tokens.resize(std::min<size_t>(kTokens, static_cast<size_t>(trained_context_of(reference))));
-    Settings settings{.context = kTokens,
-                      .threads = space.threads,
-                      .device_layers = job.settings.device_layers,
-                      .embeddings = is_encoder(reference)};
     const auto run = [&](const MetadataCopy::Entries& changed) {
         space.worker.end_session();
         copy.set(changed);
         try {
-            settings.pooling = settings.embeddings ? pooling_of(Gguf(copy.path())) : 0;
-            llama.load(copy.path(), settings);
-            return settings.embeddings
-                       ? llama.embedding_of(tokens)
-                       : llama.logits_of(tokens, std::max<int>(0, std::ssize(tokens) - 8)).values;
+            return job.vision ? see(copy.path(), *job.vision, 1, space).front()
+                              : outputs_of(copy.path(), job, reference, space);
         } catch (const BuildFailure&) {
             return Outputs();
         }

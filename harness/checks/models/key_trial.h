@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/checks/models/model_file.h"
+#include "harness/checks/models/projectors.h"
 
 namespace quantgate {
 
@@ -11,7 +11,8 @@ struct KeyTrialJob {
     InputFile file;
     InputFile reference;
     std::vector<std::string> keys;
-    Settings settings;
+    int device_layers = 0;
+    std::optional<Vision> vision;
 };
 
 KeyTrialJob::Answer perform(const KeyTrialJob& job, Workspace& space);

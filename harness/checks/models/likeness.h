@@ -2,6 +2,7 @@
 
 // What the cases share that hold a file's outputs to those of the build's run of its reference.
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -15,19 +16,30 @@ struct Pairing {
     Settings of_reference;
 };
 
-/// What `work` gives with the reference loaded. `key` has all else that this depends on. Load the
-/// file afterwards.
-template <typename Work>
-auto from_reference(const Pairing& pair, const std::string& key, Workspace& space, Work work) {
-    const Subject subject{Subject::Code::computing,
-                          cache_key("reference's", key, pair.file.source, pair.of_reference)};
+/// What `work` gives, from the cache if it can. `key` has all that this depends on but the build.
+template <typename Work> auto kept_for(const std::string& key, Workspace& space, Work work) {
+    const Subject subject{Subject::Code::computing, key};
     if (const auto kept = space.reuse().get(subject, space.inherited)) {
-        return wire::decode<std::invoke_result_t<Work, Llama&>>(*kept);
+        return wire::decode<std::invoke_result_t<Work>>(*kept);
     }
-    Llama llama = OpenModel({pair.file.source}, space).load(pair.of_reference);
-    auto made = work(llama);
+    auto made = work();
     space.reuse().put(subject, wire::encode(made), space.functions_run());
     return made;
+}
+
+/// The same with the reference loaded. Load the file afterwards.
+template <typename Work>
+auto from_reference(const Pairing& pair, const std::string& key, Workspace& space, Work work) {
+    return kept_for(cache_key("reference's", key, pair.file.source, pair.of_reference), space, [&] {
+        Llama llama = OpenModel({pair.file.source}, space).load(pair.of_reference);
+        return work(llama);
+    });
+}
+
+inline void add_tail_of_cosines(std::vector<double> cosines, Likeness& figures) {
+    std::ranges::sort(cosines);
+    figures.agreement["cosine_p01"] = cosines[cosines.size() / 100];
+    figures.agreement["cosine_min"] = cosines.front();
 }
 
 /// Adds the mean of independent values to `figures`, and its standard error to `all`.

@@ -250,7 +250,10 @@ class ModelPlanner {
         settings.batch = settings.context;  // each token attends to all
         Case& added =
             add(file.name, file.type, Kind::likeness,
-                Job(EncoderJob{pairing(file, settings), file.preset, prepared_.text.tokens}), 0.3);
+                model_.files.vision
+                    ? Job(ProjectorJob{file.file, *model_.files.vision})
+                    : Job(EncoderJob{pairing(file, settings), file.preset, prepared_.text.tokens}),
+                0.3);
         added.margins = margins(file.name);
         added.defect = defect_of(file);
     }

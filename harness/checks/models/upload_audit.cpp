@@ -62,7 +62,8 @@ void check_metadata(ModelSteps& steps, const ModelInputs& model, const std::stri
     KeyTrialJob trial{model.files.uploads.at(name).input,
                       model.files.source,
                       {},
-                      {.device_layers = model.settings.device_layers}};
+                      model.settings.device_layers,
+                      model.files.vision};
     for (const MetadataDifference& difference : all) {
         trial.keys.insert(trial.keys.end(), difference.is_hyperparameter ? 1 : 0, difference.key);
     }

@@ -78,7 +78,7 @@ void name_uploads(ModelSources& files, const std::vector<std::pair<std::string, 
 
 std::shared_ptr<const Gguf> open_model(const fs::path& path) {
     auto file = std::make_shared<const Gguf>(path);
-    if (vocabulary_of(*file) == 0 || file->tensors().empty()) {
+    if ((vocabulary_of(*file) == 0 && !is_projector(*file)) || file->tensors().empty()) {
         throw Error("{} is not a language model: it lacks a vocabulary or tensors", path.string());
     }
     return file;

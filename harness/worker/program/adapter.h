@@ -73,6 +73,7 @@ double serve(const TimeDecode& request);
 GetLogits::Reply serve(const GetLogits& request);
 Done serve(const RunEncoder& request);
 SeparateNodes::Reply serve(const SeparateNodes& request);
+EncodeImages::Reply serve(const EncodeImages& request);
 Done serve(const CloseModel& request);
 
 /// These call the driver back, from one thread at a time.
