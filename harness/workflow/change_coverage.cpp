@@ -75,10 +75,10 @@ std::vector<Ids> in_steps(const std::vector<Ids>& stages, const Measurement& mea
     std::vector<Ids> steps;
     for (const Ids& stage : stages) {
         steps.emplace_back();
-        for (const auto& [cost, id] : by_cost) {
+        for (int taken = 0; const auto& [cost, id] : by_cost) {
             if (stage.contains(id)) {
-                (std::ssize(steps.back()) < target.threads ? steps.back() : steps.emplace_back())
-                    .insert(id);
+                const bool has_room = std::ssize(steps.back()) < target.threads + taken++ / 3;
+                (has_room ? steps.back() : steps.emplace_back()).insert(id);
             }
         }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "harness/source/gpu_marks.h"
 #include "harness/source/paths.h"
 
 namespace quantgate {
@@ -84,13 +85,17 @@ std::vector<std::set<CaseId>> likeliest_first(const ChangeText& change,
         const auto is_its = [&](const std::string& type) {
             return lower(one.type).starts_with(lower(type));
         };
-        const auto is_its_model = [&](const EditedFile& file) {
-            return file.path ==
-                   "src/models/" + replace_all(one.task.id.subject(), "_", "-") + ".cpp";
+        const auto is_named_for_it = [&](const EditedFile& file) {
+            const std::string stem = fs::path(file.path).stem().string();
+            return (is_shader(file.path) && family == Family::operations &&
+                    (stem.starts_with(one.task.id.subject()) ||
+                     one.task.id.subject().starts_with(stem))) ||
+                   file.path ==
+                       "src/models/" + replace_all(one.task.id.subject(), "_", "-") + ".cpp";
         };
         if (std::ranges::any_of(change.files, may_run)) {
             const bool named = std::ranges::any_of(types, is_its) ||
-                               std::ranges::any_of(change.files, is_its_model);
+                               std::ranges::any_of(change.files, is_named_for_it);
             stages[(named ? 0 : stages.size() / 2) +
                    (std::ranges::find(families, family) - families.begin())]
                 .insert(one.task.id);

@@ -36,6 +36,7 @@ inline std::optional<KindSample> sample_of(Kind kind) {
         case Kind::tokenizer:
             return {{kind, "models/m/tokenizer", "tokenizer", "output"}};
         case Kind::likeness:
+            return {{kind, "models/m/Q4_0/greedy", "Q4_0", "output"}};
         case Kind::paths:
             return {{kind, "models/m/Q4_0/paths", "Q4_0", "output"}};
         case Kind::generation:

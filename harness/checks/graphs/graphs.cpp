@@ -1,5 +1,7 @@
 // Every architecture as a tiny model in F32, whose logits are held to the baseline's.
 
+#include <cmath>
+
 #include "base/text.h"
 #include "harness/checks/families.h"
 #include "harness/checks/graphs/uses.h"
@@ -17,6 +19,7 @@ struct GraphJob {
     using Answer = Result;
     std::string architecture;
     TinyModel model;
+    std::optional<double> most_from_cpu;  ///< As a fraction of the logits' spread.
 };
 
 /// Whether rounding may send a token to another expert.
@@ -44,6 +47,19 @@ Metrics add_texts(const GraphJob& job, Worker& worker, const std::vector<int>& b
     return spreads;
 }
 
+/// How far the text that is nearest to the CPU's lies from it.
+double distance_from_cpu(const LogitSums& own, const Metrics& on_cpu) {
+    double least = INFINITY;
+    for (const auto& [text, spread] : own.spread) {
+        double squares = 0;
+        for (const auto& [name, sum] : own.exact) {
+            squares += name.starts_with(text) ? std::pow(sum - on_cpu.at(name), 2) : 0;
+        }
+        least = std::min(least, std::sqrt(squares / kSumsOfAText) / spread);
+    }
+    return least;
+}
+
 Result perform(const GraphJob& job, Workspace& space) {
     const TemporaryFolder folder(space.scratch / "tiny-");
     const fs::path file = folder.path() / "model.gguf";
@@ -69,6 +85,22 @@ Result perform(const GraphJob& job, Workspace& space) {
         worker.end_session();
         return does_not_run(failure.fault.detail);
     }
+    // A result that is wrong on the base too may come from stray memory, and differ each time.
+    if (job.most_from_cpu) {
+        Settings plain = settings;
+        plain.cpu_only = true;
+        Llama(worker).load(file, plain);
+        Metrics on_cpu;
+        Sha256 unused;
+        add_texts(job, worker, {36, 7, 2, 1, 1, 1}, on_cpu, unused);
+        if (const double far = distance_from_cpu(sums, on_cpu); far > *job.most_from_cpu) {
+            Result wrong;
+            wrong.fail({"wrong result",
+                        fmt::format("its logits differ from the CPU's by {:.0f}% of their spread",
+                                    100 * far)});
+            return wrong;
+        }
+    }
     settings.threads = 3;
     settings.key_type = settings.value_type = kF16;
     settings.flash_attention = true;
@@ -76,7 +108,8 @@ Result perform(const GraphJob& job, Workspace& space) {
     worker.step("decoding under flash attention, on 3 threads");
     add_texts(job, worker, {46, 1, 1}, sums.flash, logits);
     return {.figures = sums,
-            .hashes = {{"inputs", cache_key(chooses_experts(job.model.keys), job)},
+            .hashes = {{"inputs", cache_key(chooses_experts(job.model.keys),
+                                            std::pair(job.architecture, job.model))},
                        {"tensors", names.finish()},
                        {"logits", logits.finish()}}};
 }
@@ -101,8 +134,12 @@ Plan plan_graphs(const Planning& planning) {
                 (for_all || varies) && planning.selects(id, "f32")) {
                 const Job job = !model.unchecked.empty() ? Job(SkipJob{model.unchecked})
                                 : variant == "uses"      ? Job(UsesJob{name, model})
-                                : variant == "calls"     ? Job(CallsJob{name, model})
-                                                         : Job(GraphJob{name, model});
+                                : variant == "calls"
+                                    ? Job(CallsJob{name, model})
+                                    : Job(GraphJob{name, model,
+                                                   planning.target.device.starts_with("vulkan")
+                                                       ? std::optional(margin * model.noise)
+                                                       : std::nullopt});
                 plan.cases.push_back(
                     {{id, job, {}, variant == "calls" ? 0.5 : 0.1, time_limit},
                      "f32",
