@@ -118,11 +118,15 @@ TEST_F(Cli, BenchmarksScoreAsLlamaPerplexitysDo) {
         const std::string theirs = must("perplexity" + flags + R"( | awk -F'\t' '$1 ~ /^[0-9]+$/ {
             right = int($1 * $2 / 100 + 0.5); printf (right > last ? "y" : "n"); last = right }')");
         ASSERT_EQ(theirs.size(), 50);
-        const std::string own = must("quantgate eval --out run" + flags + " > report; grep -oE '[yn]{50}' run/models.csv");
+        const std::string own = must("quantgate eval --out run" + flags +
+                                     " > report; grep -oE '[yn]{50}' run/models.csv");
         // It slips only where at most three tokens follow the sentences' shared start.
-        const int slips = std::atoi(must("cat report | tr -s ' \\n' ' ' | sed -n 's/.*scores a token of //p'").c_str());
+        const int slips = std::atoi(
+            must("cat report | tr -s ' \\n' ' ' | sed -n 's/.*scores a token of //p'").c_str());
         EXPECT_EQ(slips > 0, benchmark == "winogrande");
-        EXPECT_LE(std::inner_product(theirs.begin(), theirs.end(), own.begin(), 0, std::plus(), std::not_equal_to()), slips);
+        EXPECT_LE(std::inner_product(theirs.begin(), theirs.end(), own.begin(), 0, std::plus(),
+                                     std::not_equal_to()),
+                  slips);
     }
 }
 

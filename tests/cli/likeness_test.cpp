@@ -84,8 +84,7 @@ TEST_F(Publishing, FlagsForTheModelScoreAsInLlamaPerplexity) {
     must(kPython + "upload.py dense.gguf lora.gguf adapter");
     std::set<double> seen;
     for (const std::string flags :
-         {"-sm none -ts 1 -mg 0 -ot ffn_up=CPU -nkvo", "--lora lora.gguf",
-          "--lora-scaled lora.gguf:0.5",
+         {"-sm layer -ts 1 -ot ffn_up=CPU -nkvo", "--lora lora.gguf", "--lora-scaled lora.gguf:0.5",
           "--override-kv llama.rope.freq_base=float:500,tokenizer.ggml.add_bos_token=bool:false",
           "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 64"}) {
         const std::string words =
@@ -109,11 +108,10 @@ TEST_F(Publishing, EachFlagOfLlamaPerplexityIsTakenIgnoredOrAnswered) {
     for (const std::string& flag : flags) {
         const std::string said = shell("quantgate eval -m absent.gguf " + flag).err;
         EXPECT_FALSE(!contains(help, flag + " ") &&
-                     (contains(said, "unknown") || contains(said, "not expected")))
+                     (contains(said, "unknown") || contains(said, "no option")))
             << said;
     }
-    EXPECT_THAT(shell("quantgate eval -m absent.gguf --new-flag").err,
-                testing::ContainsRegex("unknown|not expected"));
+    EXPECT_THAT(shell("quantgate eval -m absent.gguf --new-flag").err, HasSubstr("no option"));
 }
 
 }  // namespace

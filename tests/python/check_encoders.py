@@ -34,8 +34,15 @@ def outputs():
     return model.predict(pairs).reshape(-1, 8)
 
 
-right = outputs()
 tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(quantized).tensors}
+if ranks:
+    # llama.cpp gives every token the first type, and its converter drops BERT's pooler.
+    bert = next(module for module in model.modules() if hasattr(module, "pooler"))
+    types = bert.embeddings.token_type_embeddings
+    types.register_forward_pre_hook(lambda _, given: torch.zeros_like(given[0]))
+    if "cls.weight" not in tensors:
+        bert.pooler.dense = bert.pooler.activation = torch.nn.Identity()
+right = outputs()
 names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, 64)
 for key, parameter in model.named_parameters():
     own = key[max(key.find("embeddings."), key.find("encoder."), 0) :]

@@ -70,7 +70,8 @@ TEST(GpuMarks, ALineGetsTheSweepsOfItsFileInTheTypesThatLeadToIt) {
     EXPECT_THAT(filters("get_rows.comp", 18), ElementsAre("kernels/q8_0/gather/*"));
     EXPECT_THAT(filters("get_rows.comp", 20), testing::Contains("kernels/f16/gather/*"));
     EXPECT_THAT(filters("dequant_q6_k.comp", 20), ElementsAre("kernels/q6_K/matmul/*"));
-    EXPECT_THAT(filters("rope_neox.comp", 20), testing::IsSupersetOf({"graphs/llama/odd", "operations/*/*"}));
+    EXPECT_THAT(filters("rope_neox.comp", 20),
+                testing::IsSupersetOf({"graphs/llama/odd", "operations/*/*"}));
 }
 
 TEST(Backends, ALineThatCudaSharesGoesToTheOnlyBackendThatCompilesIt) {

@@ -302,8 +302,6 @@ class Doctor {
         const Logits& logits = on_cpu_.front().logits;
         const double far =
             distance({logits.vocabulary, pass.logits(prompts_.front().tokens, 0)}, logits);
-        if (std::getenv("DBG"))
-            fmt::print(stderr, "dist own {}\n", far);  // DBG
         if (far > kWrongDistance) {
             found_.culprit = Culprit::build;
             found_.headline =
@@ -329,8 +327,6 @@ class Doctor {
             gain = std::max(gain, loss_on(shuffled, examiner_.logits_of(cpu_, shuffled)) -
                                       loss_on(prompts_[i], on_cpu_[i].logits));
         }
-        if (std::getenv("DBG"))
-            fmt::print(stderr, "gain {}\n", gain);  // DBG
         const bool silent =
             std::ranges::all_of(on_cpu_, &std::string::empty, &Examination::continuation);
         if (gain < kLeastGain || silent) {

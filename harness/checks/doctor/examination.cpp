@@ -203,9 +203,6 @@ Examination Examiner::examine(const Setup& setup, const Prompt& prompt, const Lo
     } else if (on_cpu != nullptr && distance(*on_cpu, found.logits) > kWrongDistance) {
         found.trouble = {wrong ? operation : unlike_cpu, wrong, how_far(*on_cpu, found.logits)};
     }
-    if (std::getenv("DBG") && !found.trouble)
-        fprintf(stderr, "dist %.3g %.3g\n", distance(apart, found.logits),
-                on_cpu ? distance(*on_cpu, found.logits) : 0);  // DBG
     return found;
 }
 

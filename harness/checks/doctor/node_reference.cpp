@@ -231,8 +231,6 @@ std::optional<Miss> worst_miss(const std::vector<Piece>& pieces, const NodeTenso
         Eigen::Index place = 0;
         const double far = std::max(off.maxCoeff(&place) / kWrongAlone,
                                     std::sqrt(off.square().mean()) / kWrongOnAverage);
-        if (std::getenv("DBG") && far > 0.4)
-            fprintf(stderr, "far %.2f %s\n", far, result.name.c_str());  // DBG
         if (far > furthest) {
             furthest = far;
             worst = {piece, place, values[place]};

@@ -212,6 +212,14 @@ TextToRead cut_passages(ModelSteps& steps, const ModelInputs& model, Prepared& p
             "more, and there are {}",
             kLeastPassages, passages.size());
     }
+    if (const Gguf& file = *model.files.gguf; file.text("general.architecture") == "bert" &&
+                                              file.find("cls.output.weight") != nullptr &&
+                                              file.find("cls.weight") == nullptr) {
+        run.warnings.push_back(
+            model.scope.str() +
+            ": the reference has a classifier without BERT's "
+            "pooler, which the converter drops, so its scores are not the original model's");
+    }
     prepared.text.tokens = store_input(steps.folder() / "passages", wire::encode(passages));
     run.protocols[model.scope]["passages"] = std::to_string(passages.size());
     return {fmt::to_string(fmt::join(passages, "\n")), TextToRead::Reading::plain};

@@ -88,7 +88,7 @@ Damage measure_damage(const TensorInfo& tensor, const std::vector<Rows>& origin,
     }
     // A scale counts through the matrix that it is for.
     std::optional<WeightAudit> audit;
-    if ((file.is_upload() || std::getenv("DBG")) && !tensor.name.ends_with(".scale")) {  // DBG
+    if (file.is_upload() && !tensor.name.ends_with(".scale")) {
         audit.emplace(tensor, type, build.type(source));
     }
     const auto importance = imatrix.find(tensor.name);

@@ -14,6 +14,8 @@ namespace {
 /// Multiples of the usual error. Outliers and an imatrix raise it, and most where weights are few.
 constexpr double kMostInAMatrix = 3;
 constexpr double kMostInAStretch = 8;
+/// The usual error of Q6_K is above it, and that of Q8_0, which takes no imatrix, is below.
+constexpr double kFinestWithImatrix = 0.01;
 constexpr Eigen::Index kStretch = 256;
 /// An error counts only if it is so much of the tensor's typical weight.
 constexpr double kLeastShare = 0.01;
@@ -25,6 +27,18 @@ double usual_error(const Type& type) {
     return name.starts_with("tq") || name == "q2_0" || name.ends_with("_bn") ? 1  // ternary
            : name.starts_with("f8")                                          ? 0.03
                                     : std::max(0.002, std::exp2(1 - bits));
+}
+
+/// An imatrix may have a quantizer cut down a few large weights that meet no activations.
+double noise_but_for_clipping(const auto& original, const auto& decoded) {
+    Eigen::ArrayXf squares = (decoded - original).square();
+    for (int left = 4; left > 0; --left) {
+        Eigen::Index worst = 0;
+        squares.maxCoeff(&worst);
+        const float kept = decoded[worst] / original[worst];
+        squares[worst] *= kept > 0.25 && kept < 1 ? 0 : 1;
+    }
+    return squares.mean();
 }
 
 /// The coarsest types keep neither sizes nor signs well, but always one of them.
@@ -54,14 +68,13 @@ void WeightAudit::take(std::span<const float> original, std::span<const float> d
                          (own - right).segment(start, count).square().mean()};
         const double share = static_cast<double>(count) / static_cast<double>(own.size());
         row = {row.signal + share * part.signal, row.noise + share * part.noise};
-        if (part.noise >
-            std::max(worst.power.noise, std::pow(kMostInAStretch * usual_, 2) * part.signal)) {
+        if (const double most = std::pow(kMostInAStretch * usual_, 2) * part.signal;
+            part.noise > std::max(worst.power.noise, most) &&
+            (usual_ < kFinestWithImatrix ||
+             noise_but_for_clipping(right.segment(start, count), own.segment(start, count)) >
+                 most)) {
             worst.power = part;
         }
-        if (std::getenv("DBG") && part.noise > faintest_ * faintest_ &&
-            part.noise > 16 * usual_ * usual_ * part.signal)
-            fprintf(stderr, "stretch %.1f %.3f\n", std::sqrt(part.noise / part.signal) / usual_,
-                    usual_);  // DBG
     }
     if (row.noise > row.signal / 2 && ((own == 0).all() || unrelated(right, own))) {
         worst = {taken_, row, (own == 0).all()};
@@ -106,9 +119,6 @@ std::string WeightAudit::finding() const {
     }
     const bool by_rows = !rows.empty();
     for (int matrix = 0; const auto& [signal, noise] : matrices_) {
-        if (std::getenv("DBG") && noise > least && noise > 2 * usual_ * usual_ * signal)
-            fprintf(stderr, "matrix %.1f %.3f\n", std::sqrt(noise / signal) / usual_,
-                    usual_);  // DBG
         if (!by_rows && noise > std::max(least, std::pow(kMostInAMatrix * usual_, 2) * signal)) {
             for (int64_t row = 0; row < rows_; ++row) {
                 rows.insert(static_cast<int>(matrix * rows_ + row));

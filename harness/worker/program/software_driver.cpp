@@ -83,7 +83,7 @@ extern "C" void* vkGetInstanceProcAddr(void* instance, const char* name) {
     void* function = usual(instance, name);
     const char* path = function != nullptr ? std::getenv(kLavapipeVariable) : nullptr;
     const std::string_view wanted = path != nullptr ? name : "";
-    return wanted == "vkGetFenceStatus" ? wrap(function, drivers_status, rest_unless_done)
+    return wanted == "vkGetFenceStatus"       ? wrap(function, drivers_status, rest_unless_done)
            : wanted == "vkCreateShaderModule" ? wrap(function, drivers_creation, keep_loops)
            : wanted == "vkGetPhysicalDeviceProperties2" && std::string_view(path).ends_with("dot")
                ? wrap(function, drivers_properties, claim_fast_dot)
