@@ -11,21 +11,21 @@
 namespace quantgate {
 namespace {
 
-using Json = nlohmann::ordered_json;  // templates print a tool's keys in their order
+using Record = nlohmann::ordered_json;  // templates print a tool's keys in their order
 using Holds = JsonCorpus::Holds;
 
 constexpr int kDeepest = 200;
 constexpr const char* kRawAdvice = "--raw-bytes scores the file as plain text";
 
 /// A discarded value if it is no JSON.
-Json parsed(std::string_view text, const std::string& file) {
-    const auto watch = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+Record parsed(std::string_view text, const std::string& file) {
+    const auto watch = [&](int depth, Record::parse_event_t /*event*/, Record& /*value*/) {
         if (depth > kDeepest) {
             throw Error("{} is nested more than {} deep; {}", file, kDeepest, kRawAdvice);
         }
         return true;
     };
-    return Json::accept(text) ? Json::parse(text, watch) : Json(Json::value_t::discarded);
+    return Record::accept(text) ? Record::parse(text, watch) : Record(Record::value_t::discarded);
 }
 
 bool starts_like_records(std::string_view text) {
@@ -33,7 +33,7 @@ bool starts_like_records(std::string_view text) {
     return std::regex_search(std::string(trim(text).substr(0, 200)), start);
 }
 
-bool is_turn(const Json& value) {
+bool is_turn(const Record& value) {
     return value.contains("role") || (value.contains("from") && value.contains("value"));
 }
 
@@ -41,10 +41,10 @@ class Reader {
   public:
     explicit Reader(const std::string& file) : file_(file) {}
 
-    void add(const Json& given, const std::string& place) {
+    void add(const Record& given, const std::string& place) {
         const bool bare = given.is_array() && !given.empty() && is_turn(given.front());
-        const Json record = bare ? Json{{"messages", given}} : given;
-        const auto under = [&](const char* names) -> const Json* {
+        const Record record = bare ? Record{{"messages", given}} : given;
+        const auto under = [&](const char* names) -> const Record* {
             for (const auto& [key, value] : record.items()) {
                 if (record.is_object() && matches_one_of(names, key) && !value.is_null()) {
                     return &value;
@@ -52,8 +52,8 @@ class Reader {
             }
             return nullptr;
         };
-        const Json* turns = under("messages conversation conversations");
-        const Json* text = record.is_string() ? &record : under("text content");
+        const Record* turns = under("messages conversation conversations");
+        const Record* text = record.is_string() ? &record : under("text content");
         const Holds holds = turns != nullptr && turns->is_array()  ? Holds::conversations
                             : text != nullptr && text->is_string() ? Holds::texts
                                                                    : Holds::no_json;
@@ -68,9 +68,10 @@ class Reader {
             corpus.text += (corpus.text.empty() || corpus.text.ends_with('\n') ? "" : "\n\n") +
                            text->get<std::string>();
         } else {
-            const Json* tools = under("tools");
+            const Record* tools = under("tools");
             corpus.text +=
-                Json{{"messages", *turns}, {"tools", tools != nullptr ? *tools : Json()}}.dump();
+                Record{{"messages", *turns}, {"tools", tools != nullptr ? *tools : Record()}}
+                    .dump();
             end_line();
         }
     }
@@ -84,24 +85,24 @@ class Reader {
 };
 
 /// A document's own records: itself, unless it only wraps a list of them.
-Json records_of(const Json& whole) {
+Record records_of(const Record& whole) {
     if (whole.is_array()) {
-        return !whole.empty() && is_turn(whole.front()) ? Json::array({whole}) : whole;
+        return !whole.empty() && is_turn(whole.front()) ? Record::array({whole}) : whole;
     }
-    const auto is_list = [](const Json& value) {
+    const auto is_list = [](const Record& value) {
         return value.is_array() && !value.empty() && !is_turn(value.front());
     };
     const bool wraps = std::ranges::count_if(whole, is_list) == 1 && !whole.contains("text") &&
                        !whole.contains("tools");
-    return wraps ? *std::ranges::find_if(whole, is_list) : Json::array({whole});
+    return wraps ? *std::ranges::find_if(whole, is_list) : Record::array({whole});
 }
 
 }  // namespace
 
 JsonCorpus read_json_corpus(std::string_view text, const std::string& file) {
     Reader reader(file);
-    if (const Json whole = parsed(text, file); whole.is_structured()) {
-        for (const Json& record : records_of(whole)) {
+    if (const Record whole = parsed(text, file); whole.is_structured()) {
+        for (const Record& record : records_of(whole)) {
             reader.add(record, fmt::format("record {}", reader.corpus.records + 1));
         }
         return reader.corpus;
@@ -115,7 +116,7 @@ JsonCorpus read_json_corpus(std::string_view text, const std::string& file) {
     for (int number = 1; const std::string& line : lines_of(text)) {
         if (trim(line).empty()) {
             reader.end_line();
-        } else if (const Json record = parsed(line, file); !record.is_discarded()) {
+        } else if (const Record record = parsed(line, file); !record.is_discarded()) {
             reader.add(record, fmt::format("line {}", number));
         } else {
             throw Error("{} looks like JSON, but neither it nor its line {} is whole and valid; {}",

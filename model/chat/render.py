@@ -88,7 +88,9 @@ def written(messages: list[Message], render: Callable[[list[Message], bool], str
         prompt = render(earlier, True)
         marked = message | {"content": MARK}
         head = render([*earlier, marked, *later], False).partition(MARK)[0]
-        start = max(end, len(head) if text.startswith(head) and head != text else shared(prompt, text))
+        start = max(
+            end, len(head) if text.startswith(head) and head != text else shared(prompt, text)
+        )
         if calls:
             # The calls end where what closes a plain turn begins.
             whole = render([*earlier, message], False)
@@ -96,7 +98,10 @@ def written(messages: list[Message], render: Callable[[list[Message], bool], str
             name = calls[-1].get("function", calls[-1])["name"]
             closing = shared(plain[::-1], whole[::-1])
             own = whole[shared(plain, whole) : len(whole) - closing]
-            if name in own and (found := text.find(own, max(end, shared(plain, text) - len(own)))) >= 0:
+            if (
+                name in own
+                and (found := text.find(own, max(end, shared(plain, text) - len(own)))) >= 0
+            ):
                 end = found + len(own)
                 answers.append([len(text[:found].encode()), len(text[:end].encode())])
                 continue

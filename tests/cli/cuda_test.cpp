@@ -36,7 +36,8 @@ TEST_F(InRepository, CudaFilesCompileWithAMarkOnEachLineAndHostCodeLeavesItsOwn)
     std::vector<EditedFile> files;
     for (const std::string name : {"try.cu", "common.cuh", "vecdotq.cuh", "mma.cuh"}) {
         const std::string file = "ggml/src/ggml-cuda/" + name;
-        EditedFile& all = files.emplace_back(file, Outline(repository.text(revision, file)));
+        EditedFile& all =
+            files.emplace_back(EditedFile{file, Outline(repository.text(revision, file))});
         all.lines.resize(all.outline.size());
         std::iota(all.lines.begin(), all.lines.end(), 1);
     }

@@ -6,8 +6,7 @@ from pathlib import Path
 
 for option in (Path(sys.argv[1]) / "common/arg.cpp").read_text().split("add_opt(common_arg(")[1:]:
     users = re.search(r"set_examples\(\s*\{([^}]*)", option)
-    excluded = re.search(r"set_excludes\(\s*\{[^}]*PERPLEXITY", option)
+    excluded = re.search(r"set_excludes\(\s*\{[^}]*PERPLEXITY|preset_only|s\(mmproj_", option)
     if not excluded and (not users or re.search("COMMON|PERPLEXITY", users[1])):
-        if ".set_preset_only()" not in option and "set_examples(mmproj" not in option:
-            names = re.match(r"(\s*\{[^}]*\},)*", option)[0]
-            print(*re.findall(r'"(-[^"]*)"', names), sep="\n")
+        names = re.match(r"(\s*\{[^}]*\},)*", option)[0]
+        print(*re.findall(r'"(-[^"]*)"', names), sep="\n")

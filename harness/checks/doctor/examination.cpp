@@ -14,7 +14,7 @@ namespace quantgate {
 namespace {
 
 constexpr int kMostScored = 64;
-constexpr int kGenerated = 12;
+constexpr int kContinued = 12;
 
 /// How many of each graph's nodes are computed together, in the batch and in the steps.
 struct Together {
@@ -35,7 +35,7 @@ class Patient {
 
     void load(bool separable) {
         Settings settings = setup_.settings;
-        settings.context = static_cast<int>(prompt_.tokens.size()) + kGenerated;
+        settings.context = static_cast<int>(prompt_.tokens.size()) + kContinued;
         worker_.end_session();
         worker_.step("loading the model");
         worker_.call(protocol::LoadModel{file_.paths().front().string(), settings, {}, separable});
@@ -73,7 +73,7 @@ class Patient {
         Llama llama(worker_);
         std::vector<Token> tokens{top_token(logits.row(logits.rows() - 1))};
         worker_.step("generating");
-        while (tokens.size() < kGenerated && !llama.ends_generation(tokens.back())) {
+        while (tokens.size() < kContinued && !llama.ends_generation(tokens.back())) {
             Logits next;
             llama.decode({&tokens.back(), 1},
                          static_cast<int>(prompt_.tokens.size() + tokens.size()) - 1, 0);

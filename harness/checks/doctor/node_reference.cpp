@@ -87,7 +87,7 @@ struct RowOfNode {
             x += in(1);
         }
         return probabilities(
-            x, has_operand(node, 2) ? reader.value(node.operands[2], at[1], {}) : -INFINITY);
+            x, has_operand(node, 2) ? reader.value(node.operands[2], at[1], {}) : -HUGE_VAL);
     }
 
     [[nodiscard]] ArrayXd rotated() const {

@@ -14,7 +14,7 @@ using Eigen::Index;
 using operations::kBfloat;
 using operations::kHalf;
 
-constexpr int64_t kMostTokens = 48;
+constexpr int64_t kSampledTokens = 48;
 constexpr int64_t kRowsTogether = 32;
 constexpr int64_t kMostRuns = 8;  ///< Of those rows, in a matrix. An expert has a quarter of them.
 /// Below this, half precision loses digits, or a GPU takes a value for 0.
@@ -44,7 +44,7 @@ std::vector<Piece> matrix_pieces(const Node& node, const NodeReader& reader, con
     const Extent& extent = node.result.extent;
     const bool routed = has_operand(node, 2);
     std::map<RowIndex, std::vector<RowIndex>> by_matrix;
-    for (const RowIndex& at : some_rows(extent, kMostTokens)) {
+    for (const RowIndex& at : some_rows(extent, kSampledTokens)) {
         by_matrix[routed ? RowIndex{0, static_cast<int64_t>(
                                            reader.value(node.operands[2], at[0], {at[1]}))}
                          : RowIndex{0, at[1] * weights.extent[2] / extent[2],
@@ -116,7 +116,7 @@ Piece attention_piece(const Node& node, const NodeReader& reader, const Target& 
         scores = cap * (scores / cap).tanh();
     }
     const ArrayXd shares = probabilities(
-        scores + mask.head(seen), has_operand(node, 4) ? reader.value(in[4], head, {}) : -INFINITY);
+        scores + mask.head(seen), has_operand(node, 4) ? reader.value(in[4], head, {}) : -HUGE_VAL);
     const ArrayXd result = values.matrix() * shares.matrix();
     // Even the CPU sums the values in half precision.
     const double relative = kBfloat + std::sqrt(seen) * kHalf;
@@ -149,7 +149,7 @@ std::vector<Piece> product_pieces(const Node& node, const NodeReader& reader,
     }
     std::vector<Piece> pieces;
     if (node.kind == "FLASH_ATTN_EXT" && is_known(node, 5, 5) && real_parameter(node, 1) == 0) {
-        for (const RowIndex& at : some_rows(node.result.extent, kMostTokens)) {
+        for (const RowIndex& at : some_rows(node.result.extent, kSampledTokens)) {
             pieces.push_back(attention_piece(node, reader, target, at));
         }
     }

@@ -12,7 +12,7 @@ namespace {
 
 using Eigen::Index;
 using Eigen::MatrixXf;
-using Texts = std::vector<std::vector<Token>>;
+using Encodings = std::vector<std::vector<Token>>;
 
 constexpr size_t kShortestPassage = 30;  // bytes
 constexpr size_t kLongestPassage = 1 << 16;
@@ -47,13 +47,13 @@ std::vector<Token> pair_of(const std::string& query, const std::string& document
     return cut(tokens, most);
 }
 
-Texts texts_for(const EncoderJob& job, const Gguf& model, Workspace& space) {
+Encodings texts_for(const EncoderJob& job, const Gguf& model, Workspace& space) {
     const auto passages = wire::decode<std::vector<std::string>>(read_file(job.passages.path()));
     const size_t most = job.pair.settings.context;
     Llama llama(space.worker);
     space.worker.step("tokenizing");
     llama.tokenize(model.paths().front(), "", false, job.pair.settings.flags);
-    Texts texts;
+    Encodings texts;
     if (job.pair.settings.pooling != kRankPooling) {
         for (const std::string& passage : passages) {
             texts.push_back(cut(llama.tokenize({}, passage).tokens, most));
@@ -73,7 +73,7 @@ Texts texts_for(const EncoderJob& job, const Gguf& model, Workspace& space) {
     return texts;
 }
 
-std::vector<float> encode_all(const Texts& texts, Llama& llama, Workspace& space) {
+std::vector<float> encode_all(const Encodings& texts, Llama& llama, Workspace& space) {
     std::vector<float> all;
     for (double done = 0; const std::vector<Token>& tokens : texts) {
         space.worker.step(fmt::format("encoding text {}", done));
@@ -177,7 +177,7 @@ Result perform(const EncoderJob& job, Workspace& space) {
     if (result.status != Status::ok) {
         return result;
     }
-    const Texts texts = texts_for(job, file.source(), space);
+    const Encodings texts = texts_for(job, file.source(), space);
     const std::vector<float> right =
         from_reference(job.pair, cache_key(texts), space,
                        [&](Llama& llama) { return encode_all(texts, llama, space); });

@@ -83,6 +83,7 @@ Result perform(const GreedyJob& job, Workspace& space) {
         pair, cache_key("greedy", prompts, job.text.chat), space, [&](Llama& /*llama*/) {
             const Writer writer(space.worker, pair.of_reference);
             std::vector<Tokens> texts;
+            texts.reserve(prompts.size());
             for (const Tokens& prompt : prompts) {
                 texts.push_back(writer.write(prompt, [&](const Tokens& text) {
                     return text.size() != kCompared ||

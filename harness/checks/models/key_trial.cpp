@@ -8,7 +8,7 @@
 namespace quantgate {
 namespace {
 
-constexpr int kTokens = 128;
+constexpr int kTrialTokens = 128;
 /// A GPU may add in another order each time.
 constexpr float kNoise = 1e-5;
 
@@ -26,12 +26,13 @@ Outputs outputs_of(const fs::path& file, const KeyTrialJob& job, const Gguf& ref
                    Workspace& space) {
     Llama llama(space.worker);
     std::vector<Token> tokens =
-        llama.tokenize(job.reference.path(), calibration_text().substr(0, 20 * size_t{kTokens}))
+        llama
+            .tokenize(job.reference.path(), calibration_text().substr(0, 20 * size_t{kTrialTokens}))
             .tokens;
     tokens.resize(
-        static_cast<size_t>(std::clamp<double>(trained_context_of(reference), 8, kTokens)));
+        static_cast<size_t>(std::clamp<double>(trained_context_of(reference), 8, kTrialTokens)));
     const bool encodes = is_encoder(reference);
-    llama.load(file, {.context = kTokens,
+    llama.load(file, {.context = kTrialTokens,
                       .threads = space.threads,
                       .device_layers = job.device_layers,
                       .embeddings = encodes,
@@ -43,7 +44,7 @@ Outputs outputs_of(const fs::path& file, const KeyTrialJob& job, const Gguf& ref
 /// A window or a context that is longer than the trial's text shows only once it is made short.
 std::string shortened(const Gguf& file, const std::string& key) {
     if (!file.raw().entries.contains(key) || file.kind(key) != ValueKind::u32 ||
-        file.number(key) < kTokens) {
+        file.number(key) < kTrialTokens) {
         return "";
     }
     std::string entry(file.raw().entries.at(key));
