@@ -12,7 +12,7 @@ const std::vector<LavapipePath>& lavapipe_paths() {
     // On its cooperative matrices, of 8 by 8, ggml writes only the first tile of a product.
     static const std::vector<LavapipePath> paths = {
         {"lavapipe", "COOPMAT INTEGER_DOT_PRODUCT"},
-        {"lavapipe-dot", "COOPMAT", "mul_mmq* mul_mat_vecq* quantize_* flash_attn_mmq*"},
+        {"lavapipe-dot", "COOPMAT", "mul_mmq* mul_mat_vecq* quantize_* flash_attn*"},
         {"lavapipe-fp32", "COOPMAT INTEGER_DOT_PRODUCT F16", "mul_mm.comp mul_mm_* flash_attn*"}};
     return paths;
 }
