@@ -21,6 +21,7 @@ layout(buffer_reference, buffer_reference_align = 4) buffer QuantgateMark { uint
 
 constexpr const char* kCudaMark = R"(#ifndef QUANTGATE_MARK
 #include <stdio.h>
+#pragma nv_diag_suppress 3060
 static __device__ int quantgate_seen[BYTES];
 template <int offset> static __host__ __device__ __noinline__ void quantgate_mark() {
 #ifdef __CUDA_ARCH__

@@ -84,6 +84,14 @@ TEST_F(OnOtherCpus, AShaderIsJudgedAndItsLinesAreCountedWithNoGpu) {
     EXPECT_EQ(with_mask("% 8", " --filter kernels/q4_0/gather/exact", 2).second, 0);
 }
 
+TEST_F(OnOtherCpus, AHarmlessEditOfAShaderThatAllGraphsUsePasses) {
+    must("$ROOT/scripts/install-vulkan");
+    setenv("VK_LOADER_DRIVERS_SELECT", "lvp_*", 1);
+    edit("ggml/src/ggml-vulkan/vulkan-shaders/scale.comp", "main", "FLOAT_TYPE(p.param2)",
+         "FLOAT_TYPE(p.param2) + (idx == 0xffffffffu ? 1.0 : 0.0)");
+    report("compare", 0);
+}
+
 TEST_F(OnOtherCpus, AnI8mmFaultIsCaught) {
     edit(kArmKernels, kDot, "vaddq_f32(sumv2, summs0)", "vsubq_f32(sumv2, summs0)");
     expect_caught_on("i8mm");

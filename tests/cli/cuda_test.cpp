@@ -14,9 +14,9 @@ TEST_F(InRepository, ACudaFileIsCompiledWithNoGpu) {
     }
     const std::string file = "ggml/src/ggml-cuda/scale.cu";
     const std::string compare = "compare --expect '*.cu' --filter kernels/q4_1/matmul/exact";
-    edit(file, "scale_f32", "scale * x[i]", "x[i] * scale");
+    edit(file, "scale_f32", "+ bias)", "+ bias + 0)");
     EXPECT_THAT(report(compare, 0)["warnings"].dump(), HasSubstr("nvcc compiles scale.cu"));
-    edit(file, "scale_f32", "x[i] * scale", "x[i] * scael");
+    edit(file, "scale_f32", "+ bias + 0)", "+ scael)");
     EXPECT_THAT(report(compare, 2)["error"], HasSubstr("scael"));
 }
 
@@ -45,8 +45,8 @@ TEST_F(InRepository, CudaFilesCompileWithAMarkOnEachLineAndHostCodeLeavesItsOwn)
     repository.check_out(marks.written_into(repository, revision), path("marked"), path("index"),
                          false);
     must("cd marked/ggml; tail -n 6 src/ggml-backend-reg.cpp > prints.cpp; nvcc -std=c++17 "
-         "-arch=sm_89 -Iinclude -Isrc src/ggml-cuda/try.cu prints.cpp -L$BUILDS/current/bin "
-         "-lggml-base; LD_LIBRARY_PATH=$BUILDS/current/bin ./a.out");
+         "-arch=sm_89 -Iinclude -Isrc src/ggml-cuda/try.cu prints.cpp -Xlinker "
+         "--unresolved-symbols=ignore-all,-no-pie -Xcompiler -no-pie; ./a.out");
     const std::map<int, bool> ran = marks.added_to({}).at(files.front().path).counted;
     EXPECT_TRUE(ran.at(4));
     EXPECT_FALSE(ran.at(5));
