@@ -105,6 +105,12 @@ Table card_of(const Diff& diff, const CaseId& scope) {
                 {{"file", "rank", in_gib ? "GiB" : "MiB", "bits/weight", "PPL", "mean KLD",
                   "99% KLD", "same top", "prompt tokens/s", "generated tokens/s",
                   "GPU prompt tokens/s", "GPU generated tokens/s", "smaller and better"}}};
+    if (const auto settings =
+            std::ranges::count(diff.protocols, scope,
+                               [](const auto& entry) { return entry.first.in_plain_setting(); });
+        settings > 1) {
+        table.caption += fmt::format(", which is the first of {} settings", settings);
+    }
     std::vector<const JudgedCase*> cases = scored_cases(diff, scope);
     const bool has_reference =
         std::stable_partition(cases.begin(), cases.end(), [](const JudgedCase* c) {

@@ -106,8 +106,8 @@ std::vector<Cells> rows_of(const Diff& diff, const Cases& cases) {
             row.push_back(cell_of(judged->result.as<Likeness>(), column));
         }
     }
-    if (std::all_of(rows.begin() + 1, rows.end(),
-                    [](const Cells& row) { return row[1].empty(); })) {
+    while (rows[0].size() > 2 && std::all_of(rows.begin() + 1, rows.end(),
+                                             [](const Cells& row) { return row[1].empty(); })) {
         std::ranges::for_each(rows, [](Cells& row) { row.erase(row.begin() + 1); });
     }
     return rows;
