@@ -36,15 +36,20 @@ const std::multimap<std::string, Example> kExamples = {
 const std::vector<std::pair<const char*, std::string>> kGroups = {
     {"What to judge", "before after good bad build baseline repo cmake cpu headers before-headers"},
     {"Which cases", "suite types filter speed full seed search-seconds shard group"},
-    {"The verdict", "expect strict max-kld speed-gate bisect"},
+    {"The verdict", "expect strict equal-size max-kld speed-gate bisect"},
     {"The report", "format verbose out site scoreboard new-type timings valgrind"},
     {"Your own model",
-     "model reference corpus chunks ctx imatrix tensor-type output-tensor-type "
+     "model reference text-model corpus chunks ctx by-position generate imatrix keep-files "
+     "tensor-type tensor-type-file output-tensor-type "
      "token-embedding-type pure encoding raw-bytes parse-special hellaswag hellaswag-tasks "
      "winogrande winogrande-tasks reference-logits kl-divergence kl-divergence-base"},
     {"How the build runs",
      "threads device n-gpu-layers batch-size ubatch-size parallel cache-type-k cache-type-v "
      "flash-attn env runner timeout"},
+    {"llama.cpp's own",
+     "lora lora-scaled override-kv rope-scaling rope-scale rope-freq-base rope-freq-scale "
+     "yarn-orig-ctx yarn-ext-factor yarn-attn-factor yarn-beta-slow yarn-beta-fast override-tensor "
+     "split-mode tensor-split main-gpu cpu-moe no-kv-offload no-op-offload no-repack"},
     {"The cache", "no-cache resume keep-logits disk-budget"}};
 
 class Help : public CLI::Formatter {

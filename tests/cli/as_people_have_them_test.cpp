@@ -30,7 +30,7 @@ TEST_F(Cli, APastedLlamaPerplexityCommandRunsOrItsFlagIsNamed) {
     EXPECT_THAT(
         gate(kFewChunks + " -ub 16 -fa auto").out,
         testing::AllOf(HasSubstr("batches of 16"), HasSubstr(R"("flash_attention": "on")")));
-    for (const std::string flag : {"-mla", "-fmoe", "-ts", "-cmoe", "--rope-scale"}) {
+    for (const std::string flag : {"-mla", "-fmoe", "-ncmoe", "--ppl-stride", "-hf"}) {
         const Finished refused = shell(fmt::format("quantgate {} {} 3", kFewChunks, flag));
         EXPECT_EQ(refused.status, 2);
         EXPECT_THAT(refused.err, HasSubstr(flag));
