@@ -40,7 +40,6 @@ void read_benchmarks(ModelInputs& model, std::vector<std::string>& warnings) {
             read_text(benchmark.file, model.spec.corpus.text, warnings), benchmark.file.string(),
             benchmark.tasks > 0 ? benchmark.tasks : kUsualTasks);
         Sha256 hash;
-        hash.add(std::string(name == "winogrande" ? "each token after its own start" : ""));
         for (const Question& question : questions) {
             for (const Choice& choice : question.choices) {
                 hash.add(
