@@ -39,11 +39,6 @@ constexpr const char* kOptionalKeys =
     "*sliding_window* *alibi* *clamp* expert_gating_func expert_weights_* logit_scale "
     "residual_scale use_parallel_residual rope.freq_base* rope.scaling.*";
 
-bool matches_any(const std::string& globs, const std::string& name) {
-    return std::ranges::any_of(split(globs, ' '),
-                               [&](const std::string& glob) { return matches_glob(glob, name); });
-}
-
 Settings in_mode(Mode mode) {
     Settings settings = kExact;
     settings.mode = mode;
@@ -129,7 +124,7 @@ class Uses {
     fs::path rewritten(const std::string& globs, Hyperparameters keys = {}) {
         std::vector<GgufTensor> kept = tensors_;
         std::erase_if(kept,
-                      [&](const GgufTensor& tensor) { return matches_any(globs, tensor.name); });
+                      [&](const GgufTensor& tensor) { return matches_one_of(globs, tensor.name); });
         if (kept.size() == tensors_.size() && keys.empty()) {
             return {};
         }
@@ -142,7 +137,7 @@ class Uses {
         Hyperparameters keys = job_.model.keys;
         Hyperparameters dropped = keys;
         std::erase_if(dropped,
-                      [](const auto& key) { return !matches_any(kOptionalKeys, key.first); });
+                      [](const auto& key) { return !matches_one_of(kOptionalKeys, key.first); });
         std::erase_if(keys, [&](const auto& key) { return dropped.contains(key.first); });
         add("fewest-keys", [&] {
             while (true) {
