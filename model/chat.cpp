@@ -59,9 +59,25 @@ std::vector<Conversation> render_chats(std::string_view lines, const Gguf& model
     std::vector<Conversation> conversations;
     for (const std::string& line : split(result.output, '\n')) {
         const Json one = Json::parse(line);
-        conversations.push_back({one.at("text"), one.at("answers"), one.at("lost_calls")});
+        conversations.push_back({one.at("text"), one.at("answers"), one.at("lost_calls"),
+                                 one.at("opening"), one.at("prompt")});
     }
     return conversations;
+}
+
+std::vector<std::string> render_prompts(const std::vector<std::string>& messages,
+                                        const Gguf& model) {
+    std::string lines;
+    for (const std::string& list : messages) {
+        Json chat{{"messages", Json::parse(list)}, {"served", true}};
+        chat["messages"].push_back({{"role", "assistant"}, {"content", "Good day."}});
+        lines += chat.dump() + "\n";
+    }
+    std::vector<std::string> prompts;
+    for (Conversation& chat : render_chats(lines, model, model.paths().front().string())) {
+        prompts.push_back(std::move(chat.prompt));
+    }
+    return prompts;
 }
 
 std::string template_difference(const Gguf& reference, const Gguf& file) {

@@ -7,8 +7,8 @@ data=${QUANTGATE_DATA:-${XDG_DATA_HOME:-$HOME/.local/share}/quantgate}
 
 # What it takes to build quantgate, and for it to build llama.cpp.
 build_packages=(ccache cmake g++ git make ninja-build libbenchmark-dev libboost-dev
-    libcli11-dev libcsv-dev libeigen3-dev libfmt-dev libhwy-dev libssl-dev libtomlplusplus-dev
-    libzydis-dev nlohmann-json3-dev)
+    libcli11-dev libcsv-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev libhwy-dev libssl-dev
+    libtomlplusplus-dev libzydis-dev nlohmann-json3-dev)
 
 # Its vendor/llama.cpp is the newest llama.cpp that a baseline is shipped for.
 current_package=llama-cpp-python==0.3.38

@@ -31,7 +31,8 @@ set(slow
   Cli.TheForwardPassAgreesWithLlamaCppOnDistilgpt2
   Cli.TheUsersModelGetsFurtherChunksWhileUndecided
   Cli.ZeroImportanceKills8224ButNot8606
-  Publishing.NoPresetOfASoundModelIsAccused)
+  Publishing.NoPresetOfASoundModelIsAccused
+  Served.OllamaIsScoredAndItsSilentCutIsNamed)
 list(JOIN slow ":" slow)
 
 foreach(kind unit cli)

@@ -315,7 +315,8 @@ void add_scoring(CLI::App& command, Request& request) {
         ->check((CLI::Range(1, kMost) | CLI::Range(-1, -1)).description("N"));
     add_compute_path(command, options);
     command
-        .add_option("--parallel", options.decode.sequences, "Or -np: chunks to decode in one batch")
+        .add_option("--parallel", options.decode.sequences,
+                    "Or -np: chunks in one batch, or requests in flight")
         ->check(CLI::Range(1, 64));
     add_worker(command, options);
     command
@@ -326,7 +327,8 @@ void add_scoring(CLI::App& command, Request& request) {
     command.add_flag("--speed", request.options.speed, "Also time the selected types and presets");
     command.add_flag("--no-cache", options.cache.disabled,
                      "Measure everything afresh, and keep nothing");
-    command.add_flag("--resume", options.cache.resume, "Reuse finished GPU and search cases too");
+    command.add_flag("--resume", options.cache.resume,
+                     "Reuse finished GPU and search cases, and a server's replies");
     command.add_flag("--keep-logits", options.reference.keep_logits,
                      "Store the reference as logits: faster, and far larger");
     add_disk_budget(command, options);

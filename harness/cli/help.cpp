@@ -24,6 +24,7 @@ const std::multimap<std::string, Example> kExamples = {
     {"bisect", {"bisect --good HEAD~20", "Find the first bad commit since then"}},
     {"explain", {"explain models/dense/Q4_0 --before master", "Find the tensors behind a change"}},
     {"eval", {"eval --reference f16.gguf -m *-Q*.gguf -f wiki.txt", "A model card's table"}},
+    {"eval", {"eval --reference f16.gguf --server localhost:8080", "Is it still the model?"}},
     {"doctor", {"doctor --build build -m model.gguf", "Find why it gives gibberish here"}},
     {"diff", {"diff last-night today", "Judge one stored run against another"}},
     {"accept", {"accept today", "Make a run's results those of baselines/"}},
@@ -39,7 +40,8 @@ const std::vector<std::pair<const char*, std::string>> kGroups = {
     {"The verdict", "expect strict equal-size max-kld speed-gate bisect"},
     {"The report", "format verbose out site scoreboard new-type timings valgrind"},
     {"Your own model",
-     "model reference text-model corpus chunks ctx by-position generate imatrix keep-files "
+     "model reference server preset text-model corpus chunks ctx by-position generate imatrix "
+     "keep-files "
      "tensor-type tensor-type-file output-tensor-type "
      "token-embedding-type pure encoding raw-bytes parse-special hellaswag hellaswag-tasks "
      "winogrande winogrande-tasks reference-logits kl-divergence kl-divergence-base"},

@@ -196,12 +196,13 @@ class Program {
 
     void add_eval() {
         MeasureOptions& options = request_.options;
-        CLI::App& eval = judging("eval", "Score existing GGUF files", eval_command);
-        add_model(eval, "--reference", options.models.model, "The model to score them against");
+        CLI::App& eval =
+            judging("eval", "Score existing GGUF files, or a running server", eval_command);
+        CLI::Option* reference =
+            add_model(eval, "--reference", options.models.model, "The model to score them against");
         eval.add_option("-m,--quant,--model", options.models.uploads,
-                        "The files; NAME=FILE names one")
-            ->type_name("GGUF")
-            ->required();
+                        "The files; NAME=FILE names one. With --server, also its model's name")
+            ->type_name("GGUF");
         add_model(eval, "--text-model", options.models.text_model,
                   "The language model, where the files are vision projectors");
         CLI::Option* base =
@@ -213,6 +214,20 @@ class Program {
         add_build(eval, request_);
         add_scoring(eval, request_);
         add_llama_flags(eval, options.decode);
+        CLI::Option* server =
+            eval.add_option("--server", options.server.url,
+                            "Score what this server generates; its key is $QUANTGATE_API_KEY")
+                ->type_name("URL")
+                ->needs(reference);
+        for (const std::string& name :
+             split("text-model kl-divergence-base hellaswag winogrande by-position generate types "
+                   "shard group speed reference-logits parse-special",
+                   ' ')) {
+            server->excludes("--" + name);
+        }
+        eval.add_option("--preset", options.server.preset,
+                        "What the server should hold (default: as its model's name says)")
+            ->needs(server);
     }
 
     void add_storage_commands() {

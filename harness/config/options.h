@@ -91,6 +91,15 @@ struct WorkerOptions {
     std::map<std::string, std::string> variables;  ///< For the build's environment.
 };
 
+/// A running server, for `eval`.
+struct ServerOptions {
+    std::string url;
+    std::string model;
+    std::string preset;  ///< Empty for the one that the server names.
+    int in_flight = 0;
+    unsigned timeout = 0;
+};
+
 /// Where builds are made from, and how.
 struct SourceOptions {
     fs::path repository;

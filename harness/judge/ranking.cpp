@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "harness/judge/judge.h"
+#include "harness/record/served.h"
 
 namespace quantgate {
 namespace {
@@ -111,7 +112,8 @@ void compare_within(Evidence& evidence) {
                 twin != nullptr && has_chunks(twin->result)) {
                 evidence.costs[result.id] = cost_of(evidence, twin->result, result);
             }
-        } else if (result.type != kReference && !result.id.is_cache_case()) {
+        } else if (field_of(evidence.protocols.at(result.id.scope()), "scoring") != kByChoices &&
+                   result.type != kReference && !result.id.is_cache_case()) {
             models[result.id.scope()].push_back(&result);
         }
     }

@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "harness/record/served.h"
 #include "harness/report/cells.h"
 #include "harness/report/digest.h"
 
@@ -73,8 +74,10 @@ std::string setting_of(const Diff& diff, const CaseId& scope, bool caches, bool 
 
 void add_footer(const Diff& diff, Table& table) {
     if (!diff.command.empty()) {
-        table.footer = fmt::format("With llama.cpp's {} on {}:", build_name(diff.provenance),
-                                   field_of(diff.provenance, "cpu"));
+        table.footer = diff.provenance.contains(kServer)
+                           ? fmt::format("With {}:", build_name(diff.provenance))
+                           : fmt::format("With llama.cpp's {} on {}:", build_name(diff.provenance),
+                                         field_of(diff.provenance, "cpu"));
         table.command = diff.command;
     }
 }
@@ -124,7 +127,8 @@ Table card_of(const Diff& diff, const CaseId& scope) {
             .resize(table.rows.front().size());
     }
     const bool by_chunk = std::ranges::all_of(cases, [](const JudgedCase* c) {
-        return c->result.scores().others.contains("ppl_chunk_error");
+        return c->result.scores().others.contains("same_top_chunk_error") ||
+               c->result.scores().others.contains("ppl_chunk_error");
     });
     table.legend =
         fmt::format("± is one standard error, {}. Ranks are paired by chunk, and = marks a tie.",

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "harness/record/served.h"
 
 namespace quantgate {
 namespace {
@@ -20,6 +21,9 @@ std::string field(const Fields& fields, const char* name, size_t length = std::s
 }  // namespace
 
 std::string build_name(const Fields& provenance) {
+    if (provenance.contains(kServer)) {
+        return provenance.at(kServer);
+    }
     const std::string commit = field_of(provenance, "commit");
     const std::string number = field_of(provenance, "build_number");
     return commit.empty()
@@ -280,6 +284,9 @@ std::string provenance_line(const Diff& diff, bool with_signature) {
     if (diff.cases.empty() && diff.source_change) {
         return build_name(diff.provenance) + ", " + baseline;
     }
+    if (diff.provenance.contains(kServer)) {
+        return build_name(diff.provenance) + ", " + baseline;
+    }
     std::string machine = field(diff.provenance, "cpu");
     for (const auto& [name, words] : {std::pair{"cpu_variant", " as "},
                                       {"device", " with "},
@@ -301,6 +308,12 @@ std::string protocol_line(const Fields& protocol) {
     if (protocol.contains("images")) {
         return fmt::format("{} images on {}; model {}", field(protocol, "images"),
                            field(protocol, "device"), field(protocol, "model", 8));
+    }
+    if (field_of(protocol, "device") == kServer) {
+        return fmt::format(
+            "{} replies to {} prompts, scored by the server's {}; model {}, corpus {}",
+            field(protocol, "chunks"), field(protocol, "route"), field(protocol, "scoring"),
+            field(protocol, "model", 8), field(protocol, "corpus", 8));
     }
     const auto unless = [&](const char* name, const char* usual, const char* form) {
         const std::string text = field_of(protocol, name);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "harness/judge/judge.h"
 #include "harness/judge/source_gaps.h"
+#include "harness/record/served.h"
 #include "harness/report/card.h"
 #include "harness/report/cells.h"
 #include "harness/report/cpu_table.h"
@@ -53,6 +54,17 @@ std::vector<Cells> benchmark_rows(const Diff& diff, const CaseId& scope) {
                                                   shown(own.accuracy_high, "{:.1f}%", 100),
                                               flips(own.flips_lost, own.flips_won),
                                               moved ? flips(moved->lost, moved->won) : ""}));
+        }
+    }
+    return rows;
+}
+
+/// A fault is a finding instead.
+std::vector<Cells> server_rows(const Diff& diff, const CaseId& scope) {
+    std::vector<Cells> rows{{"check", "result"}};
+    for (const JudgedCase& judged : diff.cases_of(scope / kServer)) {
+        if (const Result& own = judged.result; own.type == kServer && own.status != Status::fault) {
+            rows.push_back({own.id.part(), (own.measured() ? "" : "not checked: ") + own.detail});
         }
     }
     return rows;
@@ -163,6 +175,8 @@ std::vector<Table> tables_of(const Diff& diff) {
         } else if (!in_a_grid) {
             add_table(tables, card_of(diff, scope));
         }
+        add_table(tables,
+                  {title_of(diff, scope), "checks of the server", server_rows(diff, scope)});
         add_table(tables, grid_of(diff, scope));
         std::ranges::move(likeness_tables(diff, scope), std::back_inserter(tables));
         add_table(tables, {title_of(diff, scope), "benchmarks", benchmark_rows(diff, scope)});

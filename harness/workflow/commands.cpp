@@ -15,18 +15,12 @@
 #include "harness/workflow/comparison.h"
 #include "harness/workflow/explanation.h"
 #include "harness/workflow/further_chunks.h"
-#include "harness/workflow/privacy.h"
+#include "harness/workflow/served.h"
 #include "harness/workflow/steps.h"
 #include "harness/workflow/stored.h"
 
 namespace quantgate {
 namespace {
-
-Evidence conclude(const std::string& flags, const fs::path& out, Evidence evidence, Run& run) {
-    run.arguments = trim(flags);
-    evidence.command = command_to_repeat(run);
-    return store_judged(out, std::move(evidence), run);
-}
 
 /// Refuses before any time is spent.
 void require_overlap(const Run& baseline, const Run& run) {
@@ -162,6 +156,12 @@ Evidence compare_command(const Request& request) {
 }
 
 Evidence eval_command(const Request& given) {
+    if (!given.options.server.url.empty()) {
+        return served_command(given);
+    }
+    if (given.options.models.uploads.empty()) {
+        throw Error("eval needs files to score with -m, or a --server");
+    }
     Request request = given;
     const fs::path kld_target = take_kld_target(request.options, request.kld_reading);
     const MeasureOptions& options = request.options;

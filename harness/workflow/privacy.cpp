@@ -1,6 +1,7 @@
 #include "harness/workflow/privacy.h"
 
 #include <algorithm>
+#include <regex>
 #include <utility>
 
 #include "base/error.h"
@@ -37,6 +38,13 @@ std::string secret_in(const std::string& flag, const std::string& value) {
     if (flag == "--env") {
         const std::string rest = value.substr(value.find('=') + 1);
         return is_plain_value(rest) ? "" : rest;
+    }
+    if (flag == "--server") {
+        return std::regex_match(
+                   value.substr(0, 200),
+                   std::regex(R"((http://)?(localhost|127\.0\.0\.1)(:\d+)?(/v1[/a-z]*|/)?)"))
+                   ? ""
+                   : value;
     }
     const size_t space = value.find(' ');
     const bool emulator = value.starts_with("qemu-") && !contains(value, " -E");

@@ -28,13 +28,15 @@ std::string quantizing_flags(const ModelOptions& options) {
 }
 
 std::string file_flags(const MeasureOptions& options) {
-    if (options.models.uploads.empty()) {
+    if (options.models.uploads.empty() && options.server.url.empty()) {
         return (fs::is_regular_file(options.suite)
                     ? path_flag("suite", options.suite)
                     : flag("suite", options.suite == "quick" ? "" : options.suite)) +
                path_flag("model", options.models.model) + quantizing_flags(options.models);
     }
-    std::string flags = path_flag("reference", options.models.model) +
+    std::string flags = flag("server", options.server.url) + flag("model", options.server.model) +
+                        flag("preset", options.server.preset) +
+                        path_flag("reference", options.models.model) +
                         path_flag("text-model", options.models.text_model) +
                         path_flag("kl-divergence-base", options.reference.kld_base) +
                         (options.reference.kld_base.empty() ? "" : " --kl-divergence");

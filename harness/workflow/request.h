@@ -14,6 +14,7 @@ struct MeasureOptions {
     ReferenceOptions reference;
     SearchOptions search;
     WorkerOptions worker;
+    ServerOptions server;
     CacheOptions cache;
     bool full = false;
     bool valgrind = false;

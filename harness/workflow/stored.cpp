@@ -72,6 +72,12 @@ Evidence store_judged(const fs::path& out, Evidence evidence, Run& run) {
     return evidence;
 }
 
+Evidence conclude(const std::string& flags, const fs::path& out, Evidence evidence, Run& run) {
+    run.arguments = trim(flags);
+    evidence.command = command_to_repeat(run);
+    return store_judged(out, std::move(evidence), run);
+}
+
 void check_out(const fs::path& out, const fs::path& given_baseline) {
     if (out.empty()) {
         return;

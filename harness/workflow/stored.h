@@ -13,6 +13,9 @@ inline const std::string kOfAnotherVersion = "of_another_version";
 /// Saves the run with its verdict, if asked to and if there are grounds for one.
 Evidence store_judged(const fs::path& out, Evidence evidence, Run& run);
 
+/// The same for a run that was just measured with these flags.
+Evidence conclude(const std::string& flags, const fs::path& out, Evidence evidence, Run& run);
+
 /// Refuses a bad --out before any time is spent.
 void check_out(const fs::path& out, const fs::path& given_baseline);
 

@@ -2,7 +2,8 @@
 
 Standard input has the template, of the given length, and then a conversation on each line. Each
 line of output has a conversation's text, the byte ranges of the assistant's turns in it, the
-prompt for its last turn, and how many turns have tool calls that the template does not write.
+prompt for its last turn, the messages before its first, and how many turns have tool calls that
+the template does not write. One that is marked as "served" gets today's date, and thinking on.
 """
 
 import json
@@ -27,6 +28,7 @@ SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 MARK = "\ue000answer\ue000"
 # A template may print the date, and a score must not change with it.
 TODAY = datetime(2026, 1, 1)
+SERVED = {"enable_thinking": True, "strftime_now": datetime.now().strftime}
 
 
 class GenerationBlock(Extension):
@@ -76,7 +78,7 @@ def shared(one: str, other: str) -> int:
 def written(messages: list[Message], render: Callable[[list[Message], bool], str]) -> Message:
     text = render(messages, False)
     answers = []
-    prompt = ""
+    prompt = opening = ""
     end = lost_calls = 0
     for number, message in enumerate(messages):
         content = message["content"].strip()
@@ -86,6 +88,7 @@ def written(messages: list[Message], render: Callable[[list[Message], bool], str
         # A short answer could be found in its own header, so a mark shows where that ends.
         earlier, later = messages[:number], messages[number + 1 :]
         prompt = render(earlier, True)
+        opening = opening or json.dumps([{k: m[k] for k in ("role", "content")} for m in earlier])
         marked = message | {"content": MARK}
         head = render([*earlier, marked, *later], False).partition(MARK)[0]
         start = max(
@@ -116,7 +119,13 @@ def written(messages: list[Message], render: Callable[[list[Message], bool], str
                 break
         else:
             refuse(f"the template does not write turn {number + 1} as it is")
-    return {"text": text, "answers": answers, "prompt": prompt, "lost_calls": lost_calls}
+    return {
+        "text": text,
+        "answers": answers,
+        "prompt": prompt,
+        "opening": opening,
+        "lost_calls": lost_calls,
+    }
 
 
 def set_limits(size: int) -> None:
@@ -152,7 +161,10 @@ def main(length: int, bos: str, eos: str) -> None:
 
                 def render(turns: list[Message], prompts: bool, chat: Any = chat) -> str:
                     return template.render(
-                        messages=turns, tools=chat.get("tools"), add_generation_prompt=prompts
+                        SERVED if chat.get("served") else {},
+                        messages=turns,
+                        tools=chat.get("tools"),
+                        add_generation_prompt=prompts,
                     )
 
                 result = json.dumps(written(messages_of(chat), render))

@@ -11,18 +11,6 @@
 namespace quantgate {
 namespace {
 
-/// A template may write BOS itself, and llama.cpp's server then adds none.
-std::vector<Token> served_tokens(Llama& llama, std::string_view text, size_t vocabulary) {
-    Tokenized made = llama.tokenize({}, text, /*parse_special=*/true);
-    if (has_foreign_token(made, vocabulary)) {
-        throw BuildFailure({"wrong result", "the tokenizer returned an id outside the vocabulary"});
-    }
-    if (made.tokens.size() > 1 && made.tokens[0] == made.bos && made.tokens[1] == made.bos) {
-        made.tokens.erase(made.tokens.begin());
-    }
-    return made.tokens;
-}
-
 std::vector<Token> marked_chunk(Llama& llama, const Conversation& chat, size_t context,
                                 size_t vocabulary) {
     const std::vector<Token> tokens = served_tokens(llama, chat.text, vocabulary);
@@ -54,6 +42,17 @@ std::vector<Token> marked_chunk(Llama& llama, const Conversation& chat, size_t c
 }
 
 }  // namespace
+
+std::vector<Token> served_tokens(Llama& llama, std::string_view text, size_t vocabulary) {
+    Tokenized made = llama.tokenize({}, text, /*parse_special=*/true);
+    if (has_foreign_token(made, vocabulary)) {
+        throw BuildFailure({"wrong result", "the tokenizer returned an id outside the vocabulary"});
+    }
+    if (made.tokens.size() > 1 && made.tokens[0] == made.bos && made.tokens[1] == made.bos) {
+        made.tokens.erase(made.tokens.begin());
+    }
+    return made.tokens;
+}
 
 Tokenized perform(const ChatTokensJob& job, Workspace& space) {
     space.worker.step("tokenizing");

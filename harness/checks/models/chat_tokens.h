@@ -2,6 +2,7 @@
 
 #include "harness/checks/input_file.h"
 #include "harness/run/job.h"
+#include "harness/worker/llama.h"
 
 namespace quantgate {
 
@@ -14,6 +15,9 @@ struct ChatTokensJob {
     int context = 0;
     LlamaFlags flags;
 };
+
+/// By the last vocabulary. A template may write BOS itself, and llama.cpp's server then adds none.
+std::vector<Token> served_tokens(Llama& llama, std::string_view text, size_t vocabulary);
 
 Tokenized perform(const ChatTokensJob& job, Workspace& space);
 

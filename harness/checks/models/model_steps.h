@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "harness/checks/models/inputs.h"
 #include "harness/run/tested_build.h"
 
@@ -47,7 +48,17 @@ class ModelSteps {
                       : std::optional(wire::decode<typename T::Answer>(reply.answer));
     }
 
-    /// The same, from the cache if this build has answered it before.
+    /// Where the build is not what is judged, so that its fault leaves no verdict.
+    template <typename T> typename T::Answer run_or_throw(const T& job, const std::string& title) {
+        std::optional<typename T::Answer> answer = run(job, title);
+        if (!answer) {
+            throw Error("the local build failed in {}: {}: {}", title, fault_->cause,
+                        fault_->detail);
+        }
+        return std::move(*answer);
+    }
+
+    /// As `run`, from the cache if this build has answered it before.
     template <typename T>
     std::optional<typename T::Answer> kept(const T& job, const std::string& title) {
         const std::string key =

@@ -18,20 +18,6 @@ namespace {
 /// The chunks behind the "head" hash.
 constexpr int kHeadChunks = 2;
 
-ChunkRecord record_of(std::span<const TokenScore> scores) {
-    ChunkRecord record;
-    for (const TokenScore& score : scores) {
-        record.nll += score.nll;
-        record.kld += score.kld;
-        record.same_top += score.same_top ? 1 : 0;
-        record.kld_max = std::max(record.kld_max, score.kld);
-    }
-    for (double* sum : {&record.nll, &record.kld, &record.same_top}) {
-        *sum /= static_cast<double>(scores.size());
-    }
-    return record;
-}
-
 /// An overflow before the last norm leaves only zeros, which score as finite figures.
 bool is_flat(std::span<const float> logits) {
     return logits.size() > 1 &&
@@ -253,6 +239,20 @@ Result joined(Result tensors, Result score) {
 }
 
 }  // namespace
+
+ChunkRecord record_of(std::span<const TokenScore> scores) {
+    ChunkRecord record;
+    for (const TokenScore& score : scores) {
+        record.nll += score.nll;
+        record.kld += score.kld;
+        record.same_top += score.same_top ? 1 : 0;
+        record.kld_max = std::max(record.kld_max, score.kld);
+    }
+    for (double* sum : {&record.nll, &record.kld, &record.same_top}) {
+        *sum /= static_cast<double>(scores.size());
+    }
+    return record;
+}
 
 Fault disagreement(double kld, double bound) {
     return {"wrong result", fmt::format("the build's unquantized run has a mean KLD of {:.3g} from "

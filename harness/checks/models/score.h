@@ -18,6 +18,8 @@ struct ScoreJob {
     std::optional<double> most_kld;  ///< More is a fault, whatever the baseline has.
 };
 
+ChunkRecord record_of(std::span<const TokenScore> scores);
+
 Fault disagreement(double kld, double bound);
 
 Result perform(const ScoreJob& job, Workspace& space);

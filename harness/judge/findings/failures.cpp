@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "harness/judge/findings/causes.h"
+#include "harness/record/served.h"
 
 namespace quantgate {
 namespace {
@@ -76,6 +77,9 @@ std::string subject_of(const Result& result) {
     const bool by_type =
         family == Family::files || (family == Family::models && result.kind != Kind::reference &&
                                     result.kind != Kind::tokenizer && !result.type.empty());
+    if (const std::string check = check_of_cause(result.cause); !check.empty()) {
+        return check;
+    }
     return result.kind == Kind::imported || kOfAFile.contains(result.cause) ? result.id.name()
            : by_type                                                        ? result.type
                                                                             : result.id.subject();
@@ -88,10 +92,16 @@ Finding failure(const std::string& subject, Cases cases) {
     const JudgedCase& first = *cases.front();
     const bool regressed = first.outcome == Outcome::regressed;
     const bool of_quality = regressed && (first.change.loss || first.change.accuracy);
+    const bool served = first.result.type == kServer;
+    const std::string check = check_of_cause(first.result.cause);
+    const std::string text = (served ? "the server" : actor_of(first.result)) + " " +
+                             (check.empty() ? deed_of(first) : kServerChecks.at(check));
     return {.about = of_quality ? About::quality : About::correctness,
             .subjects = {subject},
-            .text = actor_of(first.result) + " " + deed_of(first),
-            .facts = {{"", fmt::format("{}: {}", first.result.id, first.detail)}},
+            .text = text,
+            .clause = served ? text : "",
+            .facts = {{"", check.empty() ? fmt::format("{}: {}", first.result.id, first.detail)
+                                         : first.result.detail}},
             .cases = cases,
             .may_be_meant = regressed && !of_quality};
 }
@@ -160,6 +170,7 @@ Findings other_failures(Cases& cases, Findings& earlier) {
     const auto runs_a_model = [](const Finding& cause, const JudgedCase& judged) {
         const Family family = judged.result.id.family();
         return cause.fails() && cause.about == About::correctness &&
+               judged.result.type != kServer &&
                (family == Family::architectures || family == Family::sessions ||
                 (family == Family::models && judged.result.kind != Kind::tokenizer &&
                  judged.result.kind != Kind::imported && has_same_weights(judged)) ||
