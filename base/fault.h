@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,9 @@ inline const std::string kHang = "hang";
 inline const std::string kGaveUp = "failure";
 inline const std::string kEmulatorCrash = "emulator";
 
+/// A part of the worker does not compile against the build. That is no fault of the build's.
+inline const std::string kOtherApi = "other API";
+
 /// The cause where the same call gives another result.
 constexpr const char* kNondeterminism = "nondeterminism";
 
@@ -31,6 +35,11 @@ struct BuildFailure : std::exception {
     [[nodiscard]] const char* what() const noexcept override { return fault.detail.c_str(); }
 
     Fault fault;
+};
+
+/// It ends the whole job, as no check may take it for a finding.
+struct OtherApi : std::runtime_error {
+    using std::runtime_error::runtime_error;
 };
 
 /// Announces what a check does next, so that a crash or a hang can be placed.

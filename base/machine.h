@@ -8,6 +8,10 @@ namespace quantgate {
 
 std::string cpu_model();
 
+/// Linux gives an Arm CPU only `numbers`, whose names lscpu knows. It may have several kinds of
+/// core.
+std::string cpu_named_by(std::string_view lscpu, const std::string& numbers);
+
 /// The instruction sets that the CPU has, between spaces.
 std::string cpu_features();
 

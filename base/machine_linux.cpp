@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/cgroup.h"
+#include "base/command.h"
 #include "base/machine.h"
 #include "base/text.h"
 
@@ -26,7 +27,12 @@ std::string cpu_info(std::string_view field) {
 }  // namespace
 
 std::string cpu_model() {
-    return cpu_info("model name");
+    static const std::string name =
+        cpu_info("model name") != "unknown"
+            ? cpu_info("model name")
+            : cpu_named_by(run_program({"env", "LC_ALL=C", "lscpu"}).output,
+                           cpu_info("CPU implementer") + " part " + cpu_info("CPU part"));
+    return name;
 }
 
 std::string cpu_features() {

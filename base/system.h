@@ -1,7 +1,8 @@
 #pragma once
 
 // What quantgate needs to know of its operating system's files and of its own process. A file named
-// *_linux.cpp or *_windows.cpp is compiled for that system alone.
+// *_linux.cpp, *_macos.cpp or *_windows.cpp is compiled for that system alone, and *_posix.cpp for
+// the first two.
 
 #include <cstdio>
 #include <optional>
@@ -15,6 +16,12 @@ namespace quantgate {
 constexpr bool kOnWindows = true;
 #else
 constexpr bool kOnWindows = false;
+#endif
+
+#ifdef __APPLE__
+constexpr bool kOnMac = true;
+#else
+constexpr bool kOnMac = false;
 #endif
 
 /// Makes the standard streams carry UTF-8 and line feeds as they are, and lets children's endings

@@ -95,11 +95,13 @@ std::optional<Cells> split_cells(const std::string& line, char separator) {
 }
 
 std::optional<double> parse_number(std::string_view text) {
-    double value = 0;
-    const auto [end, failure] = std::from_chars(text.begin(), text.end(), value);
-    return failure == std::errc() && end == text.end() && std::isfinite(value)
-               ? std::optional(value)
-               : std::nullopt;
+    // Apple's C++ library has no from_chars for floats.
+    const std::string own(text);
+    char* end = nullptr;
+    const double value = std::strtod(own.c_str(), &end);
+    const bool plain = !own.empty() && own[0] != '+' &&
+                       own.find_first_not_of("0123456789.eE+-") == std::string::npos;
+    return plain && *end == 0 && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
 std::string Row::text(const std::string& column) const {

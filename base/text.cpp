@@ -9,7 +9,7 @@
 #include <numeric>
 #include <utility>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace quantgate {
 namespace {
@@ -77,6 +77,18 @@ bool contains(std::string_view text, std::string_view part) {
                : std::search(text.begin(), text.end(),
                              std::boyer_moore_horspool_searcher(part.begin(), part.end())) !=
                      text.end();
+}
+
+bool in_natural_order(const std::string& first, const std::string& second) {
+    const auto [one, other] = std::ranges::mismatch(first, second);
+    const auto digits = [](auto from, const std::string& text) {
+        return std::find_if(from, text.end(), [](char c) { return c < '0' || c > '9'; }) - from;
+    };
+    const auto own = digits(one, first);
+    const auto others = digits(other, second);
+    const bool in_a_number =
+        (own > 0 && others > 0) || (one != first.begin() && digits(one - 1, first) > 0);
+    return in_a_number && own != others ? own < others : first < second;
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <fmt/ranges.h>
+
 namespace quantgate {
 
 /// Lower-cases ASCII letters.

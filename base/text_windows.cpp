@@ -48,11 +48,6 @@ bool matches_glob(const std::string& glob, const std::string& text) {
     return std::regex_match(text, known.at(glob));
 }
 
-bool in_natural_order(const std::string& first, const std::string& second) {
-    const int order = StrCmpLogicalW(fs::path(first).c_str(), fs::path(second).c_str());
-    return order != 0 ? order < 0 : first < second;
-}
-
 std::string to_utf8(std::string bytes, const std::string& encoding, const std::string& file) {
     const std::string name = replace_all(lower(encoding), "-", "");
     std::wstring text;

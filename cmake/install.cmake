@@ -1,12 +1,30 @@
-# What `cmake --install` and the .deb carry. The program finds share/quantgate beside its own
+# What `cmake --install`, the wheel and the .deb carry. The program finds share/quantgate beside its own
 # folder, so the tree can be moved.
 
 include(CMakePackageConfigHelpers)
 set(share share/quantgate)
 
 install(TARGETS quantgate DESTINATION bin)
+if(SKBUILD AND NOT APPLE)
+  # A wheel carries the libraries that a compiler does not bring. An old-style rpath holds for theirs too.
+  set_target_properties(quantgate PROPERTIES INSTALL_RPATH $ORIGIN/../lib/quantgate)
+  target_link_options(quantgate PRIVATE -Wl,--disable-new-dtags)
+  install(CODE "set(program $<TARGET_FILE:quantgate>)")
+  install(CODE [[
+    file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries
+      CONFLICTING_DEPENDENCIES_PREFIX twice
+      PRE_EXCLUDE_REGEXES "^(ld-|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so)")
+    foreach(name ${twice_FILENAMES})
+      list(GET twice_${name} -1 library)
+      list(APPEND libraries ${library})
+    endforeach()
+    foreach(library ${libraries})
+      cmake_path(GET library FILENAME name)
+      configure_file(${library} ${CMAKE_INSTALL_PREFIX}/lib/quantgate/${name} COPYONLY)
+    endforeach()]])
+endif()
 install(DIRECTORY baselines docs integrations scripts suites DESTINATION ${share}
-  USE_SOURCE_PERMISSIONS PATTERN setup EXCLUDE PATTERN __pycache__ EXCLUDE)
+  USE_SOURCE_PERMISSIONS PATTERN setup EXCLUDE PATTERN test EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY harness/worker/program DESTINATION ${share}/harness/worker)
 install(FILES harness/worker/channel.h harness/worker/protocol.h DESTINATION ${share}/harness/worker)
 install(FILES base/wire.h DESTINATION ${share}/base)

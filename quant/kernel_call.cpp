@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace quantgate {
 namespace {

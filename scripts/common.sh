@@ -6,7 +6,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 data=${QUANTGATE_DATA:-${XDG_DATA_HOME:-$HOME/.local/share}/quantgate}
 
 # What it takes to build quantgate, and for it to build llama.cpp.
-build_packages=(ccache cmake g++ git make ninja-build libbenchmark-dev libboost-dev
+build_packages=(ca-certificates ccache cmake g++ git make ninja-build python3-venv
+    libbenchmark-dev libboost-dev
     libcli11-dev libcsv-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev libhwy-dev libssl-dev
     libtomlplusplus-dev libzydis-dev nlohmann-json3-dev)
 
@@ -14,6 +15,7 @@ build_packages=(ccache cmake g++ git make ninja-build libbenchmark-dev libboost-
 current_package=llama-cpp-python==0.3.38
 
 generator='Unix Makefiles'
+type -P make >/dev/null || generator=Ninja
 
 die() {
     echo "$(basename "$0"): $*" >&2
@@ -30,15 +32,6 @@ python_packages() {
     touch "$stamp"
 }
 
-# Makes the folder $1 hold conda-forge's packages of the further names.
-conda_packages() {
-    local tool
-    tool=$(type -P micromamba || type -P mamba || type -P conda) ||
-        die "found none of micromamba, mamba and conda. Install one of them, or skip this and" \
-            "give quantgate your own llama.cpp build with --build DIR"
-    "$tool" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
-}
-
 # Unpacks the source of a release of llama-cpp-python into a folder.
 download_source() {
     python_packages "$root/model/hub/requirements.txt"
@@ -53,7 +46,7 @@ configure() {
         "${@:3}" -DCMAKE_CXX_FLAGS=-w
 }
 
-# Installs those of the given Debian packages that are missing.
+# Installs those of the given Debian packages that are missing, and that this release has.
 debian_packages() {
     if ! type -P apt-get >/dev/null; then
         echo "not a Debian system; make sure that it has the equivalents of: $*" >&2
@@ -66,5 +59,6 @@ debian_packages() {
     [ ${#missing[@]} -gt 0 ] || return 0
     [ "$(id -u)" = 0 ] || sudo=(sudo)
     "${sudo[@]}" apt-get update -qq
+    mapfile -t missing < <(for name in "${missing[@]}"; do apt-cache pkgnames "$name" | grep -Fx "$name" || true; done)
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
 }

@@ -1,6 +1,30 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Tests may include anything.
+add_library(quantgate_all INTERFACE)
+target_include_directories(quantgate_all INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(quantgate_all INTERFACE quantgate_cli)
+
+# The gate itself.
+function(add_gate name label build)
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
+    "exec \"$0\" check --build \"$(scripts/install-llama ${build})\" \"$@\""
+    $<TARGET_FILE:quantgate> ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} RUN_SERIAL ON)
+endfunction()
+add_gate(gate.current gate current)
+
+# The other tests plant faults with LD_PRELOAD, in builds for Linux.
+if(APPLE)
+  add_gate(gate.metal gate current --device mtl0)
+  file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+  add_executable(unit_tests ${sources})
+  target_link_libraries(unit_tests PRIVATE quantgate_all GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(unit_tests)
+  return()
+endif()
+
 add_library(plant_objects STATIC plants/kernels.cpp plants/models.cpp plants/quantizers.cpp
   plants/sessions.cpp)
 set_target_properties(plant_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -9,11 +33,6 @@ target_compile_options(plant_objects PRIVATE -g -gdwarf-4 -fno-exceptions -fno-t
   -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_options(plants PRIVATE -Wl,--as-needed)
 target_link_libraries(plants PRIVATE ${CMAKE_DL_LIBS})
-
-# Tests may include anything.
-add_library(quantgate_all INTERFACE)
-target_include_directories(quantgate_all INTERFACE ${PROJECT_SOURCE_DIR})
-target_link_libraries(quantgate_all INTERFACE quantgate_cli)
 
 include(layers.cmake)
 
@@ -75,21 +94,12 @@ add_executable(fuzz fuzz/fuzz.cpp ${parsers})
 set_target_properties(fuzz PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(fuzz PRIVATE -O0 -g1 -D_GLIBCXX_ASSERTIONS ${sanitizers})
 target_link_options(fuzz PRIVATE ${sanitizers})
-target_include_directories(fuzz SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
-target_link_libraries(fuzz PRIVATE quantgate_all)
+target_link_libraries(fuzz PRIVATE quantgate_all headers::toml)
 add_dependencies(fuzz plants)
 add_test(NAME fuzz COMMAND fuzz)
 set_tests_properties(fuzz PROPERTIES LABELS unit)
 
-# The gate itself: whole on the newest build, and on the default one and through a runner on an AVX2
-# one both for a few types and, at night, whole.
-function(add_gate name label build)
-  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
-    "exec \"$0\" check --build \"$(scripts/install-llama ${build})\" \"$@\""
-    $<TARGET_FILE:quantgate> ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS ${label} RUN_SERIAL ON)
-endfunction()
-add_gate(gate.current gate current)
+# For a few types on an old build, and through a runner on an AVX2 one. At night, both whole.
 add_gate(gate.sample gate 9222 --types q4_0,q6_K)
 add_gate(gate.native.sample gate native --runner env --types q4_0,q6_K)
 add_gate(gate nightly 9222)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Libraries and programs of any system. A format is one file: elf.cpp or pe.cpp.
+// Libraries and programs of any system. A format is one file: elf.cpp, mach_o.cpp or pe.cpp.
 
 #include <map>
 #include <memory>
@@ -72,9 +72,12 @@ class Binary {
     [[nodiscard]] virtual LibraryLayout layout() const { return {}; }
 };
 
+constexpr std::string_view kMachOMagic = "\xcf\xfa\xed\xfe";
+
 /// Throws unless it is for a 64-bit CPU. A static library's first object stands for it.
 std::unique_ptr<Binary> open_binary(const fs::path& path);
 std::unique_ptr<Binary> open_elf(const fs::path& path);
+std::unique_ptr<Binary> open_mach_o(const fs::path& path);
 std::unique_ptr<Binary> open_pe(const fs::path& path);
 
 /// The processor that a library is for, or nothing if it is this machine's.

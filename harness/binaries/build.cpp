@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/sha256.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "harness/binaries/binary.h"
 #include "harness/binaries/origin.h"
@@ -65,17 +66,20 @@ std::vector<fs::path> find_libraries(const fs::path& root) {
     std::erase_if(folders, [&](const fs::path& f) {
         return f == root / "build/bin" && fs::exists(root / "build/CMakeCache.txt");
     });
-    const auto ending_in = [&](const char* suffix) {
+    // A version stands before .dylib, and a backend that is loaded by its path ends in .so there
+    // too.
+    const auto ending_in = [&](const char* globs) {
         return files_in(folders, [&](const std::string& name) {
-            return name.ends_with(suffix) && !library_name(name).empty();
+            return matches_one_of(globs, name) && !library_name(name).empty() &&
+                   !matches_glob("*.*.dylib", name);
         });
     };
     const auto has_llama = [](const std::vector<fs::path>& files) {
         return std::ranges::count(files, "llama", library_name) > 0;
     };
     const std::vector<fs::path> shared =
-        ending_in(".so").empty() ? ending_in(".dll") : ending_in(".so");
-    const std::vector<fs::path> archives = ending_in(".a");
+        ending_in("*.so *.dylib").empty() ? ending_in("*.dll") : ending_in("*.so *.dylib");
+    const std::vector<fs::path> archives = ending_in("*.a");
     const bool turned_off = cmake_value(root, "BUILD_SHARED_LIBS") == "OFF";
     return has_llama(archives) && (turned_off || !has_llama(shared)) ? archives : shared;
 }
@@ -127,12 +131,18 @@ std::string staleness(const Build& build, const std::vector<fs::path>& sources) 
 }
 
 fs::path default_root() {
-    fs::path root = data_folder() / "builds/9222";
+    if (const char* chosen = std::getenv("QUANTGATE_BUILD"); chosen != nullptr && *chosen != 0) {
+        if (!fs::is_directory(chosen)) {
+            throw Error("$QUANTGATE_BUILD names {}, which is not a folder", chosen);
+        }
+        return chosen;
+    }
+    fs::path root = data_folder() / "builds/current";
     if (!fs::exists(root / ".installed")) {
         throw Error("no build was given and the default one is not installed. Pass --build with a "
-                    "llama.cpp build tree or install prefix, or run {} 9222, which needs "
-                    "micromamba, mamba or conda",
-                    (resource_folder() / "scripts/install-llama").string());
+                    "llama.cpp build tree or install prefix, or build today's in some minutes "
+                    "with: {} current",
+                    shell_word((resource_folder() / "scripts/install-llama").string()));
     }
     return root;
 }
@@ -172,7 +182,8 @@ std::map<std::string, fs::path> Build::cpu_variants() const {
 }
 
 std::pair<fs::path, fs::path> Build::multimodal() const {
-    const fs::path own = library("llama").parent_path() / "libmtmd.so";
+    const fs::path own =
+        library("llama").parent_path() / (is_for_macos() ? "libmtmd.dylib" : "libmtmd.so");
     for (const fs::path& file :
          {header("llama.h").parent_path() / "mtmd.h", source() / "tools/mtmd/mtmd.h"}) {
         if (has_llama() && !is_ik_llama && fs::exists(own) && fs::exists(file) &&
@@ -189,8 +200,8 @@ std::vector<std::string> Build::link_flags(std::string_view name) const {
         return {};
     }
     return is_for_windows() ? std::vector{path.string()}
-                            : std::vector<std::string>{path.string(), "-Xlinker",
-                                                       "-rpath=" + path.parent_path().string()};
+                            : std::vector<std::string>{path.string(), "-Xlinker", "-rpath",
+                                                       "-Xlinker", path.parent_path().string()};
 }
 
 std::vector<std::string> Build::ggml_flags() const {
@@ -198,7 +209,9 @@ std::vector<std::string> Build::ggml_flags() const {
     // SONAMEs. Naming the CPU backend makes it apply to that library too. A worker that is sent to
     // another machine has the libraries beside it.
     std::vector<std::string> flags;
-    if (!is_for_windows()) {
+    if (is_for_macos()) {
+        flags = {"-Wl,-rpath,@loader_path"};
+    } else if (!is_for_windows()) {
         flags = {"-Wl,--disable-new-dtags,--no-as-needed,--allow-shlib-undefined,-rpath=$ORIGIN"};
     }
     for (const fs::path& folder : include_folders) {
@@ -247,9 +260,10 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
                                                           : "");
         }
     }
-    if (build.is_static() && build.library("ggml").filename() == "ggml.a") {
-        throw Error("{} is a static build for Windows; configure it with -DBUILD_SHARED_LIBS=ON",
-                    root.string());
+    if (build.is_static() && (kOnMac || build.library("ggml").filename() == "ggml.a")) {
+        throw Error(
+            "{} is a static build for Windows or macOS; configure it with -DBUILD_SHARED_LIBS=ON",
+            root.string());
     }
     for (const char* name : {"llama.h", "ggml.h", "ggml-backend.h"}) {
         if (build.header(name).empty()) {
@@ -284,8 +298,10 @@ Build find_build(const fs::path& folder, const fs::path& headers) {
                            "\r", ""))
             .substr(0, 12);
     build.origin = origin_of(root);
-    if (folder.empty()) {
-        build.origin["bundled"] = root.filename().string();
+    if (folder.empty() && fs::exists(root / ".installed")) {
+        build.origin["bundled"] = root.filename() == "current" && build.origin.contains("commit")
+                                      ? build.origin["commit"]
+                                      : root.filename().string();
     }
     build.warning = staleness(build, sources);
     return build;

@@ -29,6 +29,7 @@ struct Build {
 
     [[nodiscard]] bool is_static() const { return library("ggml").extension() == ".a"; }
     [[nodiscard]] bool is_for_windows() const { return library("ggml").extension() == ".dll"; }
+    [[nodiscard]] bool is_for_macos() const { return library("ggml").extension() == ".dylib"; }
     /// Without it, only quantizers and kernels can be checked.
     [[nodiscard]] bool has_llama() const { return !library("llama").empty(); }
     /// A GGML_BACKEND_DL build's CPU libraries, by names such as "cpu-haswell".

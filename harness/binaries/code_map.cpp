@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/sha256.h"
 #include "harness/binaries/instructions.h"

@@ -18,6 +18,16 @@
 namespace quantgate {
 namespace {
 
+/// The worker's files, but for main.cpp and its system's. They are compiled as one, which reads the
+/// headers only once.
+constexpr const char* kCore = "devices entries fence poison software_driver sorting transfer";
+constexpr const char* kOfGgml = "blocks graphs expressions nodes";
+constexpr const char* kOfLlama = "quantize tensors models batches memory images";
+
+std::string included(const std::string& name) {
+    return fmt::format("#include \"harness/worker/program/{}.cpp\"\n", name);
+}
+
 /// A macro that lists the presets in llama.h's `enum llama_ftype`.
 std::string presets_macro(const Build& build) {
     const std::regex enumerator(R"(^(LLAMA_FTYPE_(?:MOSTLY|ALL)_(\w+))\s*(=|,|/|$))");
@@ -68,8 +78,9 @@ std::vector<std::string> compiler_for(const Build& build) {
     return cross.compiler.empty() ? compiler() : cross.compiler;
 }
 
-void run_compiler(const Build& build, const WorkerRecipe& recipe,
-                  const std::vector<std::string>& words) {
+/// Returns its complaints, or nothing if it succeeds.
+std::string run_compiler(const Build& build, const WorkerRecipe& recipe,
+                         const std::vector<std::string>& words) {
     std::vector<std::string> command = recipe.compiler;
     command.insert(command.end(), words.begin(), words.end());
     command.insert(command.end(), recipe.flags.begin(), recipe.flags.end());
@@ -85,15 +96,56 @@ void run_compiler(const Build& build, const WorkerRecipe& recipe,
     if (result.status != 0 && contains(result.output, "No space left")) {
         throw Error("the disk is full, so the worker cannot be compiled");
     }
-    if (result.status != 0) {
-        throw Error(
-            "the worker does not compile against {} ({}):\n{}", build.root.string(),
-            build.is_static() && result.output.find("undefined reference") != std::string::npos
-                ? "name the libraries that this static build needs in QUANTGATE_LDFLAGS"
-                : "llama.cpp from February 2025 on is supported",
-            result.output.substr(0, 3000));
-    }
     require_unchanged(build.stamps);
+    return result.status == 0 ? "" : result.output + "\n";
+}
+
+void require_no(const std::string& complaints, const Build& build) {
+    if (!complaints.empty()) {
+        throw Error("the worker does not compile against {} ({}):\n{:.3000}", build.root.string(),
+                    build.is_static() && contains(complaints, "undefined reference")
+                        ? "name the libraries that this static build needs in QUANTGATE_LDFLAGS"
+                        : "llama.cpp from February 2025 on is supported",
+                    complaints);
+    }
+}
+
+/// The first error, without its place, as it may stand in a string of C.
+std::string first_error(const std::string& complaints) {
+    const size_t at = std::min(complaints.find("error: "), complaints.size());
+    std::string error =
+        complaints.substr(at, std::min<size_t>(complaints.find('\n', at) - at, 150));
+    std::erase_if(error, [](char c) { return c == '"' || c == '\\'; });
+    return one_line(error);
+}
+
+/// With each part that compiles.
+void compile_object(const Build& build, const WorkerRecipe& recipe, const fs::path& object) {
+    const std::string file = object.string() + ".cpp";
+    const auto compile = [&](const std::string& more, bool only_checks) {
+        write_file(file, recipe.source + more);
+        return run_compiler(build, recipe,
+                            {only_checks ? "-fsyntax-only" : "-c", file, "-o", object.string()});
+    };
+    std::string parts;
+    std::ranges::for_each(recipe.parts, [&](const std::string& part) { parts += included(part); });
+    if (compile(parts + included("main"), false).empty()) {
+        return;
+    }
+    require_no(compile("", true), build);
+    std::vector<std::string> left_out;
+    parts.clear();
+    for (const std::string& part : recipe.parts) {
+        const std::string complaints = compile(included(part), true);
+        parts += complaints.empty() ? included(part) : "";
+        left_out.insert(left_out.end(), complaints.empty() ? 0 : 1,
+                        fmt::format("{}.cpp ({})", part, first_error(complaints)));
+    }
+    require_no(compile(fmt::format("{}#define QUANTGATE_LEFT_OUT \"quantgate's worker lacks what "
+                                   "does not compile against this build: {}\"\n{}",
+                                   parts, first_few(left_out, 3), included("main")),
+                       false),
+               build);
 }
 
 }  // namespace
@@ -112,28 +164,30 @@ WorkerRecipe worker_recipe(const Build& build) {
     recipe.source += build.is_ik_llama ? "#define QUANTGATE_IK_LLAMA\n" : functions_macro(build);
     if (!build.has_llama()) {
         recipe.source += "#define QUANTGATE_WITHOUT_LLAMA\n";
-    } else if (read_file(build.header("llama.h")).find("llama_model_init_from_user") !=
-               std::string::npos) {
-        recipe.source += "#define QUANTGATE_MAKES_MODELS\n";
     }
-    std::vector<fs::path> inputs = build.headers();
-    if (const fs::path header = build.multimodal().second; !header.empty()) {
-        recipe.source += fmt::format("#define QUANTGATE_MTMD_HEADER \"{}\"\n",
-                                     inputs.emplace_back(header).string());
-    }
-    const fs::directory_iterator own(root / "harness/worker/program");
-    for (const fs::path& file : std::set<fs::path>(begin(own), end(own))) {
-        inputs.push_back(file);
-        const bool needs_llama = file.stem() == "models" || file.stem() == "quantize";
-        const bool of_another_system =
-            file.stem() == (build.is_for_windows() ? "platform_linux" : "platform_windows");
-        // They are compiled as one, which reads the headers only once.
-        if (file.extension() == ".cpp" && (build.has_llama() || !needs_llama) &&
-            !of_another_system) {
-            recipe.source +=
-                fmt::format("#include \"{}\"\n", file.lexically_relative(root).generic_string());
+    const std::string header = read_file(build.header("llama.h"));
+    for (const auto& [macro, declaration] :
+         {std::pair{"MAKES_MODELS", "llama_model_init_from_user"},
+          {"HAS_DECODE", "int32_t llama_decode("},
+          {"HAS_PROCESS", "int32_t llama_process("}}) {
+        if (build.has_llama() && contains(header, declaration)) {
+            recipe.source += fmt::format("#define QUANTGATE_{}\n", macro);
         }
     }
+    std::vector<fs::path> inputs = build.headers();
+    if (const fs::path mtmd = build.multimodal().second; !mtmd.empty()) {
+        recipe.source += fmt::format("#define QUANTGATE_MTMD_HEADER \"{}\"\n",
+                                     inputs.emplace_back(mtmd).string());
+    }
+    const fs::directory_iterator own(root / "harness/worker/program");
+    std::ranges::copy(std::set<fs::path>(begin(own), end(own)), std::back_inserter(inputs));
+    const char* system = build.is_for_windows() ? "platform_windows"
+                         : build.is_for_macos() ? "platform_posix platform_macos"
+                                                : "platform_posix platform_linux";
+    for (const std::string& name : split(fmt::format("{} {}", system, kCore), ' ')) {
+        recipe.source += included(name);
+    }
+    recipe.parts = split(fmt::format("{} {}", kOfGgml, build.has_llama() ? kOfLlama : ""), ' ');
     for (const char* name : {"base/wire.h", "harness/worker/channel.h", "harness/worker/protocol.h",
                              "model/llama_api.h", "quant/ggml_api.h"}) {
         inputs.push_back(root / name);
@@ -142,7 +196,7 @@ WorkerRecipe worker_recipe(const Build& build) {
     for (const fs::path& input : inputs) {
         hash.add(sha256_of_file(input));
     }
-    recipe.sources_sha256 = hash.add(recipe.source).finish();
+    recipe.sources_sha256 = hash.add(recipe.source + std::to_string(recipe.parts.size())).finish();
 
     std::vector<std::string>& flags = recipe.flags;
     std::ranges::copy(build.ggml_flags(), std::back_inserter(flags));
@@ -152,7 +206,8 @@ WorkerRecipe worker_recipe(const Build& build) {
     }
     flags.emplace_back(build.is_for_windows() ? "-D_FILE_OFFSET_BITS=64" : "-ldl");
     for (const fs::path& library : build.libraries) {
-        if (library_name(library) == "ggml-vulkan" && !build.is_for_windows()) {
+        if (library_name(library) == "ggml-vulkan" && !build.is_for_windows() &&
+            !build.is_for_macos()) {
             flags.emplace_back("-Wl,--export-dynamic-symbol=vkGetInstanceProcAddr");
         }
         // One step gives the SONAME. The file behind that has the build number in its name.
@@ -187,11 +242,10 @@ void compile_worker(const Build& build, const WorkerRecipe& recipe, const fs::pa
                                                fmt::join(recipe.compiler, " "), build.is_static()));
     write_file(object, keep(key, [&] {
                    fmt::print(stderr, "compiling the worker for {}\n", build.root.string());
-                   write_file(program.string() + ".cpp", recipe.source);
-                   run_compiler(build, recipe, {"-c", program.string() + ".cpp", "-o", object});
+                   compile_object(build, recipe, object);
                    return read_file(object);
                }));
-    run_compiler(build, recipe, {object, "-o", program.string()});
+    require_no(run_compiler(build, recipe, {object, "-o", program.string()}), build);
 }
 
 }  // namespace quantgate

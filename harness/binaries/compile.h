@@ -14,7 +14,9 @@ struct WorkerProgram {
 
 /// All that a compiled worker depends on.
 struct WorkerRecipe {
-    std::string source;  ///< One file that includes the rest.
+    std::string source;  ///< Macros, and the files that no worker can do without.
+    /// The files that serve only some suites. One that does not compile is left out.
+    std::vector<std::string> parts;
     std::string sources_sha256;
     std::vector<std::string> compiler;
     std::vector<std::string> flags;

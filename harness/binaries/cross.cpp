@@ -47,6 +47,15 @@ CrossTools cross_tools_of(const fs::path& root, const fs::path& library) {
     return tools;
 }
 
+std::string half_floats_for(const std::string& qemu) {
+    std::pair version{0, 0};
+    std::sscanf(qemu.c_str(), "%*s version %4d.%4d", &version.first, &version.second);
+    return version >= std::pair{8, 2}   ? "zfh=true,zvfh=true"
+           : version >= std::pair{8, 1} ? "Zfh=true,zvfh=true"
+           : version >= std::pair{8, 0} ? "Zfh=true,x-zvfh=true"
+                                        : "Zfh=true";
+}
+
 std::vector<std::string> runner_for(const CrossTools& tools, bool for_windows,
                                     const std::string& given) {
     if (given.empty() && tools.emulator.empty() && for_windows && !kOnWindows) {
@@ -57,7 +66,13 @@ std::vector<std::string> runner_for(const CrossTools& tools, bool for_windows,
                     "package qemu-user, and add --runner 'qemu-{0} -L /usr/{1}'",
                     tools.processor, triple_of(tools.processor));
     }
-    return given.empty() ? tools.emulator : command_words(given);
+    if (!given.empty() || tools.emulator.empty() || !tools.emulator[0].ends_with("qemu-riscv64")) {
+        return given.empty() ? tools.emulator : command_words(given);
+    }
+    const std::string version = run_program({tools.emulator[0], "--version"}).output;
+    std::vector<std::string> words = tools.emulator;
+    words.back() = replace_all(words.back(), "Zfh=true", half_floats_for(version));
+    return words;
 }
 
 }  // namespace quantgate

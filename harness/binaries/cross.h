@@ -25,6 +25,9 @@ std::string triple_of(const std::string& processor);
 /// `library` is one of the build's in `root`. Throws if no worker can be made for its processor.
 CrossTools cross_tools_of(const fs::path& root, const fs::path& library);
 
+/// The properties that give a RISC-V CPU vectors of half floats, by what `qemu --version` prints.
+std::string half_floats_for(const std::string& qemu);
+
 /// The command that starts a worker: the user's, or else the build's emulator. Throws if there is
 /// neither, and this machine cannot run the build.
 std::vector<std::string> runner_for(const CrossTools& tools, bool for_windows,

@@ -123,7 +123,7 @@ std::string own_fingerprint() {
 
 bool is_watchable(const Build& build) {
     // A sanitizer's runtime is not yet ready when the watch begins.
-    return !kOnWindows && can_read_instructions() && !build.is_static() &&
+    return !kOnWindows && !build.is_for_macos() && can_read_instructions() && !build.is_static() &&
            !build.is_for_windows() && build.cross.processor.empty() &&
            !build.library("ggml-base").empty() &&
            std::ranges::none_of(open_binary(build.library("ggml-base"))->symbols().imported,

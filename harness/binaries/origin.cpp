@@ -2,7 +2,7 @@
 
 #include <regex>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 

@@ -20,6 +20,9 @@ Result completed(Result result, const Case& planned) {
                   .cause = kEmulatorCrash,
                   .detail = "qemu itself crashed on this case's instructions"};
     }
+    if (result.cause == kOtherApi) {
+        result = {.status = Status::skipped, .cause = kOtherApi, .detail = result.detail};
+    }
     result.id = planned.task.id;
     result.type = planned.type;
     result.kind = planned.kind;

@@ -254,7 +254,7 @@ void add_worker(CLI::App& command, MeasureOptions& options) {
 void add_build(CLI::App& command, Request& request) {
     add_path(command, "--build", request.build.folder, "DIR",
              "A llama.cpp install prefix, build tree or release (outside a checkout, the default "
-             "is build 9222)");
+             "is $QUANTGATE_BUILD or the bundled one)");
     add_path(command, "--headers", request.build.headers, "DIR",
              "A checkout with the headers that a release lacks");
     add_path(command, "--baseline", request.baseline, "RUN", "Any run or baseline");

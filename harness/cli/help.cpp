@@ -1,6 +1,6 @@
 #include "harness/cli/help.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 

@@ -162,6 +162,9 @@ class Judge {
     /// Which kernels a build has depends on its CPU, and a benchmark on a file that may be absent.
     /// Whatever else was measured once must be measured again.
     [[nodiscard]] bool has_lost(const std::optional<Result>& old, const Result& result) const {
+        if (result.cause == kOtherApi) {
+            return false;  // it blocks instead
+        }
         if (!old || result.status == Status::absent) {
             return old && old->measured();
         }

@@ -20,6 +20,7 @@ struct Capabilities {
     bool has_kleidiai = false;
     bool has_fp4_cores = false;
     bool flash_attention = false;  ///< By default.
+    bool has_heap_check = false;
 
     /// Types whose names start as a preset's or type's does, up to the first underscore.
     [[nodiscard]] std::vector<Type> relatives(const std::string& name) const;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 
@@ -89,7 +89,10 @@ Capabilities perform(const CapabilitiesJob& /*job*/, Workspace& space) {
             description.architectures,
             std::ranges::count(description.cpu_features, "KLEIDIAI") > 0,
             std::ranges::count(description.device_features, "BLACKWELL_NATIVE_FP4") > 0,
-            description.flash_attention};
+            description.flash_attention,
+            std::ranges::any_of(process.code, [](const LoadedCode& code) {
+                return code.path.filename().string().starts_with("libc_malloc_debug");
+            })};
 }
 
 std::vector<Device> perform(const DevicesJob& /*job*/, Workspace& space) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/folders.h"
 #include "base/machine.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "harness/run/discovery.h"
 
@@ -32,6 +33,9 @@ std::pair<std::string, double> grids_of(const Task& task) {
 }
 
 WorkerProgram worker_for(const Build& build, const Cache& cache, const fs::path& folder) {
+    if (build.is_for_macos() && !kOnMac) {
+        throw Error("{} is a build for macOS, so run quantgate on a Mac", build.root.string());
+    }
     const WorkerRecipe recipe = worker_recipe(build);
     WorkerProgram program{
         folder / (build.is_for_windows() ? "quantgate-worker.exe" : "quantgate-worker"),
@@ -111,6 +115,10 @@ TestedBuild::TestedBuild(const Build& build, const WorkerOptions& worker, const 
     target_.watched = target_.on_cpu() && target_.runner.empty() && is_watchable(build);
     capabilities_ = wire::decode<Capabilities>(ask(target_, Job(CapabilitiesJob())));
     target_.watched = !capabilities_.fingerprints.mapped.empty();
+    if (target_.checks_heap() && !capabilities_.has_heap_check) {
+        warnings_.emplace_back("glibc's heap check, libc_malloc_debug.so.0, could not be loaded, "
+                               "so a write past a block of the heap may go unseen");
+    }
     target_.has_fp4_cores = capabilities_.has_fp4_cores;
     target_.has_kleidiai = capabilities_.has_kleidiai;
     target_.sums_f16_in_half =
@@ -219,6 +227,9 @@ std::function<Handler()> TestedBuild::host_starter(const Target& target, int thr
                 worker->end_session();
             } catch (const BuildFailure& failure) {
                 reply.fault = failure.fault;
+                worker->end_session();
+            } catch (const OtherApi& trouble) {
+                reply.fault = {kOtherApi, trouble.what()};
                 worker->end_session();
             }
             reply.functions_run = space.functions_run(/*forget=*/true);

@@ -25,8 +25,9 @@ const std::vector<std::string> kDefaults =
 
 /// The libraries are copied away, and must find each other there.
 const std::vector<std::string> kFixed =
-    split("-GNinja -DBUILD_SHARED_LIBS=ON -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON "
-          "-DCMAKE_INSTALL_RPATH=$ORIGIN -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON",
+    split(fmt::format("-GNinja -DBUILD_SHARED_LIBS=ON -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON "
+                      "-DCMAKE_INSTALL_RPATH={} -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON",
+                      kOnMac ? "@loader_path" : "$ORIGIN"),
           ' ');
 
 /// common/ computes nothing, and takes longer to optimise than all of libllama.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <regex>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 

@@ -88,6 +88,11 @@ void Connection::await_greeting(const std::string& program) {
 
 void Connection::fail(const protocol::Ending& ending) {
     const std::string rest = fmt::format("while {}{}", stage_, child_->last_words());
+    if (ending.exit_status == protocol::kLeftOut) {
+        fault_ = Fault{kOtherApi, rest};
+        const std::string words = child_->last_words();
+        throw OtherApi(words.substr(std::min(words.rfind("quantgate's"), words.size())));
+    }
     refuse_to_blame_the_build(ending, rest);
     // qemu 7.2 fails an assertion of its own on some of RISC-V's vector instructions.
     const bool qemus = contains(rest, "last words: qemu-") && contains(rest, ": Assertion `");
@@ -109,7 +114,8 @@ bool Connection::is_the_builds(const protocol::Ending& ending) const {
     const bool forks = !launch_.command.back().ends_with(".exe");
     constexpr std::array kOfACrashOrAHang = {4, 6, 7, 8, 11, protocol::kAlarm};
     return !(forks && in_session_) && (std::ranges::count(kOfACrashOrAHang, ending.signal) > 0 ||
-                                       (!forks && ending.exit_status == protocol::kBuildFailure));
+                                       (!forks && (ending.exit_status == protocol::kBuildFailure ||
+                                                   ending.exit_status == protocol::kLeftOut)));
 }
 
 std::pair<FrameHeader, std::string_view> Connection::receive() {

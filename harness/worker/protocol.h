@@ -448,7 +448,6 @@ template <typename... Messages> struct List {
     }
 };
 
-/// Those from QuantizeModel on need libllama.
 using Requests =
     List<Share, Prepare, Describe, ListLoadedFiles, StartBackends, SelectDevice, ProbeVariant,
          QuantizeRows, TimeQuantizer, Encode, Dequantize, Validate, Compute, Evaluate, Replay,
@@ -511,6 +510,8 @@ constexpr int kAlarm = 14;
 
 /// The exit status of a worker whose own code has failed, not the build's.
 constexpr int kOwnFailure = 113;
+/// Its exit status on a request for a part of it that does not compile against the build.
+constexpr int kLeftOut = 114;
 /// Its exit status when the build has given up.
 constexpr int kBuildFailure = 3;
 

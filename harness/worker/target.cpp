@@ -60,6 +60,10 @@ bool Target::emulated() const {
            });
 }
 
+bool Target::checks_heap() const {
+    return on_cpu() && runner.empty() && !build.is_for_windows() && !build.is_for_macos();
+}
+
 Launch Target::launch() const {
     Variables values = settings_for(*this);
     if (remote) {
@@ -72,7 +76,7 @@ Launch Target::launch() const {
     }
     if (build.is_for_windows()) {
         add_windows_settings(*this, values);
-    } else if (on_cpu() && runner.empty()) {
+    } else if (checks_heap()) {
         // glibc then aborts on freeing a block that was written past, even by one byte.
         values.emplace("MALLOC_CHECK_", "3");
         values["LD_PRELOAD"] += " libc_malloc_debug.so.0";

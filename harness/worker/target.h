@@ -29,6 +29,8 @@ struct Target {
 
     /// Another machine is taken to have the build's processor.
     [[nodiscard]] bool emulated() const;
+    /// Whether the worker is to load glibc's check of the heap.
+    [[nodiscard]] bool checks_heap() const;
 
     /// Seconds for a call that may take `own` on a real CPU. qemu is up to 100 times slower.
     [[nodiscard]] unsigned time_limit_for(unsigned own) const {

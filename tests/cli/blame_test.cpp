@@ -10,8 +10,8 @@ const std::string kNormal = " --filter 'quantizers/q5_0/normal/*'";
 
 TEST_F(Cli, TheBundledBuildIsNamedAndNeverStandsInForACheckout) {
     const std::string selection = " --filter quantizers/q4_0/format";
-    EXPECT_THAT(must("quantgate check" + selection + " | tail -1"),
-                HasSubstr("bundled llama.cpp 9222"));
+    EXPECT_THAT(must("QUANTGATE_BUILD= quantgate check" + selection + " | tail -1"),
+                HasSubstr("bundled llama.cpp f5e6915"));
     must("mkdir -p llama.cpp/{include,ggml}; touch llama.cpp/{CMakeLists.txt,include/llama.h}");
     for (const char* command : {"check", "run", "explain quantizers/q4_0/format"}) {
         const Finished result =

@@ -127,7 +127,7 @@ INSTANTIATE_TEST_SUITE_P(
         BadInput{"quantgate check --build ''", "the path is empty"},
         BadInput{"quantgate check --build .", "has no libggml.so, libggml.a or ggml.dll"},
         BadInput{"quantgate check --baseline nowhere", "not a run"},
-        BadInput{"QUANTGATE_DATA=. quantgate check", "micromamba, mamba or conda"},
+        BadInput{"QUANTGATE_DATA=. QUANTGATE_BUILD= quantgate check", "install-llama current"},
         BadInput{"quantgate check --suite models --model $REFERENCE/moe.gguf --types Q8_0",
                  "models/dense (27139847"},
         BadInput{"quantgate explain 'quantizers/q4_0/norm*'", "not the id of one case"},

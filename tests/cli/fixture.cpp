@@ -57,7 +57,7 @@ std::set<std::string> Finished::failing() const {
 Finished Cli::shell(const std::string& script) const {
     const std::string setting =
         fmt::format("cd {0}; export PATH={1}:\"$PATH\" QUANTGATE_CACHE={4}; BINARY={1}; DATA={2}; "
-                    "BUILDS=$DATA/builds; "
+                    "BUILDS=$DATA/builds; export QUANTGATE_BUILD=$BUILDS/9222; "
                     "ROOT={3}; REFERENCE=$ROOT/model/reference; exec 2>.stderr\n",
                     shell_word(path("").string()), shell_word(QUANTGATE_BINARY_DIR),
                     shell_word(data_folder().string()), shell_word(resource_folder().string()),

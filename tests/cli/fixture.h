@@ -53,7 +53,8 @@ struct Finished {
 class Cli : public testing::Test {
   protected:
     /// Runs bash in the folder. `quantgate` is on the PATH, $BUILDS holds the llama.cpp builds, and
-    /// $REFERENCE the embedded models. `perplexity` is build 9222's llama-perplexity.
+    /// $REFERENCE the embedded models. The default build is 9222, and `perplexity` is its
+    /// llama-perplexity.
     [[nodiscard]] Finished shell(const std::string& script) const;
 
     /// Runs quantgate with a JSON report, on a build with the given fault planted in it.

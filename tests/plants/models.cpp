@@ -200,8 +200,8 @@ extern "C" int32_t llama_tokenize(const void* vocab, const char* text, int32_t s
     return count;
 }
 
-extern "C" int32_t llama_decode(void* context, Batch batch) {
-    batch_size = batch.count;
+static void before_decoding(int32_t count) {
+    batch_size = count;
     ++decodes;
     if (PLANTED("decode-crash") && quantized) {
         raise(SIGSEGV);
@@ -215,7 +215,22 @@ extern "C" int32_t llama_decode(void* context, Batch batch) {
     while (PLANTED("decode-hang") && quantized) {
         pause();
     }
+}
+
+extern "C" int32_t llama_decode(void* context, Batch batch) {
+    before_decoding(batch.count);
     return REAL(llama_decode)(context, batch);
+}
+
+static int32_t last_entry = 0;
+
+extern "C" bool llama_batch_ext_set_pos(void* batch, int32_t entry, const int32_t* position) {
+    return REAL(llama_batch_ext_set_pos)(batch, last_entry = entry, position);
+}
+
+extern "C" int32_t llama_process(void* context, int type, void* batch) {
+    before_decoding(last_entry + 1);
+    return REAL(llama_process)(context, type, batch);
 }
 
 extern "C" float* llama_get_logits_ith(void* context, int32_t index) {

@@ -29,7 +29,12 @@ InputFile find_tool(Tool tool, const Build& build) {
         const fs::path libraries = build.library("llama").parent_path();
         for (const fs::path& path : {libraries / name, build.root / "bin" / name}) {
             if (fs::is_regular_file(path)) {
-                add_files(libraries, fmt::format("libllama-common.so lib{}-impl.so", name), hash);
+                add_files(
+                    libraries,
+                    fmt::format(
+                        "libllama-common.so libllama-common.dylib lib{0}-impl.so lib{0}-impl.dylib",
+                        name),
+                    hash);
                 return {{path.string()}, hash.add(sha256_of_file(path)).finish()};
             }
         }

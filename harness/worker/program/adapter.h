@@ -2,6 +2,9 @@
 
 // The worker: a small program, compiled on first use against the build under test. The files beside
 // this one are the only code that includes llama.h or ggml.h. They need no other library.
+//
+// They are compiled as one, with main.cpp last, which answers each request that has a `serve` by
+// then.
 
 #include <chrono>
 #include <ctime>
@@ -19,62 +22,9 @@
 #define QUANTGATE_USER_DATA(argument)
 #endif
 
-struct llama_context;
-struct llama_model;
-
 namespace quantgate::adapter {
 
 using namespace protocol;
-
-#ifdef QUANTGATE_WITHOUT_LLAMA
-constexpr bool kHasLlama = false;
-#else
-constexpr bool kHasLlama = true;
-#endif
-
-bool serve(const Share& request);
-Done serve(const Prepare& request);
-ListEntered::Reply serve(const ListEntered& request);
-Description serve(const Describe& request);
-std::vector<LoadedFile> serve(const ListLoadedFiles& request);
-std::vector<Device> serve(const StartBackends& request);
-bool serve(const SelectDevice& request);
-bool serve(const ProbeVariant& request);
-Quantized serve(const QuantizeRows& request);
-double serve(const TimeQuantizer& request);
-std::vector<char> serve(const Encode& request);
-Decoded serve(const Dequantize& request);
-std::vector<char> serve(const Validate& request);
-Computed serve(const Compute& request);
-Evaluate::Reply serve(const Evaluate& request);
-Computed serve(const Replay& request);
-Done serve(const AppendToFile& request);
-std::string serve(const ReadFromFile& request);
-std::vector<std::string> serve(const ListFolder& request);
-Done serve(const RemoveFile& request);
-bool serve(const QuantizeModel& request);
-std::string serve(const LastLog& request);
-DryRun::Reply serve(const DryRun& request);
-ListTensors::Reply serve(const ListTensors& request);
-Tokenized serve(const Tokenize& request);
-std::string serve(const Spell& request);
-std::string serve(const Detokenize& request);
-std::vector<Token> serve(const ListEndings& request);
-Done serve(const LoadModel& request);
-Done serve(const Decode& request);
-bool serve(const DecodeTogether& request);
-int serve(const RunBatch& request);
-Done serve(const SetSwitch& request);
-MemoryState serve(const ChangeMemory& request);
-Done serve(const SetAdapter& request);
-Done serve(const SetControlVector& request);
-std::vector<int32_t> serve(const DescribeVocabulary& request);
-double serve(const TimeDecode& request);
-GetLogits::Reply serve(const GetLogits& request);
-Done serve(const RunEncoder& request);
-SeparateNodes::Reply serve(const SeparateNodes& request);
-EncodeImages::Reply serve(const EncodeImages& request);
-Done serve(const CloseModel& request);
 
 /// These call the driver back, from one thread at a time.
 Done call_back(const Products& message);
@@ -84,15 +34,7 @@ Done call_back(const NodeBegins& message);
 Done call_back(const NodeEnds& message);
 
 /// The scheduler's callback that SeparateNodes steers. Null where nodes cannot be shown.
-ggml_backend_sched_eval_callback node_separator();
-
-std::vector<std::string> architectures();
-bool flash_attention_by_default();
-
-llama_model* loaded_model();
-const std::string& loaded_path();
-llama_context* loaded_context();
-void close_model();
+inline ggml_backend_sched_eval_callback node_separator = nullptr;
 
 /// The selected device. For BLAS it is the CPU, as BLAS has no memory of its own.
 ggml_backend_dev_t device();

@@ -4,6 +4,18 @@
 #include "harness/worker/program/platform.h"
 #include "llama.h"
 
+// llama.h lists no architectures, but the library exports these.
+enum llm_arch : int;
+#ifdef QUANTGATE_STATIC
+std::vector<llm_arch> llm_arch_all() __attribute__((weak));
+const char* llm_arch_name(llm_arch architecture) __attribute__((weak));
+#else
+const auto llm_arch_all = reinterpret_cast<std::vector<llm_arch> (*)()>(
+    quantgate::platform::find_function("_Z12llm_arch_allv"));
+const auto llm_arch_name = reinterpret_cast<const char* (*)(llm_arch)>(
+    quantgate::platform::find_function("_Z13llm_arch_name8llm_arch"));
+#endif
+
 namespace quantgate::adapter {
 namespace {
 
@@ -23,6 +35,28 @@ template <typename Traits> Type type_of(int id, const Traits& traits) {
     type.has_plain_encoder =
         id == kF32 || (traits.from_float_ref != nullptr && !type.needs_whole_rows());
     return type;
+}
+
+template <typename Params> bool has_flash_attention(const Params& params) {
+    if constexpr (requires { params.flash_attn_type; }) {
+        using Choice = decltype(params.flash_attn_type);
+        return params.flash_attn_type != Choice::LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    } else {
+        return params.flash_attn;
+    }
+}
+
+std::vector<std::string> architectures() {
+    std::vector<std::string> names;
+#ifdef QUANTGATE_MAKES_MODELS
+    if (llm_arch_all != nullptr && llm_arch_name != nullptr) {
+        for (const llm_arch architecture : llm_arch_all()) {
+            names.emplace_back(llm_arch_name(architecture));
+        }
+    }
+#endif
+    std::erase(names, "(unknown)");
+    return names;
 }
 
 std::vector<std::string> features_of(ggml_backend_dev_t owner) {
@@ -46,9 +80,9 @@ Description serve(const Describe& /*request*/) {
     Description build{.presets = {QUANTGATE_PRESETS},
                       .environment = platform::environment(),
                       .architectures = architectures()};
-    if constexpr (kHasLlama) {
-        build.flash_attention = flash_attention_by_default();
-    }
+#ifndef QUANTGATE_WITHOUT_LLAMA
+    build.flash_attention = has_flash_attention(llama_context_default_params());
+#endif
     for (int id = 0; id < GGML_TYPE_COUNT; ++id) {
         // The table has holes, and formats for activations that cannot be decoded.
         const ggml_type_traits& traits = *ggml_get_type_traits(native(id));

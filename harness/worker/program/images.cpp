@@ -7,6 +7,7 @@
 #ifdef QUANTGATE_MTMD_HEADER
 #include <dlfcn.h>
 
+#include "harness/worker/program/loaded.h"
 #include QUANTGATE_MTMD_HEADER
 #endif
 
@@ -32,15 +33,6 @@ template <typename Params> void skip_warmup(Params& params) {
     }
 }
 
-/// Some models take several embeddings for each token.
-template <typename Model> size_t input_size(const Model* model) {
-    if constexpr (requires { llama_model_n_embd_inp(model); }) {
-        return llama_model_n_embd_inp(model);
-    } else {
-        return llama_model_n_embd(model);
-    }
-}
-
 }  // namespace
 
 #define MTMD(name) reinterpret_cast<decltype(&mtmd_##name)>(dlsym(library, "mtmd_" #name))
@@ -54,7 +46,7 @@ EncodeImages::Reply serve(const EncodeImages& request) {
     params.use_gpu = ggml_backend_dev_type(device()) != GGML_BACKEND_DEVICE_TYPE_CPU;
     params.n_threads = platform::make_room_for(request.threads);
     skip_warmup(params);
-    mtmd_context* context = MTMD(init_from_file)(request.projector.c_str(), loaded_model(), params);
+    mtmd_context* context = MTMD(init_from_file)(request.projector.c_str(), model, params);
     if (context == nullptr) {
         fail("mtmd_init_from_file failed");
     }
@@ -74,8 +66,7 @@ EncodeImages::Reply serve(const EncodeImages& request) {
             fail("the projector does not encode an image");
         }
         const float* values = MTMD(get_output_embd)(context);
-        all.emplace_back(
-            values, values + MTMD(input_chunk_get_n_tokens)(last) * input_size(loaded_model()));
+        all.emplace_back(values, values + MTMD(input_chunk_get_n_tokens)(last) * input_size(model));
         MTMD(input_chunks_free)(chunks);
         MTMD(bitmap_free)(bitmap);
     }

@@ -11,6 +11,10 @@
 #include "harness/worker/program/adapter.h"
 #include "harness/worker/program/platform.h"
 
+#ifndef QUANTGATE_LEFT_OUT
+#define QUANTGATE_LEFT_OUT "quantgate's worker needs an interface that the build lacks"
+#endif
+
 namespace quantgate::adapter {
 namespace {
 
@@ -63,6 +67,18 @@ template <typename Message> typename Message::Reply ask_driver(const Message& me
     return wire::decode<typename Message::Reply>(wire::decode<std::string_view>(answer.body));
 }
 
+}  // namespace
+
+bool serve(const Share& request) {
+    const std::span<char> memory = platform::map_shared_file(request.path, request.size);
+    const bool proven =
+        std::string_view(memory.data(), memory.size()).starts_with(wire::encode(request.proof));
+    channel.share(proven ? memory : std::span<char>());
+    return proven;
+}
+
+namespace {
+
 template <typename Request> Request read_request(std::string_view body) try {
     return wire::decode<Request>(body);
 } catch (const std::length_error& error) {
@@ -71,16 +87,15 @@ template <typename Request> Request read_request(std::string_view body) try {
 }
 
 template <typename Request> void answer(std::string_view body) {
-    if constexpr (kHasLlama ||
-                  Requests::number_of<Request>() < Requests::number_of<QuantizeModel>()) {
+    if constexpr (requires(const Request& request) { serve(request); }) {
         const std::clock_t start = std::clock();
         const typename Request::Reply reply = serve(read_request<Request>(body));
         send({.frame = Frame::reply,
               .time = static_cast<uint64_t>(std::clock() - start) * 1'000'000 / CLOCKS_PER_SEC},
              reply);
     } else {
-        std::fputs("\nthe build has no libllama\n", stderr);
-        std::_Exit(kOwnFailure);
+        std::fputs("\n" QUANTGATE_LEFT_OUT "\n", stderr);
+        std::_Exit(kLeftOut);
     }
 }
 
@@ -107,13 +122,13 @@ void begin_session() {
     }
 }
 
-void leave_session() {
+template <typename Close = CloseModel> void leave_session() {
     if (platform::can_fork()) {
         session->left = true;
         std::_Exit(0);
     }
-    if constexpr (kHasLlama) {
-        close_model();
+    if constexpr (requires { serve(Close()); }) {
+        serve(Close());
     }
     send({Frame::ended}, Ending());
 }
@@ -141,14 +156,6 @@ void leave_session() {
 }
 
 }  // namespace
-
-bool serve(const Share& request) {
-    const std::span<char> memory = platform::map_shared_file(request.path, request.size);
-    const bool proven =
-        std::string_view(memory.data(), memory.size()).starts_with(wire::encode(request.proof));
-    channel.share(proven ? memory : std::span<char>());
-    return proven;
-}
 
 Done call_back(const Products& message) {
     return ask_driver(message);

@@ -3,8 +3,7 @@
 #include <array>
 #include <string>
 
-#include "harness/worker/program/adapter.h"
-#include "llama.h"
+#include "harness/worker/program/loaded.h"
 
 namespace quantgate::adapter {
 
@@ -16,7 +15,7 @@ constexpr std::array<Token, 3> kSavedTokens = {1, 2, 3};
 
 /// Returns the file's path.
 std::string save_to_file(llama_context* context, int sequence) {
-    const std::string path = loaded_path() + (sequence < 0 ? ".all" : ".one");
+    const std::string path = model_path + (sequence < 0 ? ".all" : ".one");
     const Token* tokens = kSavedTokens.data();
     const size_t count = kSavedTokens.size();
     const bool done = sequence < 0 ? llama_state_save_file(context, path.c_str(), tokens, count)
@@ -58,7 +57,7 @@ bool restore_state(llama_context* context, int sequence, int flags, std::string_
 
 MemoryState serve(const ChangeMemory& request) {
     const auto& [action, sequence, from, to, argument, saved] = request;
-    llama_context* context = loaded_context();
+    llama_context* context = loaded;
     llama_memory_t memory = llama_get_memory(context);
     MemoryState state{.window = llama_model_n_swa(llama_get_model(context))};
     switch (action) {
@@ -104,7 +103,7 @@ MemoryState serve(const ChangeMemory& request) {
 }
 
 Done serve(const SetAdapter& request) {
-    llama_context* context = loaded_context();
+    llama_context* context = loaded;
     auto* owner = const_cast<llama_model*>(llama_get_model(context));  // which frees the adapter
     llama_adapter_lora* lora =
         request.path.empty() ? nullptr : llama_adapter_lora_init(owner, request.path.c_str());
@@ -117,18 +116,16 @@ Done serve(const SetAdapter& request) {
 }
 
 Done serve(const SetControlVector& request) {
-    const llama_model* model = llama_get_model(loaded_context());
     const std::vector<float>& values = request.values;
-    if (llama_set_adapter_cvec(loaded_context(), values.empty() ? nullptr : values.data(),
-                               values.size(), llama_model_n_embd(model), 1,
-                               llama_model_n_layer(model)) != 0) {
+    if (llama_set_adapter_cvec(loaded, values.empty() ? nullptr : values.data(), values.size(),
+                               llama_model_n_embd(model), 1, llama_model_n_layer(model)) != 0) {
         fail("the control vector was refused");
     }
     return {};
 }
 
 std::vector<int32_t> serve(const DescribeVocabulary& /*request*/) {
-    const llama_vocab* vocab = llama_model_get_vocab(loaded_model());
+    const llama_vocab* vocab = llama_model_get_vocab(model);
     std::vector<int32_t> facts;
     for (const auto token :
          {llama_vocab_bos, llama_vocab_eos, llama_vocab_eot, llama_vocab_sep, llama_vocab_nl,

@@ -2,39 +2,21 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
 #include "harness/worker/program/flags.h"
+#include "harness/worker/program/loaded.h"
 #include "harness/worker/program/modes.h"
 #include "llama.h"
 
 namespace quantgate::adapter {
 namespace {
 
-// The worker holds one model at a time.
-llama_model* model = nullptr;
-llama_context* loaded = nullptr;
-std::string model_path;
 std::string way_read;  ///< Of a model whose weights may be kept.
-Mode mode = Mode::usual;
 Watch watch;
-bool gives_embeddings = false;
-int pooling = 0;
-constexpr int kRanking = 4;  // the pooling that gives one score
-
-template <typename Context> void clear_cache(Context* context, bool with_data = true) {
-    if constexpr (requires { llama_get_memory(context); }) {
-        llama_memory_clear(llama_get_memory(context), with_data);
-    } else if constexpr (requires { llama_kv_self_clear(context); }) {
-        llama_kv_self_clear(context);
-    } else {
-        llama_kv_cache_clear(context);
-    }
-}
 
 template <typename Params> void set_flash_attention(Params& params, bool on) {
     if constexpr (requires { params.flash_attn_type; }) {
@@ -43,15 +25,6 @@ template <typename Params> void set_flash_attention(Params& params, bool on) {
             on ? Choice::LLAMA_FLASH_ATTN_TYPE_ENABLED : Choice::LLAMA_FLASH_ATTN_TYPE_DISABLED;
     } else {
         params.flash_attn = on;
-    }
-}
-
-template <typename Params> bool has_flash_attention(const Params& params) {
-    if constexpr (requires { params.flash_attn_type; }) {
-        using Choice = decltype(params.flash_attn_type);
-        return params.flash_attn_type != Choice::LLAMA_FLASH_ATTN_TYPE_DISABLED;
-    } else {
-        return params.flash_attn;
     }
 }
 
@@ -125,14 +98,6 @@ template <typename Model> Token end_of_turn(const Model* owner) {
     }
 }
 
-template <typename Model> int32_t embedding_size(const Model* owner) {
-    if constexpr (requires { llama_model_n_embd_out(owner); }) {
-        return llama_model_n_embd_out(owner);
-    } else {
-        return llama_model_n_embd(owner);
-    }
-}
-
 /// The tensor's bytes: its own if the host holds them, or else a copy in `room`.
 const char* contents(const ggml_tensor* tensor, std::vector<char>& room) {
     if (ggml_backend_buffer_is_host(tensor->buffer)) {
@@ -187,6 +152,12 @@ Flag observe_node(ggml_tensor* node, bool ask, void* /*unused*/) {
     return true;
 }
 
+void close_model() {
+    llama_free(std::exchange(loaded, nullptr));
+    llama_model_free(std::exchange(model, nullptr));
+    way_read.clear();
+}
+
 void open_model(const std::string& path, const llama_model_params& params) {
     close_model();
     model_path = path;
@@ -213,60 +184,7 @@ std::string load_vocabulary(const std::string& path, const LlamaFlags& flags) {
     return warnings;
 }
 
-void add_tokens(llama_batch& batch, std::span<const Token> tokens, int sequence, int start,
-                int first, int sequences = 1) {
-    for (int i = 0; i < std::ssize(tokens); ++i) {
-        const int32_t place = batch.n_tokens++;
-        batch.token[place] = tokens[i];
-        batch.pos[place] = start + i;
-        batch.n_seq_id[place] = sequences;
-        std::iota(batch.seq_id[place], batch.seq_id[place] + sequences, sequence);
-        batch.logits[place] = static_cast<int8_t>(i >= first);
-    }
-}
-
-bool run_batch(const llama_batch& batch, bool encoder, bool may_be_full = false) {
-    const int32_t status = (encoder ? llama_encode : llama_decode)(
-        loaded, with_embeddings(batch, mode, embedding_size(model)));
-    if (status != 0 && !(may_be_full && status == 1)) {
-        fail(encoder ? "llama_encode failed" : "llama_decode failed");
-    }
-    llama_batch_free(batch);
-    return status == 0;
-}
-
-void decode_tokens(std::span<const Token> tokens, int start, int first, bool encoder = false) {
-    if (start == 0) {
-        clear_cache(loaded);
-    }
-    llama_batch batch = llama_batch_init(static_cast<int32_t>(tokens.size()), 0, 1);
-    add_tokens(batch, tokens, 0, start, first);
-    run_batch(batch, encoder);
-}
-
 }  // namespace
-
-bool flash_attention_by_default() {
-    return has_flash_attention(llama_context_default_params());
-}
-
-llama_model* loaded_model() {
-    return model;
-}
-
-const std::string& loaded_path() {
-    return model_path;
-}
-
-llama_context* loaded_context() {
-    return loaded;
-}
-
-void close_model() {
-    llama_free(std::exchange(loaded, nullptr));
-    llama_model_free(std::exchange(model, nullptr));
-    way_read.clear();
-}
 
 Done serve(const CloseModel& /*request*/) {
     close_model();
@@ -375,7 +293,7 @@ Done serve(const LoadModel& request) {
         keep_products_apart(params);
     }
     if (request.separable) {
-        params.cb_eval = node_separator();
+        params.cb_eval = node_separator;
     }
     params.offload_kqv &= !has_flag(settings.flags, "no-kv-offload");
     set_flags(params, settings.flags);
@@ -391,88 +309,6 @@ Done serve(const LoadModel& request) {
     }
     add_adapters(loaded, model, settings.flags);
     return {};
-}
-
-Done serve(const Decode& request) {
-    decode_tokens(request.tokens, request.start, request.first);
-    return {};
-}
-
-bool serve(const DecodeTogether& request) {
-    if (request.from_empty) {
-        clear_cache(loaded);
-    }
-    llama_batch batch = llama_batch_init(static_cast<int32_t>(llama_n_batch(loaded)), 0,
-                                         request.pieces.front().sequences);
-    for (const auto& [tokens, first, sequence, start, sequences] : request.pieces) {
-        add_tokens(batch, tokens, sequence, start, first, sequences);
-    }
-    return run_batch(batch, false, /*may_be_full=*/!request.from_empty);
-}
-
-int serve(const RunBatch& request) {
-    static int polls = 0;
-    polls = request.abort_after;
-    llama_set_abort_callback(
-        loaded, [](void*) { return polls > 0 && --polls == 0; }, nullptr);
-    const llama_batch batch =
-        llama_batch_init(static_cast<int32_t>(request.entries.size()) + 1, 0, 32);
-    llama_batch given = batch;
-    for (const auto& [token, position, sequences, output] : request.entries) {
-        add_tokens(given, {&token, 1}, 0, position, output ? 0 : 1);
-        given.n_seq_id[given.n_tokens - 1] = static_cast<int32_t>(sequences.size());
-        std::ranges::copy(sequences, given.seq_id[given.n_tokens - 1]);
-    }
-    if (request.form == RunBatch::Form::bare) {
-        given = {.n_tokens = given.n_tokens, .token = given.token};
-    } else if (request.form == RunBatch::Form::embeddings) {
-        given = with_embeddings(given, Mode::from_embeddings, embedding_size(model));
-    }
-    const int status = llama_decode(loaded, given);
-    llama_batch_free(batch);
-    return status;
-}
-
-Done serve(const SetSwitch& request) {
-    if (request.name == "embeddings") {
-        llama_set_embeddings(loaded, gives_embeddings = request.value != 0);
-    } else if (request.name == "causal") {
-        llama_set_causal_attn(loaded, request.value != 0);
-    } else if (request.name == "threads") {
-        llama_set_n_threads(loaded, platform::make_room_for(request.value), request.value);
-    } else {
-        clear_cache(loaded, request.value != 0);
-    }
-    return {};
-}
-
-Done serve(const RunEncoder& request) {
-    decode_tokens(request.tokens, 0, 0, true);
-    return {};
-}
-
-double serve(const TimeDecode& request) {
-    return seconds_for(request.repeats, /*on_one_thread=*/false, [&] {
-        for (int start = 0; start < std::ssize(request.tokens); start += request.step) {
-            decode_tokens(std::span(request.tokens).subspan(start, request.step), start,
-                          request.step - 1);
-            llama_get_logits_ith(loaded, request.step - 1);  // waits for the device
-        }
-    });
-}
-
-GetLogits::Reply serve(const GetLogits& request) {
-    const size_t size = pooling == kRanking ? 1
-                        : gives_embeddings  ? embedding_size(model)
-                                            : llama_vocab_n_tokens(llama_model_get_vocab(model));
-    const auto row = pooling != 0       ? llama_get_embeddings_seq
-                     : gives_embeddings ? llama_get_embeddings_ith
-                                        : llama_get_logits_ith;
-    GetLogits::Reply rows;
-    for (int i = 0; i < request.count && rows.size() * size < kBulkValues; ++i) {
-        rows.emplace_back(row(loaded, request.first + i), size);
-    }
-    return rows;
 }
 
 }  // namespace quantgate::adapter

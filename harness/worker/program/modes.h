@@ -2,8 +2,6 @@
 
 // What each Mode sets, on the builds that have it.
 
-#include <vector>
-
 #include "harness/worker/program/adapter.h"
 #include "llama.h"
 
@@ -65,30 +63,6 @@ template <typename Params> void set_mode(Params& params, Mode mode) {
             params.ctx_type = decltype(params.ctx_type)::LLAMA_CONTEXT_TYPE_MTP;
         }
     }
-}
-
-/// The batch with made-up embeddings, if the mode has them. It lasts until the next call.
-inline llama_batch with_embeddings(llama_batch batch, Mode mode, size_t width) {
-    if (mode != Mode::from_embeddings && mode != Mode::drafting) {
-        return batch;
-    }
-    // A model may read several rows and up to four positions for each token.
-    static std::vector<float> values;
-    static std::vector<llama_pos> positions;
-    values.resize(16 * width * batch.n_tokens);
-    for (size_t i = 0; i < values.size(); ++i) {
-        values[i] = static_cast<float>((i * i + batch.token[0]) % 1009) / 504 - 1;
-    }
-    positions.clear();
-    for (int axis = 0; axis < 4; ++axis) {
-        for (int i = 0; i < batch.n_tokens; ++i) {
-            positions.push_back(batch.pos[i] + axis * (i % 3));
-        }
-    }
-    batch.embd = values.data();
-    batch.pos = positions.data();
-    batch.token = mode == Mode::drafting ? batch.token : nullptr;
-    return batch;
 }
 
 }  // namespace quantgate::adapter

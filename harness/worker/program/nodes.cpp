@@ -117,11 +117,9 @@ ggml_backend_buffer_type_t home_named(ggml_backend_dev_t runner, const std::stri
     return ggml_backend_dev_buffer_type(runner);
 }
 
-}  // namespace
+[[maybe_unused]] const auto kSeparator = node_separator = separate_node;
 
-ggml_backend_sched_eval_callback node_separator() {
-    return separate_node;
-}
+}  // namespace
 
 SeparateNodes::Reply serve(const SeparateNodes& request) {
     separation = request;
@@ -186,10 +184,6 @@ Computed serve(const Replay& request) {
 }
 
 #else
-
-ggml_backend_sched_eval_callback node_separator() {
-    return nullptr;
-}
 
 SeparateNodes::Reply serve(const SeparateNodes& /*request*/) {
     fail("the build's ggml has other interfaces");

@@ -31,6 +31,9 @@ void redirect(const char* name, void* replacement);
 
 bool can_fork();
 
+/// For a forked child, where the system can do that.
+void end_with_parent();
+
 /// Returns nothing in the child, and in the parent how the child ended.
 std::optional<protocol::Ending> fork_and_wait();
 

@@ -10,16 +10,17 @@
 #include <vector>
 
 #include "harness/worker/program/adapter.h"
+#include "harness/worker/program/entries.h"
 #include "harness/worker/program/platform.h"
 #include "harness/worker/program/poison.h"
 #include "llama.h"
 
-// Linux's shared libraries find this definition before ggml's, and Windows's are redirected to it.
-// A static build is linked with --wrap.
+// Linux's shared libraries find this definition before ggml's, and those of Windows and macOS
+// are redirected to it. A static build is linked with --wrap.
 #ifdef QUANTGATE_STATIC
 #define QUANTGATE_INTERPOSER __wrap_ggml_quantize_chunk
 extern "C" decltype(ggml_quantize_chunk) __real_ggml_quantize_chunk;
-#elif defined(_WIN32)
+#elif defined(_WIN32) || defined(__APPLE__)
 #define QUANTGATE_INTERPOSER quantgate_quantize_chunk
 #else
 #define QUANTGATE_INTERPOSER ggml_quantize_chunk

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -8,7 +9,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "harness/run/host.h"
-#include "harness/worker/process_linux.h"
+#include "harness/worker/process_posix.h"
 
 namespace quantgate {
 
@@ -37,8 +38,11 @@ struct Host::State {
 
 Host::Host(const std::function<Handler()>& start) : state_(std::make_unique<State>()) {
     std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) {
         throw Error("cannot start a worker: too many open files");
+    }
+    for (const int end : ends) {
+        fcntl(end, F_SETFD, FD_CLOEXEC);
     }
     const int pid = state_->pid = fork_child(state_->log);
     state_->socket = ends.at(pid == 0 ? 1 : 0);

@@ -1,8 +1,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <wordexp.h>
@@ -15,6 +13,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/interrupt.h"
+#include "base/posix.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): not on macOS
 
 namespace quantgate {
 namespace {
@@ -37,19 +38,6 @@ int status_of(int ending) {
     return WIFEXITED(ending) ? WEXITSTATUS(ending) : 128 + WTERMSIG(ending);
 }
 
-/// A subreaper inherits the children of each one that it kills.
-void kill_descendants() {
-    do {
-        std::error_code ignored;
-        for (const auto& process : fs::directory_iterator("/proc", ignored)) {
-            const pid_t pid = std::atoi(process.path().filename().c_str());
-            if (pid > 0 && waitpid(pid, nullptr, WNOHANG) == 0) {
-                kill(pid, SIGKILL);
-            }
-        }
-    } while (wait(nullptr) > 0);
-}
-
 /// Stands between quantgate and the program, with all signals blocked. Ninja gives each compiler a
 /// process group of its own, so no signal to a group would end a build.
 [[noreturn]] void supervise(char* const* argv, const std::array<int, 3>& streams,
@@ -60,9 +48,9 @@ void kill_descendants() {
     posix_spawnattr_setpgroup(&attributes, getpgrp());
     posix_spawnattr_setsigmask(&attributes, &mask);
     setpgid(0, 0);  // it must outlive a SIGKILL to that group
-    prctl(PR_SET_NAME, "supervisor");
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    posix::adopt_descendants();
+    posix::end_with_parent(SIGTERM);
+    std::signal(SIGCHLD, [](int /*signal*/) {});  // macOS would drop it otherwise
     for (int number = 0; number < 3; ++number) {
         dup2(streams.at(number), number);
     }
@@ -76,16 +64,17 @@ void kill_descendants() {
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, SIGTERM);
     int ending = SIGTERM;
-    while (sigwaitinfo(&awaited, nullptr) != SIGTERM && waitpid(child, &ending, WNOHANG) != child) {
+    for (int signal = 0; signal != SIGTERM && waitpid(child, &ending, WNOHANG) != child;) {
+        sigwait(&awaited, &signal);
     }
     if (ending != 0) {
-        kill_descendants();
+        posix::kill_descendants();
     }
     _exit(status_of(ending));
 }
 
 int file_in_memory(std::string_view content) {
-    const int file = memfd_create("quantgate-stream", MFD_CLOEXEC);
+    const int file = posix::nameless_file();
     if (file < 0 || pwrite(file, content.data(), content.size(), 0) != std::ssize(content)) {
         throw Error("cannot start a program: no memory or file is available");
     }
@@ -97,8 +86,8 @@ int file_in_memory(std::string_view content) {
 CommandResult run_program(const std::vector<std::string>& arguments, Errors errors,
                           std::string_view input) {
     const std::vector<char*> argv = c_strings(arguments);
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    const std::array<int, 2> ends = posix::open_pipe();
+    if (ends[0] < 0) {
         throw Error("cannot start {}: no pipe is available", arguments[0]);
     }
     const std::array streams{file_in_memory(input), ends[1],

@@ -1,9 +1,8 @@
-#include "harness/worker/process_linux.h"
+#include "harness/worker/process_posix.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +14,9 @@
 
 #include "base/command.h"
 #include "base/error.h"
+#include "base/posix.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): not on macOS
 
 namespace quantgate {
 
@@ -40,7 +42,7 @@ void Descriptor::close() {
     }
 }
 
-Log::Log() : file_(memfd_create("quantgate-log", MFD_CLOEXEC)) {
+Log::Log() : file_(posix::nameless_file()) {
     fcntl(descriptor(), F_SETFL, O_APPEND);
 }
 
@@ -57,13 +59,13 @@ std::string Log::last_words() const {
 }
 
 SharedMemory::SharedMemory(size_t size) {
-    const auto file = std::make_shared<Descriptor>(memfd_create("quantgate-data", MFD_CLOEXEC));
-    void* memory = ftruncate(file->number(), static_cast<off_t>(size)) != 0
+    const auto file = std::make_shared<Descriptor>(posix::nameless_file());
+    path_ = posix::path_to_share(file->number());
+    void* memory = path_.empty() || ftruncate(file->number(), static_cast<off_t>(size)) != 0
                        ? MAP_FAILED
                        : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file->number(), 0);
     if (memory != MAP_FAILED) {
         bytes_ = {static_cast<char*>(memory), size};
-        path_ = fmt::format("/proc/{}/fd/{}", getpid(), file->number());
         owner_ = {memory, [file, size](void* mapped) { munmap(mapped, size); }};
     }
 }
@@ -78,7 +80,7 @@ int fork_child(const Log& log) {
     if (child > 0) {
         return child;
     }
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    posix::end_with_parent(SIGKILL);
     if (getppid() != parent) {
         _exit(3);
     }
@@ -104,14 +106,8 @@ protocol::Ending wait_for(int child) {
 
 struct Child::State {
     struct Pipe {
-        Pipe() : Pipe(open_pipe()) {}
+        Pipe() : Pipe(posix::open_pipe()) {}
         explicit Pipe(std::array<int, 2> ends) : reading(ends[0]), writing(ends[1]) {}
-
-        static std::array<int, 2> open_pipe() {
-            std::array<int, 2> ends{-1, -1};
-            std::ignore = pipe2(ends.data(), O_CLOEXEC);
-            return ends;
-        }
 
         Descriptor reading;
         Descriptor writing;
@@ -150,7 +146,9 @@ Child::Child(const Launch& launch) : state_(std::make_unique<State>()) {
     if (state_->pid == 0) {
         dup2(state_->input.reading.number(), STDIN_FILENO);
         dup2(state_->output.writing.number(), STDOUT_FILENO);
-        execvpe(command[0].c_str(), c_strings(command).data(), c_strings(environment).data());
+        std::vector<char*> entries = c_strings(environment);
+        environ = entries.data();
+        execvp(command[0].c_str(), c_strings(command).data());
         std::perror(command[0].c_str());
         _exit(127);
     }
@@ -180,7 +178,7 @@ bool Child::write(const char* bytes, size_t size, unsigned patience) {
 
 protocol::Ending Child::stop(unsigned patience) {
     state_->input.writing.close();
-    pollfd end{state_->output.reading.number(), 0, 0};
+    pollfd end{state_->output.reading.number(), POLLHUP, 0};
     if (state_->silent || poll(&end, 1, State::milliseconds(patience)) <= 0) {
         kill(state_->pid, SIGKILL);
     }

@@ -12,10 +12,6 @@ bool matches_glob(const std::string& glob, const std::string& text) {
     return fnmatch(glob.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
 }
 
-bool in_natural_order(const std::string& first, const std::string& second) {
-    return strverscmp(first.c_str(), second.c_str()) < 0;
-}
-
 std::string to_utf8(std::string bytes, const std::string& encoding, const std::string& file) {
     iconv_t converter = iconv_open("UTF-8", encoding.c_str());
     if (reinterpret_cast<intptr_t>(converter) == -1) {
