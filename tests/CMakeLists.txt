@@ -46,8 +46,10 @@ set(slow
   Cli.ASearchFaultReplaysAtItsFirstTrial
   Cli.AnUploadIsHeldToItsOwnTokenizer
   Cli.CtestSkipsTheGroupsThatAnOlderBaselineCouldNotHave
+  Cli.OneSuitesTroubleWithAnApiStopsNoOther
   Cli.SpeedIsReportedAndGatesOnlyWhenAsked
   Cli.TheForwardPassAgreesWithLlamaCppOnDistilgpt2
+  Cli.TheWorkerLinksForMacOsAndItsLibrariesAreRead
   Cli.TheUsersModelGetsFurtherChunksWhileUndecided
   Cli.ZeroImportanceKills8224ButNot8606
   Publishing.NoPresetOfASoundModelIsAccused
@@ -104,3 +106,21 @@ add_gate(gate.sample gate 9222 --types q4_0,q6_K)
 add_gate(gate.native.sample gate native --runner env --types q4_0,q6_K)
 add_gate(gate nightly 9222)
 add_gate(gate.native nightly native --runner env)
+
+function(add_nightly name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS nightly RUN_SERIAL ON TIMEOUT 14400)
+endfunction()
+foreach(toolchain gcc clang macos)
+  add_nightly(toolchain.${toolchain}
+    ${CMAKE_CURRENT_SOURCE_DIR}/toolchains/build ${toolchain} ${CMAKE_CURRENT_BINARY_DIR}/toolchains/${toolchain})
+endforeach()
+foreach(source built git)
+  add_nightly(wheel.${source} ${CMAKE_CURRENT_SOURCE_DIR}/toolchains/wheel ${source})
+endforeach()
+
+add_test(NAME manual.options WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
+  "python3 tests/manual/options_page.py \"$0\" | diff docs/reference/options.md -" $<TARGET_FILE:quantgate>)
+add_test(NAME manual.links COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/manual/links.py)
+set_tests_properties(manual.options manual.links PROPERTIES LABELS unit)
+add_nightly(manual.commands python3 ${CMAKE_CURRENT_SOURCE_DIR}/manual/commands.py ${PROJECT_BINARY_DIR})

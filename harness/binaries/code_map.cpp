@@ -260,7 +260,7 @@ class CodeMapper {
         for (auto in = layout_.relocations.lower_bound(address);
              in != layout_.relocations.lower_bound(address + bytes.size()); ++in) {
             const uint64_t at = in->first - address;
-            std::fill_n(&bytes[at], std::min(sizeof(uint64_t), bytes.size() - at), 0);
+            std::fill_n(&bytes[at], std::min<uint64_t>(sizeof(uint64_t), bytes.size() - at), 0);
         }
         return bytes;
     }
@@ -271,8 +271,8 @@ class CodeMapper {
         std::string shared;
         for (size_t at = 0; at < bytes.size();) {
             const auto next = private_.lower_bound(address + at);
-            const size_t end =
-                std::min(bytes.size(), next == private_.end() ? SIZE_MAX : *next - address);
+            const size_t end = std::min<uint64_t>(
+                bytes.size(), next == private_.end() ? SIZE_MAX : *next - address);
             if (const auto stretch = without_zeros(std::string_view(bytes).substr(at, end - at));
                 !stretch.empty()) {
                 shared += fmt::format("{} {}", stretch.size(), stretch);

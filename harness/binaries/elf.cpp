@@ -137,7 +137,7 @@ class Elf final : public Binary {
             const ElfSegment& segment = segments.emplace_back(
                 at(value(header_.segments) + i * value(header_.segment_size)).read<ElfSegment>());
             if (value(segment.type) == kLoaded) {
-                size = std::max(size, value(segment.offset) + value(segment.size));
+                size = std::max<uint64_t>(size, value(segment.offset) + value(segment.size));
             }
         }
         std::string bytes(at(0).take(size));

@@ -172,7 +172,7 @@ double worst_rise(const Change& change, double chunks, double level, double floo
 bool lacks_chunks(const Result& before, const Result& after) {
     return before.kind != Kind::imported &&
            std::ssize(before.chunks) <
-               std::max(std::ssize(after.chunks), after.control.chunk_budget.value_or(0));
+               std::max<int64_t>(std::ssize(after.chunks), after.control.chunk_budget.value_or(0));
 }
 
 Judgement judge_model(const Result& before, const Result& after, double alpha, size_t first_round) {

@@ -82,4 +82,8 @@ std::string group_of(const CaseId& id, const std::string& type);
 
 }  // namespace quantgate
 
-template <> struct fmt::formatter<quantgate::CaseId> : formatter<std::string> {};
+template <> struct fmt::formatter<quantgate::CaseId> : formatter<fmt::string_view> {
+    template <typename Context> auto format(const quantgate::CaseId& id, Context& context) const {
+        return formatter<fmt::string_view>::format(id.str(), context);
+    }
+};

@@ -101,9 +101,9 @@ Matrix mixture(const Weights& weights, const std::string& block, const Matrix& x
         for (Index token = 0; token < x.rows(); ++token) {
             tokens.insert(tokens.end(), shares(token, expert) != 0 ? 1 : 0, token);
         }
-        const Matrix fed = tokens.empty()
-                               ? Matrix()
-                               : network(weights, block, "_exps", x(tokens, Eigen::all), expert);
+        const Matrix fed = tokens.empty() ? Matrix()
+                                          : network(weights, block, "_exps",
+                                                    x(tokens, Eigen::indexing::all), expert);
         for (Index i = 0; i < fed.rows(); ++i) {
             result.row(tokens[i]) += shares(tokens[i], expert) * fed.row(i);
         }

@@ -108,8 +108,8 @@ class Attention {
     /// The result and its tolerance for all tokens.
     [[nodiscard]] std::pair<MatrixXd, MatrixXd> of_head(Index sequence, Index head) const {
         const std::vector<Index> rows = cached_rows(sequence, head);
-        const MatrixXd keys = keys_(Eigen::all, rows);
-        const MatrixXd values = values_(Eigen::all, rows);
+        const MatrixXd keys = keys_(Eigen::indexing::all, rows);
+        const MatrixXd values = values_(Eigen::indexing::all, rows);
         const Index query = (sequence * heads_ + head) * shape_.tokens;
         const double scale = call_.parameters[0];
         const double cap = call_.parameters[1];

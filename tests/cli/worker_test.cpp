@@ -20,6 +20,52 @@ while data := os.read(0, 1 << 16):
 SCRIPT
 chmod +x remote)";
 
+/// Makes "later" of today's libraries, with headers from which Perl's edit has taken something.
+std::string with_headers(const std::string& edit) {
+    return R"(mkdir -p later/include; ln -s $BUILDS/current/bin later/lib
+        cp $BUILDS/current/source/vendor/llama.cpp/{,ggml/}include/*.h later/include
+        perl -0pi -e ')" +
+           edit + "' later/include/*.h";
+}
+
+TEST_F(Cli, TheWorkerNeedsNothingThatIsDeprecated) {
+    NEEDS("builds/current");
+    must(
+        with_headers(
+            R"(s/^ *(GGML_)?DEPRECATED\(.*?"\s*\);//gms; s/typedef struct llama_batch \{.*?\} llama_batch;//s)") +
+        "; ! grep -w 'llama_batch\\|int32_t llama_decode' later/include/llama.h | grep -v //");
+    const std::string run =
+        "run --filter graphs/qwen35/uses --filter 'graphs/t5/plain' --filter "
+        "'sessions/llama/F32*/steps' --filter models/dense/Q5_0 -c 64 --chunks 2";
+    const Finished later = gate(run + " --build later");
+    EXPECT_EQ(later.status, 0) << later.err;
+    EXPECT_EQ(later.signature, gate(run + kCurrent).signature);
+    EXPECT_EQ(gate("run --build later --filter graphs/llama/calls").status, 0);
+}
+
+TEST_F(Cli, OneSuitesTroubleWithAnApiStopsNoOther) {
+    must(with_headers("s/llama_memory_seq_keep/llama_memory_keep_only/g"));
+    const Finished later =
+        gate("run --build later --filter 'sessions/llama/F32*/steps' --filter "
+             "kernels/q5_0/matmul/exact --filter models/dense/Q5_0 -c 64 --chunks 2");
+    EXPECT_EQ(later.status, 2);
+    EXPECT_THAT(later.err,
+                testing::AllOf(HasSubstr("sessions/llama"), HasSubstr("llama_memory_seq_keep")));
+    EXPECT_EQ(later.cases.at("models/dense/Q5_0").outcome, "new");
+    EXPECT_EQ(later.cases.at("kernels/q5_0/matmul/exact").outcome, "new");
+}
+
+TEST_F(Cli, AHeapCheckThatDoesNotLoadIsNamed) {
+    const std::string hide = "unshare --map-root-user --mount sh -c 'mount --bind /dev/null "
+                             "$(c++ -print-file-name=libc_malloc_debug.so.0) && ";
+    if (shell(hide + "true'").status != 0) {
+        GTEST_SKIP() << "files cannot be hidden here";
+    }
+    const std::string run = "quantgate run --filter quantizers/q4_0/format";
+    EXPECT_THAT(must(hide + run + "'"), HasSubstr("heap check"));
+    EXPECT_THAT(must(run), Not(HasSubstr("heap check")));
+}
+
 TEST_F(Cli, ARunnerChangesNoResult) {
     must(kMakeRemote);
     const std::string signature = gate("run" + kOfEachKind).signature;

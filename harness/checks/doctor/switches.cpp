@@ -131,7 +131,7 @@ Remedies try_switches(const Setup& setup, const Trouble& trouble, const Gguf& fi
         for (int64_t start = 0; start < std::ssize(needed) && run < std::ssize(needed);) {
             Variables rest = needed;
             rest.erase(rest.begin() + start,
-                       rest.begin() + std::min(start + run, std::ssize(rest)));
+                       rest.begin() + std::min<int64_t>(start + run, std::ssize(rest)));
             if (cure(rest)) {
                 needed = rest;
             } else {
