@@ -25,6 +25,11 @@ if(SKBUILD AND NOT APPLE)
 endif()
 install(DIRECTORY baselines docs integrations scripts suites DESTINATION ${share}
   USE_SOURCE_PERMISSIONS PATTERN setup EXCLUDE PATTERN test EXCLUDE PATTERN __pycache__ EXCLUDE)
+foreach(script convert-model fetch-hellaswag fetch-model install-llama install-vulkan)
+  file(GENERATE OUTPUT quantgate-${script}
+    CONTENT "#!/bin/sh\nexec \"$(dirname \"$(realpath \"$0\")\")/../${share}/scripts/${script}\" \"$@\"\n")
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/quantgate-${script} DESTINATION bin)
+endforeach()
 install(DIRECTORY harness/worker/program DESTINATION ${share}/harness/worker)
 install(FILES harness/worker/channel.h harness/worker/protocol.h DESTINATION ${share}/harness/worker)
 install(FILES base/wire.h DESTINATION ${share}/base)
@@ -46,6 +51,16 @@ write_basic_package_version_file(quantgateConfigVersion.cmake
 install(FILES ${PROJECT_BINARY_DIR}/quantgateConfig.cmake
   ${PROJECT_BINARY_DIR}/quantgateConfigVersion.cmake cmake/quantgateTests.cmake
   cmake/quantgateDiscover.cmake DESTINATION lib/cmake/quantgate)
+
+if(SKBUILD)
+  # find_package looks beside each folder of the PATH, and so in the environment's own share.
+  file(GENERATE OUTPUT wheel/quantgateConfig.cmake CONTENT [[
+file(GLOB own ${CMAKE_CURRENT_LIST_DIR}/../../../lib/python*/*-packages/quantgate/lib/cmake/quantgate)
+include(${own}/quantgateConfig.cmake)
+]])
+  install(FILES ${PROJECT_BINARY_DIR}/wheel/quantgateConfig.cmake
+    ${PROJECT_BINARY_DIR}/quantgateConfigVersion.cmake DESTINATION ${SKBUILD_DATA_DIR}/share/cmake/quantgate)
+endif()
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The quantgate project")

@@ -2,7 +2,7 @@
 #                     [LABELS label...] [ARGS option...])
 #
 # Registers a test for each suite and type, and a target PREFIX-accept that writes the baseline.
-# docs/ctest.md describes the arguments.
+# docs/tasks/ctest.md describes the arguments.
 
 set_property(GLOBAL PROPERTY QUANTGATE_DISCOVERY "${CMAKE_CURRENT_LIST_DIR}/quantgateDiscover.cmake")
 

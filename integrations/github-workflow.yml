@@ -1,5 +1,5 @@
 # Copy this to .github/workflows/quantgate.yml, and put in the place of your copy of quantgate.
-# docs/nightly.md describes it.
+# docs/tasks/nightly.md describes it.
 name: quantgate
 
 on:

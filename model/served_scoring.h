@@ -1,6 +1,7 @@
 #pragma once
 
-// Estimates a server's KLD from the little that it tells. docs/servers.md has the method.
+// Estimates a server's KLD from the little that it tells. docs/reference/diagnosis.md has the
+// method.
 
 #include <optional>
 #include <vector>

@@ -43,7 +43,7 @@ def instrument(tree: Tree, prefix: Path, sources: list[Source]) -> Variant:
     if not (prefix / "ready").exists():
         flags = "-Og --coverage -fprofile-update=atomic"
         if platform.machine() == "x86_64":
-            flags += " -Wa,-muse-unaligned-vector-move"  # docs/upstream.md says why
+            flags += " -Wa,-muse-unaligned-vector-move"  # docs/reference/upstream.md says why
             # On one core an addition to memory is atomic without the lock, which is most of the
             # counters' cost. So this build may only run under take_core.
             flags += " -Wa,-momit-lock-prefix=yes"

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/measurements.md. Start it through benchmarks/run."""
+"""Prints the tables of docs/reasons/measurements.md. Start it through benchmarks/run."""
 
 import argparse
 import os

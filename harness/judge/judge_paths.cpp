@@ -8,7 +8,8 @@ namespace quantgate {
 namespace {
 
 /// Paths differ by how they round activations. The baseline's worst path shows what that costs this
-/// file, and other kernels move it by a small factor. docs/statistics.md has the measurements.
+/// file, and other kernels move it by a small factor. docs/reasons/statistics.md has the
+/// measurements.
 constexpr double kPathFactor = 5;
 
 /// In nats. Unquantized files round nothing but the KV cache, which flash attention does otherwise.

@@ -1,7 +1,7 @@
 #pragma once
 
 // How large a loss must be to fail. A result carries its margins, so that two stored runs can be
-// judged alone. docs/statistics.md gives the reason for each.
+// judged alone. docs/reasons/statistics.md gives the reason for each.
 
 #include <algorithm>
 #include <array>

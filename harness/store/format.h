@@ -5,7 +5,7 @@
 
 namespace quantgate {
 
-/// The run's CSV files by name. docs/formats.md describes them.
+/// The run's CSV files by name. docs/reference/formats.md describes them.
 Fields to_tables(const Run& run);
 
 Fields provenance_from_tables(const fs::path& folder);

@@ -73,7 +73,7 @@ TEST_F(Cli, TheForwardPassAgreesWithLlamaCppOnDistilgpt2) {
     const Finished result = gate("run --suite models --model $DATA/models/distilgpt2-f16.gguf "
                                  "--types reference --ctx 128 --chunks 2 --device blas");
     EXPECT_THAT(result.out, HasSubstr(R"("reference": "independent")"));
-    // ggml looks GELU up in an fp16 table: see docs/reference.md.
+    // ggml looks GELU up in an fp16 table: see docs/reasons/forward-pass.md.
     EXPECT_LT(result.cases.at("models/custom/reference").metrics.at("kld_mean"), 5e-6);
 }
 

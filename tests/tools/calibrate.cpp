@@ -1,5 +1,8 @@
 // Measures the gate's error rates by replaying stored --full runs through it, with their chunks
-// resampled. docs/statistics.md has the commands.
+// resampled. docs/reasons/statistics.md has the results.
+//
+//   calibrate harmless|swapped FIRST_RUN SECOND_RUN GATES
+//   calibrate rise FIRST_RUN SECOND_RUN GATES PERCENT
 //
 //   calibrate harmless BEFORE AFTER GATES       how many whole gates fail
 //   calibrate swapped BEFORE AFTER GATES        the same where neither side is the better, as each

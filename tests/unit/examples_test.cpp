@@ -89,9 +89,14 @@ INSTANTIATE_TEST_SUITE_P(Of, Examples,
                                          Example{"clean-pass", "", "", true}),
                          [](const auto& info) { return replace_all(info.param.name, "-", "_"); });
 
-TEST(ExampleReports, TheReadmeShowsOne) {
-    EXPECT_TRUE(contains(read_file(kRoot / "README.md"),
-                         read_file(kRoot / "docs/examples/better-quantizer.txt")));
+TEST(ExampleReports, AreThoseOfTheOtherPages) {
+    for (const auto& [page, name] : Fields{{"README.md", "worse-quantizer"},
+                                           {"docs/tutorial.md", "worse-quantizer"},
+                                           {"docs/reference/reports.md", "broken-kernel"}}) {
+        EXPECT_TRUE(
+            contains(read_file(kRoot / page), read_file(kRoot / "docs/examples" / (name + ".txt"))))
+            << page;
+    }
 }
 
 }  // namespace

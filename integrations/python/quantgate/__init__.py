@@ -1,4 +1,4 @@
-"""Starts the program that the wheel carries, with the wheels' own CMake and Ninja."""
+"""Starts the program of the same name in the wheel, with the wheels' own CMake and Ninja."""
 
 import os
 import ssl
@@ -16,5 +16,5 @@ def main() -> None:
     # The wheel's libcurl would look where the machine that built it keeps them.
     if certificates := ssl.get_default_verify_paths().cafile:
         os.environ.setdefault("SSL_CERT_FILE", certificates)
-    program = Path(__file__).parent / "bin" / "quantgate"
+    program = Path(__file__).parent / "bin" / Path(sys.argv[0]).name
     os.execv(program, [program, *sys.argv[1:]])
