@@ -51,8 +51,8 @@ GIVEN = {
         printf '| Variant | KLD (wiki) |\n|---|---|\n| Q4_0 | 0.03 |\n' >results.md""",
     "ctest": r"""rm build
         sed -n '/^```cmake/,/^```$/{/```/!p}' "$PAGE" >>CMakeLists.txt
-        sed -i 's/^find_package(quantgate/enable_testing()\nset(LLAMA_BUILD_TESTS ON)\n&/' CMakeLists.txt
-        cmake -B build -DCMAKE_PREFIX_PATH="$PREFIX" -DLLAMA_BUILD_{APP,COMMON,EXAMPLES,TESTS,TOOLS}=OFF
+        sed -i 's/^find_package(quantgate/set(LLAMA_BUILD_TESTS ON)\n&/' CMakeLists.txt
+        cmake -B build -DLLAMA_BUILD_{APP,COMMON,EXAMPLES,TESTS,TOOLS}=OFF
         cmake --build build --target llama --parallel "$(nproc)" """,
 }
 
@@ -78,7 +78,7 @@ with TemporaryDirectory() as prefix:
     for page in pages or sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]):
         if commands := script_of(page):
             print(f"== {page.relative_to(ROOT)}", flush=True)
-            variables = {"ROOT": str(ROOT), "PAGE": str(page), "PREFIX": prefix}
+            variables = {"ROOT": str(ROOT), "PAGE": str(page)}
             variables["PATH"] = f"{prefix}/bin:{os.environ['PATH']}"
             script = f"{SET_UP}\n{GIVEN.get(page.stem, '')}\nset -x\n{commands}"
             with TemporaryDirectory() as folder:

@@ -23,7 +23,7 @@ for page in PAGES:
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
-for folder in "base benchmarks cmake harness integrations model quant scripts".split():
+for folder in ("benchmarks", "cmake", "harness", "integrations", "model", "quant", "scripts"):
     for file in filter(Path.is_file, (ROOT / folder).rglob("*")):
         for path in re.findall(rb"docs/[\w/-]+\.md", file.read_bytes()):
             if not (ROOT / path.decode()).exists():

@@ -38,10 +38,8 @@ int surplus(const Exchange& one) {
 }
 
 std::string counts_of(const Exchange& one, int extra = 0) {
-    return fmt::format(
-        "it makes {} tokens of {:?}, and the reference {}", one.completion.prompt_tokens - extra,
-        printable((one.ask.text.empty() ? one.ask.messages : one.ask.text).substr(0, 70)),
-        one.tokens.size());
+    return fmt::format("it makes {} tokens of {}, and the reference {}",
+                       one.completion.prompt_tokens - extra, one.name, one.tokens.size());
 }
 
 class Diagnoser {

@@ -13,8 +13,8 @@ namespace {
 constexpr int kLongestPrompt = 6000;
 constexpr int kUsualInFlight = 4;
 
-/// Keeps the replies of a run until it has them all. A finished run's are never used again, as the
-/// server may have changed since.
+/// Keeps the replies of a run until it has them all. A finished run's are erased, as the
+/// server may change, and they may tell of the user's text.
 class KeptReplies {
   public:
     KeptReplies(const TestedBuild& build, std::string key)
@@ -30,7 +30,12 @@ class KeptReplies {
     void add(const Ask& ask, const Completion& completion) const {
         cache_.put(cache_key(name_, ask), wire::encode(completion));
     }
-    void finish() const { cache_.put(key_, ""); }
+    void finish(const std::vector<Exchange>& exchanges) const {
+        cache_.put(key_, "");
+        for (const Exchange& one : exchanges) {
+            cache_.put(cache_key(name_, one.ask), "");
+        }
+    }
 
   private:
     const Cache& cache_;
@@ -150,7 +155,7 @@ Interview interview(Server& server, ServerPrompts& prompts, const ModelInputs& m
         if (options.tries_context) {
             try_context(server, prompts, *model.files.gguf, all);
         }
-        kept.finish();
+        kept.finish(all.scored);
     } catch (const ServerTrouble& trouble) {
         const auto* refusal = dynamic_cast<const Refusal*>(&trouble);
         const std::string why =

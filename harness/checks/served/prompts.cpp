@@ -177,7 +177,7 @@ std::vector<Exchange> ServerPrompts::probes(bool chat) {
           std::string("It's 1234567.890, isn't it? I'LL see"), std::string("x[i] +=  1;\n\n\t  y"),
           std::string("naïve Ελλάς русский"), std::string("Here is a list of"),
           std::string("My favourite word is")}) {
-        exchanges.push_back(asking(text, chat));
+        exchanges.emplace_back(asking(text, chat)).name = fmt::format("{:?}", text);
     }
     return tokenized(std::move(exchanges));
 }

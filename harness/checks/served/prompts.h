@@ -13,6 +13,7 @@ struct Exchange {
     std::string rendered;  ///< The text that the model should be given.
     std::vector<Token> tokens;
     Completion completion;
+    std::string name = "a prompt";  ///< For reports, which quote none of the user's text.
 };
 
 /// The tokens that the server generates for each prompt that is scored.
