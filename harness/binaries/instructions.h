@@ -2,6 +2,7 @@
 
 // Where x86-64 code refers to other places of its library.
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
