@@ -18,7 +18,7 @@ constexpr double kLeastLogprob = -80;
 /// How far back penalties for repetition usually look.
 constexpr size_t kRecent = 64;
 /// The gap in nats within which two tokens count as tied.
-constexpr double kCloseCall = 0.5;
+constexpr float kCloseCall = 0.5;
 
 /// One token's share of KLD, in the form that is never negative.
 double divergence(double log_p, double log_q) {

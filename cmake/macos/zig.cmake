@@ -11,6 +11,7 @@ set(CMAKE_INSTALL_NAME_TOOL true)
 
 # Zig has only the C library of macOS. These files list what is called of its two others.
 set(curl_LIBRARY ${CMAKE_CURRENT_LIST_DIR}/libcurl.tbd)
-set(iconv_LIBRARY ${CMAKE_CURRENT_LIST_DIR}/libiconv.tbd)
+set(Iconv_IS_BUILT_IN OFF)
+set(Iconv_LIBRARY ${CMAKE_CURRENT_LIST_DIR}/libiconv.tbd)
 include(${CMAKE_CURRENT_LIST_DIR}/../headers.cmake)
-set(iconv_INCLUDE_DIR ${QUANTGATE_HEADERS})
+set(Iconv_INCLUDE_DIR ${QUANTGATE_HEADERS})

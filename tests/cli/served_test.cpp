@@ -127,8 +127,9 @@ TEST_F(Served, TroubleGivesNoVerdictAndKeepsWhatWasScored) {
     const std::string url = spoiler();
     for (const auto& [way, words] : std::vector<std::pair<std::string, std::string>>{
              {"stall", "stalled"}, {"garble", "no completion"}, {"die", "does not answer"}}) {
-        const std::string eval = eval_of(url + "/" + way + "/v1", " --chunks 24 --timeout 3");
-        const Finished cut = gate(eval + " --max-kld 0 --out " + way);
+        const std::string eval =
+            eval_of(fmt::format("{}/{}/v1", url, way), " --chunks 24 --timeout 3");
+        const Finished cut = gate(fmt::format("{} --max-kld 0 --out {}", eval, way));
         EXPECT_EQ(cut.status, 2);
         EXPECT_THAT(cut.err, HasSubstr(words));
         const Finished kept = gate("report " + way);

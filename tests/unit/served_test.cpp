@@ -18,9 +18,10 @@ TEST(ServedScoring, AFewTopTokensAndADrawGiveTheWholeKld) {
     Tally tally;
     for (int position = 0; position < 4000; ++position) {
         std::vector<float> right(200);
-        std::vector<float> own;
-        for (float& logit : right) {
-            own.push_back((logit = 1.5F * normal(random)) + 0.2F * normal(random));
+        std::vector<float> own(right.size());
+        for (size_t i = 0; i < right.size(); ++i) {
+            right[i] = 1.5F * normal(random);
+            own[i] = right[i] + 0.2F * normal(random);
         }
         exact += score_token(right, own, 0).kld;
         own = log_probabilities(own);

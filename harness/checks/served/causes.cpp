@@ -341,10 +341,10 @@ double mean_kld(std::span<const std::vector<TokenScore>> scores) {
     return sum / static_cast<double>(std::max<size_t>(count, 1));
 }
 
-Diagnosis diagnose(const Interview& interview, const Followed& followed, const Gguf& reference,
-                   const std::string& preset) {
+ServerDiagnosis diagnose(const Interview& interview, const Followed& followed,
+                         const Gguf& reference, const std::string& preset) {
     const Diagnoser diagnoser(interview, followed);
-    Diagnosis found;
+    ServerDiagnosis found;
     auto& checks = found.checks;
     const auto spoiled = [&] {
         return std::ranges::any_of(checks,

@@ -14,7 +14,7 @@ struct ServerCheck {
     std::string warning;
 };
 
-struct Diagnosis {
+struct ServerDiagnosis {
     std::map<std::string, ServerCheck> checks;  ///< By the names of kServerChecks.
     std::string nonsense;  ///< If not empty, why the replies cannot be judged at all.
 };
@@ -24,7 +24,7 @@ double mean_kld(std::span<const std::vector<TokenScore>> scores);
 
 /// `followed` has the scored exchanges, then the probes, then the chats. If there is a `preset`,
 /// its last file is that.
-Diagnosis diagnose(const Interview& interview, const Followed& followed, const Gguf& reference,
-                   const std::string& preset);
+ServerDiagnosis diagnose(const Interview& interview, const Followed& followed,
+                         const Gguf& reference, const std::string& preset);
 
 }  // namespace quantgate

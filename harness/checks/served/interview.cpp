@@ -148,7 +148,8 @@ Interview interview(Server& server, ServerPrompts& prompts, const ModelInputs& m
     std::vector<bool> answered(all.scored.size());
     try {
         // Requests in flight may share one context.
-        const int fit = all.context / (static_cast<int>(all.scored[0].tokens.size()) + kGenerated);
+        const int fit =
+            all.context / (static_cast<int>(all.scored[0].tokens.size()) + kReplyTokens);
         const int usual = all.context > 0 ? std::clamp(fit, 1, kUsualInFlight) : kUsualInFlight;
         ask_scored(server, all, kept, options.in_flight > 0 ? options.in_flight : usual, answered);
         ask_the_rest(server, prompts, *model.files.gguf, all);

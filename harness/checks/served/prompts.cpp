@@ -131,7 +131,7 @@ std::vector<Exchange> ServerPrompts::tokenized(std::vector<Exchange> exchanges) 
 std::vector<Exchange> ServerPrompts::scored(bool chat) {
     const CorpusSpec& corpus = model_.spec.corpus;
     const size_t wanted = corpus.chunks_required ? corpus.chunks : kUsualPrompts;
-    const int generated = std::min(kGenerated, model_.settings.context / 2);
+    const int generated = std::min(kReplyTokens, model_.settings.context / 2);
     // Two tokens are spared, as a passage may be cut otherwise when it stands alone.
     const size_t room = model_.settings.context - generated;
     const size_t length =

@@ -17,7 +17,7 @@ struct Exchange {
 };
 
 /// The tokens that the server generates for each prompt that is scored.
-constexpr int kGenerated = 64;
+constexpr int kReplyTokens = 64;
 
 class ServerPrompts {
   public:

@@ -170,8 +170,8 @@ ServedRun measure_server(const TestedBuild& build, const Suite& suite, const Ser
     for (size_t i = 0; const auto& [name, upload] : model.files.uploads) {
         add(model.scope / name, Kind::score, result_of(followed.files[i++], false, by_choices));
     }
-    Diagnosis found =
-        all.trouble.empty() ? diagnose(all, followed, *model.files.gguf, preset) : Diagnosis();
+    ServerDiagnosis found = all.trouble.empty() ? diagnose(all, followed, *model.files.gguf, preset)
+                                                : ServerDiagnosis();
     if (!found.nonsense.empty()) {
         found.checks.clear();
     }

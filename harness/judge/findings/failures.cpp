@@ -77,7 +77,7 @@ std::string subject_of(const Result& result) {
     const bool by_type =
         family == Family::files || (family == Family::models && result.kind != Kind::reference &&
                                     result.kind != Kind::tokenizer && !result.type.empty());
-    if (const std::string check = check_of_cause(result.cause); !check.empty()) {
+    if (std::string check = check_of_cause(result.cause); !check.empty()) {
         return check;
     }
     return result.kind == Kind::imported || kOfAFile.contains(result.cause) ? result.id.name()

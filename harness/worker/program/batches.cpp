@@ -42,6 +42,7 @@ llama_pos position_of(const Entries& entries, int place, int axis) {
 }
 
 #ifdef QUANTGATE_HAS_DECODE
+// NOLINTBEGIN(clang-diagnostic-deprecated-declarations)
 int run_llama_batch(const Entries& entries, Form form, bool encoder) {
     const auto count = static_cast<int32_t>(entries.size());
     const llama_batch room = llama_batch_init(count + 1, 0, 32);
@@ -65,6 +66,7 @@ int run_llama_batch(const Entries& entries, Form form, bool encoder) {
     llama_batch_free(room);
     return status;
 }
+// NOLINTEND(clang-diagnostic-deprecated-declarations)
 #endif
 
 #ifdef QUANTGATE_HAS_PROCESS
