@@ -26,11 +26,11 @@ Result perform(const UsesJob& job, Workspace& space);
 Result perform(const CallsJob& job, Workspace& space);
 
 /// For both: nothing is rounded to half precision.
-constexpr Settings kExact{.context = 128,
-                          .threads = 1,
-                          .batch = 64,
-                          .key_type = kF32,
-                          .value_type = kF32,
-                          .keeps_weights = true};
+inline const Settings kExact{.context = 128,
+                             .threads = 1,
+                             .batch = 64,
+                             .key_type = kF32,
+                             .value_type = kF32,
+                             .keeps_weights = true};
 
 }  // namespace quantgate
