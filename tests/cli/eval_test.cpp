@@ -143,7 +143,7 @@ TEST_F(Cli, WinograndesAnswersDoNotDependOnTheOrderOfTheOptions) {
 TEST_F(Cli, TasksScoreAlikeHoweverTheyWereSaved) {
     must(kMakeTasks + R"(
         (printf '\xef\xbb\xbf'; sed 's/$/\r/' six.txt; echo) > dos.txt
-        (echo 'My tasks'; echo 'Index;Sentence;Option1;Option2;Answer'; sed -E 's/,"|",/;/g; s/,([^, ]*),([12])$/;\1;\2\r/' wino.csv) | iconv -t UTF-16 > sheet.csv)");
+        (echo 'My tasks'; echo 'Index;Sentence;Option1;Option2;Answer'; sed -E 's/,"|",/;/g; s/,([^, ]*),([12])$/;\1;\2\r/' wino.csv) | iconv -f UTF-8 -t UTF-16 > sheet.csv)");
     const std::string eval =
         "eval -m $REFERENCE/moe.gguf --hellaswag-tasks 20 --winogrande-tasks 20 ";
     const std::string clean = gate(eval + "--hellaswag six.txt").signature;
@@ -184,7 +184,7 @@ open("bad.gguf", "wb").write(model[:len(model) // 2].ljust(len(model), bytes(1))
 
 TEST_F(Cli, AnotherEncodingScoresAsUtf8AndRawBytesDoNot) {
     must(R"(head -c 4000 $REFERENCE/calibration.txt | iconv -c -t UTF-8 > plain; echo 中文 >> plain
-            iconv -t GB18030 plain > chinese; sed 's/$/\r/' plain > dos)");
+            iconv -f UTF-8 -t GB18030 plain > chinese; sed 's/$/\r/' plain > dos)");
     const std::string eval = "eval -m $REFERENCE/moe.gguf -c 128 -f ";
     const std::string clean = gate(eval + "plain").signature;
     EXPECT_EQ(gate(eval + "chinese --encoding gb18030").signature, clean);

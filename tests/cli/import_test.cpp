@@ -47,7 +47,7 @@ TEST_F(Cli, TwoLogsGetAPairedVerdictFromRecoveredChunks) {
     EXPECT_EQ(gate("import two").cases.size(), 2);
     EXPECT_EQ(
         shell(R"(sed -E 's/\[7\][0-9.]+/[7]-nan/' f16.log > nan; quantgate import nan)").status, 1);
-    must("sed 's/$/\\r/' Q4_0.log | iconv -t UTF-16 > powershell");
+    must("sed 's/$/\\r/' Q4_0.log | iconv -f UTF-8 -t UTF-16 > powershell");
     EXPECT_EQ(gate("import powershell --encoding UTF-16").signature,
               gate("import Q4_0.log").signature);
 }

@@ -124,7 +124,7 @@ TEST_F(Cli, EveryReleasedCommandAndOptionWorks) {
             'presets = ["Q8_0"]' 'static_presets = []' > small.toml
         printf '#!/bin/sh\necho worker with $SWITCH >> %q/started; exec "$@"' "$PWD" > logged; chmod +x logged
         for ppl in 6.5 6.4; do printf 'type,ppl\nQ8_0,%s\n' $ppl > $ppl.csv; quantgate import $ppl.csv --out $ppl; done
-        echo few words > short.txt; iconv -t UTF-16 $REFERENCE/evaluation.txt > wide.txt
+        echo few words > short.txt; iconv -f UTF-8 -t UTF-16 $REFERENCE/evaluation.txt > wide.txt
         sed 's/$/\r/' $REFERENCE/evaluation.txt > crlf.txt; $ONE --out stored)sh");
 
     // The tests in a repository show what these do.

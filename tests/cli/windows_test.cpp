@@ -61,7 +61,7 @@ TEST_F(OnWindows, TheWholeGatePassesAndItsSurveyOutlivesCrashes) {
 
 TEST_F(OnWindows, EvalScoresCrlfTextUnderAnyNameAsOnLinux) {
     must(R"(cp $REFERENCE/dense.gguf modèle.gguf; sed 's/$/\r/' $REFERENCE/evaluation.txt > 文本.txt
-        iconv -t UTF-16 文本.txt > wide.txt
+        iconv -f UTF-8 -t UTF-16 文本.txt > wide.txt
         $BUILDS/9222/bin/llama-quantize modèle.gguf 🦙.gguf Q4_0)");
     const std::string eval =
         "eval --build bü1 --reference modèle.gguf -m 🦙.gguf --chunks 3 -f ";
