@@ -51,7 +51,8 @@ TEST_P(EachRelease, EveryFieldOfItsReportKeepsItsValue) {
     const std::string run = released(GetParam()) / "run";
     const auto now =
         nlohmann::json::parse(
-            replace_all(must(fmt::format("quantgate diff {0} {0} --format json", shell_word(run))),
+            replace_all(must(fmt::format("HOME=/nowhere quantgate diff {0} {0} --format json",
+                                         shell_word(run))),
                         shell_word(run), "RUN"))
             .flatten();
     const auto then =
