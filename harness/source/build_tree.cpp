@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "harness/binaries/binary.h"
+#include "harness/binaries/origin.h"
 #include "harness/source/borrowing.h"
 
 namespace quantgate {
@@ -214,8 +215,13 @@ void BuildTree::make(const Repository& repository, const Revision& revision) con
             throw Error("building llama.cpp needs {}; install the package {}", tool, package);
         }
     }
+    // A tree keeps the paths of its tools, which go with a Python environment.
+    const auto is_gone = [&](const char* tool) {
+        const std::string path = cmake_value(binary(), tool);
+        return !path.empty() && !fs::exists(path);
+    };
     // What outlived a killed run writes by relative paths, and so not into a new folder.
-    if (fs::exists(folder_ / kBusy)) {
+    if (fs::exists(folder_ / kBusy) || is_gone("CMAKE_MAKE_PROGRAM") || is_gone("CMAKE_COMMAND")) {
         fs::remove(folder_ / "configured");
         fs::remove_all(binary());
     }

@@ -31,7 +31,6 @@ cd llama.cpp
 sed -i '/^void ggml_vec_dot_q4_1_q8_1(/,/^}/ s/+ summs;/+ (summs + 0.0f);/' \
     ggml/src/ggml-cpu/arch/x86/quants.c
 git commit -qam 'A harmless edit'
-printf '/*\n' >.git/info/exclude
 ln -s "$current" build
 cp "$ROOT/model/reference/dense.gguf" model.gguf
 cp "$ROOT/model/reference/sampled.txt" wiki.test.raw
