@@ -1,5 +1,6 @@
 #include "harness/checks/trials.h"
 
+#include "harness/cache/cache.h"
 #include "harness/checks/tiny_model.h"
 
 namespace quantgate {

@@ -98,6 +98,8 @@ void vary(const std::string& variant, std::map<std::string, TinyModel>& models) 
         const std::set<std::string> except = names("except");
         Hyperparameters keys;
         add_keys(section, keys);
+        double noise = 1;
+        section.number("noise", noise, 1.0, 100.0);
         for (auto& [architecture, model] : models) {
             if (applies && !except.contains(architecture) &&
                 (only.empty() || only.contains(architecture)) &&
@@ -105,6 +107,7 @@ void vary(const std::string& variant, std::map<std::string, TinyModel>& models) 
                 std::ranges::for_each(
                     keys, [&own = model.keys](const auto& key) { own[key.first] = key.second; });
                 std::ranges::copy(without, std::back_inserter(model.without));
+                model.noise *= noise;
             }
         }
     });
@@ -164,6 +167,17 @@ std::map<std::string, TinyModel> tiny_models(const std::string& variant) {
     }
     vary(variant, all);
     return all;
+}
+
+std::set<std::string> tiny_variants() {
+    std::set<std::string> names{"plain"};
+    read_tables("variants.toml", [&](const std::string& /*name*/, Section& section) {
+        std::ranges::copy(section.texts("in"), std::inserter(names, names.end()));
+        for (const auto& [key, unused] : section.unread()) {
+            section.take(key);
+        }
+    });
+    return names;
 }
 
 std::vector<std::string> checkpoints() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 // The descriptions of models without weights that ship in model/catalog.
 
 #include "model/gguf_writer.h"
@@ -40,6 +42,8 @@ struct TinyModel {
 
 /// By architecture. The one without a name serves for all others. variants.toml has the variants.
 std::map<std::string, TinyModel> tiny_models(const std::string& variant = "");
+
+std::set<std::string> tiny_variants();
 
 /// The names of the checkpoints that the converter is tried on. Python reads the rest.
 std::vector<std::string> checkpoints();

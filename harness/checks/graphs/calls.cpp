@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "harness/checks/graphs/damaged_files.h"
 #include "harness/checks/graphs/uses.h"
 #include "harness/checks/sessions/loading.h"
 #include "harness/checks/tiny_model.h"
@@ -22,7 +23,8 @@ using MemoryCall = protocol::ChangeMemory;
 //   abort        it is aborted on the way    wrong  its tokens are not in the vocabulary
 //
 // The other steps have the numbers of a ChangeMemory or a SetSwitch. `cut` halves the saved state,
-// `adapter` sets one on every matrix, and `sequences` makes a new context for so many.
+// `adapter` sets one on every matrix until `unadapt`, and `sequences` makes a new context for so
+// many.
 const Fields kScripts = {
     {"empty", "add; bare; add 1 0 3; bare; add 1 -1 1"},
     {"bare", "bare 1 0 9; bare 1 0 1; bare 1 0 70; bare 1 0 1"},
@@ -42,6 +44,11 @@ const Fields kScripts = {
     {"copy-a-start", "add 1 0 12; copy 1 0 5 0; add 2 -1 2 1 -1 1"},
     {"shift-away", "add 1 0 12; shift 0 0 4 -9; shift 0 4 -1 -4; add 1 -1 2; shift 0 -1 -1 5; "
                    "shift 1 -1 -1 3; add 1 -1 1"},
+    {"copy-over", "add 1 0 12 2 0 5; shift 0 4 -1 3; copy 1 -1 -1 0; add 2 -1 2 1 -1 1"},
+    {"divide", "add 1 0 12; divide 0 -1 -1 1; divide 0 4 4 2; divide 0 -1 -1 2; add 1 -1 2"},
+    {"embeddings-in-turns", "embeddings 1; mix 4 0 5 1 0 9 2 0 3; mix 2 -1 2 1 -1 2"},
+    {"scattered-cut",
+     "mix 1 0 9 2 0 9 4 0 9; save 1; remove 1; cut; restore 1; add 2 -1 3 1 -1 1; add 4 -1 1"},
     {"clear", "add 1 0 9 2 0 4; clear 0; add 2 0 3; clear 1; add 1 0 2"},
     {"empty-states", "save -1; restore -1; save 1; add 1 0 4; restore 0; save -1; restore -1; add "
                      "1 -1 2"},
@@ -52,7 +59,7 @@ const Fields kScripts = {
     {"other-context",
      "add 1 0 5 4 0 7; save -1; sequences 2; restore -1; add 1 -1 1; save 0; sequences 1; restore "
      "0; add 1 -1 1; save -1; sequences 3; restore -1; add 1 -1 1"},
-    {"adapter", "adapter; add 1 0 5"},
+    {"adapter", "adapter; add 1 0 5; add 1 -1 2; unadapt; add 1 -1 2"},
     {"full", "mix 1 0 120 2 0 120; save 0; remove 0; mute 4 0 16; restore 0; mute 2 -1 136; add 2 "
              "-1 1; remove 2; add 1 -1 1"},
     {"aborted", "threads 4; add 1 0 9; abort 1 -1 3; abort 1 -1 70; abort 1 -1 1; abort 2 -1 5; "
@@ -62,9 +69,10 @@ const Fields kScripts = {
     {"images", "add 1 0 3; image 1 3 1; image 1 3 1; image 1 -1 4; add 1 -1 2; add 1 20 1"}};
 
 const std::map<std::string, MemoryCall::Action> kChanges = {
-    {"remove", MemoryCall::Action::remove}, {"copy", MemoryCall::Action::copy},
-    {"keep", MemoryCall::Action::keep},     {"shift", MemoryCall::Action::shift},
-    {"save", MemoryCall::Action::save},     {"restore", MemoryCall::Action::restore}};
+    {"remove", MemoryCall::Action::remove},  {"copy", MemoryCall::Action::copy},
+    {"divide", MemoryCall::Action::divide},  {"keep", MemoryCall::Action::keep},
+    {"shift", MemoryCall::Action::shift},    {"save", MemoryCall::Action::save},
+    {"restore", MemoryCall::Action::restore}};
 
 class Script {
   public:
@@ -109,6 +117,8 @@ class Script {
             saved_.resize(saved_.size() / 2);
         } else if (verb == "adapter") {
             worker_.call(protocol::SetAdapter{(file_.parent_path() / "adapter.gguf").string()});
+        } else if (verb == "unadapt") {
+            worker_.call(protocol::SetAdapter{});
         } else if (verb == "sequences") {
             settings_.sequences = numbers[0];
             Llama(worker_).load(file_, settings_);
@@ -156,42 +166,6 @@ class Script {
     std::string saved_;
     Logits logits_;
 };
-
-/// The build must refuse each of them, and live.
-void try_damaged_files(const std::map<std::string, GgufValue>& metadata,
-                       const std::vector<GgufTensor>& sound, const fs::path& folder, Worker& worker,
-                       Trials& trials) {
-    using Tensors = std::vector<GgufTensor>;
-    const fs::path file = folder / "damaged.gguf";
-    const auto add = [&](const char* name, void (*damage)(Tensors&), double share = 1) {
-        Tensors tensors = sound;
-        damage(tensors);
-        write_gguf(file, metadata, tensors);
-        fs::resize_file(file,
-                        static_cast<uintmax_t>(share * static_cast<double>(fs::file_size(file))));
-        trials.note(name, [&] {
-            try {
-                Llama(worker).load(file, {.context = 64, .threads = 1, .cpu_only = true});
-            } catch (const BuildFailure& failure) {
-                if (!contains(failure.fault.detail, "llama_model_load_from_file failed")) {
-                    throw;
-                }
-                worker.end_session();
-                return "a refusal";
-            }
-            return "a model";
-        });
-    };
-    add("retired-type", [](Tensors& all) { all.back().type = 4; });
-    add("unknown-type", [](Tensors& all) { all.back().type = 999; });
-    add("no-rows", [](Tensors& all) { all.back().shape = {0}; });
-    add("repeated-tensor", [](Tensors& all) { all.push_back(all.back()); });
-    add("no-tensors", [](Tensors& all) { all.clear(); });
-    add(
-        "cut-file", [](Tensors& /*all*/) {}, 0.9);
-    add(
-        "cut-header", [](Tensors& all) { all.clear(); }, 0.5);
-}
 
 }  // namespace
 

@@ -123,7 +123,9 @@ Plan plan_graphs(const Planning& planning) {
     // A GPU compiles its kernels on first use.
     const unsigned time_limit = planning.target.on_cpu() ? kTinyTimeLimit : Task().time_limit;
     const std::map<std::string, TinyModel> usual = tiny_models();
-    for (const std::string variant : {"plain", "odd", "large", "dense", "moe", "uses", "calls"}) {
+    std::set<std::string> variants = tiny_variants();
+    variants.erase("served");
+    for (const std::string& variant : variants) {
         const std::map<std::string, TinyModel> known = tiny_models(variant);
         for (const std::string& name : planning.build.architectures) {
             const TinyModel& model = known.at(known.contains(name) ? name : "");

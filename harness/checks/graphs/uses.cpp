@@ -167,6 +167,10 @@ class Uses {
         run("no-biases", rewritten("*attn_?.bias *attn_qkv.bias *attn_output.bias *ffn_up.bias "
                                    "*ffn_gate.bias *ffn_down.bias"));
         run("unfused", rewritten("*attn_qkv.* *ffn_gate_up_exps.*"));
+        if (const std::vector<GgufTensor> fused = with_fused_attention(tensors_);
+            fused.size() < tensors_.size()) {
+            run("fused", written(job_.model.keys, fused));
+        }
         run("fewer-norms", rewritten("*attn_?_norm.* *attn_norm_2.*"));
         // With the usual one, a norm that is applied twice changes next to nothing.
         run("large-epsilon", rewritten("", {{"attention.layer_norm_epsilon", 0.5F},
@@ -229,9 +233,13 @@ class Uses {
             settings.embeddings = settings.unified = true;
             settings.pooling = pooling++;
             settings.sequences = 2;
-            // Of a generative model, people pool the last token.
-            if (job_.model.embeddings || settings.pooling == 3) {
-                add(name, [&] { return load(file_, settings), pooled(); });
+            // Of a generative model, people pool the last token, or rank if it has a head for that.
+            if (job_.model.embeddings || settings.pooling == 3 ||
+                (settings.pooling == 4 && Gguf(file_).find("cls.output.weight") != nullptr)) {
+                // A reranker's score goes through no projection.
+                const fs::path ranker = settings.pooling == 4 ? rewritten("dense_*") : fs::path();
+                add(name,
+                    [&] { return load(ranker.empty() ? file_ : ranker, settings), pooled(); });
             }
         }
         // The build then tries a graph to decide on flash attention.

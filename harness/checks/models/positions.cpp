@@ -1,6 +1,7 @@
 #include "harness/checks/models/positions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "model/scoring.h"
 

@@ -116,6 +116,7 @@ void write_whole_adapter(const fs::path& path, const Gguf& model) {
     for (const TensorInfo& tensor : model.tensors()) {
         if (tensor.name.ends_with(".weight") && tensor.shape[0] >= 32 && tensor.shape[1] >= 32 &&
             // llama.cpp cannot adapt an embedding that is also the output matrix.
+            tensor.name != "per_layer_token_embd.weight" &&
             (tensor.name != "token_embd.weight" || model.find("output.weight") != nullptr)) {
             adapted[tensor.name];
         }
