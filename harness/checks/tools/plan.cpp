@@ -47,11 +47,12 @@ InputFile find_tool(Tool tool, const Build& build) {
         add_files(source, "conversion/*.py", hash);
         add_files(resource_folder(), "model/catalog/checkpoints.toml model/hub/converter-*.txt",
                   hash);
-        for (const char* script : {"convert_hf_to_gguf.py", "convert_lora_to_gguf.py"}) {
-            if (!fs::exists(source / script)) {
-                return {};
-            }
-            hash.add(sha256_of_file(source / script));
+        if (!fs::exists(source / "convert_hf_to_gguf.py")) {
+            return {};
+        }
+        for (const char* kind : {"hf", "lora", "llama_ggml"}) {
+            const fs::path script = source / fmt::format("convert_{}_to_gguf.py", kind);
+            hash.add(fs::exists(script) ? sha256_of_file(script) : "");
         }
     }
     return {{fs::exists(source / "gguf-py/gguf") ? source.string() : ""}, hash.finish()};
