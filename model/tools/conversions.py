@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import checkout
 import checkpoints
 import local_hub
 from gguf_uses import USES, Contents, digest
@@ -57,7 +58,11 @@ def run_script(source: Path, words: list[str]) -> str:
     """Returns what it prints. If it asks whether to go on, it may."""
     sys.argv, sys.stdin = words, io.StringIO("YES\n" * 9)
     printed = io.StringIO()
-    with contextlib.redirect_stdout(printed), mock.patch("builtins.open", open_as_on_windows):
+    with (
+        contextlib.redirect_stdout(printed),
+        mock.patch("builtins.open", open_as_on_windows),
+        checkout.imports_of(source / words[0], source),
+    ):
         try:
             runpy.run_path(str(source / words[0]), run_name="__main__")
         except SystemExit as end:
