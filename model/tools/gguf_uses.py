@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+from legacy_files import write_legacy
 from vocabularies import KnownHash
 
 Contents = dict[str, str]
@@ -114,6 +115,10 @@ def list_classes() -> Contents:
         with contextlib.suppress(KeyError):
             conversion.get_model_class(name)
             found[f"general.knows.{name}"] = "known"
+    for name in conversion.MMPROJ_MODEL_MAP:
+        with contextlib.suppress(KeyError):
+            conversion.get_model_class(name, mmproj=True)
+            found[f"general.knows.projector.{name}"] = "known"
     return found
 
 
@@ -131,5 +136,8 @@ def list_tokenizers() -> Contents:
 
 USES: dict[str, Callable[..., Contents]] = {
     use.__name__: use
-    for use in (write_sample, hash_file, read_vocabulary, read_names, list_classes, list_tokenizers)
+    for use in (
+        *(write_sample, write_legacy, hash_file),
+        *(read_vocabulary, read_names, list_classes, list_tokenizers),
+    )
 }
