@@ -38,20 +38,22 @@ class Made:
     is_large: bool
 
 
-def shrunk(config: Table, values: Table, own: Table) -> Table:
-    """Takes those of the values that it has keys for, and all of its own."""
+def shrunk(config: Table, values: Table, own: Table, tower: Table) -> Table:
+    """Takes those of the values that it has keys for, and all of its own.
+
+    Its parts other than the language model take the tower's values.
+    """
     layers = next((config[key] for key in LAYER_COUNTS if key in config), None)
     small: Table = {}
     for key, value in config.items():
         if isinstance(value, dict) and key.endswith("_config"):
-            of_text = key == "text_config"
-            small[key] = shrunk(
-                value, values if of_text else CATALOG["sizes"]["config"], own if of_text else {}
-            )
+            of_text = key in ("text_config", "thinker_config")
+            small[key] = shrunk(value, values if of_text else tower, own if of_text else {}, tower)
         elif key in values and (value is not None or key in CATALOG["sizes"]["even_if_null"]):
             small[key] = values[key]
         elif isinstance(value, list) and len(value) == layers:
-            small[key] = (value[:2] + value[-2:])[: values["num_hidden_layers"]]
+            count = values["num_hidden_layers"]
+            small[key] = (value[: max(2, count - 2)] + value[-2:])[:count]
         else:
             small[key] = value
     if isinstance(rope := small.get("rope_parameters"), dict) and "rope" in values:
@@ -62,12 +64,14 @@ def shrunk(config: Table, values: Table, own: Table) -> Table:
 
 def seeded_model(entry: Table, odd: bool) -> PreTrainedModel:
     kind = entry["model"]
-    usual = AutoConfig.for_model(kind)
+    usual = AutoConfig.for_model(kind, **{part: {} for part in entry.get("parts", [])})
     values = CATALOG["sizes"]["config"] | entry.get("sizes", {})
     if odd:
         values["tie_word_embeddings"] = not getattr(usual, "tie_word_embeddings", False)
     values = {key: value for key, value in values.items() if key not in entry.get("keep", [])}
-    config = type(usual).from_dict(shrunk(usual.to_dict(), values, entry.get("config", {})))
+    tower = CATALOG["sizes"]["config"] | entry.get("tower", {})
+    small = shrunk(usual.to_dict(), values, entry.get("config", {}), tower)
+    config = type(usual).from_dict(merged(small, entry.get("whole", {})))
     with torch.device("meta"):
         name = entry.get("class") or MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[kind]
         model = getattr(transformers, name)(config)
@@ -106,6 +110,9 @@ def entry_of(name: str) -> Table:
         for offset, group in enumerate(choices.values()):
             entry = merged(entry, group[zlib.crc32(f"{offset}{base}".encode()) % len(group)])
     own = inherited(base)
+    if "projector" in own:
+        forms = CATALOG["projector"]
+        entry = merged(entry | {"sizes": {}}, merged(forms["usual"], forms.get(twin, {})))
     entry = merged(entry | (CATALOG["adapter"] if "lora" in own else {}), own) | {"twin": twin}
     if "is" in entry:
         names = {"model_type": base, "architectures": [entry["is"]]}
@@ -136,6 +143,8 @@ def model_of(entry: Table, folder: Path) -> tuple[Table, weights.Tensors]:
         tensors.setdefault("lm_head.weight", tensors[entry["tied"]].clone())
     if entry["twin"]:
         config = unusual(config, CATALOG["unusual"], entry["stays"])
+    if entry["twin"] == "odd":
+        config = merged(config, entry.get("rare", {}))
     if entry["twin"] == "old":
         config = older(config, entry["form"], entry["stays"])
     for part in (config, config.get("text_config", {})):
@@ -169,8 +178,8 @@ def make(name: str, scratch: Path, title: str = "") -> Made:
     vocabularies.write(entry["tokenizer"], folder, entry["twin"])
     vocabularies.KnownHash.text = entry.get("known_as", vocabularies.KnownHash.text)
     if form := entry.get("stored"):
-        stored = stored_as(form, tensors, entry["chosen"])
-        tensors = weights.renamed(stored, entry.get("stored_names", {}))
+        tensors = stored_as(form, tensors, entry["chosen"])
+    tensors = weights.renamed(tensors, entry.get("stored_names", {}))
     weights.store(tensors, folder / entry["weights"], entry["shards"])
     if "lora" in entry:
         tensors = stored_as("lora", tensors, entry["lora"])

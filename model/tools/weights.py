@@ -16,10 +16,11 @@ Tensors = dict[str, Any]
 def seeded(name: str, shape: Any, dtype: Any) -> Any:
     source = torch.Generator().manual_seed(zlib.crc32(name.encode()))
     if not dtype.is_floating_point:
-        return torch.randint(0, 2, shape, generator=source).to(dtype)
+        is_packed = dtype in (torch.int8, torch.uint8)
+        return torch.randint(0, 256 if is_packed else 2, shape, generator=source).to(dtype)
     tensor = torch.randn(shape, generator=source) / 8
     tensor.view(-1)[1:3] *= 1e-38  # subnormal
-    return tensor.to(dtype)
+    return (tensor.abs() if name.endswith("running_var") else tensor).to(dtype)
 
 
 def expanded(pattern: str) -> Iterator[str]:
