@@ -157,8 +157,9 @@ Completion read_completion(Route route, const std::string& body) try {
     completion.prompt_tokens = completion.prompt_tokens > 0 ? completion.prompt_tokens : -1;
     return completion;
 } catch (const json::exception&) {
-    throw ServerTrouble("the server's reply to {} is no completion: {:.120}", path_of(route),
-                        body.empty() ? "it is empty" : one_line(body.substr(0, 200)));
+    throw quoting(
+        fmt::format("the server's reply to {} is no completion", path_of(route)),
+        body.empty() ? "it is empty" : fmt::format("{:.120}", one_line(body.substr(0, 200))));
 }
 
 }  // namespace quantgate

@@ -16,6 +16,9 @@ struct Dialect {
     int top = 0;  ///< How many of the likeliest tokens to ask for.
     /// Only OpenAI's own fields are sent, which cannot switch every sampler off.
     bool strict = false;
+
+    /// The server gives no log-probabilities, and so is judged by its greedy choices.
+    [[nodiscard]] bool by_choices() const { return top == 0; }
 };
 
 /// Below the server's root, or for OpenAI's routes below "/v1".

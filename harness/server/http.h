@@ -10,7 +10,24 @@ namespace quantgate {
 /// The server stalled, died, or answered what its protocol does not allow.
 struct ServerTrouble : Error {
     using Error::Error;
+
+    /// The message without the server's own words, which may repeat the user's text.
+    [[nodiscard]] std::string_view unquoted() const {
+        const std::string_view all = what();
+        return all.substr(0, all.size() - quoted);
+    }
+
+    size_t quoted = 0;
 };
+
+/// The message ends with the server's words.
+template <typename Trouble = ServerTrouble>
+Trouble quoting(const std::string& message, const std::string& words) {
+    const std::string end = words.empty() ? "" : ": " + words;
+    Trouble trouble("{}{}", message, end);
+    trouble.quoted = end.size();
+    return trouble;
+}
 
 struct HttpRequest {
     std::string url;

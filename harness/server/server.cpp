@@ -27,14 +27,15 @@ double seconds_now() {
         .count();
 }
 
-std::string message_in(const HttpReply& reply) {
+template <typename Trouble = ServerTrouble>
+Trouble trouble_in(const HttpReply& reply, const std::string& what) {
     const nlohmann::json error = parse_reply(reply.body);
+    std::string words;
     for (const char* path : {"/error/message", "/error", "/message", "/detail"}) {
-        if (!text_at(error, path).empty()) {
-            return fmt::format("status {}: {:.300}", reply.status, one_line(text_at(error, path)));
-        }
+        words = words.empty() ? fmt::format("{:.300}", one_line(text_at(error, path))) : words;
     }
-    return fmt::format("status {}", reply.status);
+    return quoting<Trouble>(fmt::format("the server {}, with status {}", what, reply.status),
+                            words);
 }
 
 [[noreturn]] void give_up(const HttpReply& reply, double patience) {
@@ -47,19 +48,21 @@ std::string message_in(const HttpReply& reply) {
         throw ServerTrouble("the server does not answer: {}", reply.trouble);
     }
     if (reply.status == 401 || reply.status == 403) {
-        throw ServerTrouble("the server wants another key in ${} ({})", kKeyVariable,
-                            message_in(reply));
+        throw trouble_in(reply, fmt::format("wants another key in ${}", kKeyVariable));
     }
     if (reply.status / 100 == 3) {
         throw ServerTrouble("the server answers with a redirect, which is not followed; give the "
                             "final URL");
     }
     if ((reply.status / 100 != 4 || reply.status == 429) && reply.status != 501) {
-        throw ServerTrouble("the server keeps failing with {}", message_in(reply));
+        throw trouble_in(reply, "keeps failing");
     }
-    Refusal refusal("the server refuses the request with {}", message_in(reply));
+    auto refusal = trouble_in<Refusal>(reply, "refuses the request");
     refusal.status = reply.status;
     refusal.context = count_at(parse_reply(reply.body), "/error/n_ctx");
+    const std::regex of_length("context|too (long|large)|max\\w*[ _](\\w+[ _])?(len|tokens)",
+                               std::regex::icase);
+    refusal.is_for_length = refusal.context > 0 || std::regex_search(refusal.what(), of_length);
     throw Refusal(refusal);
 }
 
@@ -153,7 +156,7 @@ std::string Server::fetch(const std::string& url, const std::string& body, doubl
         }
         if (reply.status == 500 && (contains(reply.body, "Failed to parse input") ||
                                     contains(reply.body, "does not match the expected"))) {
-            throw Unparsed("the server fails with {}", message_in(reply));
+            throw trouble_in<Unparsed>(reply, "fails");
         }
         const double pause = std::max(reply.retry_after, 0.25 * (1 << std::min(attempt, 4)));
         const bool busy = reply.status == 429 || reply.status == 503;
@@ -193,7 +196,7 @@ Completion Server::complete(const Dialect& dialect, Ask ask) {
             Completion reply = read_completion(
                 dialect.route, fetch(url, request_body(dialect, model_, ask), length));
             reply.draws.resize(
-                std::min<size_t>(reply.draws.size(), dialect.top > 0 ? ask.tokens : 0));
+                std::min<size_t>(reply.draws.size(), dialect.by_choices() ? 0 : ask.tokens));
             reply.tokens.resize(std::min<size_t>(reply.tokens.size(), ask.tokens));
             return reply;
         } catch (const Unparsed&) {
@@ -236,7 +239,7 @@ std::optional<Dialect> Server::best_of(const std::vector<Route>& routes, const A
         }
         // ollama's completions wrap the text in the chat template.
         const bool wraps = route == Route::completions && tried->second.prompt_tokens > tokens + 2;
-        if (const int merit = (wraps ? 0 : 2) + (tried->first.top > 0 ? 1 : 0);
+        if (const int merit = (wraps ? 0 : 2) + (tried->first.by_choices() ? 0 : 1);
             merit > best_merit) {
             best = tried->first;
             best_merit = merit;

@@ -14,6 +14,7 @@ struct Refusal : ServerTrouble {
     using ServerTrouble::ServerTrouble;
     long status = 0;
     int context = -1;  ///< Its context, if it says that the prompt does not fit that.
+    bool is_for_length = false;
 };
 
 /// What a server says of itself. It may say none of it.

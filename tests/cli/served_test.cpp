@@ -148,6 +148,15 @@ TEST_F(Served, TroubleGivesNoVerdictAndKeepsWhatWasScored) {
     }
 }
 
+TEST_F(Served, ALongPromptThatIsRefusedForAnotherReasonEarnsNoPass) {
+    const Finished refused =
+        gate(eval_of(spoiler() + "/picky/v1/completions", " --chunks 4 --out run"));
+    EXPECT_EQ(refused.status, 2);
+    EXPECT_THAT(refused.err, HasSubstr("I dislike"));
+    EXPECT_THAT(must("cat run/*.csv"),
+                testing::AllOf(HasSubstr("status 400"), Not(HasSubstr("I dislike"))));
+}
+
 TEST_F(Served, TheKeyAndTheRequestsGoNowhereElse) {
     const std::string key = "sk-my-very-own-key";
     const std::string server = serve("llama -m my-Q8_0.gguf --api-key " + key);

@@ -72,6 +72,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(401, json.dumps({"error": self.headers["Authorization"]}).encode())
         if "busy" in ways and asked[name] % 9 == 2:
             return self.send(503, b"", Retry_After="0")
+        if "picky" in ways and request.get("max_tokens") == 1 and len(request["prompt"]) > 300:
+            return self.send(400, json.dumps({"error": "I dislike " + request["prompt"]}).encode())
         if broken and "stall" in ways:
             time.sleep(60)
         if broken and "die" in ways:

@@ -223,8 +223,8 @@ class Diagnoser {
                                "follow its log-probabilities. Those come before the sampler, so "
                                "the figures hold, but may miss some loss in unlikely tokens"};
         }
-        return {.detail = all_.dialect.top > 0 ? "its draws follow its log-probabilities"
-                                               : "its choices are greedy"};
+        return {.detail = !all_.dialect.by_choices() ? "its draws follow its log-probabilities"
+                                                     : "its choices are greedy"};
     }
 
     [[nodiscard]] ServerCheck chinese() const {
@@ -252,7 +252,7 @@ class Diagnoser {
                                             : name + " cannot be made here without an imatrix");
         }
         const ExchangeScores& made = followed_.files.back();
-        const double factor = all_.dialect.top > 0 ? kPresetFactor : kPresetFactorOfChoices;
+        const double factor = all_.dialect.by_choices() ? kPresetFactorOfChoices : kPresetFactor;
         std::vector<double> allowed;
         std::vector<double> own;
         for (size_t i = 0; i < made.size(); ++i) {

@@ -77,7 +77,7 @@ void ask_scored(Server& server, Interview& all, const KeptReplies& kept, int in_
 std::vector<Exchange> answered_by(Server& server, const Dialect& dialect,
                                   std::vector<Exchange> exchanges, int first_seed = 0) {
     for (Exchange& one : exchanges) {
-        one.ask.greedy = dialect.top == 0;
+        one.ask.greedy = dialect.by_choices();
         one.ask.seed += first_seed;
         one.completion = server.complete(dialect, one.ask);
     }
@@ -99,6 +99,9 @@ void try_context(Server& server, ServerPrompts& prompts, const Gguf& model, Inte
             one.completion = server.complete(all.dialect, one.ask);
             all.longest = one;
         } catch (const Refusal& refusal) {
+            if (!refusal.is_for_length) {
+                throw;  // which shows nothing of its context
+            }
             all.context = std::max(all.context, refusal.context);
         }
     }
@@ -109,7 +112,7 @@ void ask_the_rest(Server& server, ServerPrompts& prompts, const Gguf& model, Int
     for (const Exchange& one : all.probes) {
         all.probe_tokens.push_back(one.chat ? std::nullopt : server.tokenize(one.ask.text));
     }
-    if (all.dialect.top == 0) {
+    if (all.dialect.by_choices()) {
         all.repeats = answered_by(server, all.dialect, all.probes, 1000);
     }
     if (model.text(kChatTemplate).empty()) {
@@ -143,7 +146,8 @@ Interview interview(Server& server, ServerPrompts& prompts, const ModelInputs& m
     const bool chat = dialect->route == Route::chat;
     all.probes = chat ? prompts.probes(true) : all.probes;
     all.scored = prompts.scored(chat);
-    std::ranges::for_each(all.scored, [&](Exchange& one) { one.ask.greedy = dialect->top == 0; });
+    std::ranges::for_each(all.scored,
+                          [&](Exchange& one) { one.ask.greedy = dialect->by_choices(); });
     const KeptReplies kept(build, cache_key("replies", options.url, server.facts(), *dialect));
     std::vector<bool> answered(all.scored.size());
     try {
@@ -159,23 +163,25 @@ Interview interview(Server& server, ServerPrompts& prompts, const ModelInputs& m
         kept.finish(all.scored);
     } catch (const ServerTrouble& trouble) {
         const auto* refusal = dynamic_cast<const Refusal*>(&trouble);
-        const std::string why =
-            fmt::format("{}{}", trouble.what(),
-                        refusal != nullptr && refusal->context > 0
-                            ? fmt::format(". Its context is {} tokens, so give a smaller --ctx",
-                                          refusal->context)
-                            : "");
+        const std::string advice =
+            refusal != nullptr && refusal->context > 0
+                ? fmt::format(". Its context is {} tokens, so give a smaller --ctx",
+                              refusal->context)
+                : "";
         const auto count = std::ranges::find(answered, false) - answered.begin();
         if (count == 0) {
-            throw ServerTrouble("{}", why);
+            throw ServerTrouble("{}{}", trouble.what(), advice);
+        }
+        if (trouble.quoted > 0) {
+            fmt::print(stderr, "{}\n", trouble.what());
         }
         all.scored.resize(count);
         return {
             .dialect = *dialect,
             .scored = std::move(all.scored),
-            .trouble = fmt::format("{}. The figures cover {} of {} prompts, and --resume goes on "
+            .trouble = fmt::format("{}{}. The figures cover {} of {} prompts, and --resume goes on "
                                    "from there",
-                                   why, count, answered.size())};
+                                   trouble.unquoted(), advice, count, answered.size())};
     }
     return all;
 }

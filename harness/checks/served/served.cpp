@@ -66,7 +66,7 @@ void describe(const Interview& all, const ServerFacts& facts, const ModelInputs&
     std::erase_if(protocol, [](const auto& field) {
         return matches_one_of("flash_attention imatrix kv_types", field.first);
     });
-    const bool by_choices = all.dialect.top == 0;
+    const bool by_choices = all.dialect.by_choices();
     protocol["device"] = kServer;
     protocol["scoring"] = by_choices ? kByChoices : "log-probabilities";
     protocol["route"] = all.dialect.route == Route::chat ? "chat" : "text";
@@ -104,7 +104,7 @@ Followed follow(ModelSteps& steps, const ModelInputs& model, const Interview& al
         "scoring the replies");
     for (std::vector<TokenScore>& reply : followed.server) {
         for (TokenScore& score : reply) {
-            score.kld *= all.dialect.top == 0 ? followed.tally.scale_of_choices() : 1;
+            score.kld *= all.dialect.by_choices() ? followed.tally.scale_of_choices() : 1;
         }
     }
     return followed;
@@ -164,7 +164,7 @@ ServedRun measure_server(const TestedBuild& build, const Suite& suite, const Ser
             run.results[own] = std::move(result);
         }
     };
-    const bool by_choices = all.dialect.top == 0;
+    const bool by_choices = all.dialect.by_choices();
     Result scored =
         result_of(std::span(followed.server).first(all.scored.size()), true, by_choices);
     for (size_t i = 0; const auto& [name, upload] : model.files.uploads) {
