@@ -64,6 +64,15 @@ TEST_F(Publishing, AWindowBeyondTheTextCountsOnlyWhereTheModelHasOne) {
     EXPECT_EQ(status("dense", "llama"), 0);
 }
 
+TEST_F(Publishing, APresetThatCannotHoldAModelsRowsIsLeftOut) {
+    must(kPython + "encoder.py bert.gguf embedder 192");
+    const Finished run =
+        gate("run --suite models -m bert.gguf --types Q1_0,Q4_0 -f $REFERENCE/evaluation.txt" +
+             kCurrent);
+    EXPECT_EQ(run.status, 0) << run.out;
+    EXPECT_THAT(run.out, HasSubstr("does not offer the preset for this model"));
+}
+
 TEST_F(Publishing, NoPresetOfASoundModelIsAccused) {
     NEEDS("models/distilgpt2-f16.gguf");
     for (const char* model :

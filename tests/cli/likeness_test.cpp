@@ -27,6 +27,10 @@ TEST_F(Publishing, AnEncodersFilesAreHeldToItsEmbeddingsOrRanks) {
         EXPECT_EQ(gate("diff old new").cases.at("models/custom/mine").outcome, "regressed");
         EXPECT_EQ(gate("diff old old").status, 0);
     }
+    must("quantgate run --suite models -m bert.gguf --types Q4_0 --keep-files kept -f "
+         "$REFERENCE/evaluation.txt" +
+         kCurrent);
+    EXPECT_EQ(gate(eval + " -m kept/bert-Q4_0.gguf").status, 0);
     EXPECT_THAT(gate("eval -m bert.gguf" + kCorpus).err, HasSubstr("gives no logits"));
 }
 

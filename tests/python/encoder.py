@@ -1,4 +1,4 @@
-"""Writes a BERT with seeded weights: encoder.py OUT embedder|reranker"""
+"""Writes a BERT with seeded weights: encoder.py OUT embedder|reranker [WIDTH]"""
 
 import string
 import sys
@@ -6,7 +6,7 @@ import sys
 import gguf
 import numpy as np
 
-WIDTH = 256
+WIDTH = int(sys.argv[3]) if sys.argv[3:] else 256
 random = np.random.default_rng(1)
 writer = gguf.GGUFWriter(sys.argv[1], "bert")
 letters = [start + c for start in ("\u2581", "") for c in string.ascii_lowercase + string.digits]

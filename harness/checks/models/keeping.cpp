@@ -4,22 +4,38 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/checks/models/encoders.h"
 #include "harness/checks/models/tensors.h"
 
 namespace quantgate {
 namespace {
 
+struct ScoredFile {
+    ModelFile file;
+    std::string preset;
+};
+
+/// The file that the job makes and scores, if it does so.
+std::optional<ScoredFile> file_of(const Job& job) {
+    const auto scoring = job.as<ScoreJob>();
+    const auto encoding = job.as<EncoderJob>();
+    const ScoredFile scored = scoring    ? ScoredFile{scoring->file, scoring->preset}
+                              : encoding ? ScoredFile{encoding->pair.file, encoding->preset}
+                                         : ScoredFile();
+    return scored.file.recipe ? std::optional(scored) : std::nullopt;
+}
+
 /// The answer says whether the file has the tensors that were scored, and so was kept.
 struct KeepJob {
     using Answer = bool;
-    ScoreJob scoring;
+    ScoredFile scored;
     std::string tensors;
     Location target;
 };
 
 bool perform(const KeepJob& job, Workspace& space) {
-    const OpenModel file(job.scoring.file, space);
-    if (field_of(measure_tensors(file, job.scoring.preset, true, space).hashes, "tensors") !=
+    const OpenModel file(job.scored.file, space);
+    if (field_of(measure_tensors(file, job.scored.preset, true, space).hashes, "tensors") !=
         job.tensors) {
         return false;
     }
@@ -38,8 +54,8 @@ std::map<std::string, const Case*> files_of(Measurement& measurement) {
     std::map<std::string, const Case*> files;
     for (const Case& planned : measurement.cases()) {
         const CaseId& id = planned.task.id;
-        if (const auto job = planned.task.job.as<ScoreJob>(); job && job->file.recipe) {
-            const std::string model = fs::path(job->file.source.location.path).stem().string();
+        if (const auto scored = file_of(planned.task.job)) {
+            const std::string model = fs::path(scored->file.source.location.path).stem().string();
             const size_t imatrix = std::min(id.setting().find(kImatrixCell), id.setting().size());
             files.emplace(
                 fmt::format("{}-{}{}.gguf", std::regex_replace(model, precision, ""), id.name(),
@@ -74,7 +90,7 @@ void keep_files(Measurement& measurement, const fs::path& folder) {
         }
         Task task = measurement.model(result.id).ready(*planned, 1);
         task.starts_early = false;
-        task.job = Job(KeepJob{task.job.as<ScoreJob>().value(),
+        task.job = Job(KeepJob{file_of(task.job).value(),
                                result.hashes.at("tensors"),
                                {fs::absolute(folder / name).string()}});
         const Reply reply = measurement.build().run(task, "keeping " + name);

@@ -157,9 +157,9 @@ WeightReader source_reader(const Gguf& file, Worker& worker, const Capabilities&
 
 Result not_offered(const ModelFile& file) {
     return {.status = Status::absent,
-            .detail = file.is_static
-                          ? "llama_model_quantize does not offer the preset without an imatrix"
-                          : "llama_model_quantize does not offer the preset, or a mix's overrides"};
+            .detail =
+                fmt::format("llama_model_quantize does not offer the preset for this model, or {}",
+                            file.is_static ? "not without an imatrix" : "a mix's overrides")};
 }
 
 }  // namespace quantgate

@@ -16,7 +16,9 @@ constexpr double kMostInAMatrix = 3;
 constexpr double kMostInAStretch = 8;
 /// The usual error of Q6_K is above it, and that of Q8_0, which takes no imatrix, is below.
 constexpr double kFinestWithImatrix = 0.01;
-constexpr Eigen::Index kStretch = 256;
+constexpr int64_t kStretch = 256;
+/// In fewer, a column's error may be small by chance.
+constexpr int64_t kFewestRows = 32;
 /// An error counts only if it is so much of the tensor's typical weight.
 constexpr double kLeastShare = 0.01;
 
@@ -41,11 +43,18 @@ double noise_but_for_clipping(const auto& original, const auto& decoded) {
     return squares.mean();
 }
 
+auto array_of(std::span<const float> values) {
+    return Eigen::Map<const Eigen::ArrayXf>(values.data(), std::ssize(values));
+}
+
+double cosine(const auto& a, const auto& b) {
+    return (a * b).sum() / std::sqrt(a.square().sum() * b.square().sum());
+}
+
 /// The coarsest types keep neither sizes nor signs well, but always one of them.
 bool unrelated(const auto& original, const auto& decoded) {
     const auto products = original * decoded;
-    return original.size() >= kStretch &&
-           products.sum() < 0.25 * std::sqrt(original.square().sum() * decoded.square().sum()) &&
+    return original.size() >= kStretch && cosine(original, decoded) < 0.25 &&
            (products > 0).count() < 3 * (products < 0).count() / 2;
 }
 
@@ -55,34 +64,82 @@ WeightAudit::WeightAudit(const TensorInfo& tensor, const Type& type, const Type&
     : rows_(tensor.shape[1]),
       usual_(std::max(usual_error(type), usual_error(original_type))),
       faintest_(type.block > 1 || original_type.block > 1 ? 2e-4 : 1e-7),
-      matrices_(tensor.shape[2] * tensor.shape[3]) {}
+      matrices_(tensor.shape[2] * tensor.shape[3]),
+      column_noise_(tensor.shape[0]) {}
+
+WeightAudit::Suspect WeightAudit::suspect_at(std::span<const float> original,
+                                             std::span<const float> decoded, int64_t start,
+                                             Power power) const {
+    Suspect suspect{taken_, power};
+    const int64_t count = std::min<int64_t>(kStretch, std::ssize(original) - start);
+    for (int64_t block = start; block + kBlock <= start + count; block += kBlock) {
+        const auto right = array_of(original.subspan(block, kBlock));
+        const auto own = array_of(decoded.subspan(block, kBlock));
+        const double most = std::pow(kMostInAStretch * usual_, 2) * power.signal;
+        const double rest = power.noise - (own - right).square().sum() / static_cast<double>(count);
+        if (rest < most && cosine(right - right.mean(), own - own.mean()) > 0.9) {
+            suspect.block = block;
+            for (int i = 0; i < kBlock; ++i) {
+                suspect.right[i] = std::pow(own[i] - right[i], 2) < most / 4;
+            }
+            break;
+        }
+    }
+    return suspect;
+}
+
+/// For a column that meets massive activations, an imatrix may give a block any scale that gets
+/// that one weight right. Such a column shows by its small error in all the rows.
+void WeightAudit::excuse_sacrifices() {
+    const int64_t first = taken_ - rows_;
+    Power& matrix = matrices_.at(first / rows_);
+    const double favoured = usual_ * usual_ * matrix.signal * static_cast<double>(rows_) / 9;
+    const auto own = std::ranges::lower_bound(suspects_, first, {}, &Suspect::row);
+    const auto is_excused = [&](const Suspect& suspect) {
+        for (int i = 0; i < kBlock; ++i) {
+            if (suspect.right[i] && column_noise_[suspect.block + i] < favoured) {
+                matrix.noise -= suspect.power.noise * kStretch /
+                                static_cast<double>(rows_ * std::ssize(column_noise_));
+                return true;
+            }
+        }
+        return false;
+    };
+    if (rows_ >= kFewestRows && usual_ >= kFinestWithImatrix) {
+        suspects_.erase(std::remove_if(own, suspects_.end(), is_excused), suspects_.end());
+    }
+    std::ranges::fill(column_noise_, 0);
+}
 
 void WeightAudit::take(std::span<const float> original, std::span<const float> decoded) {
-    const Eigen::Map<const Eigen::ArrayXf> own(decoded.data(), std::ssize(decoded));
-    const Eigen::Map<const Eigen::ArrayXf> right(original.data(), std::ssize(original));
+    const auto own = array_of(decoded);
+    const auto right = array_of(original);
     Power row;
-    Suspect worst{taken_};
-    for (Eigen::Index start = 0; start < own.size(); start += kStretch) {
-        const Eigen::Index count = std::min(kStretch, own.size() - start);
+    const size_t earlier = suspects_.size();
+    for (int64_t start = 0; start < own.size(); start += kStretch) {
+        const auto count = std::min<int64_t>(kStretch, own.size() - start);
         const Power part{right.segment(start, count).square().mean(),
                          (own - right).segment(start, count).square().mean()};
         const double share = static_cast<double>(count) / static_cast<double>(own.size());
         row = {row.signal + share * part.signal, row.noise + share * part.noise};
         if (const double most = std::pow(kMostInAStretch * usual_, 2) * part.signal;
-            part.noise > std::max(worst.power.noise, most) &&
-            (usual_ < kFinestWithImatrix ||
-             noise_but_for_clipping(right.segment(start, count), own.segment(start, count)) >
-                 most)) {
-            worst.power = part;
+            part.noise > most && (usual_ < kFinestWithImatrix ||
+                                  noise_but_for_clipping(right.segment(start, count),
+                                                         own.segment(start, count)) > most)) {
+            suspects_.push_back(suspect_at(original, decoded, start, part));
         }
     }
     if (row.noise > row.signal / 2 && ((own == 0).all() || unrelated(right, own))) {
-        worst = {taken_, row, (own == 0).all()};
+        suspects_.resize(earlier);
+        suspects_.push_back({taken_, row, (own == 0).all()});
     }
-    suspects_.insert(suspects_.end(), worst.power.noise > 0 ? 1 : 0, worst);
+    Eigen::Map<Eigen::ArrayXf>(column_noise_.data(), own.size()) += (own - right).square();
     Power& matrix = matrices_.at(taken_++ / rows_);
     matrix.signal += row.signal / static_cast<double>(rows_);
     matrix.noise += row.noise / static_cast<double>(rows_);
+    if (taken_ % rows_ == 0) {
+        excuse_sacrifices();
+    }
 }
 
 std::string WeightAudit::place_of(const std::set<int>& rows) const {

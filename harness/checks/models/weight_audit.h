@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <set>
 #include <span>
 
@@ -26,12 +27,21 @@ class WeightAudit {
         double signal = 0;
         double noise = 0;
     };
+    static constexpr int kBlock = 32;
     struct Suspect {
         int row = 0;
         Power power;
         bool zeros = false;
+        /// If its error is that of one block with too large a scale: where that starts, and which
+        /// of its weights are right all the same.
+        int64_t block = 0;
+        std::bitset<kBlock> right;
     };
 
+    [[nodiscard]] Suspect suspect_at(std::span<const float> original,
+                                     std::span<const float> decoded, int64_t start,
+                                     Power power) const;
+    void excuse_sacrifices();
     [[nodiscard]] std::string place_of(const std::set<int>& rows) const;
 
     int64_t rows_;     ///< In one matrix.
@@ -40,6 +50,7 @@ class WeightAudit {
     int taken_ = 0;
     std::vector<Power> matrices_;
     std::vector<Suspect> suspects_;
+    std::vector<float> column_noise_;  ///< Sums over the rows of the matrix in hand.
 };
 
 }  // namespace quantgate

@@ -195,6 +195,7 @@ void note_line(ggml_log_level level, const char* text, void* data) {
     Log& log = *static_cast<Log*>(data);
     log.declined |=
         std::strstr(text, "invalid output file type") != nullptr ||
+        std::strstr(text, "no tensor type fallback") != nullptr ||
         (quantizing->imatrix.empty() && std::strstr(text, "importance matrix") != nullptr);
     if (level != GGML_LOG_LEVEL_INFO || std::strstr(text, "llama_model_loader") != text) {
         last_log += text;
