@@ -54,7 +54,8 @@ Tools tools_made_from(const std::string& path) {
              {"common/", {quantize, imatrix}},
              {"gguf-py/gguf/quants.py", {gguf_py}},
              {"gguf-py/gguf/", {gguf_py, converter}},
-             {"conversion/ convert_hf_to_gguf.py convert_lora_ convert_llama_ggml_",
+             {"conversion/ convert_hf_to_gguf.py convert_lora_ convert_llama_ggml_ "
+              "examples/convert_legacy_llama.py",
               {converter}}}) {
         if (starts_with_any(path, starts)) {
             return tools;

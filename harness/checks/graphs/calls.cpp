@@ -44,6 +44,8 @@ const Fields kScripts = {
     {"copy-a-start", "add 1 0 12; copy 1 0 5 0; add 2 -1 2 1 -1 1"},
     {"shift-away", "add 1 0 12; shift 0 0 4 -9; shift 0 4 -1 -4; add 1 -1 2; shift 0 -1 -1 5; "
                    "shift 1 -1 -1 3; add 1 -1 1"},
+    {"restore-over-a-shift", "add 1 0 12; save 0; shift 0 -1 -1 5; remove 0; restore 0; add 1 -1 "
+                             "2; shift 0 -1 -1 5; keep 1; restore 0; add 1 -1 2"},
     {"copy-over", "add 1 0 12 2 0 5; shift 0 4 -1 3; copy 1 -1 -1 0; add 2 -1 2 1 -1 1"},
     {"divide", "add 1 0 12; divide 0 -1 -1 1; divide 0 4 4 2; divide 0 -1 -1 2; add 1 -1 2"},
     {"embeddings-in-turns", "embeddings 1; mix 4 0 5 1 0 9 2 0 3; mix 2 -1 2 1 -1 2"},

@@ -50,9 +50,10 @@ InputFile find_tool(Tool tool, const Build& build) {
         if (!fs::exists(source / "convert_hf_to_gguf.py")) {
             return {};
         }
-        for (const char* kind : {"hf", "lora", "llama_ggml"}) {
-            const fs::path script = source / fmt::format("convert_{}_to_gguf.py", kind);
-            hash.add(fs::exists(script) ? sha256_of_file(script) : "");
+        for (const char* script :
+             {"convert_hf_to_gguf.py", "convert_lora_to_gguf.py", "convert_llama_ggml_to_gguf.py",
+              "examples/convert_legacy_llama.py"}) {
+            hash.add(fs::exists(source / script) ? sha256_of_file(source / script) : "");
         }
     }
     return {{fs::exists(source / "gguf-py/gguf") ? source.string() : ""}, hash.finish()};
