@@ -46,8 +46,7 @@ void apply_expectations(Evidence& evidence) {
             fmt::format("expected, but with nothing to excuse: {}", fmt::join(unused, ", ")));
     }
     if (!excused.empty()) {
-        notes.insert(notes.begin(),
-                     "expected to change or to go unchecked: " + first_few(excused, 6));
+        notes.insert(notes.begin(), "excused as expected: " + first_few(excused, 6));
     }
 }
 

@@ -350,7 +350,7 @@ std::vector<std::string> explanation_lines(const Explanation& explanation) {
     }
     if (!divergence.tensor.empty()) {
         lines.push_back(
-            fmt::format("  activations first part {}at {}: {}",
+            fmt::format("  activations first differ {}at {}: {}",
                         divergence.layer < 0 ? "" : fmt::format("in layer {}, ", divergence.layer),
                         divergence.tensor, divergence.operation));
     }

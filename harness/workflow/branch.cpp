@@ -39,7 +39,7 @@ void note_spared(Comparison& comparison, const std::set<Family>& left_out, Evide
                                                   });
         spared > 0) {
         evidence.local_notes.push_back(fmt::format(
-            "{} cases run no code that changed, so one result stands for both sides", spared));
+            "the change does not reach {} of the cases, so their earlier results stand", spared));
     }
     std::vector<std::string> names;
     std::ranges::transform(left_out, std::back_inserter(names),
