@@ -6,6 +6,9 @@
 
 set_property(GLOBAL PROPERTY QUANTGATE_DISCOVERY "${CMAKE_CURRENT_LIST_DIR}/quantgateDiscover.cmake")
 
+# llama.cpp does this only where it builds its common library, and ctest would then find no test.
+enable_testing()
+
 function(quantgate_add_tests)
   cmake_parse_arguments(PARSE_ARGV 0 ARG "" "BUILD;BASELINE;SUITE;PREFIX;THREADS" "LABELS;ARGS")
   if(ARG_UNPARSED_ARGUMENTS OR ARG_KEYWORDS_MISSING_VALUES)

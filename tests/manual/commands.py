@@ -14,14 +14,14 @@ from tempfile import TemporaryDirectory
 ROOT = Path(__file__).resolve().parents[2]
 
 # These build and test quantgate itself, so they cannot run inside its tests.
-RUN_ELSEWHERE = {
-    "pip install .": "the tests wheel.*",
-    "scripts/setup": ".ci/run",
-    "scripts/test": ".ci/run",
-    ".ci/run": "CI",
-    "cmake --install build": "this script",
-    "cpack": "the test of the Debian package",
-}
+RUN_ELSEWHERE = (
+    "pip install .",  # by the tests wheel.*
+    "scripts/setup",  # by .ci/run
+    "scripts/test",
+    ".ci/run",
+    "cmake --install build",  # by this script
+    "cpack",  # by the test of the Debian package
+)
 
 SET_UP = r"""
 current=$("$ROOT/scripts/install-llama" current)
@@ -61,7 +61,7 @@ def script_of(page):
     for block in re.findall(r"(?s)```sh\n(.*?)```", page.read_text()):
         for line in block.replace("\\\n", " ").splitlines():
             command, _, comment = line.partition("  # ")
-            if not command.startswith(tuple(RUN_ELSEWHERE)):
+            if not command.startswith(RUN_ELSEWHERE):
                 status = re.search(r"exits with (\d)", comment)
                 command = command.replace("localhost:8080", "$server")
                 lines.append(f"s=0; {command} || s=$?; [ $s = {status[1]} ]" if status else command)
