@@ -30,6 +30,15 @@ TEST_F(Publishing, DamageInOneRandomPlaceIsNamedOrChangesNothing) {
     }
 }
 
+TEST_F(Publishing, EachOfManyDamagedFilesHasItsDamageNamed) {
+    const std::string places = must("for seed in 1 6 11 16; do cp my-Q8_0.gguf bad$seed.gguf; " +
+                                    kPython + "damage.py bad$seed.gguf $seed; done");
+    const std::string report = shell("quantgate " + kEval + " -m bad*.gguf").out;
+    for (const std::string& place : split(places, '\n')) {
+        EXPECT_THAT(report, HasSubstr(place));
+    }
+}
+
 TEST_F(Publishing, OnlyACopyOfTheEmbeddingsMayBeLeftOut) {
     for (const std::string kind : {"headless", "tied"}) {
         must(fmt::format("{}upload.py dense.gguf {}.gguf {}", kPython, kind, kind));

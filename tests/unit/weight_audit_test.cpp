@@ -12,8 +12,8 @@ namespace {
 
 /// Of a matrix in 4 bits. In row 9, the block that holds column 45 is stretched sevenfold around
 /// the weight in `pivot`.
-std::string finding_of(bool favours_45, int pivot) {
-    const Type type{.name = "q4_1", .block = 32, .bytes = 20};
+std::string finding_of(bool favours_45, int pivot, const char* name = "q4_1") {
+    const Type type{.name = name, .block = 32, .bytes = 20};
     TensorInfo tensor;
     tensor.shape = {256, 64, 1, 1};
     WeightAudit audit(tensor, type, {.name = "f32", .block = 1, .bytes = 4});
@@ -37,6 +37,7 @@ std::string finding_of(bool favours_45, int pivot) {
 TEST(WeightAudit, ABlockMayBeStretchedOnlyForAColumnThatAllRowsFavour) {
     EXPECT_EQ(finding_of(true, 45), "");
     EXPECT_THAT(finding_of(false, 45), testing::HasSubstr("in row 9"));
+    EXPECT_THAT(finding_of(true, 45, "q5_0"), testing::HasSubstr("in row 9"));
     EXPECT_THAT(finding_of(true, 50), testing::HasSubstr("in row 9"));
 }
 

@@ -64,6 +64,7 @@ WeightAudit::WeightAudit(const TensorInfo& tensor, const Type& type, const Type&
     : rows_(tensor.shape[1]),
       usual_(std::max(usual_error(type), usual_error(original_type))),
       faintest_(type.block > 1 || original_type.block > 1 ? 2e-4 : 1e-7),
+      may_stretch_(matches_one_of("q4_1 q5_1", lower(type.name))),
       matrices_(tensor.shape[2] * tensor.shape[3]),
       column_noise_(tensor.shape[0]) {}
 
@@ -105,7 +106,7 @@ void WeightAudit::excuse_sacrifices() {
         }
         return false;
     };
-    if (rows_ >= kFewestRows && usual_ >= kFinestWithImatrix) {
+    if (rows_ >= kFewestRows && may_stretch_) {
         suspects_.erase(std::remove_if(own, suspects_.end(), is_excused), suspects_.end());
     }
     std::ranges::fill(column_noise_, 0);

@@ -44,9 +44,10 @@ class WeightAudit {
     void excuse_sacrifices();
     [[nodiscard]] std::string place_of(const std::set<int>& rows) const;
 
-    int64_t rows_;     ///< In one matrix.
-    double usual_;     ///< The error, as a fraction of the weights' size.
-    double faintest_;  ///< Half-precision scales may lose so much of any weight.
+    int64_t rows_;      ///< In one matrix.
+    double usual_;      ///< The error, as a fraction of the weights' size.
+    double faintest_;   ///< Half-precision scales may lose so much of any weight.
+    bool may_stretch_;  ///< Its blocks have offsets, and so can be stretched around any weight.
     int taken_ = 0;
     std::vector<Power> matrices_;
     std::vector<Suspect> suspects_;

@@ -37,4 +37,7 @@ std::string percent_text(double fraction);
 /// With its interval before the remark.
 Fact interval_fact(const std::string& name, const Change& change, const std::string& remark);
 
+/// Such faults of several files have no common cause, so each is told.
+bool is_of_a_file(const Finding& finding);
+
 }  // namespace quantgate

@@ -142,6 +142,10 @@ bool has_same_weights(const JudgedCase& judged) {
 
 }  // namespace
 
+bool is_of_a_file(const Finding& finding) {
+    return !finding.cases.empty() && kOfAFile.contains(finding.cases.front()->result.cause);
+}
+
 Findings broken_blocks(Cases& cases) {
     Findings found = by_subject(cases, [](const Result& result) {
         return result.kind == Kind::format ||

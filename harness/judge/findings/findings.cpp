@@ -32,6 +32,8 @@ Findings merged(const Findings& apart) {
         std::ranges::copy(finding.cases, std::back_inserter(whole.cases));
         if (!finding.facts.empty() && finding.facts.front().change) {
             whole.facts.emplace_back(finding.facts.front()).name.insert(0, finding.title() + " ");
+        } else if (is_of_a_file(finding)) {
+            whole.facts.push_back(finding.facts.at(0));
         }
     }
     return all;
