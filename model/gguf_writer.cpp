@@ -78,6 +78,8 @@ void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& me
         put(head, offsets.back());
         offsets.push_back(aligned(offsets.back() + tensor.data.size() + tensor.hole));
     }
+    std::error_code error;
+    fs::remove(path, error);  // overwriting makes ext4 wait for the disk
     std::ofstream out(path, std::ios::binary);
     out << head;
     for (size_t i = 0; i < tensors.size(); ++i) {
@@ -88,7 +90,6 @@ void write_gguf(const fs::path& path, const std::map<std::string, GgufValue>& me
     }
     out.close();
     allow_holes(path);
-    std::error_code error;
     fs::resize_file(path, aligned(head.size()) + offsets.back(), error);
     if (!out || error) {
         throw Error("cannot write {}; is the disk full?", path.string());

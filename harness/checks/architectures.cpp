@@ -113,7 +113,7 @@ Plan plan_architectures(const Planning& planning) {
     const bool all = std::ranges::count(names, "all") > 0;
     Plan plan{.protocol = {{"miniatures", "1"}, {"device", planning.target.device}},
               .subjects = all ? std::vector<std::string>() : names};
-    const std::map<std::string, TinyModel> known = tiny_models();
+    const TinyModels& known = tiny_models().at("");
     require_real(names, build, known);
     for (const std::string& name : build.architectures) {
         const TinyModel& tiny_model = known.at(known.contains(name) ? name : "");

@@ -52,30 +52,27 @@ std::vector<GgufTensor> make_tiny_model(const std::string& architecture, const T
     return tensors;
 }
 
-std::vector<GgufTensor> with_fused_attention(const std::vector<GgufTensor>& tensors) {
-    std::map<std::string, GgufTensor> all;
-    std::ranges::for_each(tensors, [&](const GgufTensor& tensor) { all[tensor.name] = tensor; });
-    for (GgufTensor fused : tensors) {
-        const auto named = [own = fused.name](const char* part) {
-            return replace_all(own, ".attn_q.", part);
+std::vector<GgufTensor> with_fused_attention(std::vector<GgufTensor> tensors) {
+    for (GgufTensor& query : tensors) {
+        const auto named = [&](const char* part) {
+            return replace_all(query.name, ".attn_q.", part);
         };
-        if (!matches_one_of("*.attn_q.weight *.attn_q.bias", fused.name) ||
-            all.contains(named(".attn_qkv.")) || !all.contains(named(".attn_k.")) ||
-            !all.contains(named(".attn_v."))) {
-            continue;
+        const auto find = [&](const char* part) {
+            return std::ranges::find(tensors, named(part), &GgufTensor::name);
+        };
+        if (matches_one_of("*.attn_q.weight *.attn_q.bias", query.name) &&
+            find(".attn_qkv.") == tensors.end() && find(".attn_k.") != tensors.end() &&
+            find(".attn_v.") != tensors.end()) {
+            for (const auto other : {find(".attn_k."), find(".attn_v.")}) {
+                query.shape.back() += other->shape.back();
+                query.data.insert(query.data.end(), other->data.begin(), other->data.end());
+                other->name.clear();
+            }
+            query.name = named(".attn_qkv.");
         }
-        all.erase(fused.name);
-        for (const char* part : {".attn_k.", ".attn_v."}) {
-            const GgufTensor other = std::move(all.extract(named(part)).mapped());
-            fused.shape.back() += other.shape.back();
-            fused.data.insert(fused.data.end(), other.data.begin(), other.data.end());
-        }
-        fused.name = named(".attn_qkv.");
-        all[fused.name] = fused;
     }
-    std::vector<GgufTensor> result;
-    std::ranges::for_each(all, [&](auto& entry) { result.push_back(std::move(entry.second)); });
-    return result;
+    std::erase_if(tensors, [](const GgufTensor& tensor) { return tensor.name.empty(); });
+    return tensors;
 }
 
 GgufTensor tensor_of(std::string name, std::vector<int64_t> shape, std::span<const float> values) {

@@ -20,7 +20,7 @@ std::vector<GgufTensor> make_tiny_model(const std::string& architecture, const T
                                         Worker& worker, const fs::path& path);
 
 /// Q, K and V as one tensor, in each layer that has no such tensor.
-std::vector<GgufTensor> with_fused_attention(const std::vector<GgufTensor>& tensors);
+std::vector<GgufTensor> with_fused_attention(std::vector<GgufTensor> tensors);
 
 /// A tensor in F32.
 GgufTensor tensor_of(std::string name, std::vector<int64_t> shape, std::span<const float> values);

@@ -44,6 +44,10 @@ void add_keys(Section& section, Hyperparameters& keys) {
     }
 }
 
+std::vector<std::string> words_of(const std::string& text) {
+    return split(replace_all(text, "\n", " "), ' ');
+}
+
 /// From "0-3 6"; a range may end in "/STEP".
 std::vector<int> layers_of(const std::string& text) {
     std::vector<int> layers;
@@ -60,7 +64,7 @@ std::vector<int> layers_of(const std::string& text) {
 
 /// From "attn_q 2048x4096", which a type may follow.
 TensorGroup tensor_group(const std::string& text, const std::vector<int>& layers) {
-    const std::vector<std::string> words = split(replace_all(text, "\n", " "), ' ');
+    const std::vector<std::string> words = words_of(text);
     const std::string& name = words.at(0);
     const bool whole =
         name.ends_with(".bias") || name.ends_with(".scale") || name == "ssm_a" || name == "ssm_d";
@@ -82,55 +86,32 @@ template <typename Read> void read_tables(const char* name, Read read) {
     }
 }
 
-void vary(const std::string& variant, std::map<std::string, TinyModel>& models) {
-    read_tables("variants.toml", [&](const std::string& /*name*/, Section& section) {
-        const bool applies = std::ranges::count(section.texts("in"), variant) > 0;
-        const std::vector<std::string> without = section.texts("without");
-        const std::string needed = section.text("if");
-        const auto names = [&](const char* key) {
-            const auto listed = split(replace_all(section.text(key), "\n", " "), ' ');
-            for (const std::string& architecture : listed) {
-                models.emplace(architecture, models.at(""));
-            }
-            return std::set(listed.begin(), listed.end());
-        };
-        const std::set<std::string> only = names("for");
-        const std::set<std::string> except = names("except");
-        Hyperparameters keys;
-        add_keys(section, keys);
-        double noise = 1;
-        section.number("noise", noise, 1.0, 100.0);
+/// A table of variants.toml.
+struct Variation {
+    std::vector<std::string> variants;
+    std::vector<std::string> without;
+    std::string needed_key;
+    std::vector<std::string> only;
+    std::vector<std::string> except;
+    Hyperparameters keys;
+    double noise = 1;
+
+    void apply_to(TinyModels& models) const {
         for (auto& [architecture, model] : models) {
-            if (applies && !except.contains(architecture) &&
-                (only.empty() || only.contains(architecture)) &&
-                (needed.empty() || model.keys.contains(needed))) {
+            if (std::ranges::count(except, architecture) == 0 &&
+                (only.empty() || std::ranges::count(only, architecture) > 0) &&
+                (needed_key.empty() || model.keys.contains(needed_key))) {
                 std::ranges::for_each(
                     keys, [&own = model.keys](const auto& key) { own[key.first] = key.second; });
                 std::ranges::copy(without, std::back_inserter(model.without));
                 model.noise *= noise;
             }
         }
-    });
-}
+    }
+};
 
-}  // namespace
-
-std::vector<RealModel> real_models() {
-    std::vector<RealModel> models;
-    read_tables("real.toml", [&](const std::string& name, Section& section) {
-        RealModel& model = models.emplace_back(RealModel{name, section.text("architecture")});
-        add_keys(section, model.keys);
-        for (const auto& [key, unused] : section.unread()) {
-            for (const std::string& tensor : split(section.text(key), ',')) {
-                model.tensors.push_back(tensor_group(tensor, layers_of(key == "once" ? "" : key)));
-            }
-        }
-    });
-    return models;
-}
-
-std::map<std::string, TinyModel> tiny_models(const std::string& variant) {
-    std::map<std::string, TinyModel> own;
+TinyModels unvaried_models() {
+    TinyModels own;
     std::map<std::string, std::vector<std::string>> likes;
     read_tables("tiny-models.toml", [&](const std::string& name, Section& section) {
         TinyModel tiny_model{.without = section.texts("without"),
@@ -141,12 +122,12 @@ std::map<std::string, TinyModel> tiny_models(const std::string& variant) {
         section.flag("encoder", tiny_model.encoder);
         section.number("noise", tiny_model.noise, 1.0, 100.0);
         own[name] = tiny_model;
-        const std::string members = replace_all(section.text("for"), "\n", " ");
-        for (const std::string& member : split(members.empty() ? name : members, ' ')) {
+        const std::string members = section.text("for");
+        for (const std::string& member : words_of(members.empty() ? name : members)) {
             likes[member].push_back(name);
         }
     });
-    std::map<std::string, TinyModel> all;
+    TinyModels all;
     for (auto& [architecture, tables] : likes) {
         // Its own table overrules its families', and those the common one.
         std::stable_partition(
@@ -165,19 +146,51 @@ std::map<std::string, TinyModel> tiny_models(const std::string& variant) {
             merged.unchecked = merged.unchecked.empty() ? part.unchecked : merged.unchecked;
         }
     }
-    vary(variant, all);
     return all;
 }
 
-std::set<std::string> tiny_variants() {
-    std::set<std::string> names{"plain"};
+std::map<std::string, TinyModels> read_variants() {
+    TinyModels unvaried = unvaried_models();
+    std::vector<Variation> variations;
     read_tables("variants.toml", [&](const std::string& /*name*/, Section& section) {
-        std::ranges::copy(section.texts("in"), std::inserter(names, names.end()));
-        for (const auto& [key, unused] : section.unread()) {
-            section.take(key);
+        Variation& one = variations.emplace_back(
+            Variation{section.texts("in"), section.texts("without"), section.text("if"),
+                      words_of(section.text("for")), words_of(section.text("except"))});
+        add_keys(section, one.keys);
+        section.number("noise", one.noise, 1.0, 100.0);
+        for (const auto& names : {one.only, one.except}) {
+            std::ranges::for_each(
+                names, [&](const auto& name) { unvaried.emplace(name, unvaried.at("")); });
         }
     });
-    return names;
+    std::map<std::string, TinyModels> variants{{"", unvaried}};
+    for (const Variation& one : variations) {
+        for (const std::string& variant : one.variants) {
+            one.apply_to(variants.try_emplace(variant, unvaried).first->second);
+        }
+    }
+    return variants;
+}
+
+}  // namespace
+
+std::vector<RealModel> real_models() {
+    std::vector<RealModel> models;
+    read_tables("real.toml", [&](const std::string& name, Section& section) {
+        RealModel& model = models.emplace_back(RealModel{name, section.text("architecture")});
+        add_keys(section, model.keys);
+        for (const auto& [key, unused] : section.unread()) {
+            for (const std::string& tensor : split(section.text(key), ',')) {
+                model.tensors.push_back(tensor_group(tensor, layers_of(key == "once" ? "" : key)));
+            }
+        }
+    });
+    return models;
+}
+
+const std::map<std::string, TinyModels>& tiny_models() {
+    static const auto variants = read_variants();
+    return variants;
 }
 
 std::vector<std::string> checkpoints() {

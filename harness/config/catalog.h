@@ -40,10 +40,11 @@ struct TinyModel {
     std::string unchecked;  ///< Why none can be made, if that is known.
 };
 
-/// By architecture. The one without a name serves for all others. variants.toml has the variants.
-std::map<std::string, TinyModel> tiny_models(const std::string& variant = "");
+/// By architecture. The one without a name serves for all others.
+using TinyModels = std::map<std::string, TinyModel>;
 
-std::set<std::string> tiny_variants();
+/// By variant of variants.toml. Those of the one without a name are not varied.
+const std::map<std::string, TinyModels>& tiny_models();
 
 /// The names of the checkpoints that the converter is tried on. Python reads the rest.
 std::vector<std::string> checkpoints();

@@ -26,12 +26,13 @@ std::vector<Family> families_near(const std::string& path) {
 /// Those of the file's model or of the scripts, or Llama's for a file that serves them all, and
 /// then the other cases.
 std::vector<std::set<CaseId>> checkpoints_first(const fs::path& file, const Measurement& planned) {
-    const bool of_a_model = file.parent_path() == "conversion" && file.stem() != "base";
-    const std::string start =
-        "tools/converter/" + (of_a_model ? file.stem().string()
-                              : matches_one_of("*/scripts/* *legacy* *ggml*", file.generic_string())
-                                  ? "script"
-                                  : "llama");
+    std::string start = "tools/converter/";
+    if (file.parent_path() == "conversion" && file.stem() != "base") {
+        start += file.stem().string();
+    } else {
+        start += matches_one_of("*/scripts/* *legacy* *ggml*", file.generic_string()) ? "script"
+                                                                                      : "llama";
+    }
     std::vector<std::set<CaseId>> stages(2);
     for (const Case& one : planned.cases()) {
         stages[one.task.id.str().starts_with(start) ? 0 : 1].insert(one.task.id);

@@ -122,18 +122,18 @@ Plan plan_graphs(const Planning& planning) {
         rule_of(Margin::logits).usual * (planning.target.on_cpu() ? 1 : kMarginsOnAGpu);
     // A GPU compiles its kernels on first use.
     const unsigned time_limit = planning.target.on_cpu() ? kTinyTimeLimit : Task().time_limit;
-    const std::map<std::string, TinyModel> usual = tiny_models();
-    std::set<std::string> variants = tiny_variants();
-    variants.erase("served");
-    for (const std::string& variant : variants) {
-        const std::map<std::string, TinyModel> known = tiny_models(variant);
+    const TinyModels& usual = tiny_models().at("");
+    for (const auto& [variant, known] : tiny_models()) {
+        if (variant.empty() || variant == "served") {
+            continue;
+        }
         for (const std::string& name : planning.build.architectures) {
             const TinyModel& model = known.at(known.contains(name) ? name : "");
             const bool for_all = variant == "plain" || variant == "odd" || variant == "uses";
-            const bool varies =
-                wire::encode(model) != wire::encode(usual.at(usual.contains(name) ? name : ""));
+            const TinyModel& unvaried = usual.at(usual.contains(name) ? name : "");
             if (const CaseId id(Family::graphs, id_word(name), variant);
-                (for_all || varies) && planning.selects(id, "f32")) {
+                (for_all || wire::encode(model) != wire::encode(unvaried)) &&
+                planning.selects(id, "f32")) {
                 const Job job = !model.unchecked.empty() ? Job(SkipJob{model.unchecked})
                                 : variant == "uses"      ? Job(UsesJob{name, model})
                                 : variant == "calls"

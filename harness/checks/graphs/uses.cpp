@@ -7,6 +7,7 @@
 #include "harness/checks/sessions/loading.h"
 #include "harness/checks/tiny_model.h"
 #include "harness/checks/trials.h"
+#include "model/sizes.h"
 
 namespace quantgate {
 namespace {
@@ -235,9 +236,11 @@ class Uses {
             settings.sequences = 2;
             // Of a generative model, people pool the last token, or rank if it has a head for that.
             if (job_.model.embeddings || settings.pooling == 3 ||
-                (settings.pooling == 4 && Gguf(file_).find("cls.output.weight") != nullptr)) {
+                (settings.pooling == kRankPooling &&
+                 Gguf(file_).find("cls.output.weight") != nullptr)) {
                 // A reranker's score goes through no projection.
-                const fs::path ranker = settings.pooling == 4 ? rewritten("dense_*") : fs::path();
+                const fs::path ranker =
+                    settings.pooling == kRankPooling ? rewritten("dense_*") : fs::path();
                 add(name,
                     [&] { return load(ranker.empty() ? file_ : ranker, settings), pooled(); });
             }

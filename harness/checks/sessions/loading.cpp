@@ -115,8 +115,9 @@ void write_whole_adapter(const fs::path& path, const Gguf& model) {
     std::map<std::string, std::vector<float>> adapted;
     for (const TensorInfo& tensor : model.tensors()) {
         if (tensor.name.ends_with(".weight") && tensor.shape[0] >= 32 && tensor.shape[1] >= 32 &&
-            // llama.cpp cannot adapt an embedding that is also the output matrix.
+            // Its graphs look this up with no regard to adapters.
             tensor.name != "per_layer_token_embd.weight" &&
+            // llama.cpp cannot adapt an embedding that is also the output matrix.
             (tensor.name != "token_embd.weight" || model.find("output.weight") != nullptr)) {
             adapted[tensor.name];
         }

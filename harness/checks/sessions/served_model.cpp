@@ -12,7 +12,7 @@ std::string Serving::name() const {
 }
 
 std::vector<Serving> servings(const Capabilities& build, const Target& target) {
-    const std::map<std::string, TinyModel> models = tiny_models("served");
+    const TinyModels& models = tiny_models().at("served");
     // Where sums are kept in half precision, a batch rounds otherwise than a token alone.
     const double exact = target.on_cpu() && !target.sums_f16_in_half ? 0.01 : 0.03;
     std::vector<Serving> all;
