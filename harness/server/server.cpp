@@ -60,8 +60,9 @@ Trouble trouble_in(const HttpReply& reply, const std::string& what) {
     auto refusal = trouble_in<Refusal>(reply, "refuses the request");
     refusal.status = reply.status;
     refusal.context = count_at(parse_reply(reply.body), "/error/n_ctx");
-    const std::regex of_length("context|too (long|large)|max\\w*[ _](\\w+[ _])?(len|tokens)",
-                               std::regex::icase);
+    const std::regex of_length(
+        "context[ _-](len|size|window|limit)|too (long|large)|max\\w*[ _](\\w+[ _])?(len|tokens)",
+        std::regex::icase);
     refusal.is_for_length = refusal.context > 0 || std::regex_search(refusal.what(), of_length);
     throw Refusal(refusal);
 }

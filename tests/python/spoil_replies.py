@@ -73,7 +73,8 @@ class Handler(BaseHTTPRequestHandler):
         if "busy" in ways and asked[name] % 9 == 2:
             return self.send(503, b"", Retry_After="0")
         if "picky" in ways and request.get("max_tokens") == 1 and len(request["prompt"]) > 300:
-            return self.send(400, json.dumps({"error": "I dislike " + request["prompt"]}).encode())
+            error = "I dislike the context of " + request["prompt"]
+            return self.send(400, json.dumps({"error": error}).encode())
         if broken and "stall" in ways:
             time.sleep(60)
         if broken and "die" in ways:
