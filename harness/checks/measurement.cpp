@@ -117,7 +117,7 @@ std::vector<Result> Measurement::execute(const std::vector<Case>& cases, const s
 }
 
 void Measurement::measure(const Run& known, const std::optional<std::set<CaseId>>& among,
-                          const Listener& listener) {
+                          const Listener& listener, const std::string& title) {
     std::vector<Case> due;
     for (Case& planned : cases_) {
         const CaseId& id = planned.task.id;
@@ -131,9 +131,7 @@ void Measurement::measure(const Run& known, const std::optional<std::set<CaseId>
         }
         due.push_back(planned);
     }
-    record(execute(due, among ? "measuring the likeliest to fail" : "measuring", known,
-                   cases_.size(), listener),
-           known);
+    record(execute(due, title, known, cases_.size(), listener), known);
 }
 
 std::set<CaseId> Measurement::reached_by_change_from(const Measurement& other) const {

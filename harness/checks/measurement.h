@@ -30,7 +30,7 @@ class Measurement {
     /// Measures the cases that have no result yet, or those of them that are `among` these. Faults
     /// that `known` accepts get its reasons.
     void measure(const Run& known, const std::optional<std::set<CaseId>>& among = {},
-                 const Listener& listener = {});
+                 const Listener& listener = {}, const std::string& title = "measuring");
 
     /// The measured cases that may have run code in which the two builds differ.
     [[nodiscard]] std::set<CaseId> reached_by_change_from(const Measurement& other) const;

@@ -24,8 +24,12 @@ std::string with_error(Figure value, Figure its_error, int least_digits, double 
     return fmt::format("{0:.{2}f} ± {1:.{2}f}{3}", figure, error, digits, unit);
 }
 
+std::string outcome_word(const JudgedCase& judged) {
+    return std::string(judged.expected ? "expected" : name_of(judged.outcome));
+}
+
 Cells row_start(const JudgedCase& judged, const Cells& figures) {
-    Cells row{case_name(judged), std::string(name_of(judged.outcome))};
+    Cells row{case_name(judged), outcome_word(judged)};
     row.insert(row.end(), figures.begin(), figures.end());
     return row;
 }

@@ -24,6 +24,9 @@ std::string figure(const JudgedCase& judged, Figure T::*field, const char* forma
     return old.empty() || now.empty() || old == now ? now : old + " → " + now;
 }
 
+/// Its outcome's name, or "expected" for one that is excused.
+std::string outcome_word(const JudgedCase& judged);
+
 Cells row_start(const JudgedCase& judged, const Cells& figures);
 
 /// Adds the table without its empty columns, unless it has no cases.

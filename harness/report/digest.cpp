@@ -37,7 +37,7 @@ std::vector<CaseGroup> case_groups(const Diff& diff) {
     for (const JudgedCase& judged : diff.cases) {
         types_by_detail[judged.detail].insert(judged.result.type);
     }
-    std::map<std::tuple<Outcome, std::string, std::string, std::string>, CaseGroup> groups;
+    std::map<std::tuple<Outcome, bool, std::string, std::string, std::string>, CaseGroup> groups;
     for (const JudgedCase& judged : diff.cases) {
         const Result& result = judged.result;
         const bool harmless =
@@ -59,7 +59,7 @@ std::vector<CaseGroup> case_groups(const Diff& diff) {
         const std::string why =
             judged.outcome == Outcome::skipped || whole_model ? judged.detail : result.cause;
         CaseGroup& own = groups
-                             .try_emplace({judged.outcome, group, why,
+                             .try_emplace({judged.outcome, judged.expected, group, why,
                                            scored(judged) && !whole_model ? result.id.str() : ""},
                                           CaseGroup{&judged})
                              .first->second;
@@ -157,13 +157,14 @@ std::string verdict_word(const Diff& diff) {
 }
 
 std::string verdict_line(const Diff& diff) {
-    std::map<Outcome, int> counts;
+    std::map<std::pair<Outcome, bool>, int> counts;
     for (const JudgedCase& judged : diff.cases) {
-        ++counts[judged.outcome];
+        ++counts[{judged.outcome, judged.expected}];
     }
     Cells parts;
-    for (const auto& [outcome, count] : counts) {
-        parts.push_back(fmt::format("{} {}", count, name_of(outcome)));
+    for (const auto& [kind, count] : counts) {
+        parts.push_back(
+            fmt::format("{} {}{}", count, name_of(kind.first), kind.second ? " as expected" : ""));
     }
     const auto undecided = std::ranges::count(diff.cases, true, &JudgedCase::undecided);
     if (parts.empty() && diff.source_change) {
@@ -172,10 +173,8 @@ std::string verdict_line(const Diff& diff) {
         parts.emplace_back("no cases");
     }
     const size_t unchecked = gaps_of(diff, Effect::worth_knowing).size();
-    const auto expected = std::ranges::count(diff.cases, true, &JudgedCase::expected);
     const std::string bundled = field_of(diff.provenance, "bundled");
-    return fmt::format("{}: {}{}{}{}{}", verdict_word(diff), fmt::join(parts, ", "),
-                       expected == 0 ? "" : fmt::format("; {} expected", expected),
+    return fmt::format("{}: {}{}{}{}", verdict_word(diff), fmt::join(parts, ", "),
                        unchecked == 0 ? "" : fmt::format("; {} unchecked", unchecked),
                        undecided == 0 ? "" : fmt::format(", {} of them undecided", undecided),
                        bundled.empty() ? "" : "; on quantgate's bundled llama.cpp " + bundled);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "harness/report/card.h"
+#include "harness/report/cells.h"
 #include "harness/report/evidence.h"
 #include "harness/report/likeness.h"
 #include "harness/report/plots.h"
@@ -88,7 +89,7 @@ std::string html_details(const Diff& diff) {
     for (const CaseGroup& group : case_groups(diff)) {
         if (const JudgedCase& judged = *group.example; !told_by_table(judged)) {
             text += fmt::format("<li><b class={}>{}</b> {}{}{}{}</li>\n", style_of(judged.outcome),
-                                name_of(judged.outcome), xml(group.title),
+                                outcome_word(judged), xml(group.title),
                                 judged.detail.empty() ? "" : ": ", xml(judged.detail),
                                 judged.fails || judged.outcome == Outcome::known
                                     ? "<code>" + xml(judged.replay) + "</code>"

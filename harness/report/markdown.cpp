@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "harness/report/card.h"
+#include "harness/report/cells.h"
 #include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
 #include "harness/report/evidence.h"
@@ -86,7 +87,7 @@ void add_findings(const Diff& diff, const std::vector<Finding>& findings, Parts&
     for (const CaseGroup& group : case_groups(diff)) {
         const JudgedCase& judged = *group.example;
         parts.folded.push_back(
-            fmt::format("- {} {}{}{}\n{}", name_of(judged.outcome), markdown_escape(group.title),
+            fmt::format("- {} {}{}{}\n{}", outcome_word(judged), markdown_escape(group.title),
                         judged.detail.empty() ? "" : ": ", markdown_escape(judged.detail),
                         judged.fails ? "  - replay: " + markdown_code(judged.replay) + "\n" : ""));
     }

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "harness/report/card.h"
+#include "harness/report/cells.h"
 #include "harness/report/cpu_table.h"
 #include "harness/report/digest.h"
 #include "harness/report/evidence.h"
@@ -72,7 +73,7 @@ void add_details(const Diff& diff, Page& page) {
     page.line("checked", checked_line(diff));
     for (const CaseGroup& group : case_groups(diff)) {
         if (const JudgedCase& judged = *group.example; judged.outcome != Outcome::skipped) {
-            page.line(std::string(name_of(judged.outcome)),
+            page.line(outcome_word(judged),
                       group.title + (judged.detail.empty() ? "" : ": " + judged.detail),
                       judged.fails ? Ink::bad : Ink::plain);
             if (judged.fails || judged.outcome == Outcome::known) {

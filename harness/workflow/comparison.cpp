@@ -101,9 +101,11 @@ void Comparison::measure(const fs::path& baseline, const Conduct& conduct) {
                       options_for(*conduct.criteria, new_build_, "compare", ""));
     }
     const auto measure_both = [&](const std::optional<std::set<CaseId>>& among) {
-        before_.measure(known_before, among);
+        const std::string title = among ? "measuring the likeliest to fail" : "measuring";
+        before_.measure(known_before, among, {}, title + ", before the change");
         after_.measure(known_after, among,
-                       first ? Measurement::Listener(std::ref(*first)) : nullptr);
+                       first ? Measurement::Listener(std::ref(*first)) : nullptr,
+                       title + ", after the change");
     };
     if (conduct.change != nullptr) {
         if (const auto stages = likeliest_first(*conduct.change, after_); stages.size() > 1) {
