@@ -12,6 +12,9 @@ namespace quantgate {
 /// Line numbers in the file after the change, rising.
 using Lines = std::vector<int>;
 
+/// The condition of an assert() in a release build.
+constexpr const char* kWithAssertions = "assertions";
+
 /// Why the build under test has no code for some lines.
 struct Absence {
     std::string condition;  ///< Such as "CUDA" or "__ARM_NEON".

@@ -23,6 +23,18 @@ bool is_condition(const Outline& outline, int line) {
     return outline.directive(line).starts_with("if") || outline.directive(line) == "elif";
 }
 
+bool is_in_assertion(const Outline& outline, int line) {
+    const auto begins = [&](int at) {
+        return replace_all(outline.code(at), " ", "").starts_with("assert(");
+    };
+    int first = line;
+    while (first > std::max(1, line - 8) && !begins(first) &&
+           !contains(outline.code(first - 1), ";")) {
+        --first;
+    }
+    return begins(first);
+}
+
 /// Without spaces, and with #elif as #if: putting a branch before another changes neither.
 std::string essence(const Outline& outline, int line) {
     return is_condition(outline, line) ? "#" + outline.regions()[outline.region(line)].condition
@@ -100,6 +112,8 @@ void find_lines(const Outline& old, const std::vector<Hunk>& hunks, Reading read
         if (reading == Reading::what_acts) {
             cancel_equal(old, removed, outline, added);
         }
+        std::ranges::copy_if(added, std::inserter(file.assertions, file.assertions.end()),
+                             [&](int line) { return is_in_assertion(outline, line); });
         if (added.empty() && !removed.empty() && outline.size() > 0) {
             added = {hunk.count > 0 ? hunk.first : beside(outline, hunk.first)};
             const auto branch = [&](int line) { return old.regions()[old.region(line)]; };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "harness/source/outline.h"
 #include "harness/source/repository.h"
@@ -16,7 +17,8 @@ struct EditedFile {
     Lines lines;
     /// Lines that stand for deleted branches of the preprocessor, with the branch's condition.
     std::map<int, std::string> deleted_branches;
-    bool same_code = false;  ///< Only comments, indentation or empty lines changed.
+    std::set<int> assertions;  ///< Those of the new lines that are part of an assert().
+    bool same_code = false;    ///< Only comments, indentation or empty lines changed.
 };
 
 /// Whether the file is source code whose lines a build can run.

@@ -212,6 +212,8 @@ ChangedFile sort_lines(const EditedFile& file, const FileTrace& trace, const Exe
         } else if (const auto gone = file.deleted_branches.find(line);
                    gone != file.deleted_branches.end()) {
             sorted.not_compiled[{gone->second, true}].push_back(line);
+        } else if (trace.without_assertions && file.assertions.contains(line)) {
+            sorted.not_compiled[{kWithAssertions}].push_back(line);
         } else {
             (is_executed(file, trace, exercised, line) ? sorted.executed : sorted.not_executed)
                 .push_back(line);

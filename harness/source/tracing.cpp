@@ -125,6 +125,7 @@ std::set<std::string> TracedBuild::find_objects() {
 void TracedBuild::read_preprocessed(std::string_view text) {
     FileTrace* file = nullptr;
     int number = 0;
+    const bool without_assertions = contains(text, "\n#define NDEBUG ");
     for (const std::string& line : lines_of(text)) {
         if (const size_t quote = line.find('"');
             line.starts_with("# ") && quote != std::string::npos) {
@@ -136,6 +137,7 @@ void TracedBuild::read_preprocessed(std::string_view text) {
         }
         if (file != nullptr && !trim(line).empty()) {
             file->kept.insert(number);
+            file->without_assertions = without_assertions;
         }
         ++number;
     }

@@ -8,10 +8,11 @@ namespace quantgate {
 
 /// What the compiler and gcov say of one source file.
 struct FileTrace {
-    bool compiled = false;        ///< Some object is made from it.
-    bool traceable = false;       ///< By a C or C++ compiler, and not a GPU's.
-    std::set<int> kept;           ///< The lines that the preprocessor keeps.
-    std::map<int, bool> counted;  ///< The lines that gcov counts, and whether each ran.
+    bool compiled = false;            ///< Some object is made from it.
+    bool traceable = false;           ///< By a C or C++ compiler, and not a GPU's.
+    bool without_assertions = false;  ///< NDEBUG is defined for it.
+    std::set<int> kept;               ///< The lines that the preprocessor keeps.
+    std::map<int, bool> counted;      ///< The lines that gcov counts, and whether each ran.
 };
 
 /// By the path in the repository.

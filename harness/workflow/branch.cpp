@@ -79,7 +79,11 @@ std::string remedy_for(const ChangedFile& file, const MeasureOptions& options,
         return "Run: " + command + (!flags.empty() ? flags : narrowed ? "" : " --suite nightly");
     }
     for (const auto& [why, lines] : file.not_compiled) {
-        return fmt::format("On a machine with {}, run: {}{}", why.condition, command, flags);
+        return why.condition == kWithAssertions
+                   ? "Run: " + command +
+                         " --cmake -DCMAKE_C_FLAGS_RELEASE=-O2 --cmake "
+                         "-DCMAKE_CXX_FLAGS_RELEASE=-O2"
+                   : fmt::format("On a machine with {}, run: {}{}", why.condition, command, flags);
     }
     return "";
 }

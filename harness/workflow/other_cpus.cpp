@@ -21,7 +21,9 @@ ChangeText not_compiled(const ChangeText& text, const SourceChange& change) {
     return narrowed(text, [&](const EditedFile& file) {
         Lines all;
         for (const auto& [why, lines] : lines_in(change, file).not_compiled) {
-            all.insert(all.end(), lines.begin(), lines.end());
+            if (why.condition != kWithAssertions) {  // which no other CPU's build has either
+                all.insert(all.end(), lines.begin(), lines.end());
+            }
         }
         std::ranges::sort(all);
         return all;

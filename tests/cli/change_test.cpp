@@ -38,6 +38,13 @@ TEST_F(InRepository, EachFileOfWhichNothingRanBlocksUntilItIsExpected) {
     report("compare --expect 'ggml/src/*'" + kOneSweep, 0);
 }
 
+TEST_F(InRepository, AnAssertionThatTheBuildLeavesOutEarnsNoPass) {
+    edit(kKernels, kDot, "assert(nrc == 1);", "assert(nrc == 2);");
+    const json unearned = report("compare" + kOneSweep, 2);
+    EXPECT_THAT(blocking_in(unearned), testing::ElementsAre(kKernels));
+    EXPECT_THAT(unearned.dump(), testing::HasSubstr("--cmake -DCMAKE_C_FLAGS_RELEASE=-O2"));
+}
+
 TEST_F(InRepository, AnEditInASubmoduleOrBehindALinkIsBuilt) {
     must(
         R"(cp -r repo plain; cd repo; git rm -rq --cached ggml; git -C ggml init -q; git -C ggml add .

@@ -60,6 +60,22 @@ TEST(ChangedLines, EachGoesByItsBranchItsStatementOrTheUseOfItsName) {
                                         {{"a build without __ARM_NEON or __AVX2__"}, {14}}}));
 }
 
+TEST(ChangedLines, AnAssertionRunsOnlyInABuildThatHasThem) {
+    const std::string text = "void f() {\n  assert (a &&\n    b);\n  GGML_ASSERT(c);\n}\n";
+    const EditedFile file = read_edits(kQuantFile, "void f() {\n}\n", text, {{1, 0, 2, 3}});
+    FileTrace trace{
+        .compiled = true, .traceable = true, .kept = {1, 2, 3, 4, 5}, .counted = {{4, true}}};
+    EXPECT_THAT(sorted_lines(file, trace, {}).executed, ElementsAre(2, 3, 4));
+    trace.without_assertions = true;
+    EXPECT_EQ(sorted_lines(file, trace, {}).not_compiled,
+              (std::map<Absence, Lines>{{{kWithAssertions}, {2, 3}}}));
+
+    const std::string longer = "void f() {\n  d();" + text.substr(text.find('\n'));
+    EXPECT_THAT(
+        sorted_lines(read_edits(kQuantFile, longer, text, {{2, 1, 1, 0}}), trace, {}).executed,
+        ElementsAre(2));
+}
+
 TEST(ChangedLines, WhatSurroundsANewBranchForAnotherCpuIsNoChange) {
     const std::string old = "void f() {\n#if defined(__AVX2__)\n  a(); // one\n#endif\n}\n";
     const std::string now = "void f() {\n  GGML_UNUSED(b);\n#if __ARM_NEON\n  b();\n"
