@@ -6,6 +6,7 @@ import csv
 import json
 import re
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -32,9 +33,8 @@ def judged(checkout: Path, *words: str | Path, patience: float = 1e6) -> tuple[s
         with subprocess.Popen(
             command, cwd=checkout, stdout=output, stderr=subprocess.PIPE, text=True
         ) as process:
-            said, timer = "", Timer(patience, process.terminate)
+            timer = Timer(patience, process.terminate)
             for line in process.stderr or []:
-                said += line
                 if line.startswith("measuring") and timer.ident is None:
                     timer.start()
                 if line.endswith(FIRST_FAILURE):  # no later case can undo it
@@ -49,8 +49,8 @@ def judged(checkout: Path, *words: str | Path, patience: float = 1e6) -> tuple[s
         report = json.load(output)
     reasons = [case["id"] for case in report.get("cases", []) if case["outcome"] in FAILURES]
     reasons += [gap["id"] for gap in report.get("unchecked", []) if gap["effect"] == "blocking"]
-    if process.returncode == 2 and not reasons:
-        raise SystemExit(said)
+    if "error" in report:  # which may be the machine's, so it is shown
+        print(report["error"], file=sys.stderr)
     return VERDICTS[process.returncode], "".join(reasons[:1])
 
 
