@@ -56,6 +56,14 @@ constexpr const char* kNamedTokens =
     "<｜fim▁begin｜> <｜fim▁hole｜> <｜fim▁end｜>";
 const Texts kUserTokens = {"<think>", "   ", "\n\n\n"};
 
+/// Tags that are open, closed and stray, and runs that may be taken for DNA without them.
+constexpr const char* kDna =
+    "CCCCCC <dna>CCCCCCacgtacACGNNNAC</dna> ACGTACCCCCCC ACG TAC CC CC CC AC "
+    "GT</dna> <dna>ACGTAC";
+/// A k-mer ends in a mark, by which it differs from the word of those letters.
+const Texts kDnaTokens = {"<dna>",        "</dna>",       "<oov>",       "CCCCCC",
+                          "CCCCCC\ue000", "ACGTAC\ue000", "ACAAAA\ue000"};
+
 /// The text's characters, as that kind of vocabulary spells them.
 Texts symbols_of(const std::string& text, const std::string& kind) {
     Texts symbols;
@@ -82,8 +90,9 @@ Texts symbols_of(const std::string& text, const std::string& kind) {
 }
 
 /// Every pair of the text's symbols is a token, so that any other cut gives other tokens.
-Metadata vocabulary_for(const std::string& text, const std::string& kind,
+Metadata vocabulary_for(const std::string& text, const std::string& model,
                         const Texts& controls = kControls) {
+    const std::string kind = model == "hybriddna" ? "gpt2" : model == "plamo3" ? "plamo2" : model;
     Texts tokens;
     Texts merges;
     std::set<std::string> known;
@@ -103,6 +112,9 @@ Metadata vocabulary_for(const std::string& text, const std::string& kind,
     std::ranges::for_each(controls, [&](const std::string& token) { add(token, kControl); });
     std::ranges::for_each(kUserTokens, [&](const std::string& token) { add(token, kUserDefined); });
     add("<unused>", kUnused);
+    for (const std::string& token : model == "hybriddna" ? kDnaTokens : Texts()) {
+        add(token, kNormal);
+    }
     for (int byte = 0; byte < 256; ++byte) {
         if (kind == "gpt2" || kind == "rwkv") {
             add(symbols_of({static_cast<char>(byte)}, kind).front(), kNormal);
@@ -123,7 +135,7 @@ Metadata vocabulary_for(const std::string& text, const std::string& kind,
         }
     }
     Metadata metadata = {{"general.architecture", "llama"}};
-    for (const auto& [key, value] : Metadata{{"model", kind},
+    for (const auto& [key, value] : Metadata{{"model", model},
                                              {"tokens", tokens},
                                              {"token_type", types},
                                              {"scores", scores},
@@ -185,6 +197,12 @@ std::map<std::string, Metadata> settings_for(const std::string& kind) {
     if (kind == "t5") {
         all["normalised"] = {{"tokenizer.ggml.precompiled_charsmap", replacements()}};
     }
+    if (kind == "hybriddna") {
+        all["tagged"] = {{"tokenizer.ggml.dna_auto_tags", true}};
+    }
+    if (kind == "whitespace") {
+        std::ranges::for_each(all, [&](auto& use) { use.second["tokenizer.ggml.pre"] = kind; });
+    }
     for (const std::string& name : split(kind == "gpt2" ? kPreTokenizers : "", ' ')) {
         all[name] = {{"tokenizer.ggml.pre", name}};
     }
@@ -212,7 +230,8 @@ std::string digest_of_tokens(Worker& worker, const Texts& texts) {
 }  // namespace
 
 std::vector<std::string> made_vocabularies() {
-    return {"bert", "gemma4", "gpt2", "llama", "plamo2", "rwkv", "t5"};
+    return {"bert",   "gemma4", "gpt2", "hybriddna", "llama",
+            "plamo2", "plamo3", "rwkv", "t5",        "whitespace"};
 }
 
 Result perform(const MadeVocabularyJob& job, Workspace& space) {
@@ -221,7 +240,9 @@ Result perform(const MadeVocabularyJob& job, Workspace& space) {
     // Each call compiles a pre-tokenizer's expressions anew, so the texts are joined.
     const Texts mixed = mixed_texts({});
     const std::string text = fmt::to_string(fmt::join(std::span(mixed).first(120), ""));
-    const Texts texts = {text, " a <mask> b<s> c </s>\n<think> d<|end|>  e\n\n\n    f "};
+    const Texts texts = {text, job.kind == "hybriddna"
+                                   ? kDna
+                                   : " a <mask> b<s> c </s>\n<think> d<|end|>  e\n\n\n    f "};
     const Metadata vocabulary = vocabulary_for(text + texts.back(), job.kind);
     Trials trials(worker);
     Sha256 inputs;
