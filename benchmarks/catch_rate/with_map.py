@@ -41,7 +41,9 @@ def mutants(tree: Tree, work: Path, seed: int, count: int) -> list[Change]:
 
 def regressions() -> list[Change]:
     """The tools' cases are never reused across a change."""
-    changes = read(FOLDER / "set-aside.toml") + read(FOLDER / "tuned.toml")
+    changes = [
+        one for name in ("set-aside", "earlier", "tuned") for one in read(FOLDER / f"{name}.toml")
+    ]
     return [c for c in changes if all(edit.file.startswith(LIBRARIES) for edit in c.edits)]
 
 
