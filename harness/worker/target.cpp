@@ -80,7 +80,6 @@ Launch Target::launch() const {
         // glibc then aborts on freeing a block that was written past, even by one byte.
         values.emplace("MALLOC_CHECK_", "3");
         values["LD_PRELOAD"] += " libc_malloc_debug.so.0";
-        values.emplace("LD_BIND_NOW", "1");  // or each session looks the same symbols up again
         // Logits and ggml's buffers then take far fewer page faults.
         values.emplace("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000:"
                                          "glibc.malloc.mmap_threshold=0x2000000:"
