@@ -62,25 +62,26 @@ std::vector<Cells> preset_rows(const Diff& diff, const CaseId& scope) {
 
 std::vector<Cells> quantizer_rows(const Diff& diff, const SourceChange& change) {
     const bool edited = std::ranges::any_of(change.files, &ChangedFile::has_quantizers);
-    std::map<std::string, Outcome> worst;
+    std::map<std::string, const JudgedCase*> worst;
     for (const JudgedCase& judged : diff.cases) {
         if (judged.result.kind == Kind::quantizer && judged.outcome != Outcome::known &&
             judged.outcome != Outcome::skipped) {
-            Outcome& own = worst.try_emplace(judged.result.type, judged.outcome).first->second;
-            own = std::min(own, judged.outcome);
+            const JudgedCase*& own = worst.try_emplace(judged.result.type, &judged).first->second;
+            if (std::tie(judged.outcome, judged.expected) < std::tie(own->outcome, own->expected)) {
+                own = &judged;
+            }
         }
     }
     std::vector<Cells> rows{
         {"type", "outcome", "RMSE", "weighted RMSE, with an imatrix", "weights quantized/s"}};
-    for (const auto& [type, outcome] : worst) {
+    for (const auto& [type, judged] : worst) {
         const auto error = [&, &type = type](const char* way, Figure QuantizerErrors::*field) {
             const JudgedCase* bulk = diff.find(CaseId(Family::quantizers, type, "bulk") / way);
             return bulk == nullptr ? "" : figure(*bulk, field, "{:#.5g}");
         };
         const JudgedCase* speed = diff.find(CaseId(Family::speed, type, "quantize"));
-        if (outcome != Outcome::identical || (edited && speed != nullptr)) {
-            rows.push_back({type, std::string(name_of(outcome)),
-                            error("none", &QuantizerErrors::rmse),
+        if (judged->outcome != Outcome::identical || (edited && speed != nullptr)) {
+            rows.push_back({type, outcome_word(*judged), error("none", &QuantizerErrors::rmse),
                             error("ordinary", &QuantizerErrors::weighted_rmse),
                             speed_cell(speed == nullptr ? Rates() : speed->result.as<Rates>())});
         }

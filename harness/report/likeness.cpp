@@ -99,9 +99,8 @@ std::vector<Cells> rows_of(const Diff& diff, const Cases& cases) {
     std::vector<Cells> rows{{"file", "outcome"}};
     std::ranges::transform(columns, std::back_inserter(rows[0]), &Column::heading);
     for (const JudgedCase* judged : cases) {
-        Cells& row = rows.emplace_back(
-            Cells{row_name(diff, *judged),
-                  std::string(judged->before || judged->fails ? name_of(judged->outcome) : "")});
+        Cells& row = rows.emplace_back(Cells{
+            row_name(diff, *judged), judged->before || judged->fails ? outcome_word(*judged) : ""});
         for (const Column& column : columns) {
             row.push_back(cell_of(judged->result.as<Likeness>(), column));
         }

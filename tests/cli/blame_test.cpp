@@ -45,9 +45,11 @@ TEST_F(Cli, ExpectExcusesALossAndNoFault) {
     EXPECT_EQ(worse.types({"regressed"}).size(), 1);
     EXPECT_THAT(worse.out, HasSubstr(R"("expected": true)"));
     EXPECT_EQ(gate("report run").status, 0);
-    EXPECT_THAT(must("quantgate report run --format md"),
-                testing::AllOf(HasSubstr("1 regressed as expected"), HasSubstr("- expected "),
-                               testing::Not(HasSubstr("- regressed"))));
+    must("quantgate run --out sound" + kNormal);
+    EXPECT_THAT(
+        must("quantgate diff sound run --expect 'quantizers/q5_0/*' --format md"),
+        testing::AllOf(HasSubstr("3 regressed as expected"), HasSubstr("- expected "),
+                       HasSubstr("| q5_0 | expected |"), testing::Not(HasSubstr("- regressed"))));
     EXPECT_EQ(gate("check --expect 'quantizers/q4_0/*'" + kNormal, "worse").status, 1);
     EXPECT_EQ(gate(check, "abort").status, 1);
 }
