@@ -82,7 +82,6 @@ void add_unverified(const Run* before, const Run& after, Evidence& evidence) {
         if (!open.empty()) {
             const Why why{"unverified, as a source does not state them",
                           fmt::to_string(fmt::join(open, ", "))};
-            evidence.warnings.push_back(fmt::format("{}: {}", scope, why.text()));
             evidence.unchecked.push_back({scope, why, Effect::worth_knowing});
         }
     }

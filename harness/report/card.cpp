@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <fmt/ranges.h>
+
 #include "base/table.h"
 #include "base/text.h"
 #include "harness/record/served.h"
@@ -130,9 +132,18 @@ Table card_of(const Diff& diff, const CaseId& scope) {
         return c->result.scores().others.contains("same_top_chunk_error") ||
                c->result.scores().others.contains("ppl_chunk_error");
     });
-    table.legend =
-        fmt::format("± is one standard error, {}. Ranks are paired by chunk, and = marks a tie.",
-                    by_chunk ? "clustered by chunk" : "with tokens taken as independent");
+    Cells legend;
+    if (std::ranges::any_of(table.rows, [](const Cells& row) {
+            return contains(fmt::to_string(fmt::join(row, "")), "±");
+        })) {
+        legend.push_back(
+            fmt::format("± is one standard error, {}.",
+                        by_chunk ? "clustered by chunk" : "with tokens taken as independent"));
+    }
+    if (std::ranges::any_of(cases, [&](auto* c) { return diff.ranks.contains(c->result.id); })) {
+        legend.emplace_back("Ranks are paired by chunk, and = marks a tie.");
+    }
+    table.legend = fmt::to_string(fmt::join(legend, " "));
     add_footer(diff, table);
     return table;
 }

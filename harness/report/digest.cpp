@@ -14,8 +14,21 @@ namespace quantgate {
 namespace {
 
 std::string field(const Fields& fields, const char* name, size_t length = std::string::npos) {
-    const std::string text = fields.contains(name) ? fields.at(name) : "unknown";
-    return text == kUnverified ? text : text.substr(0, length);
+    return fields.contains(name) ? fields.at(name).substr(0, length) : "unknown";
+}
+
+bool is_imported(const Fields& provenance) {
+    return field_of(provenance, "suite") == "import";
+}
+
+std::string as_stated(const Fields& protocol) {
+    Cells parts{"imported"};
+    for (const auto& [name, text] : protocol) {
+        if (text != kUnverified) {
+            parts.push_back(replace_all(replace_all(name, "_name", ""), "_", " ") + " " + text);
+        }
+    }
+    return fmt::to_string(fmt::join(parts, "; "));
 }
 
 }  // namespace
@@ -23,6 +36,9 @@ std::string field(const Fields& fields, const char* name, size_t length = std::s
 std::string build_name(const Fields& provenance) {
     if (provenance.contains(kServer)) {
         return provenance.at(kServer);
+    }
+    if (is_imported(provenance)) {
+        return "imported figures";
     }
     const std::string commit = field_of(provenance, "commit");
     const std::string number = field_of(provenance, "build_number");
@@ -280,10 +296,8 @@ std::string provenance_line(const Diff& diff, bool with_signature) {
                                      ? "no baseline"
                                      : "against " + build_name(diff.baseline_provenance) +
                                            (branch.empty() ? "" : " of " + branch);
-    if (diff.cases.empty() && diff.source_change) {
-        return build_name(diff.provenance) + ", " + baseline;
-    }
-    if (diff.provenance.contains(kServer)) {
+    if ((diff.cases.empty() && diff.source_change) || diff.provenance.contains(kServer) ||
+        is_imported(diff.provenance)) {
         return build_name(diff.provenance) + ", " + baseline;
     }
     std::string machine = field(diff.provenance, "cpu");
@@ -304,6 +318,9 @@ std::string provenance_line(const Diff& diff, bool with_signature) {
 }
 
 std::string protocol_line(const Fields& protocol) {
+    if (field_of(protocol, "model") == kUnverified) {
+        return as_stated(protocol);
+    }
     if (protocol.contains("images")) {
         return fmt::format("{} images on {}; model {}", field(protocol, "images"),
                            field(protocol, "device"), field(protocol, "model", 8));

@@ -27,7 +27,9 @@ std::string html_table(const std::vector<Cells>& rows) {
 }
 
 std::string html_footer(const Table& table) {
-    return (table.legend.empty() ? "" : "<p>" + xml(table.legend + " " + table.footer) + "</p>\n") +
+    return (table.legend.empty() && table.footer.empty()
+                ? ""
+                : "<p>" + xml(table.legend + " " + table.footer) + "</p>\n") +
            (table.command.empty() ? "" : "<code>" + xml(table.command) + "</code>\n");
 }
 

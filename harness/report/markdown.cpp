@@ -110,7 +110,7 @@ void add_rows(const Table& table, Folding folding, Parts& parts) {
                 part->push_back(std::exchange(heading, "") + markdown_row(row, false));
             }
         }
-        if (heading.empty() && !table.legend.empty()) {
+        if (heading.empty() && !(table.legend.empty() && table.command.empty())) {
             part->push_back(fmt::format("\n{}\n", markdown_escape(table.legend)));
         }
         if (heading.empty() && !table.command.empty()) {

@@ -121,5 +121,14 @@ TEST_F(Cli, TablesImportAsPeopleTypeThem) {
                 HasSubstr("t:2: ppl is 'high'"));
 }
 
+TEST_F(Cli, AnImportedTableIsHeadedByWhatItsSourceStates) {
+    write_file(path("texts.csv"), "quant,text,ppl\nq,prose,7.4\nq,code,2.2\n");
+    const std::string report = must("quantgate import texts.csv -c 512");
+    EXPECT_THAT(report, testing::ContainsRegex("context 512; text prose\n.*\n.* 7.4\n"));
+    EXPECT_THAT(report, HasSubstr("text code"));
+    EXPECT_THAT(report, testing::Not(testing::ContainsRegex("unknown|±|Ranks")));
+    EXPECT_EQ(report.find("unverified"), report.rfind("unverified"));
+}
+
 }  // namespace
 }  // namespace quantgate
