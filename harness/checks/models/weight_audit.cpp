@@ -73,20 +73,24 @@ WeightAudit::Suspect WeightAudit::suspect_at(std::span<const float> original,
                                              Power power) const {
     Suspect suspect{taken_, power};
     const int64_t count = std::min<int64_t>(kStretch, std::ssize(original) - start);
-    const double most = std::pow(kMostInAStretch * usual_, 2) * power.signal;
     double worst = 0;
     for (int64_t block = start; block + kBlock <= start + count; block += kBlock) {
-        const auto right = array_of(original.subspan(block, kBlock));
-        const auto own = array_of(decoded.subspan(block, kBlock));
-        if (const double noise = (own - right).square().sum() / static_cast<double>(count);
-            noise > worst) {
+        const Eigen::Array<float, kBlock, 1> error =
+            array_of(decoded.subspan(block, kBlock)) - array_of(original.subspan(block, kBlock));
+        if (const double noise = error.square().sum() / static_cast<double>(count); noise > worst) {
             worst = noise;
-            const bool stretched =
-                power.noise - noise < most && cosine(right - right.mean(), own - own.mean()) > 0.9;
             suspect.block = block;
-            for (int i = 0; i < kBlock; ++i) {
-                suspect.right[i] = stretched && std::pow(own[i] - right[i], 2) < most / 4;
-            }
+        }
+    }
+    if (worst == 0) {
+        return suspect;
+    }
+    const auto right = array_of(original.subspan(suspect.block, kBlock));
+    const auto own = array_of(decoded.subspan(suspect.block, kBlock));
+    const double most = std::pow(kMostInAStretch * usual_, 2) * power.signal;
+    if (power.noise - worst < most && cosine(right - right.mean(), own - own.mean()) > 0.9) {
+        for (int i = 0; i < kBlock; ++i) {
+            suspect.right[i] = std::pow(own[i] - right[i], 2) < most / 4;
         }
     }
     return suspect;
